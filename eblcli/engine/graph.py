@@ -1,0 +1,93 @@
+"""A computation as a graph of tensors. Building one computes nothing."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from .kernels.jit import Kernel
+
+Shape = tuple[int, ...]
+Pair = tuple[int, int]
+Order = Literal[1, 2]  # 1: the gradient (bprop). 2: the diagonal Gauss-Newton second derivative (bbprop).
+
+
+@dataclass(frozen=True)
+class Address:
+    """A place in one of the named arrays that a machine is given when it runs."""
+
+    space: str
+    offset: int = 0  # in floats
+
+
+Argument = int | float | Address | np.ndarray  # floats and arrays reach the kernel as pointers to constants
+
+
+class Step:
+    """One call of a kernel. Its `units` are independent, so threads may share them without changing any sum."""
+
+    def __init__(self, kernel: Kernel, units: int, *arguments: Argument) -> None:
+        self.kernel, self.units, self.arguments = kernel, units, arguments
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tensor:
+    """A value, and how it follows from `inputs`.
+
+    It has a `step` that computes it, or a fixed `place`, or neither: then it is a view of its first input.
+    """
+
+    shape: Shape
+    inputs: tuple[Tensor, ...] = ()
+    step: Callable[..., Step] | None = None  # called with the addresses of the output, then of the inputs
+    backward: Callable[[Tensor, Order], Sequence[Tensor | None]] | None = None  # a derivative for each input
+    place: Address | np.ndarray | None = None
+    parameter: str | None = None  # its place is that of this learnt array
+    shared: bool = False  # one float an element, like a weight, and not one for each sample
+    in_place: bool = False  # the step may write over an input of the same size
+    multiply_adds: int = 0
+    serial: int = field(default_factory=itertools.count().__next__)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_view(self) -> bool:
+        return self.step is None and bool(self.inputs)
+
+
+def ancestors(tensors: Iterable[Tensor]) -> list[Tensor]:
+    """The tensors and all that they depend on, in an order in which they can be computed."""
+    found: set[Tensor] = set()
+    waiting = list(tensors)
+    while waiting:
+        tensor = waiting.pop()
+        if tensor not in found:
+            found.add(tensor)
+            waiting += tensor.inputs
+    return sorted(found, key=lambda tensor: tensor.serial)
+
+
+def parameter(name: str, shape: Shape) -> Tensor:
+    return Tensor(shape, parameter=name, shared=True)
+
+
+def constant(values: np.ndarray) -> Tensor:
+    return Tensor(values.shape, place=np.ascontiguousarray(values, np.float32), shared=True)
+
+
+def reshape(x: Tensor, shape: Shape) -> Tensor:
+    assert math.prod(shape) == x.size
+    return Tensor(shape, (x,), backward=lambda dy, _: [reshape(dy, x.shape)], shared=x.shared)
+
+
+def detach(x: Tensor) -> Tensor:
+    """`x`, treated as a constant by derivatives."""
+    return Tensor(x.shape, (x,), shared=x.shared)

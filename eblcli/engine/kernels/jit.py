@@ -1,0 +1,81 @@
+"""Compiles each kernel when a tape first needs it, and keeps the result on disk."""
+
+import ctypes
+import hashlib
+import logging
+import tempfile
+from collections.abc import Callable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+from eblcli.files import cache_folder
+
+log = logging.getLogger(__name__)
+
+# No fast-math: NaN must survive, so that a diverging run is seen. Vector operators allow fused multiply-adds alone.
+OPTIONS = {"error_model": "numpy"}
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Marks a helper of kernels."""
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+
+
+class Kernel:
+    """A C function whose arguments are all one machine word: an `int`, or a pointer type from `vectors`."""
+
+    def __init__(self, source: Callable[..., None]) -> None:
+        self._source = source
+        annotations = [kind for name, kind in source.__annotations__.items() if name != "return"]
+        self._types = [numba.int64 if kind is int else kind.__metadata__[0] for kind in annotations]
+        self.argument_count = len(self._types) - 2  # after the range of units
+
+    @property
+    def address(self) -> int:
+        return self._compiled.address
+
+    @cached_property
+    def function(self) -> Callable[..., None]:
+        """Callable from Python, without the interpreter's lock."""
+        return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(self._types))(self.address)
+
+    @cached_property
+    def _compiled(self) -> Any:
+        folder, usual = _kernel_cache(), numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = folder
+        try:
+            with event.install_listener("numba:run_pass", _Announcer()):
+                return numba.cfunc(numba.void(*self._types), cache=bool(folder), **OPTIONS)(self._source)
+        finally:
+            numba.config.CACHE_DIR = usual
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, _: object) -> None:
+        if not _Announcer.announced:
+            _Announcer.announced = True
+            log.info("Compiling this net's kernels for your processor. Later runs reuse them.")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@cache
+def _kernel_cache() -> str:
+    """Numba watches only a kernel's own file, so the folder's name covers all the sources that it may inline."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    root = Path(numba.config.CACHE_DIR or cache_folder())
+    folder = root / f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        log.warning(f"{root} is not writable, so every run compiles anew. Set EBL_CACHE to a folder that is.")
+        return ""
+    return str(folder)

@@ -1,0 +1,115 @@
+"""Sums, copies and scalings along one axis of a tensor."""
+
+from .jit import Kernel
+from .vectors import Floats, Ints, Vectors, lane_sum, splat, where
+
+
+@Kernel
+def scale_and_shift(first: int, last: int, out: Vectors, x: Vectors, gain: Floats, bias: Floats, size: int) -> None:
+    """A unit is a map of `size` elements."""
+    for unit in range(first, last):
+        a, b = gain[unit], bias[unit]
+        for i in range(unit * size, (unit + 1) * size):
+            out[i] = x[i] * a + b
+
+
+@Kernel
+def total(first: int, last: int, out: Floats, x: Vectors, size: int) -> None:
+    """The sum of each map over its elements and the lanes."""
+    for unit in range(first, last):
+        values, even, odd = x + unit * size, splat(0), splat(0)
+        for i in range(0, size - 1, 2):
+            even, odd = even + values[i], odd + values[i + 1]
+        out[unit] = lane_sum(even + odd + values[size - 1] if size & 1 else even + odd)
+
+
+@Kernel
+def dot(first: int, last: int, out: Floats, a: Vectors, b: Vectors, size: int) -> None:
+    for unit in range(first, last):
+        products = splat(0)
+        for i in range(unit * size, (unit + 1) * size):
+            products += a[i] * b[i]
+        out[unit] = lane_sum(products)
+
+
+@Kernel
+def spread(first: int, last: int, out: Vectors, values: Floats) -> None:
+    for i in range(first, last):
+        out[i] = splat(values[i])
+
+
+@Kernel
+def sum_axis(first: int, last: int, out: Vectors, x: Vectors, length: int, inner: int) -> None:
+    """x is [units, length, inner] and out is [units, inner]."""
+    for unit in range(first, last):
+        for i in range(inner):
+            values, result = x + (unit * length * inner + i), splat(0)
+            for k in range(length):
+                result += values[k * inner]
+            out[unit * inner + i] = result
+
+
+@Kernel
+def repeat_axis(first: int, last: int, out: Vectors, x: Vectors, length: int, inner: int) -> None:
+    """x is [units, inner] and out is [units, length, inner]."""
+    for unit in range(first, last):
+        for k in range(length):
+            for i in range(inner):
+                out[(unit * length + k) * inner + i] = x[unit * inner + i]
+
+
+@Kernel
+def remap(
+    first: int,
+    last: int,
+    out: Vectors,
+    x: Vectors,
+    row_offsets: Ints,
+    columns: Ints,
+    rows: int,
+    width: int,
+    x_size: int,
+    fill: Floats,
+) -> None:
+    """out[unit, r, c] = x[unit, row_offsets[r] + columns[c]], or `fill` where either is negative."""
+    outside = splat(fill[0])
+    for unit in range(first, last):
+        for r in range(rows):
+            line, source = out + (unit * rows + r) * width, x + (unit * x_size + row_offsets[r])
+            inside = row_offsets[r] >= 0
+            for c in range(width):
+                line[c] = source[columns[c]] if inside and columns[c] >= 0 else outside
+
+
+@Kernel
+def remap_back(
+    first: int, last: int, dx: Vectors, dy: Vectors, row_offsets: Ints, columns: Ints, rows: int, width: int, x_size: int
+) -> None:
+    for unit in range(first, last):
+        for i in range(unit * x_size, (unit + 1) * x_size):
+            dx[i] = splat(0)
+        for r in range(rows):
+            if row_offsets[r] >= 0:
+                line, target = dy + (unit * rows + r) * width, dx + (unit * x_size + row_offsets[r])
+                for c in range(width):
+                    if columns[c] >= 0:
+                        target[columns[c]] += line[c]
+
+
+@Kernel
+def one_hot(first: int, last: int, out: Vectors, label: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = where(label[0] == i, 1, 0)
+
+
+@Kernel
+def one_of_k_distances(first: int, last: int, out: Vectors, x: Vectors, classes: int) -> None:
+    """out[k] = ½‖x − t‖², where t is +1 at k and −1 elsewhere. There is one unit."""
+    after = splat(0)
+    for k in range(classes - 1, -1, -1):  # sums from both ends, since subtracting a term would cancel digits
+        out[k] = after
+        after += (x[k] + 1) * (x[k] + 1)
+    before = splat(0)
+    for k in range(classes):
+        out[k] = (before + out[k] + (x[k] - 1) * (x[k] - 1)) * 0.5
+        before += (x[k] + 1) * (x[k] + 1)

@@ -1,0 +1,142 @@
+"""The loop that every thread runs: tiles through one tape, a meeting, the other tape. Python stays out of it."""
+
+import ctypes
+import platform
+import sys
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .jit import Kernel, inline
+from .vectors import INT32, INT64, Ints, call, operation
+
+ARGUMENTS = 16
+ROW = 3 + 2 * ARGUMENTS  # the kernel, its units, the most threads worth using; a space and a number for each argument
+TILES, CARRIES, UPDATES, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; steps the weights
+SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
+SPINS = 300  # before a waiting thread offers its core to others
+
+_X86 = platform.machine().lower() in ("x86_64", "amd64")
+_FLUSH_DENORMALS = 0x8040
+if sys.platform == "win32":
+    YIELD = ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value
+else:
+    YIELD = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+
+
+@operation(types.void)
+def call_step(builder: ir.IRBuilder, row: ir.Value, first: ir.Value, last: ir.Value, *where: ir.Value) -> None:
+    """Every kernel is called with all ARGUMENTS words. C's calling conventions let it ignore those it lacks."""
+    spaces, *moves = where
+
+    def word(table: ir.Value, index: int) -> ir.Value:
+        return builder.load(builder.gep(table, [INT64(index)]))
+
+    arguments = [first, last]
+    for index in range(3, ROW, 2):
+        space = builder.gep(spaces, [builder.mul(word(row, index), INT64(4))])
+        value = builder.add(word(row, index + 1), word(space, 0))
+        for column, move in enumerate(moves, 1):
+            value = builder.add(value, builder.mul(move, word(space, column)))
+        arguments.append(value)
+    kind = ir.FunctionType(ir.VoidType(), [INT64] * len(arguments))
+    builder.call(builder.inttoptr(word(row, 0), kind.as_pointer()), arguments)
+
+
+@operation(types.int64)
+def arrive(builder: ir.IRBuilder, counter: ir.Value) -> ir.Value:
+    return builder.atomic_rmw("add", counter, INT64(1), "acq_rel")
+
+
+@operation(types.int64)
+def observe(builder: ir.IRBuilder, counter: ir.Value) -> ir.Value:
+    return builder.load_atomic(counter, "acquire", 8)
+
+
+@operation(types.void)
+def pause(builder: ir.IRBuilder) -> None:
+    if _X86:
+        call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+
+@operation(types.void)
+def call_address(builder: ir.IRBuilder, address: ir.Value) -> None:
+    builder.call(builder.inttoptr(address, ir.FunctionType(INT32, []).as_pointer()), [])
+
+
+@operation(types.int64)
+def float_mode(builder: ir.IRBuilder) -> ir.Value:
+    mode = cgutils.alloca_once_value(builder, INT32(0))
+    if _X86:  # other processors handle denormals at full speed
+        call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), builder.bitcast(mode, cgutils.voidptr_t))
+    return builder.zext(builder.load(mode), INT64)
+
+
+@operation(types.void)
+def set_float_mode(builder: ir.IRBuilder, value: ir.Value) -> None:
+    if _X86:
+        mode = cgutils.alloca_once_value(builder, builder.trunc(value, INT32))
+        call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), builder.bitcast(mode, cgutils.voidptr_t))
+
+
+@inline
+def meet(counter: Ints, parties: int, stop: Ints, yield_core: int) -> None:
+    if parties > 1:
+        everyone, spins = (arrive(counter) // parties + 1) * parties, 0
+        while observe(counter) < everyone and not observe(stop):
+            spins += 1
+            if spins < SPINS:
+                pause()
+            else:
+                call_address(yield_core)
+
+
+@inline
+def play_share(row: Ints, member: int, members: int, spaces: Ints, team: int, slot: int, turn: int) -> None:
+    units, parts = row[1], min(row[2], members)
+    if member < parts:
+        first, last = (0, units) if parts == 1 else (units * member // parts, units * (member + 1) // parts)
+        call_step(row, first, last, spaces, team, slot, turn)
+
+
+@Kernel
+def play(
+    thread: int,
+    threads: int,
+    teams: int,
+    tile_tape: Ints,
+    tile_steps: int,
+    meeting_tape: Ints,
+    meeting_steps: int,
+    spaces: Ints,
+    space_count: int,
+    schedule: Ints,
+    rounds: int,
+    signals: Ints,
+    yield_core: int,
+) -> None:
+    """A team takes one tile at a time, and its members share the large steps. `signals[0]` stops everyone."""
+    team, member = thread % teams, thread // teams
+    members = (threads - team + teams - 1) // teams
+    usual_mode = float_mode()
+    set_float_mode(usual_mode | _FLUSH_DENORMALS)
+    was_shared = False
+    for turn in range(rounds):
+        slot = team
+        while slot < schedule[turn * SCHEDULE + TILES]:
+            for step in range(tile_steps):
+                row = tile_tape + step * ROW
+                if was_shared or row[2] > 1:
+                    meet(signals + (2 + team) * SIGNAL, members, signals, yield_core)
+                was_shared = row[2] > 1
+                play_share(row, member, members, spaces, team, slot, turn)
+            slot += teams
+        if meeting_steps:
+            meet(signals + SIGNAL, threads, signals, yield_core)
+            for step in range(meeting_steps):  # in any one round, only one of them has work to do
+                play_share(meeting_tape + step * ROW, thread, threads, spaces, 0, 0, turn)
+            meet(signals + SIGNAL, threads, signals, yield_core)
+        if observe(signals):
+            break
+    set_float_mode(usual_mode)

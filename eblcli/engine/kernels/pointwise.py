@@ -1,0 +1,152 @@
+"""Functions of each element alone. A unit is an element, and `out` may be one of the inputs."""
+
+import math
+
+from .jit import Kernel, inline
+from .vectors import (
+    Floats,
+    Vector,
+    Vectors,
+    logarithm,
+    magnitude,
+    nearest,
+    power_of_two,
+    square_root,
+    uniform,
+    where,
+    with_sign_of,
+)
+
+LOG_2 = math.log(2)
+
+
+@inline
+def exp_parts(x: Vector) -> tuple[Vector, Vector]:
+    """A power of two p and a small r with exp(x) = p·(1 + r), for x from −87 to 87."""
+    exponent = nearest(x * (1 / LOG_2))
+    t = x - exponent * LOG_2
+    return power_of_two(exponent), t + t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720)))))
+
+
+@inline
+def exp_of(x: Vector) -> Vector:
+    power, rest = exp_parts(where(x < -87, -87, where(x > 87, 87, x)))
+    return power + power * rest
+
+
+@inline
+def tanh_of(x: Vector) -> Vector:
+    twice = magnitude(x + x)
+    power, rest = exp_parts(where(twice > 20, 20, twice))
+    less_one = power * rest + (power - 1)  # exp(2|x|) − 1, accurate near zero too
+    return with_sign_of(less_one / (less_one + 2), x)
+
+
+@Kernel
+def tanh(first: int, last: int, out: Vectors, x: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = tanh_of(x[i])
+
+
+@Kernel
+def stdsig(first: int, last: int, out: Vectors, x: Vectors, height: Floats, steepness: Floats) -> None:
+    """EBLearn's polynomial for height · tanh(steepness · x)."""
+    top, slope = height[0], steepness[0]
+    for i in range(first, last):
+        u = magnitude(x[i])
+        u = where(u > 13, 13, u) * slope
+        less_one = u * (1 / 8 + u * (1 / 128 + u * (1 / 3072)))
+        for _ in range(4):
+            less_one = less_one * (less_one + 2)  # squares 1 + less_one without losing small values
+        out[i] = with_sign_of(top * less_one / (less_one + 2), x[i])
+
+
+@Kernel
+def sigmoid(first: int, last: int, out: Vectors, x: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = 1 / (1 + exp_of(0 - x[i]))
+
+
+@Kernel
+def exp(first: int, last: int, out: Vectors, x: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = exp_of(x[i])
+
+
+@Kernel
+def times_quadratic(first: int, last: int, out: Vectors, dy: Vectors, y: Vectors, terms: Floats) -> None:
+    """The slopes of tanh, stdsig, sigmoid and exp are all quadratic in their outputs."""
+    constant, linear, square = terms[0], terms[1], terms[2]
+    for i in range(first, last):
+        out[i] = dy[i] * (constant + y[i] * (linear + y[i] * square))
+
+
+@Kernel
+def relu(first: int, last: int, out: Vectors, x: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = where(x[i] < 0, 0, x[i])
+
+
+@Kernel
+def absolute(first: int, last: int, out: Vectors, x: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = magnitude(x[i])
+
+
+@Kernel
+def times_sign(first: int, last: int, out: Vectors, dy: Vectors, x: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = where(x[i] > 0, dy[i], where(x[i] < 0, 0 - dy[i], 0))
+
+
+@Kernel
+def sqrt(first: int, last: int, out: Vectors, x: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = square_root(x[i])
+
+
+@Kernel
+def log(first: int, last: int, out: Vectors, x: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = logarithm(x[i])
+
+
+@Kernel
+def affine(first: int, last: int, out: Vectors, x: Vectors, scale: Floats, shift: Floats) -> None:
+    a, b = scale[0], shift[0]
+    for i in range(first, last):
+        out[i] = x[i] * a + b
+
+
+@Kernel
+def add(first: int, last: int, out: Vectors, a: Vectors, b: Vectors, factor: Floats) -> None:
+    times = factor[0]
+    for i in range(first, last):
+        out[i] = a[i] + b[i] * times
+
+
+@Kernel
+def multiply(first: int, last: int, out: Vectors, a: Vectors, b: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = a[i] * b[i]
+
+
+@Kernel
+def divide(first: int, last: int, out: Vectors, a: Vectors, b: Vectors) -> None:
+    """Zero where b is zero: that is the slope which a square root is given there."""
+    for i in range(first, last):
+        out[i] = where(b[i] == 0, 0, a[i] / b[i])
+
+
+@Kernel
+def noise(first: int, last: int, out: Vectors, keys: Vectors, stream: int) -> None:
+    key = keys[0]
+    for i in range(first, last):
+        out[i] = uniform(key, stream + i)
+
+
+@Kernel
+def combine_shared(first: int, last: int, out: Floats, a: Floats, b: Floats, how: int) -> None:
+    """For weights and their gradients: a copy of a (0), a + b (1) or a · b (2)."""
+    for i in range(first, last):
+        out[i] = a[i] if how == 0 else a[i] + b[i] if how == 1 else a[i] * b[i]

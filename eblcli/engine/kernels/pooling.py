@@ -1,0 +1,83 @@
+"""Sums and maxima over windows. A unit is a map, and `sizes` has the fields of `geometry`."""
+
+from .jit import Kernel, inline
+from .vectors import Floats, Ints, Vectors, splat, where
+
+
+@inline
+def geometry(sizes: Ints) -> tuple[int, ...]:
+    """Rows and columns of the input, the output, the window and the stride."""
+    return sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], sizes[6], sizes[7]
+
+
+@inline
+def clear_unless_tiled(dx: Vectors, sizes: Ints) -> bool:
+    """Where the windows cover the map exactly once, gradients are written and need not be added up from zero."""
+    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
+    tiled = tall == down and wide == across and rows * tall == height and columns * wide == width
+    if not tiled:
+        for i in range(height * width):
+            dx[i] = splat(0)
+    return tiled
+
+
+@Kernel
+def total(first: int, last: int, out: Vectors, x: Vectors, sizes: Ints, scale: Floats) -> None:
+    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
+    for unit in range(first, last):
+        for r in range(rows):
+            line, top = out + (unit * rows + r) * columns, x + (unit * height + r * down) * width
+            for c in range(columns):
+                line[c] = splat(0)
+            for u in range(tall):  # the long loop is the inner one
+                for v in range(wide):
+                    source, factor = top + (u * width + v), scale[0]
+                    for c in range(columns):
+                        line[c] += source[c * across] * factor
+
+
+@Kernel
+def total_back(first: int, last: int, dx: Vectors, dy: Vectors, sizes: Ints, scale: Floats) -> None:
+    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
+    for unit in range(first, last):
+        tiled = clear_unless_tiled(dx + unit * height * width, sizes)
+        for r in range(rows):
+            line, top = dy + (unit * rows + r) * columns, dx + (unit * height + r * down) * width
+            for u in range(tall):
+                for v in range(wide):
+                    target, factor = top + (u * width + v), scale[0]
+                    for c in range(columns):
+                        share = line[c] * factor
+                        target[c * across] = share if tiled else target[c * across] + share
+
+
+@Kernel
+def maximum(first: int, last: int, out: Vectors, x: Vectors, sizes: Ints) -> None:
+    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
+    for unit in range(first, last):
+        for r in range(rows):
+            line, top = out + (unit * rows + r) * columns, x + (unit * height + r * down) * width
+            for c in range(columns):
+                line[c] = top[c * across]
+            for u in range(tall):
+                for v in range(0 if u else 1, wide):
+                    source = top + (u * width + v)
+                    for c in range(columns):
+                        line[c] = where(line[c] > source[c * across], line[c], source[c * across])
+
+
+@Kernel
+def maximum_back(first: int, last: int, dx: Vectors, dy: Vectors, x: Vectors, y: Vectors, sizes: Ints) -> None:
+    """The first element that equals the maximum takes all of the gradient."""
+    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
+    for unit in range(first, last):
+        tiled = clear_unless_tiled(dx + unit * height * width, sizes)
+        for r in range(rows):
+            for c in range(columns):
+                at, corner = (unit * rows + r) * columns + c, (unit * height + r * down) * width + c * across
+                best, unclaimed = y[at], dy[at]
+                for u in range(tall):
+                    for i in range(corner + u * width, corner + u * width + wide):
+                        wins = x[i] == best
+                        share, unclaimed = where(wins, unclaimed, 0), where(wins, 0, unclaimed)
+                        dx[i] = share if tiled else dx[i] + share

@@ -1,0 +1,65 @@
+"""Aligned arrays, the flat block that holds all parameters, and the allocator behind the memory plan."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from .graph import Shape
+
+LINE = 16  # floats in a cache line, and in the widest vector
+
+
+def whole_lines(floats: int) -> int:
+    return -(-floats // LINE) * LINE
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    size = math.prod(shape)
+    raw = np.zeros(size + LINE, np.float32)
+    start = -raw.ctypes.data % (4 * LINE) // 4
+    return raw[start : start + size].reshape(shape)
+
+
+class Layout:
+    """Where each named array lies in one flat block. Weights, gradients and optimiser state all share it."""
+
+    def __init__(self, shapes: Mapping[str, Shape]) -> None:
+        self.shapes = dict(shapes)
+        self.offsets: dict[str, int] = {}
+        self.size = 0
+        for name, shape in shapes.items():
+            self.offsets[name] = self.size
+            self.size += whole_lines(math.prod(shape))
+
+    def views(self, block: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            name: block[self.offsets[name] :][: math.prod(shape)].reshape(shape) for name, shape in self.shapes.items()
+        }
+
+    def pack(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        block = aligned_zeros(self.size)
+        for name, view in self.views(block).items():
+            view[...] = arrays[name]
+        return block
+
+
+class Arena:
+    """First-fit allocation of offsets. Reusing dead buffers keeps a tile's working set in the cache."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._used: dict[int, int] = {}
+
+    def allocate(self, floats: int) -> int:
+        floats, start = whole_lines(floats), 0
+        for offset in sorted(self._used):
+            if offset - start >= floats:
+                break
+            start = offset + self._used[offset]
+        self._used[start] = floats
+        self.size = max(self.size, start + floats)
+        return start
+
+    def free(self, offset: int) -> None:
+        del self._used[offset]

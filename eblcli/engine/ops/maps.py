@@ -1,0 +1,115 @@
+"""Operations along the axes of a tensor: sums, repeats, padding, and one gain and bias for each map."""
+
+import math
+
+import numpy as np
+
+from .. import kernels
+from ..graph import Argument, Order, Pair, Shape, Step, Tensor, constant
+from .pointwise import add, affine, multiply, raised
+
+
+def scale_and_shift(x: Tensor, gain: Tensor | None, bias: Tensor | None) -> Tensor:
+    maps = x.shape[0]
+    size = x.size // maps
+    scale, shift = gain or constant(np.ones(maps)), bias or constant(np.zeros(maps))
+
+    def backward(dy: Tensor, order: Order) -> list[Tensor]:
+        d_gain = Tensor(
+            (maps,), (dy, raised(x, order)), lambda *at: Step(kernels.maps.dot, maps, *at, size), shared=True
+        )
+        d_bias = total_of_maps(dy, (maps,))
+        return [scale_and_shift(dy, raised(gain, order), None) if gain else dy, d_gain, d_bias]
+
+    def step(*places: Argument) -> Step:
+        return Step(kernels.maps.scale_and_shift, maps, *places, size)
+
+    return Tensor(x.shape, (x, scale, shift), step, backward, in_place=True)
+
+
+def total_of_maps(x: Tensor, shape: Shape) -> Tensor:
+    """Sums x over the samples, and over all but its leading `shape`: the gradient of a bias."""
+    maps = math.prod(shape)
+    return Tensor(shape, (x,), lambda *at: Step(kernels.maps.total, maps, *at, x.size // maps), shared=True)
+
+
+def spread(values: Tensor, shape: Shape) -> Tensor:
+    """Gives every sample a copy of shared values."""
+    assert math.prod(shape) == values.size
+
+    def step(*places: Argument) -> Step:
+        return Step(kernels.maps.spread, values.size, *places)
+
+    return Tensor(shape, (values,), step, lambda dy, _: [total_of_maps(dy, values.shape)])
+
+
+def _along(kernel: str, x: Tensor, axis: int, length: int, result: int) -> Tensor:
+    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+
+    def backward(dy: Tensor, _: Order) -> list[Tensor]:
+        return [repeat(dy, x.shape) if result == 1 else sum_over(dy, axis)]
+
+    def step(*places: Argument) -> Step:
+        return Step(getattr(kernels.maps, kernel), outer, *places, length, inner)
+
+    return Tensor((*x.shape[:axis], result, *x.shape[axis + 1 :]), (x,), step, backward)
+
+
+def sum_over(x: Tensor, *axes: int) -> Tensor:
+    """The axes stay, with length 1. One at a time, which keeps rounding errors small."""
+    for axis in sorted(axes, reverse=True):
+        if x.shape[axis] > 1:
+            x = _along("sum_axis", x, axis, x.shape[axis], 1)
+    return x
+
+
+def mean_over(x: Tensor, *axes: int) -> Tensor:
+    total = sum_over(x, *axes)
+    return x if total is x else affine(total, total.size / x.size)
+
+
+def repeat(x: Tensor, shape: Shape) -> Tensor:
+    """Stretches the axes of length 1 to `shape`."""
+    for axis, length in enumerate(shape):
+        if x.shape[axis] != length:
+            assert x.shape[axis] == 1
+            x = _along("repeat_axis", x, axis, length, length)
+    return x
+
+
+def remap(x: Tensor, rows: np.ndarray, columns: np.ndarray, fill: float = 0) -> Tensor:
+    """The listed rows and columns of every map. Those that lie outside x hold `fill`."""
+    maps, height, width = x.shape
+    if np.array_equal(rows, np.arange(height)) and np.array_equal(columns, np.arange(width)):
+        return x
+    row_offsets = np.where((rows >= 0) & (rows < height), rows * width, -1).astype(np.int64)
+    column_offsets = np.where((columns >= 0) & (columns < width), columns, -1).astype(np.int64)
+    sizes = (row_offsets, column_offsets, len(rows), len(columns), height * width)
+
+    def backward(dy: Tensor, _: Order) -> list[Tensor]:
+        return [Tensor(x.shape, (dy,), lambda *at: Step(kernels.maps.remap_back, maps, *at, *sizes))]
+
+    def step(*places: Argument) -> Step:
+        return Step(kernels.maps.remap, maps, *places, *sizes, float(fill))
+
+    return Tensor((maps, len(rows), len(columns)), (x,), step, backward)
+
+
+def pad(x: Tensor, before: Pair, after: Pair, fill: float = 0) -> Tensor:
+    rows, columns = (np.arange(-low, size + high) for size, low, high in zip(x.shape[1:], before, after, strict=True))
+    return remap(x, rows, columns, fill)
+
+
+def one_hot(label: Tensor, classes: int) -> Tensor:
+    return Tensor((classes, 1, 1), (label,), lambda *at: Step(kernels.maps.one_hot, classes, *at))
+
+
+def one_of_k_distances(x: Tensor) -> Tensor:
+    """½‖x − t‖² for each target t that is +1 at one element and −1 at the others."""
+
+    def backward(dy: Tensor, order: Order) -> list[Tensor]:
+        total = repeat(sum_over(dy, 0), x.shape)
+        return [add(multiply(affine(x, 1, 1), total), dy, -2) if order == 1 else total]
+
+    assert x.shape[1:] == (1, 1)
+    return Tensor(x.shape, (x,), lambda *at: Step(kernels.maps.one_of_k_distances, 1, *at, x.size), backward)

@@ -1,0 +1,32 @@
+"""What a machine feeds to a graph for each sample."""
+
+import math
+import zlib
+
+import numpy as np
+
+from .. import kernels
+from ..graph import Address, Argument, Shape, Step, Tensor
+
+
+def samples(source: str, shape: Shape, dtype: np.dtype) -> Tensor:
+    """Rows of the array named `source`: float32 as they are, or bytes divided by 255."""
+    assert dtype in (np.uint8, np.float32)
+    size = math.prod(shape)
+
+    def step(out: Argument) -> Step:
+        kernel = kernels.samples.load_bytes if dtype == np.uint8 else kernels.samples.load_floats
+        return Step(kernel, -(-size // kernels.vectors.LANES), out, Address(source), Address("rows"), size)
+
+    return Tensor(shape, step=step)
+
+
+def batch_share() -> Tensor:
+    """One over the size of the sample's batch, and zero in the spare lanes of a short tile."""
+    return Tensor((1, 1, 1), place=Address("share"))
+
+
+def noise(name: str, shape: Shape) -> Tensor:
+    """Uniform in [0, 1), fixed by the sample's key and by the name, and so the same on any number of threads."""
+    stream = zlib.crc32(name.encode())
+    return Tensor(shape, step=lambda out: Step(kernels.pointwise.noise, math.prod(shape), out, Address("keys"), stream))
