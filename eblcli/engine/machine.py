@@ -49,6 +49,7 @@ class Machine:
             for step in (Step(kernels.update.carry, layout.size // lanes(), *summing(layout)), *update):
                 self._meeting.add(step, 40 * step.units)
         self._tables = self._tile.table(), self._meeting.table()
+        self._player = kernels.player.play.function
 
         self.tiles_at_once = -(-batch // lanes()) if batch else threads
         teams = min(threads, self.tiles_at_once)
@@ -123,13 +124,12 @@ class Machine:
         threads = min(self.threads, teams * self._tile.widest)
         signals = np.zeros((2 + teams, kernels.player.SIGNAL), np.int64)
         tables = [word for table in (*self._tables, spaces, schedule) for word in (table.ctypes.data, len(table))]
-        play = kernels.player.play.function
         shared = (threads, teams, *tables, signals.ctypes.data, kernels.player.YIELD)
-        helpers = [threading.Thread(target=play, args=(thread, *shared)) for thread in range(1, threads)]
+        helpers = [threading.Thread(target=self._player, args=(thread, *shared)) for thread in range(1, threads)]
         try:
             for helper in helpers:
                 helper.start()
-            play(0, *shared)
+            self._player(0, *shared)
             for helper in helpers:
                 helper.join()
         finally:

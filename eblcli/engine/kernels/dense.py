@@ -44,7 +44,9 @@ def turn(first: int, last: int, out: Vectors, x: Vectors, size: int) -> None:
 
 
 @Kernel
-def weight_gradient(first: int, last: int, out: Floats, dy: Vectors, turned: Vectors, outputs: int, inputs: int) -> None:
+def weight_gradient(
+    first: int, last: int, out: Floats, dy: Vectors, turned: Vectors, outputs: int, inputs: int
+) -> None:
     """out = Σ over lanes of dy · xᵀ. A unit is OUTER_ROWS outputs."""
     low, high, span = first * OUTER_ROWS, min(last * OUTER_ROWS, outputs), OUTER_SQUARES * LANES
     for start in range(0, inputs, DEPTH):

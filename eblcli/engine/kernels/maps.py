@@ -83,7 +83,15 @@ def remap(
 
 @Kernel
 def remap_back(
-    first: int, last: int, dx: Vectors, dy: Vectors, row_offsets: Ints, columns: Ints, rows: int, width: int, x_size: int
+    first: int,
+    last: int,
+    dx: Vectors,
+    dy: Vectors,
+    row_offsets: Ints,
+    columns: Ints,
+    rows: int,
+    width: int,
+    x_size: int,
 ) -> None:
     for unit in range(first, last):
         for i in range(unit * x_size, (unit + 1) * x_size):

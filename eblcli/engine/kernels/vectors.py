@@ -111,7 +111,9 @@ def _define_operator(function: Any, result: Register, emit: Callable[..., ir.Val
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
-        _define_operator(_function, vector, lambda b, x, y, name=_instruction: getattr(b, name)(x, y, flags=["contract"]))
+        _define_operator(
+            _function, vector, lambda b, x, y, name=_instruction: getattr(b, name)(x, y, flags=["contract"])
+        )
 for _function, _sign in {operator.lt: "<", operator.gt: ">", operator.eq: "=="}.items():
     _define_operator(_function, mask, lambda b, x, y, sign=_sign: b.fcmp_ordered(sign, x, y))
 

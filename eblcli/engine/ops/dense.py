@@ -32,4 +32,6 @@ def dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
         d_weights = Tensor(weights.shape, (dy, turned), weight_step, shared=True, multiply_adds=work)
         return [dx, d_weights, total_of_maps(dy, (outputs,))]
 
-    return Tensor((outputs, 1, 1), (x, weights, bias or constant(np.zeros(outputs))), step, backward, multiply_adds=work)
+    return Tensor(
+        (outputs, 1, 1), (x, weights, bias or constant(np.zeros(outputs))), step, backward, multiply_adds=work
+    )

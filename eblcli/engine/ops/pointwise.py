@@ -28,7 +28,9 @@ def _chained(times_slope: Callable[[Tensor], Tensor]) -> Backward:
 
 def _quadratic_slope(kernel: str, x: Tensor, terms: Sequence[float], *settings: float) -> Tensor:
     coefficients = np.array(terms, np.float32)
-    y: Tensor = _each(kernel, (x,), *settings, backward=_chained(lambda d: _each("times_quadratic", (d, y), coefficients)))
+    y: Tensor = _each(
+        kernel, (x,), *settings, backward=_chained(lambda d: _each("times_quadratic", (d, y), coefficients))
+    )
     return y
 
 

@@ -1,0 +1,22 @@
+# LeNet-5 (LeCun, Bottou, Bengio and Haffner, 1998): its sizes and its sparse table, with ReLU and max pooling.
+# For MNIST, add data.path=FOLDER, where FOLDER holds the four IDX files.
+data:
+  generate: {shapes: {size: 28}}
+  validation: 0.05                # held out of the training samples, to choose the best epoch
+input: {shape: [1, 28, 28], normalize: global}
+layers:
+  - convolution: {kernel: 5, padding: 2, maps: 6}
+  - max_pool: {size: 2}
+  - relu
+  - convolution: {kernel: 5, table: lenet5}   # each of the 16 maps reads 3, 4 or all of the 6
+  - max_pool: {size: 2}
+  - relu
+  - convolution: {kernel: 5, maps: 120}
+  - relu
+  - dropout: {rate: 0.2}
+  - full: {outputs: 84}
+  - relu
+  - full                          # one output for each class
+energy: euclidean
+loss: energy
+train: {epochs: 20, batch: 32, optimizer: adam, learning_rate: 2e-3, schedule: cosine}

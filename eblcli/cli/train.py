@@ -1,0 +1,91 @@
+import os
+import shlex
+import signal
+from pathlib import Path
+
+import click
+
+from eblcli.display.output import note
+from eblcli.errors import Interrupted
+
+from . import options
+
+
+@click.command()
+@click.argument("net")
+@options.assignments
+@click.option("--out", type=options.PATH, metavar="RUN", help="The run folder. Default: runs/NAME, then runs/NAME-2.")
+@click.option("--resume", is_flag=True, help="Continue a stopped run exactly: the one in --out, or else NET's latest.")
+@click.option(
+    "--from",
+    "weights_from",
+    type=options.PATH,
+    metavar="MODEL",
+    help="Begin a new run, at epoch 1, from these weights.",
+)
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="The same as seed=N.")
+@options.threads
+@options.as_json
+def train(
+    net: str,
+    assignments: tuple[str, ...],
+    out: Path | None,
+    resume: bool,
+    weights_from: Path | None,
+    seed: int | None,
+    threads: int,
+    as_json: bool,
+) -> None:
+    """Train a net.
+
+    NET is a YAML file, or the name of a shipped one. KEY=VALUE overrides one of its keys.
+
+    \b
+    Examples:
+      ebl train shapes
+      ebl train lenet5 data.path=mnist train.epochs=3
+      ebl train runs/lenet5 --resume
+    """
+    from eblcli.display.training import TrainingDisplay
+    from eblcli.learning import start
+    from eblcli.learning.recipe import find_net
+    from eblcli.learning.run import Run
+    from eblcli.learning.trainer import Trainer, is_finished
+
+    overrides = options.typed_here([*assignments, *([] if seed is None else [f"seed={seed}"])])
+    if resume and not out:
+        named = Path(net) if Path(net).is_dir() else Path(net).parent
+        out = named if Run(named).last.exists() else None
+    run = Run(out) if out else Run.latest(find_net(net).stem) if resume else None
+    if resume and run and run.last.exists():
+        is_own_net = Path(net).resolve() in (run.folder.resolve(), run.last.resolve(), run.best.resolve())
+        begun = start.resume(None if is_own_net else find_net(net), overrides, run, threads)
+    else:
+        if resume:
+            note("There is no checkpoint to resume, so training starts from the beginning.")
+        begun = start.begin(find_net(net), overrides, run, weights_from, threads)
+
+    checkpoint, folder = begun.checkpoint, shlex.quote(str(begun.run.folder))
+    progress, epochs = checkpoint.progress, checkpoint.recipe.train.epochs
+    if is_finished(checkpoint):
+        note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. Raise train.epochs to go on.")
+        return
+    for warning in checkpoint.recipe.warnings():
+        note(f"Warning: {warning}")
+    counts = ", ".join(f"{len(split):,} {name}" for name, split in begun.dataset.splits.items())
+    weights = sum(values.size for values in checkpoint.model.parameters.values())
+    note(f"Run {folder}: {weights:,} weights; samples: {counts}.")
+
+    try:
+        trainer = Trainer(checkpoint, begun.dataset, begun.run, threads)
+        # A second Ctrl-C does not wait. The files are whole at every moment.
+        signal.signal(signal.SIGINT, lambda *_: os._exit(130) if trainer.stop.is_set() else trainer.stop.set())
+        signal.signal(signal.SIGTERM, lambda *_: trainer.stop.set())
+        with TrainingDisplay(epochs, progress.epochs + progress.batches / trainer.batches, as_json) as display:
+            for metrics in trainer.epochs(display.status):
+                display.epoch(metrics)
+    except (Interrupted, KeyboardInterrupt) as stop:
+        raise Interrupted(f"{str(stop) or 'Stopped.'} To go on: ebl train {folder} --resume") from None
+    if progress.epochs < epochs:
+        note(f"Stopped early: {progress.epochs - progress.best_epoch} epochs brought no better model.")
+    note(f"The best model is from epoch {progress.best_epoch}. To test it: ebl eval {folder}")

@@ -1,0 +1,1 @@
+"""From YAML and KEY=VALUE overrides to checked, typed values, with errors that know their file and line."""

@@ -1,0 +1,53 @@
+"""Applies `dotted.key=value` from the command line to a document."""
+
+from pathlib import Path
+from typing import Any
+
+from eblcli.errors import InputError
+
+from .document import Items, Origin, Table, Text, is_null, parse, placed
+
+
+def override(document: Table, assignment: str, folder: Path) -> None:
+    """`folder` is the working folder in which the assignment was typed."""
+    dotted, equals, written = assignment.partition("=")
+    *parents, last = keys = dotted.strip().split(".")
+    if not equals or not all(keys):
+        raise InputError(f"'{assignment}' is not of the form KEY=VALUE, such as train.epochs=3.")
+
+    origin = Origin(folder=folder, is_override=True)
+    holder: Table | Items = document
+    for key in parents:
+        origin = origin.child(key)
+        inner = _get(holder, key, origin)
+        if not isinstance(inner, Table | Items):  # a bare name, such as `hinge`, gains options
+            inner = placed(Table({} if is_null(inner) else {inner: None}), origin)
+        _set(holder, key, inner, origin)
+        holder = inner
+
+    origin = origin.child(last)
+    written = written.strip()
+    # Anything else is taken as it stands, so that a path may hold '#' or ': '.
+    value = parse(written, origin) if written.startswith(("[", "{", "'", '"')) else placed(Text(written), origin)
+    _set(holder, last, value, origin)
+
+
+def _get(holder: Table | Items, key: str, origin: Origin) -> Any:
+    if isinstance(holder, Items):
+        return holder[_index(holder, key, origin)]
+    return next((value for name, value in holder.items() if name.lower() == key.lower()), None)
+
+
+def _set(holder: Table | Items, key: str, value: Any, origin: Origin) -> None:
+    if isinstance(holder, Items):
+        holder[_index(holder, key, origin)] = value
+        return
+    for name in [name for name in holder if name.lower() == key.lower()]:
+        del holder[name]
+    holder[placed(Text(key), origin)] = value  # last, which is how it wins over the file's alternatives
+
+
+def _index(items: Items, key: str, origin: Origin) -> int:
+    if not key.isdecimal() or int(key) >= len(items):
+        raise origin.error(f"this is a list, with items numbered from 0 to {len(items) - 1}.")
+    return int(key)

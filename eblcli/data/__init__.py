@@ -1,0 +1,4 @@
+"""Samples: reading them from users' files, generating them, splitting them, and fitting them to a shape.
+
+It knows nothing of nets. `source.Data` is the way in.
+"""

@@ -1,0 +1,145 @@
+"""Makes a dataset of named arrays: the members of an `.npz` file, or the files of a folder."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+import numpy as np
+
+from eblcli.errors import InputError
+
+from .dataset import UNSPLIT, Color, Dataset, Split, Task, pieces, scratch_array
+from .names import class_order, split_named_in, words
+
+TaskName = Literal["classification", "regression"]
+ROLES = {
+    **dict.fromkeys(["classes", "names"], "classes"),
+    **dict.fromkeys(["y", "label", "labels", "target", "targets", "cat", "idx1"], "targets"),
+    **dict.fromkeys(["x", "image", "images", "input", "inputs", "data", "dat", "features", "idx3"], "inputs"),
+}
+POSITIONAL = {"arr_0": "inputs", "arr_1": "targets"}
+MOST_CLASSES = 10_000
+COLORS: dict[int, Color] = {1: "grey", 3: "rgb"}
+
+
+def role_of(name: str) -> str | None:
+    found = words(name)
+    if "names" in found and "features" in found + [f"{word}s" for word in found]:
+        return None
+    return POSITIONAL.get(name) or next((role for word, role in ROLES.items() if word in found), None)
+
+
+def assemble(arrays: Mapping[str, Callable[[], np.ndarray]], source: str, task: TaskName | None) -> Dataset:
+    """Pairs inputs with targets by their names, such as x_train and y_train. Arrays are read only if they are used."""
+    named: dict[tuple[str | None, str], str] = {}
+    for name in arrays:
+        if role := role_of(name):
+            key = (None if role == "classes" else split_named_in(name) or UNSPLIT, role)
+            if key in named and role != "classes":
+                raise InputError(f"{source}: both {named[key]} and {name} look like the {role}. Keep one.")
+            named[key] = name
+    splits = [split for split, role in named if split and role == "inputs"]
+    if not splits:
+        raise InputError(
+            f"{source}: found no inputs among: {', '.join(arrays) or 'nothing'}. "
+            "Name the arrays x and y, or x_train, y_train, x_test and y_test."
+        )
+
+    inputs, targets = {}, {}
+    for split in splits:
+        name = named[split, "inputs"]
+        if (split, "targets") not in named:
+            raise InputError(f"{source}: {name} has no labels beside it. Name them like it, with y or labels.")
+        inputs[split] = as_samples(arrays[name](), f"{name} in {source}")
+        targets[split] = arrays[named[split, "targets"]]()
+        if targets[split].shape[:1] != inputs[split].shape[:1]:
+            counts = f"{len(inputs[split])} samples, but {named[split, 'targets']} has the shape {targets[split].shape}"
+            raise InputError(f"{source}: {name} has {counts}.")
+    names = _class_names(arrays[named[None, "classes"]]()) if (None, "classes") in named else None
+    return labelled(inputs, targets, source, task, names)
+
+
+def labelled(
+    inputs: dict[str, np.ndarray],
+    targets: dict[str, np.ndarray],
+    source: str,
+    task: TaskName | None,
+    names: list[str] | None = None,
+) -> Dataset:
+    """A dataset of samples, and of targets as they were stored."""
+    for arrays, what in ((inputs, "samples"), (targets, "targets")):
+        if len(shapes := {array[0].size if what == "targets" else array.shape[1:] for array in arrays.values()}) > 1:
+            raise InputError(f"{source}: the splits' {what} differ in size: {' and '.join(map(str, shapes))}.")
+    if len({array.dtype for array in inputs.values()}) > 1:
+        raise InputError(
+            f"{source}: some splits hold bytes, which are divided by 255, and others do not. Use one type."
+        )
+    joined = np.concatenate([values.reshape(len(values), -1) for values in targets.values()])
+    coded, found = _coded(joined, source, task, names)
+    parts = np.split(coded, np.cumsum([len(values) for values in targets.values()])[:-1])
+    splits = {name: Split.whole(samples, part) for (name, samples), part in zip(inputs.items(), parts, strict=True)}
+    return Dataset(splits, found, color_of(next(iter(inputs.values()))))
+
+
+def color_of(samples: np.ndarray) -> Color | None:
+    return None if samples.shape[2:] == (1, 1) else COLORS.get(samples.shape[1])
+
+
+def as_samples(array: np.ndarray, name: str) -> np.ndarray:
+    """[sample, map, row, column], contiguous, of bytes or finite float32."""
+    if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 4 or not array.size:
+        raise InputError(f"{name} must hold numbers, a sample in each row, but it is {array.dtype} {array.shape}.")
+    if array.ndim == 4 and array.shape[3] <= 4 < array.shape[1]:
+        array = array.transpose(0, 3, 1, 2)
+    array = array[:, None] if array.ndim == 3 else array.reshape(*array.shape, *[1] * (4 - array.ndim))
+
+    dtype = np.uint8 if array.dtype == np.uint8 else np.float32
+    samples = array if array.dtype == dtype and array.flags.c_contiguous else scratch_array(array.shape, dtype)
+    for piece in pieces(array):
+        if samples is not array:
+            with np.errstate(over="ignore"):
+                samples[piece] = array[piece]
+        if dtype == np.float32 and not (finite := np.isfinite(samples[piece]).all((1, 2, 3))).all():
+            raise InputError(f"{name}: row {piece.start + finite.argmin()} holds NaN or infinity. Fill or drop it.")
+    return samples
+
+
+def _class_names(array: np.ndarray) -> list[str]:
+    if array.ndim == 2 and array.dtype == np.uint8:  # EBLearn's rows of NUL-padded text
+        return [row.tobytes().split(b"\0")[0].decode(errors="replace") for row in array]
+    return _text(array.ravel()).tolist()
+
+
+def _text(values: np.ndarray) -> np.ndarray:
+    return np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
+
+
+def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[str] | None) -> tuple[np.ndarray, Task]:
+    """Text, integers and one-hot rows are classes, and other numbers are real values, unless `task` says otherwise."""
+    kind = values.dtype.kind
+    if kind not in "biufSU" or (kind in "SU" and (task == "regression" or values.shape[1] > 1)):
+        raise InputError(f"{source}: the targets must be numbers, or one class name for each sample.")
+    if kind == "f" and not (finite := (np.abs(values) <= np.finfo(np.float32).max).all(1)).all():
+        raise InputError(f"{source}: target {finite.argmin()} is NaN or infinity. Fill it, or drop the sample.")
+    if task != "regression" and values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
+        values, kind = values.argmax(1)[:, None], "i"
+    if task == "regression" or (task is None and not names and (kind == "f" or values.shape[1] > 1)):
+        return values.astype(np.float32), Task(outputs=values.shape[1])
+    if values.shape[1] > 1 or (kind == "f" and (values % 1).any()):
+        raise InputError(f"{source}: the targets are not classes, but real values. Use data.task=regression.")
+
+    distinct, codes = np.unique(values.ravel().astype(np.int64) if kind == "f" else values.ravel(), return_inverse=True)
+    if len(distinct) > MOST_CLASSES or (task is None and kind in "iu" and len(distinct) > max(50, len(values) / 3)):
+        raise InputError(
+            f"{source}: the targets have {len(distinct):,} different values. Say what they are with "
+            f"data.task=regression, or data.task=classification for up to {MOST_CLASSES:,} classes."
+        )
+    if names and kind not in "SU":
+        if distinct[0] < 0 or distinct[-1] >= len(names) or len(set(names)) < len(names):
+            raise InputError(
+                f"{source}: labels run from {distinct[0]} to {distinct[-1]}, and do not match the {len(set(names))} class names."
+            )
+        return values.ravel().astype(np.int32), Task(classes=names)
+    labels = _text(distinct).tolist()
+    classes = class_order(labels)
+    number_of = {label: number for number, label in enumerate(classes)}
+    return np.array([number_of[label] for label in labels], np.int32)[codes], Task(classes=classes)

@@ -1,0 +1,126 @@
+"""The `input` section: how pictures and arrays are brought to the shape that a net takes."""
+
+import math
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from PIL import Image
+from pydantic import BeforeValidator, Field
+
+from eblcli.config.options import Count, Index, Options, Positive, split_sizes
+from eblcli.errors import InputError
+
+from .dataset import Color, Dataset, Description, pieces, scratch_array
+from .images import CHANNELS, Fit, ImageFile, Loader, fitted, recolor
+
+MOST_VALUES = 1 << 26
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, int) else split_sizes(value)
+
+
+Shape = Annotated[tuple[Count, ...], BeforeValidator(_as_list), Field(min_length=1, max_length=3)]
+
+
+class Input(Options):
+    hints = {"size": "shape"}
+
+    shape: Shape | None = Field(None, description="[maps, rows, columns], [rows, columns] or [n]; the data's own")
+    channels: Annotated[tuple[Index, ...], BeforeValidator(_as_list), Field(min_length=1)] | None = Field(
+        None, description="the channels to keep, counted from 0"
+    )
+    color: Color | None = Field(None, description="`grey` for one map and `rgb` for three")
+    fit: Fit = Field("resize", description="how pictures of another size are fitted")
+    normalize: Literal["none", "global", "local"] = "none"
+    backdrop: float = Field(1, ge=0, le=1, description="the grey behind transparent pixels: 0 is black, 1 white")
+    white: Positive | None = Field(None, description="the value of white in deep files, such as 4095; 65535")
+    picture: Shape | None = Field(None, description="the size of pictures, if `shape` is [n]; the data's own")
+
+    def settle(self) -> None:
+        if self.shape and len(self.shape) == 2:
+            self.shape = (len(self.channels) if self.channels else CHANNELS[self.color or "grey"], *self.shape)
+        if self.shape and math.prod(self.shape) > MOST_VALUES:
+            raise self.error(f"a sample may have at most {MOST_VALUES:,} values.", "shape")
+        if self.picture and (len(self.picture) != 3 or (math.prod(self.picture),) != self.shape):
+            raise self.error("give [maps, rows, columns] with as many values as the flat `shape` has.", "picture")
+
+    @property
+    def net_shape(self) -> tuple[int, ...]:
+        assert self.shape
+        return (*self.shape, 1, 1)[:3]
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return self.picture or self.net_shape
+
+    def settled(self, data: Description) -> "Input":
+        """With the blanks filled in from the data, and checked against it."""
+        settled = self.model_copy()
+        maps, *size = data.shape
+        if data.color and not self.color:
+            wanted = self.shape[0] if self.shape and len(self.shape) == 3 and not self.channels else maps
+            settled.color = data.color if wanted == maps else "grey" if wanted == 1 else "rgb"
+        if data.color and settled.color:
+            maps = CHANNELS[settled.color]
+        if self.channels:
+            if max(self.channels) >= maps:
+                raise self.error(f"the data has only the channels 0 to {maps - 1}.", "channels")
+            maps = len(self.channels)
+        settled.shape = self.shape or (maps, *size)
+        is_flat = size == [1, 1]
+        if len(settled.shape) == 1 and not is_flat and not self.picture:
+            settled.picture = (maps, *size)
+        fits = math.prod(settled.sample_shape) == maps if is_flat else settled.sample_shape[0] == maps
+        if not fits or math.prod(settled.sample_shape) != math.prod(settled.shape):
+            raise self.error(
+                f"the data's samples are {[maps] if is_flat else [maps, *size]}, which cannot become "
+                f"{list(settled.shape)}. Change the shape, or choose among the data's channels with input.channels.",
+                "shape",
+            )
+        return settled
+
+    def fit_dataset(self, dataset: Dataset) -> Dataset:
+        arrays = {id(split.inputs): split.inputs for split in dataset.splits.values()}
+        done = {key: self.fit_array(inputs, dataset.color) for key, inputs in arrays.items()}
+        splits = {name: replace(split, inputs=done[id(split.inputs)]) for name, split in dataset.splits.items()}
+        return replace(dataset, splits=splits)
+
+    def fit_array(self, inputs: np.ndarray, color: Color | None) -> np.ndarray:
+        """[sample, map, row, column] in the shape of the net. Arrays that already fit are not copied."""
+        shape = self.sample_shape
+        first = self._chosen_channels(inputs[:1], color)
+        is_flat = inputs.shape[2:] == (1, 1)
+        if first.size != math.prod(shape) if is_flat else first.shape[1] != shape[0] or shape[1:] == (1, 1):
+            found = list(first.shape[1:2] if is_flat else first.shape[1:])
+            raise InputError(f"The samples have the shape {found}, but the net takes {list(self.shape or ())}.")
+        if np.shares_memory(first, inputs) and (is_flat or first.shape[1:] == shape):
+            return inputs.reshape(-1, *shape)
+
+        result = scratch_array((len(inputs), *shape), inputs.dtype)
+        for piece in pieces(inputs, 8 * inputs[0].size):
+            planes, target = self._chosen_channels(inputs[piece], color), result[piece]
+            if is_flat or planes.shape[1:] == shape:
+                target[...] = planes.reshape(target.shape)
+                continue
+            for index in np.ndindex(planes.shape[:2]):
+                target[index] = fitted(Image.fromarray(planes[index]), (shape[1], shape[2]), self.fit)
+        return result
+
+    def _chosen_channels(self, inputs: np.ndarray, color: Color | None) -> np.ndarray:
+        if color and self.color:
+            inputs = recolor(inputs, color, self.color)
+        if self.channels and inputs.shape[1] > max(self.channels):
+            return inputs[:, list(self.channels)]
+        return inputs
+
+    def loader(self) -> Loader:
+        maps, rows, columns = self.sample_shape
+        color = self.color or {1: "grey", 3: "rgb"}.get(maps)
+        if color is None or (rows, columns) == (1, 1):
+            raise InputError(f"The net takes arrays of the shape {list(self.shape or ())}, and not pictures.")
+        return Loader(color, (rows, columns), self.fit, self.backdrop, self.white)  # type: ignore[arg-type]
+
+    def fit_image(self, file: ImageFile) -> np.ndarray:
+        return np.ascontiguousarray(self._chosen_channels(self.loader().load(file)[None], None)[0])

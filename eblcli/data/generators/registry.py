@@ -1,0 +1,11 @@
+from typing import Annotated
+
+from eblcli.config.options import one_of
+
+from .base import Generator
+from .linear import Linear
+from .shapes import Shapes
+
+_GENERATORS: list[type[Generator]] = [Shapes, Linear]
+GENERATORS = {kind.name: kind for kind in _GENERATORS}
+AnyGenerator = Annotated[Generator, one_of("generator", GENERATORS)]

@@ -1,0 +1,133 @@
+"""The one image loader: any common file becomes upright planes of a stated colour and size."""
+
+import io
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from eblcli.errors import InputError
+
+from .dataset import Color
+
+Fit = Literal["resize", "pad", "crop"]
+ImageFile = Path | bytes
+
+# Named, because some of Pillow's other formats, such as EPS, are programs.
+FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+MOST_PIXELS = 250_000_000
+MODES = {"grey": "L", "rgb": "RGB", "yuv": "YCbCr"}
+CHANNELS = {"grey": 1, "rgb": 3, "yuv": 3}
+ORIENTATION = 0x0112
+
+Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2  # Pillow refuses at twice this
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+class UnreadableImage(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Loader:
+    color: Color
+    size: tuple[int, int] | None = None  # rows and columns; None keeps the image's own
+    fit: Fit = "resize"
+    backdrop: float = 1  # the grey behind transparent pixels
+    white: float | None = None  # the value of white in files of more than 8 bits
+
+    def load(self, file: ImageFile) -> np.ndarray:
+        """[channel, row, column]: bytes, or floats from 0 to 1 if the file has more than 8 bits."""
+        return self.planes(self.open(file))
+
+    def open(self, file: ImageFile) -> Image.Image:
+        """Decoded and upright, in the mode L, RGB or F. A JPEG far larger than `size` is decoded at a fraction."""
+        try:
+            with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=FORMATS) as image:
+                if self.size:
+                    image.draft("L" if self.color == "grey" else None, (2 * max(self.size),) * 2)
+                image.load()
+                ImageOps.exif_transpose(image, in_place=True)
+                return self._plain(image)
+        except UnidentifiedImageError:
+            reason = "it is empty, damaged, or not an image"
+        except Image.DecompressionBombError:
+            reason = f"it has more than {MOST_PIXELS // 10**6} megapixels"
+        except (OSError, SyntaxError, ValueError, EOFError) as error:
+            reason = getattr(error, "strerror", None) or str(error)
+        raise UnreadableImage(f"Cannot read {'the image on stdin' if isinstance(file, bytes) else file}: {reason}.")
+
+    def planes(self, image: Image.Image) -> np.ndarray:
+        if self.color == "grey" and image.mode == "RGB":
+            image = image.convert("L")
+        if self.size:
+            image = fitted(image, self.size, self.fit)
+        if image.mode == "F":
+            return recolor(np.asarray(image)[None], "grey", self.color)
+        pixels = np.asarray(image if image.mode == MODES[self.color] else image.convert(MODES[self.color]))
+        return pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
+
+    def _plain(self, image: Image.Image) -> Image.Image:
+        if image.mode.startswith(("I", "F")):
+            raw = np.asarray(image)
+            values = raw.astype(np.float32) / np.float32(self.white or (1 if image.mode == "F" else 65535))
+            if not np.isfinite(values).all():
+                raise ValueError("it holds NaN or infinity")
+            if image.mode != "F" and values.max() > 1:
+                raise ValueError(f"it holds values up to {raw.max()}. Set `white` to the value of white")
+            if "transparency" in image.info:
+                values[raw == image.info["transparency"]] = self.backdrop
+            return Image.fromarray(values)
+        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+        if image.has_transparency_data:
+            backdrop = Image.new("RGBA", image.size, (*[round(255 * self.backdrop)] * 3, 255))
+            image = Image.alpha_composite(backdrop, image.convert("RGBA"))
+        return image if image.mode == mode else image.convert(mode)
+
+
+def fitted(image: Image.Image, size: tuple[int, int], fit: Fit) -> Image.Image:
+    """`resize` stretches. `crop` scales to cover and keeps the middle. `pad` shrinks if it must, and centres on black."""
+    (rows, columns), (width, height) = size, image.size
+    if (height, width) == size:
+        return image
+    if fit == "pad":
+        scale = min(1, rows / height, columns / width)
+        inner = fitted(image, (max(1, round(height * scale)), max(1, round(width * scale))), "resize")
+        canvas = Image.new(image.mode, (columns, rows))
+        canvas.paste(inner, ((columns - inner.width) // 2, (rows - inner.height) // 2))
+        return canvas
+    box = None
+    if fit == "crop":
+        scale = max(rows / height, columns / width)
+        left, top = max(0, width - columns / scale) / 2, max(0, height - rows / scale) / 2
+        box = (left, top, width - left, height - top)
+    return image.resize((columns, rows), Image.Resampling.BILINEAR, box, reducing_gap=3)
+
+
+# JPEG's full-range YCbCr, with U and V centred on 128/255.
+_RGB_TO_YUV = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
+_TO_YUV = {"grey": np.array([[1.0], [0], [0]]), "rgb": _RGB_TO_YUV, "yuv": np.eye(3)}
+_CENTER = np.array([0, 128 / 255, 128 / 255])[:, None, None]
+
+
+def recolor(planes: np.ndarray, source: Color, target: Color) -> np.ndarray:
+    """For [..., channel, row, column] bytes or floats."""
+    if source == target:
+        return planes
+    white = 255 if planes.dtype == np.uint8 else 1
+    matrix = np.linalg.pinv(_TO_YUV[target]) @ _TO_YUV[source]
+    result = np.einsum("ts,...shw->...thw", matrix, planes - _CENTER * white if source == "yuv" else planes)
+    if target == "yuv":
+        result += _CENTER * white
+    return np.rint(result).clip(0, 255).astype(np.uint8) if white == 255 else result.astype(np.float32)
+
+
+def is_image_data(start: bytes) -> bool:
+    """Whether a stream that begins so is an image, and not a list of paths."""
+    signatures = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+    is_netpbm = start[:1] == b"P" and start[1:2].isdigit() and start[2:3].isspace()
+    return start.startswith(signatures) or is_netpbm or (start.startswith((b"BM", b"RIFF")) and b"\0" in start)

@@ -1,0 +1,125 @@
+"""Turns the INPUT arguments of a command into samples, as they arrive."""
+
+import io
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from eblcli.errors import InputError
+
+from . import arrays, images
+from .fitting import Input
+from .formats.matrix import read_matrix
+from .formats.numpy_files import read_npy, read_npz
+from .names import split_named_in, visible
+
+IMAGES_AT_ONCE = 256
+STDIN = "-"
+
+
+@dataclass(frozen=True)
+class Query:
+    """Fitted samples, from several image files or from the rows of one array."""
+
+    samples: np.ndarray
+    names: Sequence[str]
+
+    def name(self, row: int) -> str:
+        return self.names[row]
+
+
+@dataclass(frozen=True)
+class ArrayQuery(Query):
+    def name(self, row: int) -> str:
+        return f"{self.names[0]}[{row}]"
+
+
+def files_of(arguments: Sequence[str], stdin: io.BufferedReader) -> Iterator[Sequence[images.ImageFile]]:
+    """Groups of files that are ready at the same time. Each line of stdin is answered before the next is read."""
+    for is_stdin, group in itertools.groupby(arguments, STDIN.__eq__):
+        if not is_stdin:
+            yield [file for argument in group for file in _expanded(Path(argument))]
+        elif images.is_image_data(stdin.peek(16)[:16]):
+            yield [stdin.read()]
+        else:
+            lines = (os.fsdecode(line.rstrip(b"\r\n")).removeprefix("\ufeff") for line in stdin)
+            yield from (_expanded(Path(line)) for line in lines if line.strip())
+
+
+def _expanded(path: Path) -> list[Path]:
+    """A folder without images stays, and is reported when it is read."""
+    return list(images_below(path)) or [path] if path.is_dir() else [path]
+
+
+def images_below(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    if (real := folder.resolve()) in ancestors:  # a link back up the tree
+        return
+    for path in visible(folder):
+        if path.is_dir():
+            yield from images_below(path, ancestors | {real})
+        elif path.suffix.lower() in images.SUFFIXES:
+            yield path
+
+
+def queries(groups: Iterable[Sequence[images.ImageFile]], input: Input, threads: int) -> Iterator[Query | InputError]:
+    """A file that cannot be read yields its error, and the rest go on."""
+
+    def load(file: images.ImageFile) -> Query | InputError:
+        try:
+            return _query(file, input)
+        except OSError as error:
+            return InputError(f"Cannot read {error.filename}: {error.strerror}.")
+        except InputError as error:
+            return error
+
+    def kind(item: Query | InputError) -> object:
+        return item.samples.dtype.name if type(item) is Query else id(item)
+
+    with ThreadPoolExecutor(threads) as pool:
+        for files in groups:
+            for start in range(0, len(files), IMAGES_AT_ONCE):
+                for _, alike in itertools.groupby(list(pool.map(load, files[start : start + IMAGES_AT_ONCE])), kind):
+                    first, *others = alike
+                    joined = [item for item in (first, *others) if isinstance(item, Query)]
+                    if others:
+                        first = Query(np.concatenate([q.samples for q in joined]), [q.names[0] for q in joined])
+                    yield first
+
+
+def _query(file: images.ImageFile, input: Input) -> Query:
+    if isinstance(file, bytes):
+        return Query(input.fit_image(file)[None], [STDIN])
+    if file.is_dir():
+        raise InputError(f"There are no images in {file}.")
+    array = _array_in(file)
+    if array is None:
+        return Query(input.fit_image(file)[None], [str(file)])
+    maps, rows, columns = input.sample_shape
+    if array.shape in ((maps, rows, columns), (rows, columns, maps), (rows, columns), (maps * rows * columns,)):
+        array = array[None] if array.size == maps * rows * columns else array  # one sample, without its row
+    samples = arrays.as_samples(array, str(file))
+    try:
+        return ArrayQuery(input.fit_array(samples, arrays.color_of(samples)), [str(file)])
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def _array_in(file: Path) -> np.ndarray | None:
+    name = file.name.lower().removesuffix(".gz")
+    if name.endswith(".npy"):
+        return read_npy(file)
+    if name.endswith((".mat", "ubyte", ".idx")):
+        return read_matrix(file)
+    if not name.endswith(".npz"):
+        return None
+    members = read_npz(file)
+    inputs = [key for key in members if len(members) == 1 or arrays.role_of(key) == "inputs"]
+    chosen = inputs if len(inputs) == 1 else [key for key in inputs if split_named_in(key) == "test"]
+    if len(chosen) != 1:
+        raise InputError(f"{file}: cannot tell which of {', '.join(members)} to answer. Name it x or x_test.")
+    return members[chosen[0]]

@@ -1,0 +1,40 @@
+"""The result of `ebl eval`."""
+
+from typing import Any
+
+from eblcli.learning.evaluation import Measures
+
+from .output import write_table
+
+WIDEST_MATRIX = 20  # classes; beyond that a terminal gets the commonest mistakes
+
+
+def record_of(measures: Measures, classes: list[str]) -> dict[str, Any]:
+    record: dict[str, Any] = {"samples": measures.samples, "loss": measures.loss}
+    if not classes:
+        return record | {"mse": measures.mse}
+    confusion = measures.confusion(len(classes))
+    counts, right = confusion.sum(1).tolist(), confusion.diagonal().tolist()
+    by_class = {name: (n - good) / n if n else None for name, n, good in zip(classes, counts, right, strict=True)}
+    details = {"error_by_class": by_class, "classes": classes, "confusion": confusion.tolist()}
+    return record | {"error": measures.error} | details
+
+
+def show_tables(record: dict[str, Any]) -> None:
+    measure = ("error", f"{record['error']:.2%}") if "error" in record else ("mse", f"{record['mse']:.6g}")
+    summary = [record["model"], record["split"], f"{record['samples']:,}", f"{record['loss']:.4g}", measure[1]]
+    write_table(["model", "split", "samples", "loss", measure[0]], [summary], names=2)
+    if "error" not in record:
+        return
+    classes, confusion = record["classes"], record["confusion"]
+    errors = ["" if error is None else f"{error:.2%}" for error in record["error_by_class"].values()]
+    write_table(["class", "samples", "error"], zip(classes, map(sum, confusion), errors, strict=True))
+    if len(classes) <= WIDEST_MATRIX:
+        rows = ([name, *(count or "·" for count in counts)] for name, counts in zip(classes, confusion, strict=True))
+        write_table(["truth \\ answer", *classes], rows)
+        return
+    mistakes = [
+        (n, classes[i], classes[j]) for i, row in enumerate(confusion) for j, n in enumerate(row) if i != j and n
+    ]
+    commonest = sorted(mistakes, reverse=True)[:WIDEST_MATRIX]
+    write_table(["truth", "answer", "times"], ([truth, answer, n] for n, truth, answer in commonest), names=2)

@@ -1,0 +1,84 @@
+"""Writes results and notes. Names that come from users' files stay plain text wherever they go."""
+
+import csv
+import json
+import logging
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
+
+
+def printable(text: str) -> str:
+    return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+@cache
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console  # slow to import, and a pipe does without it
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def wants_tables(as_json: bool) -> bool:
+    return sys.stdout.isatty() and not as_json
+
+
+def write_json(record: dict[str, Any], flush: bool = True) -> None:
+    try:
+        line = json.dumps(record, allow_nan=False)
+    except ValueError:
+        line = json.dumps(_finite(record))
+    print(line, flush=flush)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_csv(cells: Iterable[Any]) -> None:
+    csv.writer(sys.stdout, lineterminator="\n").writerow(map(_no_formula, cells))
+
+
+def _no_formula(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and cell != "-" and not NUMBER.fullmatch(cell)
+    return "'" * is_formula + printable(cell)
+
+
+def write_table(
+    headings: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None, names: int = 1
+) -> None:
+    """The first `names` columns are set left, and the rest right."""
+    from rich import box
+    from rich.table import Table
+
+    table = Table(title=title and printable(title), box=box.SIMPLE_HEAD, title_justify="left", collapse_padding=True)
+    for index, heading in enumerate(headings):
+        table.add_column(printable(heading), justify="left" if index < names else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    console().print(table)
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+class NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())

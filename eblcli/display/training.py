@@ -1,0 +1,80 @@
+"""A run as it goes: a live bar on a terminal, and plain lines in a log."""
+
+import sys
+import time
+from datetime import timedelta
+from typing import Any, Self
+
+from eblcli.learning.trainer import Status
+
+from .output import console, note, printable, wants_tables, write_json
+
+LOG_SECONDS = 60  # between lines within a long epoch
+
+
+class TrainingDisplay:
+    def __init__(self, epochs: int, epochs_done: float, as_json: bool) -> None:
+        self._epochs, self._first, self._tables = epochs, epochs_done, wants_tables(as_json)
+        self._began = self._logged = time.monotonic()
+        self._validation, self._has_heading = "", False
+        self._bar = None
+        if sys.stderr.isatty():
+            from rich.progress import BarColumn, Progress, TextColumn
+
+            columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
+            self._bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False)
+            self._task = self._bar.add_task("", total=epochs, completed=epochs_done)
+
+    def __enter__(self) -> Self:
+        if self._bar:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def status(self, status: Status) -> None:
+        line = self._line(status)
+        if self._bar:
+            self._bar.update(self._task, completed=status.epochs_done, description=line)
+        elif time.monotonic() - self._logged > LOG_SECONDS:
+            self._log(line)
+
+    def epoch(self, metrics: dict[str, Any]) -> None:
+        cells = {"epoch": str(metrics["epoch"]), "loss": f"{metrics['loss']:.4g}"}
+        if "validation_error" in metrics:
+            cells["validation error"] = f"{metrics['validation_error']:.2%}"
+            self._validation = f"  error {cells['validation error']}"
+        if "validation_mse" in metrics:
+            cells["validation mse"] = f"{metrics['validation_mse']:.4g}"
+            self._validation = f"  mse {cells['validation mse']}"
+        cells["samples/s"] = f"{metrics['samples_per_second']:,.0f}"
+
+        if not self._bar:
+            self._log(self._line(Status(metrics["epoch"], metrics["loss"], metrics["samples_per_second"])))
+        self.__exit__()  # the bar makes way for the result
+        if self._tables:
+            self._table_row(cells)
+        else:
+            write_json(metrics)
+        self.__enter__()
+
+    def _table_row(self, cells: dict[str, str]) -> None:
+        widths = [max(len(heading), 9) + 2 for heading in cells]
+        if not self._has_heading:
+            console().print("".join(map(str.rjust, cells, widths)), style="bold")
+            self._has_heading = True
+        console().print(printable("".join(map(str.rjust, cells.values(), widths))))
+
+    def _line(self, status: Status) -> str:
+        seconds_per_epoch = (time.monotonic() - self._began) / max(status.epochs_done - self._first, 1e-9)
+        left = timedelta(seconds=round(min(seconds_per_epoch * (self._epochs - status.epochs_done), 1e9)))
+        return (
+            f"epoch {-int(-status.epochs_done // 1)}/{self._epochs}  loss {status.loss:.4g}{self._validation}  "
+            f"{status.samples_per_second:,.0f} samples/s  {left} left"
+        )
+
+    def _log(self, line: str) -> None:
+        note(line)
+        self._logged = time.monotonic()

@@ -1,0 +1,1 @@
+"""Finding the answer of least energy."""

@@ -1,0 +1,82 @@
+"""Everything that a run needs to go on exactly as if it had not stopped."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from eblcli.config.options import Options
+from eblcli.errors import InputError
+from eblcli.model import file
+from eblcli.model.model import Model
+
+from .recipe import Override, Recipe
+
+MAY_CHANGE = ("train.epochs", "train.patience", "data.path")  # the data itself is compared by its fingerprint
+
+
+class Progress(Options):
+    epochs: int = Field(0, ge=0)  # finished
+    batches: int = Field(0, ge=0)  # finished in the next epoch
+    loss_sum: float = 0  # of those batches' samples
+    best_epoch: int = 0
+    best_score: tuple[float, ...] = ()
+
+
+@dataclass
+class Checkpoint:
+    model: Model
+    recipe: Recipe
+    overrides: list[Override]
+    fingerprint: int  # of the data
+    state: dict[str, np.ndarray]  # the optimiser's
+    progress: Progress
+
+    def save_model(self, path: Path) -> None:
+        file.save(file.Stored(self.model, {"recipe": self.recipe.plain(), "epoch": self.progress.epochs}), path)
+
+    def save(self, path: Path) -> None:
+        notes = {"recipe": self.recipe.plain(), "epoch": self.progress.epochs, "progress": self.progress.plain()}
+        notes |= {"overrides": self.overrides, "fingerprint": self.fingerprint}
+        layout = self.model.layout
+        state = {f"{key}.{name}": a for key, block in self.state.items() for name, a in layout.views(block).items()}
+        file.save(file.Stored(self.model, notes, state), path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        stored = file.load(path)
+        notes, layout = stored.notes, stored.model.layout
+        try:
+            recipe = Recipe.model_validate(notes["recipe"])
+            state = {
+                key: layout.pack({name: stored.state[f"{key}.{name}"] for name in layout.shapes})
+                for key in recipe.train.optimizer.state
+            }
+            overrides = [(str(assignment), str(folder)) for assignment, folder in notes["overrides"]]
+            progress = Progress.model_validate(notes["progress"])
+            return cls(stored.model, recipe, overrides, notes["fingerprint"], state, progress)
+        except (InputError, KeyError, TypeError, ValueError):
+            raise InputError(f"{path} holds no whole training state. Start from its weights with --from.") from None
+
+    def adopt(self, recipe: Recipe, overrides: list[Override]) -> None:
+        """Takes on settings that differ only in when to stop."""
+        for key, old, new in _differences(self.recipe.plain(), recipe.plain(), ""):
+            if key not in MAY_CHANGE:
+                raise InputError(
+                    f"This run has {key} = {old}, so it cannot resume with {new}. Only train.epochs and "
+                    "train.patience may change. To go on from its weights with other settings, use --from."
+                )
+        self.recipe, self.overrides = recipe, overrides
+
+
+def _differences(old: Any, new: Any, key: str) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from _differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+    elif old != new:
+        yield key, old, new

@@ -1,0 +1,55 @@
+"""Compares a net's gradients with finite differences of its loss."""
+
+import numpy as np
+
+from eblcli.engine.machine import Machine
+from eblcli.model.model import Model
+
+from .losses import Loss
+from .objective import Objective, engine_targets
+
+TOLERANCE = 0.02
+SAMPLES, DIRECTIONS = 4, 3
+STEPS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
+
+
+def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
+    """For each array of parameters, the error of the slope along random directions, relative to a typical slope.
+
+    In float32, long steps cross kinks and short ones drown in rounding, so each direction counts its best step.
+    A wrong gradient is wrong at every step.
+    """
+    random = np.random.default_rng(0)
+    classes = len(model.task.classes)
+    targets = np.arange(SAMPLES) % classes if classes else random.normal(size=(SAMPLES, model.task.outputs))
+    weights = model.layout.pack(model.parameters)
+    inputs = random.random((SAMPLES, model.input().size), np.float32)
+    arrays = {"weights": weights, "inputs": inputs, "targets": engine_targets(targets)}
+    rows = np.arange(SAMPLES)
+
+    objective = Objective.of(model, loss, model.input(), training=True)
+    backward = Machine(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
+    backward.run(arrays, rows, rows)
+    forward = Machine(model.layout, {"loss": objective.loss}, threads)
+
+    def loss_at(values: np.ndarray, moved: np.ndarray) -> float:
+        values[...] = moved
+        return float(forward.run(arrays, rows, rows)["loss"].mean(dtype=np.float64))
+
+    errors = {}
+    for name, values in model.layout.views(weights).items():
+        gradient, start = model.layout.views(backward.total)[name].astype(np.float64), values.copy()
+        rounding = 1e-7 * max(1, abs(loss_at(values, start))) / STEPS[0]
+        typical = np.linalg.norm(gradient) + rounding / TOLERANCE * 4
+        misses = []
+        for _ in range(DIRECTIONS):
+            direction, best = random.choice([-1.0, 1.0], values.shape), np.inf
+            for step in STEPS:
+                rise = loss_at(values, start + step * direction) - loss_at(values, start - step * direction)
+                best = min(best, abs(rise / (2 * step) - (gradient * direction).sum()) / typical)
+                if best < TOLERANCE / 20:
+                    break
+            misses.append(best)
+        values[...] = start
+        errors[name] = float(np.median(misses))
+    return errors

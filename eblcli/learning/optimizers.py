@@ -1,0 +1,80 @@
+"""Optimisers: each names the arrays that it keeps, and the kernel that steps the weights."""
+
+from abc import abstractmethod
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from eblcli.config.options import Count, Fraction, Kind, Positive, one_of
+from eblcli.engine import kernels
+from eblcli.engine.graph import Address, Step
+from eblcli.engine.machine import lanes, summing
+from eblcli.engine.memory import Layout
+
+
+class Optimizer(Kind):
+    usual_rate: ClassVar[float]
+    usual_momentum: ClassVar[float] = 0
+    state: ClassVar[tuple[str, ...]]  # arrays with a number for each weight
+
+    @abstractmethod
+    def step(self, layout: Layout, l1: float, l2: float, momentum: float) -> Step: ...
+
+    def pace(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
+        """The numbers that the kernel needs for each of the `steps`, which count from 1."""
+        return rates[:, None]
+
+    def _step(self, kernel: str, layout: Layout, settings: list[float], *state: Address | int) -> Step:
+        common = (*summing(layout), Address("weights"), Address("pace"), np.array(settings, np.float32))
+        return Step(getattr(kernels.update, kernel), layout.size // lanes(), *common, *state)
+
+
+class Sgd(Optimizer):
+    """v = momentum·v + g, then w −= rate·v. The rate defaults to 0.01, and the momentum to 0."""
+
+    name = "sgd"
+    usual_rate = 0.01
+    state = ("velocity",)
+
+    def step(self, layout: Layout, l1: float, l2: float, momentum: float) -> Step:
+        return self._step("sgd", layout, [l1, l2, momentum], Address("velocity"), 0, False)
+
+
+class Adam(Optimizer):
+    """Kingma and Ba's method, with `momentum` as β₁. The rate defaults to 0.001, and the momentum to 0.9."""
+
+    name = "adam"
+    usual_rate = 0.001
+    usual_momentum = 0.9
+    state = ("mean", "mean_square")
+
+    beta2: Fraction = 0.999
+    epsilon: Positive = 1e-8
+
+    def step(self, layout: Layout, l1: float, l2: float, momentum: float) -> Step:
+        return self._step("adam", layout, [l1, l2, 1 - momentum, 1 - self.beta2], *map(Address, self.state))
+
+    def pace(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
+        settled = np.sqrt(1 - self.beta2**steps)
+        return np.stack([rates * settled / (1 - momentum**steps), self.epsilon * settled], 1)
+
+
+class LevenbergMarquardt(Optimizer):
+    """SGD in which each weight's rate is divided by μ + h, its curvature from bbprop. The rate defaults to 0.0001."""
+
+    name = "levenberg_marquardt"
+    usual_rate = 1e-4
+    state = ("velocity", "scales")
+
+    mu: Positive = 0.02
+    samples: Count = Field(100, description="h is the mean over this many")
+    period: Count = Field(4000, description="h is renewed after this many samples, and at the start of each epoch")
+
+    def step(self, layout: Layout, l1: float, l2: float, momentum: float) -> Step:
+        return self._step("sgd", layout, [l1, l2, momentum], *map(Address, self.state), True)
+
+
+_OPTIMIZERS: list[type[Optimizer]] = [Sgd, Adam, LevenbergMarquardt]
+OPTIMIZERS = {kind.name: kind for kind in _OPTIMIZERS}
+AnyOptimizer = Annotated[Optimizer, one_of("optimizer", OPTIMIZERS | {"lm": LevenbergMarquardt})]

@@ -1,0 +1,93 @@
+"""Starts or resumes a run. Everything that can be wrong is checked before a folder is made or a kernel compiled."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from eblcli.data.dataset import Dataset
+from eblcli.errors import InputError
+from eblcli.model import file
+from eblcli.model.model import Model
+
+from .checkpoint import Checkpoint, Progress
+from .recipe import Override, Recipe, read_recipe
+from .run import Run
+from .stepper import Stepper
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Start:
+    checkpoint: Checkpoint
+    dataset: Dataset  # fitted to the model
+    run: Run
+
+
+def begin(net: Path, overrides: list[Override], run: Run | None, weights_from: Path | None, threads: int) -> Start:
+    """`run` is where to write, or None for the next numbered folder."""
+    recipe = read_recipe(net, overrides)
+    if run:
+        run.require_unused()
+    source = file.load(weights_from).model if weights_from else None
+    dataset = _training_data(recipe, threads)
+    model = recipe.model(dataset.description)
+    if source:
+        model = _warm_start(recipe, dataset, model, source)
+    if not model.layout.size:
+        raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
+    dataset = model.net.input.fit_dataset(dataset)
+
+    state = Stepper.fresh_state(model, recipe)
+    checkpoint = Checkpoint(model, recipe, overrides, dataset.fingerprint(), state, Progress())
+    run = run or Run.create(net.stem)
+    run.folder.mkdir(parents=True, exist_ok=True)
+    checkpoint.save(run.last)
+    run.restart(recipe, 0)
+    return Start(checkpoint, dataset, run)
+
+
+def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) -> Start:
+    """The overrides that the run began with still hold, so they need not be typed again.
+
+    Without `net`, the run's own is used.
+    """
+    checkpoint = Checkpoint.load(run.last)
+    if net is None:
+        run.restart(checkpoint.recipe, checkpoint.progress.epochs)
+        net = run.net
+    overrides = [earlier for earlier in checkpoint.overrides if earlier not in overrides] + overrides
+    checkpoint.adopt(read_recipe(net, overrides), overrides)
+    dataset = checkpoint.model.net.input.fit_dataset(_training_data(checkpoint.recipe, threads))
+    if dataset.fingerprint() != checkpoint.fingerprint:
+        raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
+    checkpoint.save(run.last)
+    run.restart(checkpoint.recipe, checkpoint.progress.epochs)
+    return Start(checkpoint, dataset, run)
+
+
+def _training_data(recipe: Recipe, threads: int) -> Dataset:
+    dataset = recipe.data.load(recipe.input, threads)
+    if "train" not in dataset.splits:
+        raise recipe.data.error(f"there are no training samples, only: {', '.join(dataset.splits)}.")
+    if len(dataset.task.classes) == 1:
+        raise recipe.data.error(f"every sample has the class '{dataset.task.classes[0]}'. Training needs two or more.")
+    if recipe.train.patience and "validation" not in dataset.splits:
+        raise recipe.train.error("early stopping needs validation data. Raise data.validation.", "patience")
+    return dataset
+
+
+def _warm_start(recipe: Recipe, dataset: Dataset, fresh: Model, source: Model) -> Model:
+    """Kernels mean nothing without their table, so a random table of the same size comes along with them."""
+    old_layers, fixed = source.net.layers, dict(fresh.store.fixed)
+    for index, (mine, theirs) in enumerate(zip(recipe.layers, old_layers, strict=False)):
+        name = f"layers.{index}.table"
+        if name in fixed and mine.plain() == theirs.plain() and fixed[name].shape == source.store.fixed[name].shape:
+            fixed[name] = source.store.fixed[name]
+    model = recipe.model(dataset.description, fixed)
+    taken = model.take_weights(source)
+    if not taken:
+        raise InputError("No weights of the --from model fit this net. They are matched by layer number and shape.")
+    left = [name for name in model.layout.shapes if name not in taken]
+    log.info(f"Took {len(taken)} arrays of weights." + (f" These start anew: {', '.join(left)}." if left else ""))
+    return model

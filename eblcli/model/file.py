@@ -1,0 +1,80 @@
+"""The model file: safetensors, with the description as JSON in its metadata. `docs/formats.md` specifies it."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from eblcli.data.dataset import Task
+from eblcli.errors import InputError
+from eblcli.files import write_atomically
+
+from .model import Model
+from .net import Net
+
+FORMAT = 1
+BEST, LAST = "best.safetensors", "last.safetensors"
+STATE = "state."
+
+
+@dataclass
+class Stored:
+    """A model, and what the trainer keeps beside it."""
+
+    model: Model
+    notes: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def save(stored: Stored, path: Path) -> None:
+    model = stored.model
+    description = {
+        "format": FORMAT,
+        "net": {key: value for key, value in model.net.plain().items() if key in Net.model_fields},
+        "task": model.task.plain(),
+        "beta": model.beta,
+        "notes": stored.notes,
+    }
+    arrays = model.parameters | model.store.fixed | {STATE + name: array for name, array in stored.state.items()}
+    # One metadata key, because safetensors writes several in any order, and equal models should be equal files.
+    write_atomically(path, safetensors.numpy.save(arrays, {"ebl": json.dumps(description)}))
+
+
+def find(path: Path) -> Path:
+    """A run folder stands for its best model."""
+    candidates = [path / BEST, path / LAST] if path.is_dir() else [path]
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate
+    raise InputError(f"There is no model at {path}. Give a run folder, such as runs/NAME, or a .safetensors file.")
+
+
+def load(path: Path) -> Stored:
+    path = find(path)
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            description = json.loads((file.metadata() or {})["ebl"])
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if description["format"] <= FORMAT:
+            return _assemble(description, arrays)
+    except (safetensors.SafetensorError, InputError, KeyError, TypeError, ValueError, RecursionError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(f"{path} is damaged, or is not an ebl model: {reason}.") from None
+    raise InputError(f"{path} has format {description['format']}, and this ebl reads up to {FORMAT}. Upgrade ebl.")
+
+
+def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Stored:
+    state = {name.removeprefix(STATE): arrays.pop(name) for name in list(arrays) if name.startswith(STATE)}
+    net, task = Net.model_validate(description["net"]), Task.model_validate(description["task"])
+    model = Model(net, task, float(description["beta"]), fixed=arrays)
+    if redrawn := model.store.fixed.keys() - arrays.keys():
+        raise KeyError(min(redrawn))
+    for name, shape in model.layout.shapes.items():
+        if model.store.fixed.pop(name).shape != shape:
+            raise ValueError(f"{name} has the shape {arrays[name].shape}, and the net needs {shape}")
+    model.weights = model.layout.pack(arrays)
+    return Stored(model, dict(description["notes"]), state)

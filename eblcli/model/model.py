@@ -1,0 +1,100 @@
+"""A net with its sizes settled, its weights, and the names of its answers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from eblcli.data.dataset import Task
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor, ancestors, reshape
+from eblcli.engine.memory import Layout
+from eblcli.errors import InputError
+from eblcli.modules.base import MOST_ELEMENTS, Layer, Scope, Store, show
+from eblcli.modules.energies import Euclidean
+from eblcli.modules.normalization import ContrastNorm, GlobalNorm
+
+from .net import Net
+
+MOST_WEIGHTS = 1 << 29
+FLOATS = np.dtype(np.float32)
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """The tensors of one pass through a model."""
+
+    input: Tensor
+    layers: list[Tensor]
+    output: Tensor
+    energies: Tensor | None  # one for each class; regression has none, because its best answer is the output
+
+
+class Model:
+    def __init__(
+        self, net: Net, task: Task, beta: float = 1, seed: int = 0, fixed: dict[str, np.ndarray] | None = None
+    ) -> None:
+        """Checks that the layers fit together. Nothing is compiled, and no weight is allocated yet."""
+        self.net, self.task, self.beta = net, task, beta
+        self.store = Store(seed, dict(fixed or {}))
+        if not task.classes and not isinstance(net.energy, Euclidean):
+            raise net.error(f"{net.energy.name} needs classes. {Task.REGRESSION_ADVICE}", "energy")
+        tensors = ancestors([(wiring := self.wire(self.input())).energies or wiring.output])
+        self.layout = Layout({name: tensor.shape for name, tensor in self.store.parameters.items()})
+        if self.layout.size > MOST_WEIGHTS or sum(t.size for t in tensors if t.step and not t.shared) > MOST_ELEMENTS:
+            limits = f"{MOST_WEIGHTS:,} weights, and {MOST_ELEMENTS:,} values for a sample"
+            raise net.error(f"the net is over the limits of {limits}. Use smaller layers.", "layers")
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """All parameters, in one block."""
+        return self.layout.pack(self.store.initial_weights())
+
+    @property
+    def parameters(self) -> dict[str, np.ndarray]:
+        return self.layout.views(self.weights)
+
+    def input(self, dtype: np.dtype = FLOATS) -> Tensor:
+        return ops.samples("inputs", self.net.input.net_shape, dtype)
+
+    def wire(self, x: Tensor, training: bool = False) -> Wiring:
+        classes, layers = self.task.classes, self.net.layers
+        needed = self.net.energy.outputs(len(classes)) if classes else self.task.outputs
+        chooser = max((index for index, layer in enumerate(layers) if layer.chooses_outputs), default=None)
+        x = first = self._normalized(x)
+        outputs = []
+        for index, layer in enumerate(layers):
+            wanted = (needed or len(classes)) if index == chooser else None
+            x = layer.build(Scope(self.store, f"layers.{index}", training, wanted), x)
+            layer.check_size(x.shape)
+            outputs.append(x)
+        if needed and x.size != needed:
+            raise self._wrong_outputs(layers[chooser] if chooser is not None else None, x, needed)
+        output = reshape(x, (x.size, 1, 1))
+        scope = Scope(self.store, "energy", training)
+        energies = self.net.energy.of_classes(scope, output, len(classes)) if classes else None
+        return Wiring(first, outputs, output, energies)
+
+    def _normalized(self, x: Tensor) -> Tensor:
+        scope, how = Scope(self.store, "input"), self.net.input.normalize
+        if how in ("global", "local"):
+            x = GlobalNorm().build(scope, x)
+        if how == "local":  # with the whole sample at variance 1, a fixed threshold leaves faint noise faint
+            x = ContrastNorm(size=(7, 7), threshold=1).build(scope, x)
+        return x
+
+    def _wrong_outputs(self, layer: Layer | None, x: Tensor, needed: int) -> InputError:
+        what = f"{len(self.task.classes)} classes" if self.task.classes else f"{needed} target values"
+        message = (
+            f"the net gives {show(x.shape) if x.size > x.shape[0] else x.size} outputs, but {self.net.energy.name} "
+            f"needs {needed} for {what}. End with a plain `full`, which takes its size from the data."
+        )
+        return layer.error(message) if layer else self.net.error(message, "layers")
+
+    def take_weights(self, other: "Model") -> list[str]:
+        """Copies the parameters that agree in name and shape, and returns their names."""
+        mine, theirs = self.parameters, other.parameters
+        taken = [name for name in mine if name in theirs and mine[name].shape == theirs[name].shape]
+        for name in taken:
+            mine[name][...] = theirs[name]
+        return taken

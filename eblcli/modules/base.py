@@ -1,0 +1,84 @@
+"""What a layer is, and what it may ask for while it is built."""
+
+import math
+import zlib
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from eblcli.config.options import Kind
+from eblcli.engine import graph, ops
+from eblcli.engine.graph import Pair, Shape, Tensor
+
+Draw = Callable[[np.random.Generator], np.ndarray | float]
+MOST_ELEMENTS = 1 << 28  # in one array of weights, or one layer's output for a sample
+
+
+@dataclass
+class Store:
+    """The parameters and fixed arrays of one net. Layers that ask for the same name get the same one."""
+
+    seed: int = 0
+    fixed: dict[str, np.ndarray] = field(default_factory=dict)
+    parameters: dict[str, Tensor] = field(default_factory=dict)
+    draws: dict[str, Draw] = field(default_factory=dict)
+
+    def random(self, name: str) -> np.random.Generator:
+        """A stream for each name, so that changing one layer does not redraw the others."""
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
+
+    def initial_weights(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(draw(self.random(name))) for name, draw in self.draws.items()}
+
+
+@dataclass(frozen=True)
+class Scope:
+    store: Store
+    name: str
+    training: bool = False
+    outputs: int | None = None  # how many the energy needs; known only to the last layer that can choose
+
+    def parameter(self, name: str, shape: Shape, initial: Draw | float) -> Tensor:
+        name = f"{self.name}.{name}"
+        if name not in self.store.parameters:
+            self.store.parameters[name] = graph.parameter(name, shape)
+            self.store.draws[name] = initial if callable(initial) else lambda _: initial
+        return self.store.parameters[name]
+
+    def fixed(self, name: str, make: Callable[[np.random.Generator], np.ndarray]) -> np.ndarray:
+        """An array that is made once and stored with the model, but not learnt."""
+        name = f"{self.name}.{name}"
+        if name not in self.store.fixed:
+            self.store.fixed[name] = make(self.store.random(name))
+        return self.store.fixed[name]
+
+
+class Layer(Kind):
+    chooses_outputs: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, scope: Scope, x: Tensor) -> Tensor: ...
+
+    def check_window(self, x: Tensor, window: Pair, padding: Pair = (0, 0)) -> None:
+        self.check_size((x.shape[0], x.shape[1] + 2 * padding[0], x.shape[2] + 2 * padding[1]))
+        if min(ops.slide(x.shape, window, (1, 1), padding)) < 1:
+            raise self.error(
+                f"a window of {show(window)} does not fit maps of {show(x.shape[1:])}. "
+                "Use a smaller one, some padding, or a larger input.shape."
+            )
+
+    def check_size(self, shape: Shape) -> None:
+        if math.prod(shape) > MOST_ELEMENTS:
+            raise self.error(f"{show(shape)} is over the limit of {MOST_ELEMENTS:,} numbers. Use smaller sizes.")
+
+
+def show(shape: Shape) -> str:
+    return "×".join(map(str, shape))
+
+
+def unit_variance(shape: Shape, fan_in: np.ndarray | int) -> Draw:
+    """Weights under which inputs of variance 1 give sums of variance 1."""
+    return lambda random: (2 * random.random(shape, np.float32) - 1) * np.sqrt(3 / fan_in).astype(np.float32)

@@ -1,0 +1,76 @@
+"""Energies: how badly the net's output G agrees with each answer Y."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from eblcli.config.options import Kind
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor, constant, reshape
+
+from .base import Scope
+
+
+class Energy(Kind):
+    flaw: ClassVar[str | None] = None  # what goes wrong when the loss only pushes the right answer's energy down
+
+    def outputs(self, classes: int) -> int | None:
+        """How many values G must have, if that matters."""
+        return classes
+
+    @abstractmethod
+    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor: ...
+
+
+class Euclidean(Energy):
+    """½‖G − target(Y)‖². A class's target is +1 at its own output and −1 at the others; in regression it is Y."""
+
+    name = "euclidean"
+
+    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
+        return ops.one_of_k_distances(output)
+
+    def of_values(self, output: Tensor, target: Tensor) -> Tensor:
+        return ops.sum_over(ops.half_square(ops.subtract(output, target)), 0)
+
+
+class TwoClass(Energy):
+    """−Y·G for one output, with Y = −1 for the first class and +1 for the second."""
+
+    name = "two_class"
+    flaw = "the energy can fall without bound, or saturate the output, whatever the input"
+
+    def outputs(self, classes: int) -> int:
+        if classes != 2:
+            raise self.error(f"two_class needs two classes, but the data has {classes}. Use multi_class.")
+        return 1
+
+    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
+        return ops.dense(output, constant(np.array([[1], [-1]])), None)
+
+
+class MultiClass(Energy):
+    """The Y-th output."""
+
+    name = "multi_class"
+    flaw = "all the energies can fall together without bound, or to the same floor"
+
+    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
+        return output
+
+
+class Rbf(Energy):
+    """½‖G − prototype(Y)‖², with a learnt prototype for each class. G may have any size."""
+
+    name = "rbf"
+    flaw = "the prototypes and the output can collapse to one point, which makes the energy flat"
+
+    def outputs(self, classes: int) -> None:
+        return None
+
+    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
+        shape = (classes, output.size)
+        prototypes = scope.parameter("prototypes", shape, lambda random: random.uniform(-1, 1, shape))
+        copies = ops.repeat(reshape(output, (1, output.size, 1)), (*shape, 1))
+        return ops.sum_over(ops.half_square(ops.subtract(copies, ops.spread(prototypes, copies.shape))), 1)

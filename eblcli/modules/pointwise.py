@@ -1,0 +1,88 @@
+"""Layers that treat each value alone."""
+
+from pydantic import Field
+
+from eblcli.config.options import Fraction
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor
+
+from .base import Layer, Scope
+
+
+class Tanh(Layer):
+    """tanh(x)"""
+
+    name = "tanh"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.tanh(x)
+
+
+class Stdsig(Layer):
+    """About 1.7159 tanh(2x/3), which takes ±1 to ±1, by EBLearn's polynomial."""
+
+    name = "stdsig"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.stdsig(x)
+
+
+class Sigmoid(Layer):
+    """1 / (1 + exp(−x))"""
+
+    name = "sigmoid"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.sigmoid(x)
+
+
+class Relu(Layer):
+    """max(0, x)"""
+
+    name = "relu"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.relu(x)
+
+
+class Abs(Layer):
+    """The absolute value, with slope 0 at 0."""
+
+    name = "abs"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.absolute(x)
+
+
+class Gain(Layer):
+    """Multiplies each map by a learnt number, which starts at 1."""
+
+    name = "gain"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.scale_and_shift(x, scope.parameter("weight", x.shape[:1], 1), None)
+
+
+class Bias(Layer):
+    """Adds a learnt number to each map."""
+
+    name = "bias"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.scale_and_shift(x, None, scope.parameter("bias", x.shape[:1], 0))
+
+
+class Dropout(Layer):
+    """While training, zeroes values at random and scales up the rest, so that the mean stays."""
+
+    name = "dropout"
+    shorthand = "rate"
+    hints = {"p": "rate", "probability": "rate"}
+
+    rate: Fraction = Field(0.5, description="the share that is zeroed")
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        if not scope.training or not self.rate:
+            return x
+        kept = ops.relu(ops.affine(ops.noise(scope.name, x.shape), 1, -self.rate))
+        return ops.affine(ops.keep_where_positive(x, kept), 1 / (1 - self.rate))
