@@ -17,6 +17,14 @@ layers:
   - full: {outputs: 84}
   - relu
   - full                          # one output for each class
-energy: euclidean
-loss: energy
-train: {epochs: 20, batch: 32, optimizer: adam, learning_rate: 2e-3, schedule: cosine}
+energy: multi_class               # output Y is the energy of class Y
+loss: nll
+train:
+  epochs: 20
+  batch: 32
+  optimizer: sgd
+  learning_rate: 0.02
+  momentum: 0.9
+  l2: 5e-4
+  schedule: cosine
+  warmup: 0.3

@@ -112,7 +112,7 @@ class _Converter:
         if isinstance(node, yaml.SequenceNode):
             return placed(Items(self.convert(v, origin.child(i), depth + 1) for i, v in enumerate(node.value)), origin)
 
-        table, merged = placed(Table(), origin), {}
+        table, merged = placed(Table(), origin), dict[str, Any]()
         for key_node, value_node in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise origin.error("a key must be a plain word.")

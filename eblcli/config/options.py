@@ -20,7 +20,7 @@ OTHER_SPELLINGS = {"colour": "color", "gray": "grey", "normalise": "normalize", 
 class Options(pydantic.BaseModel):
     """A table of typed keys. Keys and choices may be written in any letter case, and `null` means the default."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True)
 
     alternatives: ClassVar[tuple[str, ...]] = ()  # at most one of these keys; an override replaces the file's
     hints: ClassVar[Mapping[str, str]] = {}  # the key that we have for one known from other tools
@@ -78,8 +78,13 @@ class Options(pydantic.BaseModel):
     def _unknown(cls, name: str) -> str:
         if ":" in name or "=" in name:
             return "write 'key: value', with a colon and a space."
+        if name.isdecimal():
+            return "a comma ends a value here. Write a decimal point, or put a list in [brackets]."
         if not cls.model_fields:
             return "there are no options here."
+        for section, field in cls.model_fields.items():
+            if name in getattr(field.annotation, "model_fields", ()):
+                return f"unknown key. Did you mean '{section}.{name}'?"
         return f"unknown key. {suggest(cls.hints.get(name, name), cls.model_fields)}"
 
 
@@ -89,7 +94,7 @@ def spelling(word: str) -> str:
 
 
 def _is_choice(annotation: Any) -> bool:
-    return Literal in map(get_origin, (annotation, *get_args(annotation)))
+    return any(get_origin(part) is Literal for part in (annotation, *get_args(annotation)))
 
 
 def _explain(problem: Any, section: Origin, origins: dict[str, Origin]) -> InputError:
@@ -97,7 +102,8 @@ def _explain(problem: Any, section: Origin, origins: dict[str, Origin]) -> Input
     if problem["type"] == "missing" and len(problem["loc"]) == 1:
         return section.error(f"the key '{name}' is missing. Add it.")
     message = problem["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-    message = re.sub(r", unable to .*|valid ", "", message).replace("tuple", "list")
+    message = re.sub(r", unable to .*|valid ", "", message).replace("tuple", "list").replace("a integer", "an integer")
+    message = re.sub(r"expected (?=greater|less)", "expected a number ", message)
     origin = origin_of(given) if origin_of(given).key else origins[name]
     return origin.error(f"{message}, not '{given}'." if isinstance(given, str) else f"{message}.")
 
@@ -131,6 +137,8 @@ def one_of(noun: str, kinds: Mapping[str, type[Kind]], advice: Mapping[str, str]
             if kind.shorthand is None:
                 raise origin_of(name).error(f"options are written as {{{name}: {{key: value}}}}.")
             options = {kind.shorthand: options}
+        elif kind.shorthand:  # `max_pool: 3`, to which an override added an option, is {3: nothing, option: value}
+            options = dict((kind.shorthand, key) if item is None else (key, item) for key, item in options.items())
         # Options beside the name, from shallow indentation or from `layers.0.kernel=3`, can only mean one thing.
         beside = {key: item for key, item in table.items() if spelling(key) not in kinds}
         options = {key: item for key, item in options.items() if key not in beside} | beside

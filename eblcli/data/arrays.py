@@ -136,7 +136,7 @@ def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[s
     if names and kind not in "SU":
         if distinct[0] < 0 or distinct[-1] >= len(names) or len(set(names)) < len(names):
             raise InputError(
-                f"{source}: labels run from {distinct[0]} to {distinct[-1]}, and do not match the {len(set(names))} class names."
+                f"{source}: labels {distinct[0]} to {distinct[-1]} do not match the {len(set(names))} class names."
             )
         return values.ravel().astype(np.int32), Task(classes=names)
     labels = _text(distinct).tolist()

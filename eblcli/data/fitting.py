@@ -27,16 +27,18 @@ Shape = Annotated[tuple[Count, ...], BeforeValidator(_as_list), Field(min_length
 class Input(Options):
     hints = {"size": "shape"}
 
-    shape: Shape | None = Field(None, description="[maps, rows, columns], [rows, columns] or [n]; the data's own")
+    shape: Shape | None = Field(
+        None, description="[maps, rows, columns], [rows, columns] or [n]; by default, the data's"
+    )
     channels: Annotated[tuple[Index, ...], BeforeValidator(_as_list), Field(min_length=1)] | None = Field(
         None, description="the channels to keep, counted from 0"
     )
-    color: Color | None = Field(None, description="`grey` for one map and `rgb` for three")
+    color: Color | None = Field(None, description="by default, as the data and the shape imply")
     fit: Fit = Field("resize", description="how pictures of another size are fitted")
     normalize: Literal["none", "global", "local"] = "none"
     backdrop: float = Field(1, ge=0, le=1, description="the grey behind transparent pixels: 0 is black, 1 white")
-    white: Positive | None = Field(None, description="the value of white in deep files, such as 4095; 65535")
-    picture: Shape | None = Field(None, description="the size of pictures, if `shape` is [n]; the data's own")
+    white: Positive | None = Field(None, description="white in files of over 8 bits, if not 65535")
+    picture: Shape | None = Field(None, description="the size of pictures, if `shape` is [n]; by default, the data's")
 
     def settle(self) -> None:
         if self.shape and len(self.shape) == 2:

@@ -90,7 +90,7 @@ class Loader:
 
 
 def fitted(image: Image.Image, size: tuple[int, int], fit: Fit) -> Image.Image:
-    """`resize` stretches. `crop` scales to cover and keeps the middle. `pad` shrinks if it must, and centres on black."""
+    """`resize` stretches. `crop` scales to cover and keeps the middle. `pad` only shrinks, and centres on black."""
     (rows, columns), (width, height) = size, image.size
     if (height, width) == size:
         return image

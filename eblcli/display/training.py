@@ -23,7 +23,7 @@ class TrainingDisplay:
 
             columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
             self._bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False)
-            self._task = self._bar.add_task("", total=epochs, completed=epochs_done)
+            self._task = self._bar.add_task("", total=epochs)
 
     def __enter__(self) -> Self:
         if self._bar:

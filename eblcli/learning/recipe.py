@@ -31,8 +31,8 @@ class Train(Options):
     epochs: Count = 10
     batch: Count = Field(32, description="samples in a step, which follows the mean of their gradients")
     optimizer: AnyOptimizer = Field(default_factory=Adam)
-    learning_rate: NonNegative = Field(0, description="the optimiser's usual rate")
-    momentum: Fraction = Field(0, description="the optimiser's usual momentum")
+    learning_rate: NonNegative = Field(default_factory=float, description="by default, the optimiser's usual one")
+    momentum: Fraction = Field(default_factory=float, description="by default, the optimiser's usual one")
     l1: NonNegative = Field(0, description="adds l1·sign(w) to each gradient")
     l2: NonNegative = Field(0, description="adds l2·w to each gradient")
     schedule: AnySchedule = Field(default_factory=Constant)
@@ -63,7 +63,7 @@ class Recipe(Net):
         return Model(net, data.task, self.loss.beta, self.seed, fixed)
 
     def describe_data(self, threads: int) -> Description:
-        """A net that names no data, but gives its input's shape, is taken to have ten classes or what its end implies."""
+        """A net with an input shape and no data is taken to have the classes that its end implies, or else ten."""
         if self.data.has_source or not self.input.shape:
             return self.data.describe(self.input, threads)
         last = next((layer.plain() for layer in reversed(self.layers) if layer.chooses_outputs), {})

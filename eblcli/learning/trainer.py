@@ -53,7 +53,11 @@ class Trainer:
         while not is_finished(self.checkpoint):
             loss, speed = self._train_epoch(report)
             progress = self.checkpoint.progress
-            metrics = {"epoch": progress.epochs + 1, "loss": loss, "samples_per_second": round(speed, 1)}
+            metrics: dict[str, Any] = {
+                "epoch": progress.epochs + 1,
+                "loss": loss,
+                "samples_per_second": round(speed, 1),
+            }
             validation, score = self._validate()
             metrics = {**metrics, **validation, "run": str(self.run.folder)}
 

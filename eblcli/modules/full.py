@@ -15,7 +15,7 @@ class Full(Layer):
     chooses_outputs = True
     hints = {"units": "outputs", "size": "outputs", "maps": "outputs"}
 
-    outputs: Count | None = Field(None, description="the last layer has one for each class or target")
+    outputs: Count | None = Field(None, description="by default, the last layer has one for each class or target")
     bias: bool = True
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:

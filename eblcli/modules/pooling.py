@@ -17,7 +17,7 @@ class Pooling(Layer):
     hints = {"kernel": "size", "kernel_size": "size"}
 
     size: Size = (2, 2)
-    stride: Size | None = Field(None, description="the size")
+    stride: Size | None = Field(None, description="by default, the size")
     padding: Margin = Field((0, 0), description="on each side, less than the size")
 
     def settle(self) -> None:

@@ -41,5 +41,6 @@ def fault(table: np.ndarray, inputs: int) -> str | None:
         return f"the pair {pairs[counts.argmax()].tolist()} is listed twice. Keep one."
     fed = np.unique(table[:, 1])
     if len(fed) <= fed[-1]:
-        return f"no pair feeds output map {np.argmax(fed != np.arange(len(fed)))}. Number the outputs from 0, with no gaps."
+        gap = np.argmax(fed != np.arange(len(fed)))
+        return f"no pair feeds output map {gap}. Number the outputs from 0, with no gaps."
     return None

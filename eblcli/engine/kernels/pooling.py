@@ -1,7 +1,7 @@
 """Sums and maxima over windows. A unit is a map, and `sizes` has the fields of `geometry`."""
 
 from .jit import Kernel, inline
-from .vectors import Floats, Ints, Vectors, splat, where
+from .vectors import Floats, Ints, Vector, Vectors, splat, where
 
 
 @inline
@@ -66,18 +66,27 @@ def maximum(first: int, last: int, out: Vectors, x: Vectors, sizes: Ints) -> Non
                         line[c] = where(line[c] > source[c * across], line[c], source[c * across])
 
 
+@inline
+def credit_winner(
+    dx: Vectors, x: Vectors, best: Vector, dy: Vector, width: int, tall: int, wide: int, adds: bool
+) -> None:
+    """The first element of a window that equals its maximum takes all of the gradient."""
+    for u in range(tall):
+        for v in range(wide):
+            wins = x[u * width + v] == best
+            share, dy = where(wins, dy, 0), where(wins, 0, dy)
+            dx[u * width + v] = dx[u * width + v] + share if adds else share
+
+
 @Kernel
 def maximum_back(first: int, last: int, dx: Vectors, dy: Vectors, x: Vectors, y: Vectors, sizes: Ints) -> None:
-    """The first element that equals the maximum takes all of the gradient."""
     height, width, rows, columns, tall, wide, down, across = geometry(sizes)
     for unit in range(first, last):
         tiled = clear_unless_tiled(dx + unit * height * width, sizes)
         for r in range(rows):
             for c in range(columns):
                 at, corner = (unit * rows + r) * columns + c, (unit * height + r * down) * width + c * across
-                best, unclaimed = y[at], dy[at]
-                for u in range(tall):
-                    for i in range(corner + u * width, corner + u * width + wide):
-                        wins = x[i] == best
-                        share, unclaimed = where(wins, unclaimed, 0), where(wins, 0, unclaimed)
-                        dx[i] = share if tiled else dx[i] + share
+                if tall == wide == down == across == 2:  # the usual case, unrolled
+                    credit_winner(dx + corner, x + corner, y[at], dy[at], width, 2, 2, False)
+                else:
+                    credit_winner(dx + corner, x + corner, y[at], dy[at], width, tall, wide, not tiled)

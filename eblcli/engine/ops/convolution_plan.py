@@ -152,7 +152,8 @@ def _groups(pairs: np.ndarray, taps_per_source: int) -> Iterator[tuple[np.ndarra
     def cycles(groups: list[tuple[tuple[int, ...], tuple[int, ...]]]) -> float:
         """For each position: multiply-adds, loads of the input for each block, and adding the block to memory."""
         return sum(
-            len(s) * taps_per_source * (0.5 * len(t) + 0.35 * -(-len(t) // most)) + 3 * len(t) for s, t in groups
+            len(sources) * taps_per_source * (0.5 * len(targets) + 0.35 * -(-len(targets) // most)) + 6 * len(targets)
+            for sources, targets in groups
         )
 
     by_target = _twins(pairs)

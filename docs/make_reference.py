@@ -1,0 +1,65 @@
+"""Writes docs/reference.md from the classes that check a YAML file: python docs/make_reference.py"""
+
+import inspect
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from eblcli.config.options import Kind
+from eblcli.data.fitting import Input
+from eblcli.data.generators.registry import GENERATORS
+from eblcli.data.source import Data
+from eblcli.learning.losses import LOSSES
+from eblcli.learning.optimizers import OPTIMIZERS
+from eblcli.learning.recipe import Train
+from eblcli.learning.schedules import SCHEDULES
+from eblcli.modules.registry import ENERGIES, LAYERS
+
+PAGE = Path(__file__).with_name("reference.md")
+INTRODUCTION = """# Reference of keys
+
+`docs/make_reference.py` makes this page from the code. [Nets](nets.md) explains the grammar.
+A key marked * may be given alone, as in `dropout: 0.3`.
+"""
+SECTIONS = {"data": Data, "input": Input, "train": Train}
+FAMILIES = {"Layers": LAYERS, "Energies": ENERGIES, "Losses": LOSSES, "Optimisers": OPTIMIZERS}
+FAMILIES |= {"Schedules": SCHEDULES, "Generators": GENERATORS}
+
+
+def default_of(field):
+    if field.is_required():
+        return "required"
+    value = field.get_default(call_default_factory=True)
+    if field.default_factory:
+        value = value.name if isinstance(value, Kind) else None
+    is_plain = isinstance(value, str | int | float | tuple)
+    return f"`{str(list(value) if isinstance(value, tuple) else value).lower()}`" if is_plain else ""
+
+
+def meaning_of(field):
+    parts = (field.annotation, *get_args(field.annotation))
+    choices = [f"`{choice}`" for part in parts if get_origin(part) is Literal for choice in get_args(part)]
+    return ": ".join(filter(None, [", ".join(choices), field.description]))
+
+
+def keys_of(options):
+    starred = getattr(options, "shorthand", None)
+    rows = [
+        f"| `{name}`{'*' * (name == starred)} | {default_of(field)} | {meaning_of(field)} |"
+        for name, field in options.model_fields.items()
+    ]
+    return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows, ""]) if rows else ""
+
+
+def page():
+    parts = [INTRODUCTION]
+    for name, options in SECTIONS.items():
+        parts += [f"## `{name}`\n", keys_of(options)]
+    for title, kinds in FAMILIES.items():
+        parts.append(f"## {title}\n")
+        for name, kind in kinds.items():
+            parts += [f"**`{name}`**: {inspect.getdoc(kind)}\n", keys_of(kind)]
+    return "\n".join(filter(None, parts))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,84 @@
+"""Helpers that several test files share."""
+
+import json
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from eblcli.data.dataset import Description, Task
+from eblcli.learning import start
+from eblcli.learning.recipe import read_recipe
+from eblcli.learning.run import Run
+from eblcli.learning.trainer import Trainer
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "eblcli"]
+TINY = """
+data: {generate: {shapes: {size: 12, train: 300, test: 60}}}
+layers:
+  - convolution: {kernel: 3, maps: 4}
+  - relu
+  - max_pool: 2
+  - dropout: 0.1
+  - full
+energy: multi_class
+loss: nll
+train: {epochs: 2}
+"""
+
+
+def shared(relative):
+    path = ROOT.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"needs ../shared/{relative}")
+    return path
+
+
+def ebl(*arguments, status=0, **options):
+    """Runs the command. The result has `records`, if stdout is JSON Lines."""
+    result = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=240, **options)
+    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    result.records = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
+    return result
+
+
+def write(text, name="net.yaml"):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def typed(assignments):
+    return [(assignment, str(Path.cwd())) for assignment in assignments]
+
+
+def recipe_from(text, *assignments):
+    return read_recipe(write(text), typed(assignments))
+
+
+def described(shape, classes=3):
+    return Description(shape, Task(classes=[str(number) for number in range(classes)]))
+
+
+def trainer_for(net, *assignments, threads=1, out="run"):
+    begun = start.begin(net if isinstance(net, Path) else write(net), typed(assignments), Run(Path(out)), None, threads)
+    return Trainer(begun.checkpoint, begun.dataset, begun.run, threads)
+
+
+def idx_bytes(array):
+    code = {"u1": 8, "i4": 12, "f4": 13}[array.dtype.str[1:]]
+    header = bytes([0, 0, code, array.ndim]) + struct.pack(f">{array.ndim}i", *array.shape)
+    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
+
+
+def mat_bytes(array):
+    code = {"u1": 0x55, "i4": 0x54, "f4": 0x51, "i8": 0x58}[array.dtype.str[1:]]
+    sizes = [*array.shape, 1, 1][: max(3, array.ndim)]
+    return np.array([0x1E3D4C00 + code, array.ndim, *sizes], "<i4").tobytes() + array.tobytes()

@@ -1,0 +1,217 @@
+"""Every registered layer against its twin: values, gradients, second derivatives, and a save and load."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import twins
+from hypothesis import given
+from hypothesis import strategies as st
+from support import described, shared
+
+from eblcli.data.formats.matrix import read_matrix
+from eblcli.engine import ops
+from eblcli.engine.autodiff import derivatives
+from eblcli.engine.machine import Machine
+from eblcli.inference.answers import Scorer
+from eblcli.learning.recipe import Recipe
+from eblcli.model import file
+from eblcli.modules import tables
+from eblcli.modules.registry import LAYERS
+
+WINDOWS = [{"size": 2}, {"size": [3, 2], "stride": [2, 1], "padding": [1, 0]}, {"size": [2, 3]}]
+NORMS = [{}, {"size": [4, 3], "gaussian": 0, "across_maps": False}]
+CASES = {
+    "convolution": [
+        {"kernel": 3, "maps": 5},
+        {"kernel": [2, 3], "stride": [3, 2], "padding": [1, 2], "rtbl": [4, 7, 2]},
+        {"kernel": [6, 7], "maps": 3, "bias": False},
+        {"kernel": 1, "table": [[3, 1], [0, 0], [1, 1]]},
+        {"kernel": [6, 7], "table": "one_to_one"},
+    ],
+    "full": [{"outputs": 19}, {"outputs": 1, "bias": False}],
+    **dict.fromkeys(["subsampling", "average_pool", "max_pool", "l2_pool"], WINDOWS),
+    **dict.fromkeys(["subtractive_norm", "contrast_norm"], NORMS),
+    "divisive_norm": [*NORMS, {"threshold": 0.9}],
+    "group_norm": [{}, {"groups": 2}],
+}
+# bbprop drops cross terms at each elementary step, so for these it is not the squared Jacobian of the whole layer.
+CHAINED = {"subtractive_norm", "divisive_norm", "contrast_norm", "global_norm", "group_norm"}
+EVERY_CASE = [{name: options} for name in LAYERS for options in CASES.get(name, [{}])]
+
+
+def model_of(layers, shape, seed=0):
+    model = Recipe.model_validate({"layers": layers, "energy": "rbf", "seed": seed}).model(described(shape))
+    random = np.random.default_rng(seed)
+    for values in model.parameters.values():
+        values += random.normal(0, 0.1, values.shape).astype(np.float32)
+    return model
+
+
+def run(model, inputs, dy=None, order=1, threads=1, training=False):
+    """The outputs; or, for `dy`, the derivatives of the input and the parameters."""
+    x, rows = model.input(), np.arange(len(inputs))
+    y = model.wire(x, training).layers[-1]
+    arrays = {"weights": model.weights, "inputs": inputs}
+    if dy is None:
+        return Machine(model.layout, {"y": y}, threads).run(arrays, rows, rows)["y"]
+    found = derivatives(y, ops.samples("dy", y.shape, dy.dtype), [x, *model.store.parameters.values()], order)
+    gradients = {tensor.parameter: gradient for tensor, gradient in found.items() if tensor.parameter}
+    machine = Machine(model.layout, {"dx": found[x]}, threads, gradients, len(inputs))
+    dx = machine.run(arrays | {"dy": dy}, rows, rows)["dx"]
+    return {"input": dx} | {name: model.layout.views(machine.total)[name] for name in gradients}
+
+
+def assert_close(actual, expected, tolerance=2e-5):
+    np.testing.assert_allclose(np.ravel(actual), np.ravel(expected), atol=tolerance * (np.abs(expected).max() + 1e-3))
+
+
+@pytest.mark.parametrize("layer", EVERY_CASE, ids=str)
+def test_layer_agrees_with_its_twin(layer):
+    (name,), random = layer, np.random.default_rng(1)
+    model = model_of([layer], (4, 6, 7))
+    arrays = twins.arrays_of(model)
+    # Each of two samples fills whole tiles, since this harness has no mask for spare lanes.
+    distinct = random.normal(size=(2, 4, 6, 7)).astype(np.float32)
+    inputs = np.tile(distinct, (16, 1, 1, 1))
+    y = run(model, inputs)
+    assert_close(y[:2], [twins.output(model.net, arrays, x) for x in distinct])
+
+    dy = random.uniform(0.1, 1, (2, y[0].size)).astype(np.float32)
+    found = {order: run(model, inputs, np.tile(dy, (16, 1)), order) for order in (1, 2)}
+    slopes = {key: [] for key in found[1]}
+    for x in distinct.astype(np.float64):
+        for key, rows in slopes.items():
+            rows.append(twins.jacobian(lambda x=x: twins.output(model.net, arrays, x), arrays.get(key, x)))
+    tolerance = 1e-3 if name == "stdsig" else 1e-4  # EBLearn's slope is that of the tanh which it approximates
+    for order in (1,) if name in CHAINED else (1, 2):
+        for key, rows in slopes.items():
+            each = np.einsum("sij,sj->si", np.array(rows) ** order, dy)
+            actual, expected = (
+                (found[order][key][:2], each) if key == "input" else (found[order][key], 16 * each.sum(0))
+            )
+            assert_close(actual, expected, tolerance)
+    assert all((values >= 0).all() and values.max() > 0 for values in found[2].values())
+
+    file.save(file.Stored(model), Path("model.safetensors"))
+    np.testing.assert_array_equal(run(file.load(Path("model.safetensors")).model, inputs), y)
+
+
+def test_chained_second_derivative_squares_each_step():
+    """v = x − G ⋆ x has two paths, so h_x = h + G² ⋆ h."""
+    model = model_of([{"subtractive_norm": {"size": 3}}], (1, 5, 5))
+    h = np.random.default_rng(0).random((16, 1, 5, 5), np.float32)
+    expected = h[0] + (twins.windows(h[0], (3, 3), (1, 1), (1, 1)) * twins.gaussian((3, 3), 2) ** 2).sum((3, 4))
+    assert_close(run(model, h, h, order=2)["input"][0], expected)
+
+
+@st.composite
+def convolutions(draw):
+    def pair(low, high):
+        return [draw(st.integers(low, high)) for _ in range(2)]
+
+    inputs, outputs, kernel, padding = draw(st.integers(1, 9)), draw(st.integers(1, 11)), pair(1, 6), pair(0, 3)
+    table = draw(st.sampled_from([{"maps": outputs}, {"rtbl": [inputs, outputs, (inputs + 1) // 2]}]))
+    size = [draw(st.integers(max(1, k - 2 * p), 27)) for k, p in zip(kernel, padding, strict=True)]
+    return {"kernel": kernel, "stride": pair(1, 4), "padding": padding, **table}, (inputs, *size)
+
+
+@given(convolutions(), st.integers(1, 5))
+def test_any_convolution(case, threads):
+    """It is linear in the input and in the weights, so one product with a random direction checks each gradient."""
+    options, shape = case
+    model, random = model_of([{"convolution": options | {"bias": False}}], shape), np.random.default_rng(0)
+    arrays, inputs = twins.arrays_of(model), random.normal(size=(16, *shape)).astype(np.float32)
+    y = run(model, inputs, threads=threads)
+    assert_close(y, [twins.output(model.net, arrays, x) for x in inputs])
+
+    dy = random.normal(size=y.shape).astype(np.float32)
+    found, scale = run(model, inputs, dy, threads=threads), 1e-4 * dy.size**0.5
+    other_input = random.normal(size=shape)
+    expected = twins.output(model.net, arrays, other_input) @ dy[3].ravel()
+    assert (found["input"][3] * other_input).sum() == pytest.approx(expected, abs=scale)
+    arrays["layers.0.weight"] = other_weights = random.normal(size=arrays["layers.0.weight"].shape)
+    expected = sum(twins.output(model.net, arrays, x) @ d.ravel() for x, d in zip(inputs, dy, strict=True))
+    assert (found["layers.0.weight"] * other_weights).sum() == pytest.approx(expected, abs=10 * scale)
+
+
+@given(st.integers(1, 600), st.integers(1, 70), st.integers(1, 4))
+def test_any_full_layer(inputs, outputs, threads):
+    model, random = model_of([{"full": outputs}], (inputs, 1, 1)), np.random.default_rng(0)
+    x, dy = (random.normal(size=(32, size)).astype(np.float32) for size in (inputs, outputs))
+    weights, bias = (model.parameters[f"layers.0.{name}"].astype(np.float64) for name in ("weight", "bias"))
+    found = run(model, x, dy, threads=threads)
+    assert_close(run(model, x, threads=threads), x @ weights.T + bias)
+    assert_close(found["input"], dy @ weights)
+    assert_close(found["layers.0.weight"], dy.T.astype(np.float64) @ x)
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "stdsig", "relu", "abs"])
+def test_activations_are_accurate_everywhere_and_keep_nan(name):
+    magnitudes = np.r_[0, np.geomspace(1e-20, 1e30, 500), np.linspace(0, 20, 500)]
+    x = np.r_[magnitudes, -magnitudes, np.nan].astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = twins.LAYERS[name](None, x.astype(np.float64), None)
+    y = run(model_of([name], (len(x), 1, 1)), x[None]).ravel()
+    np.testing.assert_allclose(y, expected, rtol=2e-6, atol=1e-7 if name in ("sigmoid", "stdsig") else 0)
+
+
+def test_dropout_keeps_the_mean_and_passes_gradients_through_the_same_mask():
+    model, ones = model_of([{"dropout": 0.25}], (4, 20, 20)), np.ones((32, 4, 20, 20), np.float32)
+    y = run(model, ones, training=True)
+    assert set(np.unique(y)) == {0, np.float32(4 / 3)}
+    assert y.mean() == pytest.approx(1, abs=0.01)
+    assert np.abs(np.corrcoef(y.reshape(32, -1)) - np.eye(32)).max() < 0.12
+    np.testing.assert_array_equal(run(model, ones, ones, training=True)["input"], y)
+
+
+def test_max_pool_gives_a_tie_to_one_element():
+    ones = np.ones((16, 1, 4, 4), np.float32)
+    assert run(model_of(["max_pool"], (1, 4, 4)), ones, ones[:, :, :2, :2].copy())["input"][0].sum() == 4
+
+
+@pytest.mark.parametrize("name", ["global_norm", "contrast_norm", "l2_pool", "group_norm"])
+@pytest.mark.parametrize("level", [0, 0.7])
+def test_a_flat_picture_is_harmless(name, level):
+    model, flat = model_of([name], (1, 14, 14)), np.full((16, 1, 14, 14), level, np.float32)
+    y = run(model, flat)
+    assert_close(y[0], twins.output(model.net, twins.arrays_of(model), flat[0]), 1e-3)
+    assert np.isfinite(run(model, flat, np.ones_like(y))["input"]).all()
+
+
+@pytest.mark.parametrize(
+    ("key", "layer"),
+    [
+        ("stdsig", "stdsig"),
+        ("snorm_5x5", "subtractive_norm"),
+        ("dnorm_5x5", "divisive_norm"),
+        ("cnorm_5x5", "contrast_norm"),
+        ("l2pool_2x2", "l2_pool"),
+    ],
+)
+def test_layers_match_eblearn(key, layer):
+    reference = np.load(shared("eblearn/face/reference.npz"))
+    expected = reference[f"mod_{key}"]
+    x = reference["mod_input"].astype(np.float32)
+    assert_close(run(model_of([layer], x.shape), x[None]), expected)
+
+
+def test_lenet5_table_is_eblearns():
+    np.testing.assert_array_equal(tables.lenet5(), read_matrix(shared("eblearn/tables/table_6_16_connect_60.mat")))
+
+
+@given(st.integers(1, 30), st.integers(1, 30), st.data())
+def test_random_tables_use_inputs_equally(inputs, outputs, data):
+    fan_in = data.draw(st.integers(1, inputs))
+    table = tables.random(inputs, outputs, fan_in, np.random.default_rng(0))
+    assert tables.fault(table, inputs) is None
+    assert (np.bincount(table[:, 1]) == fan_in).all()
+    assert np.ptp(np.bincount(table[:, 0], minlength=inputs)) <= 1
+
+
+@given(st.integers(1, 70), st.integers(1, 5))
+def test_bytes_are_divided_by_255_for_any_number_of_samples(count, threads):
+    model = model_of([{"full": 3}], (1, 5, 7))
+    pictures = np.random.default_rng(count).integers(0, 256, (count, 1, 5, 7), np.uint8)
+    expected = [twins.energies(model.net, twins.arrays_of(model), x / 255) for x in pictures]
+    assert_close(Scorer(model, threads).scores(pictures, np.arange(count)), expected)

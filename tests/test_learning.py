@@ -1,0 +1,174 @@
+"""Energies, losses and optimisers against their twins, and the shipped nets against chance."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import twins
+from support import TINY, described, recipe_from, trainer_for
+
+from eblcli.data.dataset import Split
+from eblcli.engine import ops
+from eblcli.engine.machine import Machine
+from eblcli.errors import EblError
+from eblcli.learning.gradient_check import TOLERANCE, gradient_errors
+from eblcli.learning.losses import LOSSES
+from eblcli.learning.objective import Objective, engine_targets
+from eblcli.learning.order import epoch_order
+from eblcli.learning.recipe import Recipe, shipped_nets
+from eblcli.learning.schedules import SCHEDULES
+from eblcli.model import file
+from eblcli.modules.registry import ENERGIES
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("energy", ENERGIES)
+def test_loss_and_its_mean_gradient(energy, loss):
+    layers = [{"convolution": {"kernel": 2, "maps": 2}}, "tanh", "full"]
+    recipe = Recipe.model_validate({"layers": layers, "energy": energy, "loss": {loss: {"beta": 1.7}}})
+    classes, random = 2 if energy == "two_class" else 4, np.random.default_rng(0)
+    model = recipe.model(described((1, 3, 3), classes))
+    inputs, labels = random.normal(size=(19, 1, 3, 3)).astype(np.float32), random.integers(0, classes, 19)
+    objective = Objective.of(model, recipe.loss, model.input(), training=False)
+    machine = Machine(model.layout, {"loss": objective.loss}, 2, objective.derivatives(1), 19)
+    found = machine.run({"weights": model.weights, "inputs": inputs, "targets": engine_targets(labels)}, np.arange(19))
+
+    arrays = twins.arrays_of(model)
+
+    def losses():
+        energies = (twins.energies(recipe, arrays, x) for x in inputs)
+        return [twins.LOSSES[loss](recipe.loss, e, y) for e, y in zip(energies, labels, strict=True)]
+
+    np.testing.assert_allclose(found["loss"].ravel(), losses(), atol=1e-5)
+    for name, gradient in model.layout.views(machine.total).items():
+        np.testing.assert_allclose(gradient.ravel(), twins.jacobian(losses, arrays[name]).mean(1), atol=1e-5)
+
+
+def linear_problem(count):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(count, 5)).astype(np.float32)
+    y = (x @ random.normal(size=(5, 2)) + random.normal(size=(count, 2))).astype(np.float32)
+    np.savez("data.npz", x=x, y=y)
+    return np.c_[x, np.ones(count)], y
+
+
+LINEAR = "data: {path: data.npz, validation: 0}\nlayers: [full]\n"
+
+
+@pytest.mark.parametrize("batch", [1, 7, 16, 100, 500])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "{levenberg_marquardt: {mu: 0.5, samples: 20, period: 60}}"])
+def test_optimizers_take_the_textbook_steps(optimizer, batch):
+    x, y = linear_problem(203)
+    settings = "learning_rate: 0.01, momentum: 0.6, l1: 0.01, l2: 0.02, schedule: cosine, warmup: 0.5, epochs: 2"
+    trainer = trainer_for(LINEAR + f"train: {{optimizer: {optimizer}, batch: {batch}, {settings}}}", threads=2)
+    parameters = trainer.checkpoint.model.parameters
+
+    def matrix():
+        return np.c_[parameters["layers.0.weight"], parameters["layers.0.bias"]].astype(np.float64)
+
+    w, mean, square, scales, step, batches = matrix(), 0, 0, 1, 0, -(-203 // batch)
+    for epoch in range(2):
+        order, _ = epoch_order(Split.whole(x, y), 0, epoch, False)
+        for number, start in enumerate(range(0, 203, batch)):
+            rows = order[start : start + batch]
+            rate = 0.01 * (1 + np.cos(np.pi * step / batches / 2)) / 2 * min(1, (step + 1) / (batches / 2))
+            gradient = (x[rows] @ w.T - y[rows]).T @ x[rows] / len(rows) + 0.02 * w + 0.01 * np.sign(w)
+            step += 1
+            if optimizer == "adam":
+                mean, square = 0.6 * mean + 0.4 * gradient, 0.999 * square + 0.001 * gradient**2
+                w = w - rate * mean / (1 - 0.6**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
+                continue
+            if optimizer != "sgd" and number % max(1, 60 // batch) == 0:
+                scales = 1 / (0.5 + (x[np.roll(order, -start)[:20]] ** 2).mean(0))
+            mean = 0.6 * mean + gradient
+            w = w - rate * scales * mean
+    list(trainer.epochs())
+    np.testing.assert_allclose(matrix(), w, atol=2e-5)
+
+
+def test_linear_regression_reaches_least_squares():
+    x, y = linear_problem(300)
+    trainer = trainer_for(LINEAR + "train: {optimizer: sgd, learning_rate: 0.5, batch: 300, epochs: 40}")
+    list(trainer.epochs())
+    weights = file.load(Path("run")).model.parameters["layers.0.weight"]
+    np.testing.assert_allclose(weights, np.linalg.lstsq(x, y, rcond=None)[0][:5].T, atol=1e-4)
+
+
+def test_schedules():
+    expected = {
+        "constant": 1,
+        "cosine": 0.5,
+        "linear": 0.5,
+        "step": 0.1,
+        "exponential": 0.9**10,
+        "inverse_time": 1 / 11,
+    }
+    for name, kind in SCHEDULES.items():
+        assert kind().at(np.array([0.0, 10.0]), 20) == pytest.approx([1, expected[name]])
+
+
+def test_an_epoch_has_every_sample_once_or_every_class_equally():
+    labels = np.r_[np.zeros(90, int), np.full(10, 2)]
+    split = Split.whole(labels, labels)
+    assert sorted(epoch_order(split, 0, 0, False)[0]) == list(range(100))
+    assert (epoch_order(split, 0, 0, False)[0] != epoch_order(split, 0, 1, False)[0]).any()
+    assert np.bincount(labels[epoch_order(split, 0, 0, True)[0]]).tolist() == [50, 0, 50]
+
+
+def test_early_stopping_and_the_best_model():
+    metrics = list(trainer_for(TINY, "train.epochs=50", "train.patience=2", "train.learning_rate=0.05").epochs())
+    best = min(metrics, key=lambda line: (line["validation_error"], line["validation_loss"]))["epoch"]
+    assert len(metrics) == best + 2 < 50
+    assert file.load(Path("run")).notes["epoch"] == best
+
+
+def test_divergence_says_where_and_keeps_good_weights():
+    linear_problem(200)
+    trainer = trainer_for(LINEAR + "train: {optimizer: sgd, learning_rate: 8, epochs: 50}")
+    with pytest.raises(EblError, match=r"diverged in epoch \d+, batch \d+.*best.safetensors keeps epoch"):
+        list(trainer.epochs())
+    for name in ("best", "last"):
+        assert np.isfinite(file.load(Path(f"run/{name}.safetensors")).model.weights).all()
+
+
+@pytest.mark.parametrize(
+    ("energy", "loss", "word"),
+    [
+        ("rbf", "energy", "collapse"),
+        ("multi_class", "energy", "without bound"),
+        ("two_class", "energy", "without bound"),
+        ("multi_class", "perceptron", "flat"),
+        ("euclidean", "energy", None),
+        ("rbf", "nll", None),
+    ],
+)
+def test_warnings_about_collapse(energy, loss, word):
+    warnings = recipe_from(TINY, f"energy={energy}", f"loss={loss}").warnings()
+    assert word in warnings[0] if word else not warnings
+
+
+def test_the_gradient_check_catches_a_wrong_slope(monkeypatch):
+    recipe = recipe_from(TINY, "layers.1=tanh")
+    model = recipe.model(described((1, 12, 12)))
+    assert max(gradient_errors(model, recipe.loss, 1).values()) < TOLERANCE / 4
+    monkeypatch.setattr(ops, "tanh", lambda x: ops.pointwise._quadratic_slope("tanh", x, [0.9, 0, -1]))
+    errors = gradient_errors(model, recipe.loss, 1)
+    assert errors["layers.0.weight"] > TOLERANCE > errors["layers.4.weight"]
+
+
+BRIEFLY = {
+    "lenet7": ["data.generate.shapes.train=3000", "train.epochs=5", "train.batch=16"],
+    "lenet5-original": ["data.generate.shapes.train=3000", "train.epochs=4"],
+}
+
+
+@pytest.mark.parametrize("name", shipped_nets())
+def test_shipped_nets_learn(name):
+    trainer = trainer_for(shipped_nets()[name], *BRIEFLY.get(name, ["train.epochs=2"]), threads=2)
+    model = trainer.checkpoint.model
+    assert max(gradient_errors(model, trainer.checkpoint.recipe.loss, 1).values()) < TOLERANCE
+    last = list(trainer.epochs())[-1]
+    if model.task.classes:
+        assert last["validation_error"] < 0.7 * (1 - 1 / len(model.task.classes))
+    else:
+        assert last["validation_mse"] < 0.05

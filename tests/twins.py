@@ -1,0 +1,124 @@
+"""A slow, obvious twin of every layer, energy and loss: one sample at a time, in float64, with none of ebl's code."""
+
+import numpy as np
+
+
+def windows(x, size, stride, padding=(0, 0), fill=0.0):
+    """[map, row, column, u, v]"""
+    x = np.pad(x, [(0, 0), (padding[0],) * 2, (padding[1],) * 2], constant_values=fill)
+    return np.lib.stride_tricks.sliding_window_view(x, size, (1, 2))[:, :: stride[0], :: stride[1]]
+
+
+def pooled(layer, x, fill=0.0):
+    return windows(x, layer.size, layer.stride or layer.size, layer.padding, fill)
+
+
+def per_map(values):
+    return values[:, None, None]
+
+
+def convolution(layer, x, own):
+    patches = windows(x, own["weight"].shape[1:], layer.stride, layer.padding)
+    y = np.zeros((own["table"][:, 1].max() + 1, *patches.shape[1:3]))
+    for (source, target), kernel in zip(own["table"], own["weight"], strict=True):
+        y[target] += (patches[source] * kernel).sum((2, 3))
+    return y + per_map(own["bias"]) if layer.bias else y
+
+
+def gaussian(size, c):
+    spreads = [c * n / 4 if c else (n / 4) ** 2 for n in size]
+    u, v = np.indices(size)
+    window = np.exp(-((u - size[0] // 2) ** 2) / spreads[0] - (v - size[1] // 2) ** 2 / spreads[1])
+    return window / window.sum()
+
+
+def local_mean(layer, x):
+    x = x.mean(0, keepdims=True) if layer.across_maps else x
+    x = np.pad(x, [(0, 0), *((n // 2, (n - 1) // 2) for n in layer.size)])
+    return (windows(x, layer.size, (1, 1)) * gaussian(layer.size, layer.gaussian)).sum((3, 4))
+
+
+def divisive_norm(layer, x, _):
+    s = np.sqrt(local_mean(layer, x**2) + layer.epsilon)
+    return x / np.maximum(s, s.mean((1, 2), keepdims=True) if layer.threshold is None else layer.threshold)
+
+
+def group_norm(layer, x, own):
+    groups = x.reshape(layer.groups, -1)
+    groups = (groups - groups.mean(1, keepdims=True)) / np.sqrt(groups.var(1, keepdims=True) + layer.epsilon)
+    return groups.reshape(x.shape) * per_map(own["weight"]) + per_map(own["bias"])
+
+
+def stdsig(_, x, __):
+    u = 0.66666666 * np.abs(x)
+    p = (1 + u / 8 + u**2 / 128 + u**3 / 3072) ** 16
+    return np.sign(x) * 1.71593428 * np.where(np.abs(x) >= 13, 1, (p - 1) / (p + 1))
+
+
+LAYERS = {
+    "convolution": convolution,
+    "full": lambda _, x, own: per_map(own["weight"] @ x.ravel() + own.get("bias", 0)),
+    "subsampling": lambda layer, x, own: pooled(layer, x).sum((3, 4)) * per_map(own["weight"]) + per_map(own["bias"]),
+    "average_pool": lambda layer, x, _: pooled(layer, x).mean((3, 4)),
+    "max_pool": lambda layer, x, _: pooled(layer, x, -np.inf).max((3, 4)),
+    "l2_pool": lambda layer, x, _: np.sqrt(((pooled(layer, x) + 1e-10) ** 2 * gaussian(layer.size, 2)).sum((3, 4))),
+    "tanh": lambda _, x, __: np.tanh(x),
+    "stdsig": stdsig,
+    "sigmoid": lambda _, x, __: (1 + np.tanh(x / 2)) / 2,
+    "relu": lambda _, x, __: np.maximum(x, 0),
+    "abs": lambda _, x, __: np.abs(x),
+    "gain": lambda _, x, own: x * per_map(own["weight"]),
+    "bias": lambda _, x, own: x + per_map(own["bias"]),
+    "dropout": lambda _, x, __: x,
+    "subtractive_norm": lambda layer, x, _: x - local_mean(layer, x),
+    "divisive_norm": divisive_norm,
+    "contrast_norm": lambda layer, x, own: divisive_norm(layer, x - local_mean(layer, x), own),
+    "global_norm": lambda _, x, __: (x - x.mean()) / (x.std() or 1),
+    "group_norm": group_norm,
+}
+
+ENERGIES = {
+    "euclidean": lambda g, _: ((g - (2 * np.eye(len(g)) - 1)) ** 2).sum(1) / 2,
+    "two_class": lambda g, _: -np.array([-1, 1]) * g,
+    "multi_class": lambda g, _: g,
+    "rbf": lambda g, own: ((g - own["prototypes"]) ** 2).sum(1) / 2,
+}
+
+LOSSES = {
+    "energy": lambda _, e, y: e[y],
+    "perceptron": lambda _, e, y: e[y] - e.min(),
+    "nll": lambda loss, e, y: e[y] + np.logaddexp.reduce(-loss.beta * e) / loss.beta,
+    "hinge": lambda loss, e, y: max(0, loss.margin + e[y] - np.delete(e, y).min()),
+}
+
+
+def arrays_of(model):
+    return {name: values.astype(np.float64) for name, values in model.parameters.items()} | model.store.fixed
+
+
+def owned(arrays, prefix):
+    return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
+
+
+def output(net, arrays, x):
+    x = np.asarray(x, np.float64)
+    for index, layer in enumerate(net.layers):
+        x = LAYERS[layer.name](layer, x, owned(arrays, f"layers.{index}."))
+    return x.ravel()
+
+
+def energies(net, arrays, x):
+    return ENERGIES[net.energy.name](output(net, arrays, x), owned(arrays, "energy."))
+
+
+def jacobian(function, values, step=1e-6):
+    """[element of values, element of the result], by central differences. `values` is changed and restored."""
+    rows = []
+    for index in np.ndindex(values.shape):
+        start = values[index]
+        values[index] = start + step
+        above = np.ravel(function()).copy()
+        values[index] = start - step
+        rows.append((above - np.ravel(function())) / (2 * step))
+        values[index] = start
+    return np.array(rows)
