@@ -1,24 +1,24 @@
 """Seeded, stratified splits, in which identical pictures stay on one side."""
 
-import zlib
 from dataclasses import replace
 
 import numpy as np
 
-from .dataset import Split
+from .dataset import Split, pieces
 
 
-def checksums(split: Split) -> np.ndarray:
-    """64 bits for each sample, equal for identical ones."""
-    samples = (split.inputs[row].data for row in split.rows)
-    return np.fromiter((zlib.crc32(data) << 32 | zlib.adler32(data) for data in samples), np.uint64, len(split))
+def checksums(samples: np.ndarray) -> np.ndarray:
+    """64 bits for each sample, equal for identical ones: the sum of its words times random multipliers."""
+    words = samples.reshape(len(samples), -1).view(np.uint8 if samples[0].nbytes % 4 else np.uint32)
+    multipliers = np.random.default_rng(0).integers(0, 1 << 64, words.shape[1], np.uint64)
+    return np.concatenate([words[piece] @ multipliers for piece in pieces(words, multipliers.nbytes)])
 
 
 def hold_out(split: Split, count: int, stratify: bool, random: np.random.Generator) -> tuple[Split, Split]:
     """The samples that stay, and `count` that leave, or as near to that as twins and rare classes allow."""
     # Equal rows of a table are separate observations, but equal pictures are copies.
     is_picture = min(split.inputs.shape[2:]) > 1
-    identity = checksums(split) if is_picture else np.arange(len(split))
+    identity = checksums(split.inputs)[split.rows] if is_picture else np.arange(len(split))
     _, first, group_of, sizes = np.unique(identity, return_index=True, return_inverse=True, return_counts=True)
     labels = split.targets[split.rows[first]] if stratify else np.zeros(len(first), int)
 

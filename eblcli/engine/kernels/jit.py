@@ -11,6 +11,9 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.ccallback import CFunc
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from eblcli.files import cache_folder
 
@@ -45,13 +48,24 @@ class Kernel:
 
     @cached_property
     def _compiled(self) -> Any:
-        folder, usual = _kernel_cache(), numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = folder
-        try:
-            with event.install_listener("numba:run_pass", _Announcer()):
-                return numba.cfunc(numba.void(*self._types), cache=bool(folder), **OPTIONS)(self._source)
-        finally:
-            numba.config.CACHE_DIR = usual
+        function = CFunc(self._source, (tuple(self._types), numba.void), {}, dict(OPTIONS))
+        if folder := _kernel_cache():
+            _cache_in(folder, function)
+        with event.install_listener("numba:run_pass", _Announcer()):
+            function.compile()
+        return function
+
+
+def _cache_in(folder: str, function: Any) -> None:
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+    try:
+        function.enable_caching()
+    finally:
+        numba.config.CACHE_DIR = usual
+    # Numba's public loader first imports its whole compiler and SciPy, for a second. Kernels need only its runtime.
+    rtsys.initialize(cpu_target.target_context)
+    saved = function._cache
+    saved.load_overload = getattr(saved, "_load_overload", saved.load_overload)
 
 
 class _Announcer(event.Listener):
