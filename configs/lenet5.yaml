@@ -1,5 +1,5 @@
 # LeNet-5 (LeCun, Bottou, Bengio and Haffner, 1998): its sizes and its sparse table, with ReLU and max pooling.
-# For MNIST, add data.path=FOLDER, where FOLDER holds the four IDX files.
+# For MNIST, add data.fetch=mnist, or data.path=FOLDER for its four IDX files.
 data:
   generate: {shapes: {size: 28}}
   validation: 0.05                # held out of the training samples, to choose the best epoch
@@ -28,3 +28,4 @@ train:
   l2: 5e-4
   schedule: cosine
   warmup: 0.3
+  # distortions: {shift: 1.5, scale: 0.1, rotation: 10, elastic: 1.5}

@@ -1,4 +1,4 @@
-# LeNet-7, made for the 96×96 pictures of NORB (LeCun, Huang and Bottou, 2004).
+# LeNet-7, made for the 96×96 pictures of NORB (LeCun, Huang and Bottou, 2004): add data.fetch=norb.
 data:
   generate: {shapes: {size: 96, train: 6000, test: 1000}}
 input: {shape: [1, 96, 96], channels: [0], normalize: global}   # of a stereo pair, the left view

@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from eblcli.config.options import Kind
+from eblcli.data.building import Build
+from eblcli.data.distortions import Distortions
 from eblcli.data.fitting import Input
 from eblcli.data.generators.registry import GENERATORS
+from eblcli.data.selection import Selection
 from eblcli.data.source import Data
 from eblcli.learning.losses import LOSSES
 from eblcli.learning.optimizers import OPTIMIZERS
@@ -20,7 +23,11 @@ INTRODUCTION = """# Reference of keys
 `docs/make_reference.py` makes this page from the code. [Nets](nets.md) explains the grammar.
 A key marked * may be given alone, as in `dropout: 0.3`.
 """
-SECTIONS = {"data": Data, "input": Input, "train": Train}
+SECTIONS = {"data": Data, "input": Input, "train": Train, "train.distortions": Distortions, "dataset.yaml": Build}
+NOTES = {
+    "train.distortions": [f"{inspect.getdoc(Distortions)}\n"],
+    "dataset.yaml": ["These, and the keys of `data` other than `path`, `generate` and `fetch`.\n"],
+}
 FAMILIES = {"Layers": LAYERS, "Energies": ENERGIES, "Losses": LOSSES, "Optimisers": OPTIMIZERS}
 FAMILIES |= {"Schedules": SCHEDULES, "Generators": GENERATORS}
 
@@ -41,11 +48,12 @@ def meaning_of(field):
     return ": ".join(filter(None, [", ".join(choices), field.description]))
 
 
-def keys_of(options):
+def keys_of(options, without=None):
     starred = getattr(options, "shorthand", None)
     rows = [
         f"| `{name}`{'*' * (name == starred)} | {default_of(field)} | {meaning_of(field)} |"
         for name, field in options.model_fields.items()
+        if not without or name not in without.model_fields
     ]
     return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows, ""]) if rows else ""
 
@@ -53,7 +61,7 @@ def keys_of(options):
 def page():
     parts = [INTRODUCTION]
     for name, options in SECTIONS.items():
-        parts += [f"## `{name}`\n", keys_of(options)]
+        parts += [f"## `{name}`\n", *NOTES.get(name, ()), keys_of(options, Selection if options is Build else None)]
     for title, kinds in FAMILIES.items():
         parts.append(f"## {title}\n")
         for name, kind in kinds.items():

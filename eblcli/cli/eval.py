@@ -26,7 +26,6 @@ def evaluate(
       ebl eval runs/shapes
       ebl eval runs/lenet5 --data mnist --split train
     """
-    from eblcli.data.dataset import UNSPLIT
     from eblcli.data.names import SPLIT_WORDS
     from eblcli.display.evaluation import record_of, show_tables
     from eblcli.learning.evaluation import Evaluator
@@ -39,17 +38,13 @@ def evaluate(
         source = recipe.data.elsewhere(data_path, model.task) if data_path else recipe.data
         if source.path and not source.path.exists():
             raise InputError(f"{source.path} does not exist. Say where the data is with --data.")
-        dataset = source.read(model.net.input, threads)
+        is_new = source is not recipe.data and not split_name  # then the model has seen none of it
+        dataset = source.load(model.net.input, threads, divide=not is_new)
         name = SPLIT_WORDS.get((split_name or "test").lower(), split_name or "")
-        is_new = source.path != recipe.data.path
-        if is_new and not split_name and len(dataset.splits) == 1:
-            (name,) = dataset.splits  # all of it is new to the model
-        elif is_new and name == "test" and UNSPLIT in dataset.splits:
-            name = UNSPLIT
-        else:
-            dataset = source.divided(dataset)
+        if is_new and len(dataset.splits) == 1:
+            (name,) = dataset.splits
         if name not in dataset.splits and not split_name and "validation" in dataset.splits:
-            note("The data has no test split. This is the validation split, on which the best model was chosen.")
+            note("The data has no test split. This is its validation split, which training uses to choose a model.")
             name = "validation"
         if name not in dataset.splits:
             raise InputError(f"The data has no '{name}' split. Choose with --split from: {', '.join(dataset.splits)}.")

@@ -7,11 +7,13 @@ import sys
 
 import click
 
-from eblcli import __version__
+from eblcli import __version__, progress
+from eblcli.display.meter import meter
 from eblcli.display.output import NoteHandler, note
 from eblcli.errors import EblError, Interrupted
 
 from .check import check
+from .dataset import dataset, generate
 from .eval import evaluate
 from .new import new
 from .predict import predict
@@ -20,7 +22,9 @@ from .train import train
 BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS}
 
 
-@click.group(commands=[train, evaluate, predict, check, new], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[train, evaluate, predict, check, new, dataset], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="ebl")
 def ebl() -> None:
     """Energy-based learning from one YAML file.
@@ -32,9 +36,13 @@ def ebl() -> None:
     """
 
 
+ebl.add_command(generate, "generate-dataset")
+
+
 def main() -> None:
     # The kernels have threads of their own. A pool for NumPy's small products would only compete with them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    progress.meter = meter
     log = logging.getLogger("eblcli")
     log.setLevel(logging.INFO)
     log.addHandler(NoteHandler())

@@ -1,5 +1,6 @@
 """Applies `dotted.key=value` from the command line to a document."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,14 @@ def override(document: Table, assignment: str, folder: Path) -> None:
     # Anything else is taken as it stands, so that a path may hold '#' or ': '.
     value = parse(written, origin) if written.startswith(("[", "{", "'", '"')) else placed(Text(written), origin)
     _set(holder, last, value, origin)
+
+
+def from_assignments(assignments: Iterable[str], document: Table | None = None) -> Table:
+    """The document, or an empty one, with assignments that were typed in the working folder."""
+    document = placed(Table(), Origin(is_override=True)) if document is None else document
+    for assignment in assignments:
+        override(document, assignment, Path.cwd())
+    return document
 
 
 def _get(holder: Table | Items, key: str, origin: Origin) -> Any:

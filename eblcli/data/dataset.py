@@ -1,10 +1,7 @@
 """Labelled samples in named splits."""
 
-import math
-import tempfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -13,19 +10,42 @@ from pydantic import Field
 from eblcli.config.options import Index, Options
 from eblcli.errors import InputError
 
+from .pictures import Picture
+from .storage import as_floats, pieces
+
 Color = Literal["grey", "rgb", "yuv"]
+Fit = Literal["resize", "pad", "crop"]
+Normalize = Literal["none", "global", "local", "standard"]
 SPLITS = ("train", "validation", "test")
-UNSPLIT = "all"  # the one split of a source that names none
-PIECE_BYTES = 1 << 22
 
 
 class Task(Options):
-    """What is to be answered: one of some classes, or a number of real values."""
+    """What is to be answered: one of some classes, a number of real values, or for unlabelled data nothing."""
 
     REGRESSION_ADVICE: ClassVar[str] = "If the targets are class numbers, add data.task=classification."
 
     classes: list[str] = Field(default_factory=list)
     outputs: Index = 0
+    background: str | None = None  # the class that is no object
+    context: float | None = None  # for samples cut out round boxes, the margin on each side as a share of the box
+
+
+class Column(Options):
+    """An input column of a table: a number, or with `categories` one input for each of them."""
+
+    name: str
+    categories: list[str] | None = None
+
+
+class Preparation(Options):
+    """How samples were made from files. A model keeps it, in order to treat new files alike."""
+
+    color: Color | None = None
+    fit: Fit | None = None
+    normalize: Normalize | None = None
+    backdrop: float | None = None
+    white: float | None = None
+    columns: list[Column] | None = None
 
 
 @dataclass(frozen=True)
@@ -34,7 +54,7 @@ class Description:
 
     shape: tuple[int, ...]
     task: Task
-    color: Color | None = None
+    preparation: Preparation = field(default_factory=Preparation)
 
 
 @dataclass(frozen=True)
@@ -42,7 +62,7 @@ class Split:
     """Some rows of a pair of arrays. Splits may share the arrays, which may be larger than memory."""
 
     inputs: np.ndarray  # [sample, map, row, column], bytes or float32
-    targets: np.ndarray  # [sample] class numbers, or [sample, value] float32
+    targets: np.ndarray  # [sample] class numbers, or [sample, value] float32, with no values if unlabelled
     rows: np.ndarray
 
     @classmethod
@@ -57,11 +77,13 @@ class Split:
 class Dataset:
     splits: dict[str, Split]  # none is empty
     task: Task
-    color: Color | None = None
+    preparation: Preparation = field(default_factory=Preparation)
+    scenes: list[Picture] = field(default_factory=list)  # whole images with their boxes, for detection
+    skipped: list[str] = field(default_factory=list)
 
     @property
     def description(self) -> Description:
-        return Description(next(iter(self.splits.values())).inputs.shape[1:], self.task, self.color)
+        return Description(next(iter(self.splits.values())).inputs.shape[1:], self.task, self.preparation)
 
     def only(self, name: str) -> "Dataset":
         return replace(self, splits={name: self.splits[name]})
@@ -95,18 +117,22 @@ class Dataset:
 
 
 def _answers(task: Task) -> str:
-    return f"{len(task.classes)} classes" if task.classes else f"{task.outputs} real values"
+    return (
+        f"{len(task.classes)} classes"
+        if task.classes
+        else f"{task.outputs} real values"
+        if task.outputs
+        else "no labels"
+    )
 
 
-def scratch_array(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
-    """Zeros in a temporary file, so that the system can page them out."""
-    if not math.prod(shape):
-        return np.zeros(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
-
-
-def pieces(array: np.ndarray, bytes_each: int = 0) -> Iterator[slice]:
-    """Runs of rows that are small enough to copy."""
-    step = max(1, PIECE_BYTES // max(1, array[:1].nbytes, bytes_each))
-    return (slice(start, start + step) for start in range(0, len(array), step))
+def statistics(values: np.ndarray, rows: np.ndarray, maps: int) -> np.ndarray:
+    """The mean and the standard deviation of each map over these rows. A constant map has a deviation of 1."""
+    start = as_floats(values[rows[0]]).reshape(maps, -1)[:, :1].astype(np.float64)  # keeps the squares small
+    moments = np.zeros((2, maps))
+    for piece in pieces(rows, 8 * values[0].size):
+        offsets = as_floats(values[rows[piece]]).reshape(len(rows[piece]), maps, -1) - start
+        moments += [offsets.mean(2).sum(0), np.square(offsets).mean(2).sum(0)]
+    mean, square = moments / len(rows)
+    deviation = np.sqrt(np.maximum(square - mean**2, 0))
+    return np.stack([mean + start[:, 0], np.where(deviation > 1e-30, deviation, 1)]).astype(np.float32)

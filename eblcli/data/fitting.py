@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
 from pydantic import BeforeValidator, Field
 
-from eblcli.config.options import Count, Index, Options, Positive, split_sizes
+from eblcli.config.options import Count, Index, Options, Positive, Size, split_sizes
 from eblcli.errors import InputError
 
-from .dataset import Color, Dataset, Description, pieces, scratch_array
-from .images import CHANNELS, Fit, ImageFile, Loader, fitted, recolor
+from .dataset import Color, Column, Dataset, Description, Fit, Normalize, Preparation
+from .images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
+from .storage import pieces, scratch_array
 
-MOST_VALUES = 1 << 26
+MOST_VALUES = 1 << 24
 
 
 def _as_list(value: Any) -> Any:
@@ -25,26 +26,28 @@ Shape = Annotated[tuple[Count, ...], BeforeValidator(_as_list), Field(min_length
 
 
 class Input(Options):
-    hints = {"size": "shape"}
+    alternatives = ("shape", "size")
 
     shape: Shape | None = Field(
         None, description="[maps, rows, columns], [rows, columns] or [n]; by default, the data's"
     )
+    size: Size | None = Field(None, description="rows and columns alone, leaving the maps to the data")
     channels: Annotated[tuple[Index, ...], BeforeValidator(_as_list), Field(min_length=1)] | None = Field(
         None, description="the channels to keep, counted from 0"
     )
     color: Color | None = Field(None, description="by default, as the data and the shape imply")
-    fit: Fit = Field("resize", description="how pictures of another size are fitted")
-    normalize: Literal["none", "global", "local"] = "none"
-    backdrop: float = Field(1, ge=0, le=1, description="the grey behind transparent pixels: 0 is black, 1 white")
+    fit: Fit | None = Field(None, description="for pictures of another size; by default, as built, or else `resize`")
+    normalize: Normalize | None = Field(None, description="by default, as built; `standard` for tables; else `none`")
+    backdrop: float | None = Field(None, ge=0, le=1, description="the grey behind transparency; by default 1, white")
     white: Positive | None = Field(None, description="white in files of over 8 bits, if not 65535")
     picture: Shape | None = Field(None, description="the size of pictures, if `shape` is [n]; by default, the data's")
+    columns: list[Column] | None = Field(None, description="a table's inputs; filled in from the data")
 
     def settle(self) -> None:
         if self.shape and len(self.shape) == 2:
             self.shape = (len(self.channels) if self.channels else CHANNELS[self.color or "grey"], *self.shape)
-        if self.shape and math.prod(self.shape) > MOST_VALUES:
-            raise self.error(f"a sample may have at most {MOST_VALUES:,} values.", "shape")
+        if math.prod(self.shape or self.size or ()) > MOST_VALUES:
+            raise self.error(f"a sample may have at most {MOST_VALUES:,} values.", "shape" if self.shape else "size")
         if self.picture and (len(self.picture) != 3 or (math.prod(self.picture),) != self.shape):
             raise self.error("give [maps, rows, columns] with as many values as the flat `shape` has.", "picture")
 
@@ -59,18 +62,21 @@ class Input(Options):
 
     def settled(self, data: Description) -> "Input":
         """With the blanks filled in from the data, and checked against it."""
-        settled = self.model_copy()
-        maps, *size = data.shape
-        if data.color and not self.color:
+        usual = Preparation(fit="resize", normalize="none", backdrop=1)
+        blanks = [key for key in Preparation.model_fields if key != "color" and getattr(self, key) is None]
+        found = {key: [getattr(source, key) for source in (data.preparation, usual)] for key in blanks}
+        settled = self.model_copy(update={key: b if a is None else a for key, (a, b) in found.items()})
+        color, (maps, *size) = data.preparation.color, data.shape
+        if color and not self.color:
             wanted = self.shape[0] if self.shape and len(self.shape) == 3 and not self.channels else maps
-            settled.color = data.color if wanted == maps else "grey" if wanted == 1 else "rgb"
-        if data.color and settled.color:
+            settled.color = color if wanted == maps else "grey" if wanted == 1 else "rgb"
+        if color and settled.color:
             maps = CHANNELS[settled.color]
         if self.channels:
             if max(self.channels) >= maps:
                 raise self.error(f"the data has only the channels 0 to {maps - 1}.", "channels")
             maps = len(self.channels)
-        settled.shape = self.shape or (maps, *size)
+        settled.shape, settled.size = self.shape or (maps, *(self.size or size)), None
         is_flat = size == [1, 1]
         if len(settled.shape) == 1 and not is_flat and not self.picture:
             settled.picture = (maps, *size)
@@ -85,7 +91,7 @@ class Input(Options):
 
     def fit_dataset(self, dataset: Dataset) -> Dataset:
         arrays = {id(split.inputs): split.inputs for split in dataset.splits.values()}
-        done = {key: self.fit_array(inputs, dataset.color) for key, inputs in arrays.items()}
+        done = {key: self.fit_array(inputs, dataset.preparation.color) for key, inputs in arrays.items()}
         splits = {name: replace(split, inputs=done[id(split.inputs)]) for name, split in dataset.splits.items()}
         return replace(dataset, splits=splits)
 
@@ -107,7 +113,7 @@ class Input(Options):
                 target[...] = planes.reshape(target.shape)
                 continue
             for index in np.ndindex(planes.shape[:2]):
-                target[index] = fitted(Image.fromarray(planes[index]), (shape[1], shape[2]), self.fit)
+                target[index] = fitted(Image.fromarray(planes[index]), (shape[1], shape[2]), self.fit or "resize")
         return result
 
     def _chosen_channels(self, inputs: np.ndarray, color: Color | None) -> np.ndarray:
@@ -119,10 +125,13 @@ class Input(Options):
 
     def loader(self) -> Loader:
         maps, rows, columns = self.sample_shape
-        color = self.color or {1: "grey", 3: "rgb"}.get(maps)
+        color = self.color or COLORS.get(maps)
         if color is None or (rows, columns) == (1, 1):
             raise InputError(f"The net takes arrays of the shape {list(self.shape or ())}, and not pictures.")
-        return Loader(color, (rows, columns), self.fit, self.backdrop, self.white)  # type: ignore[arg-type]
+        return self.loader_for(color, (rows, columns))
+
+    def loader_for(self, color: Color, size: tuple[int, int] | None) -> Loader:
+        return Loader(color, size, self.fit or "resize", 1 if self.backdrop is None else self.backdrop, self.white)
 
     def fit_image(self, file: ImageFile) -> np.ndarray:
         return np.ascontiguousarray(self._chosen_channels(self.loader().load(file)[None], None)[0])

@@ -1,27 +1,28 @@
 """The one image loader: any common file becomes upright planes of a stated colour and size."""
 
 import io
+import math
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from eblcli.errors import InputError
 
-from .dataset import Color
+from .dataset import Color, Fit
 
-Fit = Literal["resize", "pad", "crop"]
-ImageFile = Path | bytes
+ImageFile = Path | str | bytes
 
 # Named, because some of Pillow's other formats, such as EPS, are programs.
 FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+SUFFIXES |= {".heic", ".heif", ".avif", ".dng"}  # not readable, but worth naming when they are left out
 MOST_PIXELS = 250_000_000
 MODES = {"grey": "L", "rgb": "RGB", "yuv": "YCbCr"}
 CHANNELS = {"grey": 1, "rgb": 3, "yuv": 3}
+COLORS: dict[int, Color] = {1: "grey", 3: "rgb"}
 ORIENTATION = 0x0112
 
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2  # Pillow refuses at twice this
@@ -54,7 +55,7 @@ class Loader:
                 ImageOps.exif_transpose(image, in_place=True)
                 return self._plain(image)
         except UnidentifiedImageError:
-            reason = "it is empty, damaged, or not an image"
+            reason = "it is empty, damaged, or not JPEG, PNG, TIFF, WebP, BMP, GIF or Netpbm"
         except Image.DecompressionBombError:
             reason = f"it has more than {MOST_PIXELS // 10**6} megapixels"
         except (OSError, SyntaxError, ValueError, EOFError) as error:
@@ -87,6 +88,30 @@ class Loader:
             backdrop = Image.new("RGBA", image.size, (*[round(255 * self.backdrop)] * 3, 255))
             image = Image.alpha_composite(backdrop, image.convert("RGBA"))
         return image if image.mode == mode else image.convert(mode)
+
+
+def probe(path: str) -> tuple[int, int, bool] | None:
+    """The upright width and height, and whether there is colour, without decoding. None if it cannot be read."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            is_turned = "exif" in image.info and image.getexif().get(ORIENTATION) in (5, 6, 7, 8)
+            width, height = image.size[::-1] if is_turned else image.size
+            return width, height, Image.getmodebase(image.mode) != "L"
+    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
+        return None
+
+
+def cut(image: Image.Image, region: tuple[float, float, float, float], size: tuple[int, int]) -> Image.Image:
+    """The region (x, y, width, height), scaled to `size`. Where it overhangs, the image's edge is repeated."""
+    x, y, width, height = region
+    left, top, right, bottom = math.floor(x), math.floor(y), math.ceil(x + width), math.ceil(y + height)
+    if left < 0 or top < 0 or right > image.width or bottom > image.height:
+        inner = (max(left, 0), max(top, 0), min(right, image.width), min(bottom, image.height))
+        pixels = np.asarray(image.crop(inner))
+        overhang = [(inner[1] - top, bottom - inner[3]), (inner[0] - left, right - inner[2]), (0, 0)]
+        image, x, y = Image.fromarray(np.pad(pixels, overhang[: pixels.ndim], "edge")), x - left, y - top
+    box = (x, y, min(x + width, image.width), min(y + height, image.height))
+    return image.resize(size[::-1], Image.Resampling.BILINEAR, box, reducing_gap=3)
 
 
 def fitted(image: Image.Image, size: tuple[int, int], fit: Fit) -> Image.Image:

@@ -1,9 +1,13 @@
 """What the names of files, folders and arrays say about their contents."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from .pictures import UNSPLIT
+
+MANIFEST = "manifest.json"
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
@@ -13,12 +17,18 @@ SPLIT_WORDS = {
 
 def words(name: str) -> list[str]:
     """`trainImages-idx3.gz` has the words train, images, idx3 and gz; `Xtest` has x and test."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|^([xyXY])(?=train|val|test)", r"\1 ", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z]|[0-9]{4})|^([xyXY])(?=train|val|test)", r"\1 ", name)
     return re.findall(r"[^\W_]+", spaced.lower())
 
 
 def split_named_in(name: str) -> str | None:
     return next((SPLIT_WORDS[word] for word in reversed(words(name)) if word in SPLIT_WORDS), None)
+
+
+def split_in_path(file: Path, root: Path) -> str:
+    """The split that the folders between `root` and the file name."""
+    folders = file.relative_to(root).parts[:-1]
+    return next((split for folder in reversed(folders) if (split := split_named_in(folder))), UNSPLIT)
 
 
 def natural(text: str) -> tuple[list[str | int], str]:
@@ -33,7 +43,20 @@ def class_order(labels: Iterable[str]) -> list[str]:
     return sorted(names, key=float) if all(re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?", name) for name in names) else names
 
 
-def visible(folder: Path) -> list[Path]:
-    """A folder's entries in natural order, without those that systems and editors leave behind."""
-    entries = (path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX")
-    return sorted(entries, key=lambda path: natural(path.name))
+def files_below(folder: Path | str, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
+    """In natural order, without what systems and editors leave behind, and without built datasets."""
+    if (real := os.path.realpath(folder)) in ancestors:  # a link back up the tree
+        return
+    with os.scandir(folder) as found:
+        entries = [(entry.name, entry.is_dir()) for entry in found]
+    if ancestors and (MANIFEST, False) in entries and ("train_inputs.npy", False) in entries:
+        return
+    for name, is_folder in sorted(entries, key=lambda entry: natural(entry[0])):
+        if not name.startswith(".") and name != "__MACOSX":
+            path = f"{folder}{os.sep}{name}"
+            yield from files_below(path, ancestors | {real}) if is_folder else [path]
+
+
+def suffix_of(path: str) -> str:
+    """Much quicker than pathlib, which matters for a million files."""
+    return path[path.rfind(".") :].lower()

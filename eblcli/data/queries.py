@@ -12,11 +12,12 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from . import arrays, images
+from . import images
 from .fitting import Input
 from .formats.matrix import read_matrix
 from .formats.numpy_files import read_npy, read_npz
-from .names import split_named_in, visible
+from .names import files_below, split_named_in, suffix_of
+from .sources import arrays, tables
 
 IMAGES_AT_ONCE = 256
 STDIN = "-"
@@ -53,17 +54,8 @@ def files_of(arguments: Sequence[str], stdin: io.BufferedReader) -> Iterator[Seq
 
 def _expanded(path: Path) -> list[Path]:
     """A folder without images stays, and is reported when it is read."""
-    return list(images_below(path)) or [path] if path.is_dir() else [path]
-
-
-def images_below(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    if (real := folder.resolve()) in ancestors:  # a link back up the tree
-        return
-    for path in visible(folder):
-        if path.is_dir():
-            yield from images_below(path, ancestors | {real})
-        elif path.suffix.lower() in images.SUFFIXES:
-            yield path
+    found = [Path(file) for file in files_below(path) if suffix_of(file) in images.SUFFIXES] if path.is_dir() else []
+    return found or [path]
 
 
 def queries(groups: Iterable[Sequence[images.ImageFile]], input: Input, threads: int) -> Iterator[Query | InputError]:
@@ -94,6 +86,9 @@ def queries(groups: Iterable[Sequence[images.ImageFile]], input: Input, threads:
 def _query(file: images.ImageFile, input: Input) -> Query:
     if isinstance(file, bytes):
         return Query(input.fit_image(file)[None], [STDIN])
+    file = Path(file)
+    if file.suffix.lower() in tables.SUFFIXES:
+        return ArrayQuery(input.fit_array(tables.rows_to_answer(file, input.columns), None), [str(file)])
     if file.is_dir():
         raise InputError(f"There are no images in {file}.")
     array = _array_in(file)

@@ -1,105 +1,128 @@
 """The `data` section: where samples come from, which classes count, and how they are split."""
 
+import logging
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from pydantic import Field
 
-from eblcli.config.options import NonNegative, Options, Seed, UserPath
-from eblcli.errors import InputError, suggest
+from eblcli.config.options import UserPath
 
-from . import arrays
-from .dataset import SPLITS, UNSPLIT, Dataset, Description, Task
+from . import built, splitting
+from .dataset import Dataset, Description, Task
+from .decoding import BACKGROUND, decode, divide_pictures
+from .fetch import CATALOG, Name, fetch
 from .fitting import Input
-from .formats.matrix import read_matrix
-from .formats.numpy_files import read_npz
 from .generators.registry import AnyGenerator
-from .names import visible
-from .splitting import hold_out
+from .pictures import Collection
+from .selection import Selection, Skips
+from .sources.recognize import read_source
+
+log = logging.getLogger(__name__)
 
 
-class Data(Options):
-    alternatives = ("path", "generate")
+class Data(Selection):
+    alternatives = ("path", "generate", "fetch")
+    hints = {**Selection.hints, "source": "path"}
 
-    path: UserPath | None = None
+    path: UserPath | None = Field(None, description="anything that `ebl dataset build` reads, or writes")
     generate: AnyGenerator | None = None
-    task: arrays.TaskName | None = Field(None, description="integers and text are classes, and floats are values")
-    classes: list[str] | None = Field(None, min_length=1, description="keep only these, in this order")
-    validation: NonNegative | None = Field(
-        None, description="a fraction or a count of the training samples; 0.1, unless the data has such a split"
-    )
-    seed: Seed = Field(0, description="draws the splits")
-
-    def settle(self) -> None:
-        if self.validation and self.validation > 1 and self.validation % 1:
-            raise self.error("give a fraction below 1, or a whole number of samples.", "validation")
+    fetch: Name | None = None
 
     @property
     def has_source(self) -> bool:
         return any(getattr(self, key) for key in self.alternatives)
 
     def elsewhere(self, path: Path, task: Task) -> "Data":
-        """The same choices for other data."""
+        """The same way of reading, for other data, which need not have every class."""
+        if path.resolve() == self.path:
+            return self
         kind = "classification" if task.classes else "regression"
-        return self.model_copy(update=dict.fromkeys(self.alternatives) | {"path": path.resolve(), "task": kind})
+        cleared = dict.fromkeys([*self.alternatives, "format", "images", "labels", "max_per_class", "decimal"])
+        other = self.model_copy(update=cleared | {"path": path.resolve(), "task": kind})
+        other._is_lenient = True
+        return other
 
     def describe(self, input: Input, threads: int) -> Description:
-        return self.read(input, threads).description
+        if self.fetch:  # known without a download
+            description = CATALOG[self.fetch].description
+            return replace(description, task=Task(classes=self.chosen(description.task.classes)[0]))
+        return self.load(input, threads, divide=False).description
 
-    def read(self, input: Input, threads: int) -> Dataset:
-        """With the splits that the source itself has."""
+    def load(self, input: Input, threads: int, divide: bool = True) -> Dataset:
+        """Without `divide`, the splits are only those that the source itself has."""
+        skips = Skips(self.strict)
+        return self.prepare(self.open(input, skips), input, threads, skips, divide)
+
+    def open(self, input: Input, skips: Skips) -> Dataset | Collection:
         if self.generate:
-            dataset = self.generate.dataset()
-        elif self.path:
-            if not self.path.exists():
-                raise self.error(f"{self.path} does not exist.", "path")
-            dataset = _read_path(self.path, self.task)
-        else:
+            return self.generate.samples()
+        if self.fetch:
+            return fetch(self.fetch)
+        if not self.path:
             raise self.error("say where the samples come from, as in data.path=FOLDER or data.generate=shapes.")
-        return self._chosen_classes(dataset) if self.classes else dataset
+        if built.is_built(self.path):
+            return built.read_built(self.path)
+        if not self.path.exists():
+            raise self.error(f"{self.path} does not exist.", "path")
+        return read_source(self.path, self, input.columns, skips)
 
-    def load(self, input: Input, threads: int) -> Dataset:
-        return self.divided(self.read(input, threads))
+    def prepare(self, found: Dataset | Collection, input: Input, threads: int, skips: Skips, divide: bool) -> Dataset:
+        if isinstance(found, Dataset):
+            dataset = self._from_arrays(found)
+        else:
+            if divide and found.pictures and (found.has_boxes or self.patches):
+                found, divide = divide_pictures(found, self), False
+            dataset = decode(found, self, input, threads, skips)
+        skips.summarize()
 
-    def divided(self, dataset: Dataset) -> Dataset:
-        """With a validation split, held out of the training samples if need be."""
-        splits = dict(dataset.splits)
-        if UNSPLIT in splits:
-            splits.setdefault("train", splits.pop(UNSPLIT))
-        if self.validation == 0:
-            splits.pop("validation", None)
-        elif "train" in splits and "validation" not in splits:
-            share, size = self.validation or 0.1, len(splits["train"])
-            count = int(share) if share >= 1 else round(share * size)
-            if count >= size:
-                raise self.error(f"that leaves none of the {size} samples to train on.", "validation")
-            random = np.random.default_rng(self.seed)
-            splits["train"], splits["validation"] = hold_out(splits["train"], count, bool(dataset.task.classes), random)
-        return replace(dataset, splits={name: splits[name] for name in SPLITS if splits.get(name)})
+        splits, classes = dataset.splits, dataset.task.classes
+        if self.max_per_class and classes:
+            random = np.random.default_rng([self.seed, 1])
+            splits = {name: splitting.capped(split, self.max_per_class, random) for name, split in splits.items()}
+        if divide:
+            splits = splitting.divide(splits, self, stratify=bool(classes))
+        if not splits:
+            raise self.error("no samples are left after choosing the classes and the splits.")
+        if self.background and self.background not in classes and not self._is_lenient:
+            raise self.error(
+                f"the data has no class '{self.background}', only: {', '.join(classes[:20])}.", "background"
+            )
+        background = self.background or dataset.task.background or (BACKGROUND if BACKGROUND in classes else None)
+        task = dataset.task.model_copy(update={"background": background})
+        dataset = replace(dataset, splits=splits, task=task, skipped=dataset.skipped + skips.reasons)
+        _warn_of_odd_classes(dataset)
+        return dataset
 
-    def _chosen_classes(self, dataset: Dataset) -> Dataset:
-        chosen, present = list(dict.fromkeys(self.classes or ())), dataset.task.classes
-        for name in chosen:
-            if name not in present:
-                raise self.error(f"the data has no class '{name}'. {suggest(name, present)}", "classes")
-        numbers = np.array([chosen.index(name) if name in chosen else -1 for name in present], np.int32)
-        splits = {}
+    def _from_arrays(self, dataset: Dataset) -> Dataset:
+        if self.patches:
+            raise self.error("patches are taken from image files, and this source holds arrays.", "patches")
+        if not self.classes and not self.rename:
+            return dataset
+        present = dataset.task.classes
+        classes, numbers = self.chosen(present)
+        table, splits = np.array([numbers.get(name, -1) for name in present], np.int32), {}
         for name, split in dataset.splits.items():
-            targets = numbers[split.targets]
-            splits[name] = replace(split, targets=targets, rows=split.rows[targets[split.rows] >= 0])
-        return replace(
-            dataset, splits={name: split for name, split in splits.items() if split}, task=Task(classes=chosen)
-        )
+            targets = table[split.targets]
+            if len(rows := split.rows[targets[split.rows] >= 0]):
+                splits[name] = replace(split, targets=targets, rows=rows)
+        scenes = [
+            replace(s, boxes=[b._replace(label=classes[numbers[b.label]]) for b in s.boxes or () if b.label in numbers])
+            for s in dataset.scenes
+        ]
+        background = classes[numbers[old]] if (old := dataset.task.background) in numbers and old else None
+        task = dataset.task.model_copy(update={"classes": classes, "background": background})
+        return replace(dataset, splits=splits, task=task, scenes=scenes)
 
 
-def _read_path(path: Path, task: arrays.TaskName | None) -> Dataset:
-    if path.suffix.lower() == ".npz":
-        return arrays.assemble({name: partial(np.asarray, a) for name, a in read_npz(path).items()}, str(path), task)
-    if not path.is_dir():
-        raise InputError(f"{path} is not a folder of IDX files or an .npz file.")
-    files = [file for file in visible(path) if file.is_file() and ("idx" in file.name.lower() or "ubyte" in file.name)]
-    # A file beside its own archive is one file.
-    named = {file.name.removesuffix(".gz"): partial(read_matrix, file) for file in reversed(files)}
-    return arrays.assemble(named, str(path), task)
+def _warn_of_odd_classes(dataset: Dataset) -> None:
+    classes, spellings = dataset.task.classes, dict[str, str]()
+    for name in classes:
+        if len(name) > 1 and spellings.setdefault(name.casefold(), name) != name:
+            other = spellings[name.casefold()]
+            log.warning(f"'{other}' and '{name}' are two classes. To make them one, use rename: {{{name}: {other}}}.")
+    if classes and (train := dataset.splits.get("train")):
+        counts = np.bincount(train.targets[train.rows], minlength=len(classes))
+        if absent := [name for name, count in zip(classes, counts, strict=True) if not count]:
+            log.warning(f"These classes have no training samples: {', '.join(absent[:20])}.")

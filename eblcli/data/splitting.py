@@ -1,10 +1,46 @@
 """Seeded, stratified splits, in which identical pictures stay on one side."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 
-from .dataset import Split, pieces
+from .dataset import SPLITS, Split
+from .pictures import UNSPLIT
+from .selection import Selection
+from .storage import pieces
+
+log = logging.getLogger(__name__)
+
+
+def divide(splits: dict[str, Split], choice: Selection, stratify: bool) -> dict[str, Split]:
+    """Holds the splits that the source lacks out of its training samples. Fractions are of all of those."""
+    splits = dict(splits)
+    if UNSPLIT in splits:
+        if "train" in splits:
+            log.warning(f"{len(splits[UNSPLIT]):,} samples are in none of the source's splits, and are not used.")
+        splits.setdefault("train", splits.pop(UNSPLIT))
+    size, random = len(splits.get("train", ())), np.random.default_rng(choice.seed)
+    for name, share in (("test", choice.test), ("validation", 0.1 if choice.validation is None else choice.validation)):
+        if name in splits:
+            if share == 0:
+                del splits[name]
+            elif getattr(choice, name):
+                log.info(f"The data has a {name} split of its own, which is used as it is.")
+        elif share and size:
+            count = int(share) if share >= 1 else round(share * size)
+            if count >= len(splits["train"]):
+                raise choice.error(f"that leaves none of the {size} samples to train on.", name)
+            splits["train"], splits[name] = hold_out(splits["train"], count, stratify, random)
+    return {name: splits[name] for name in SPLITS if splits.get(name)}
+
+
+def capped(split: Split, most: int, random: np.random.Generator) -> Split:
+    """At most so many samples of each class."""
+    rows = random.permutation(split.rows)
+    rows = rows[np.argsort(split.targets[rows], kind="stable")]
+    labels = split.targets[rows]
+    return replace(split, rows=np.sort(rows[np.arange(len(rows)) - np.searchsorted(labels, labels) < most]))
 
 
 def checksums(samples: np.ndarray) -> np.ndarray:

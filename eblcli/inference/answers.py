@@ -21,7 +21,7 @@ class Scorer:
         assert inputs[0].size == model.input().size and 0 <= rows.min() <= rows.max() < len(inputs)
         if inputs.dtype not in self._machines:
             wiring = model.wire(model.input(inputs.dtype))
-            outputs = {"scores": wiring.energies or wiring.output}
+            outputs = {"scores": wiring.energies or wiring.answer}
             self._machines[inputs.dtype] = Machine(model.layout, outputs, self._threads)
         results = self._machines[inputs.dtype].run({"weights": model.weights, "inputs": inputs}, rows)
         return results["scores"].reshape(len(rows), -1)

@@ -25,8 +25,9 @@ class Objective:
         """The right answers come from the array named "targets": see `engine_targets`."""
         wiring = model.wire(x, training)
         if wiring.energies is None:
-            energy = Euclidean().of_values(wiring.output, ops.samples("targets", wiring.output.shape, FLOATS))
-            return cls(model, energy, energy, wiring.output)
+            target = model.standardized(ops.samples("targets", wiring.output.shape, FLOATS), "output")
+            energy = Euclidean().of_values(wiring.output, target)
+            return cls(model, energy, energy, wiring.answer)
         is_right = ops.one_hot(ops.samples("targets", (1, 1, 1), FLOATS), wiring.energies.size)
         right = ops.sum_over(ops.keep_where_positive(wiring.energies, is_right), 0)
         return cls(model, loss.build(right, wiring.energies, is_right), right, wiring.energies)

@@ -10,7 +10,9 @@ from eblcli.config import document
 from eblcli.config.options import Count, Fraction, NonNegative, Options, Seed
 from eblcli.config.overrides import override
 from eblcli.data.dataset import Description, Task
+from eblcli.data.distortions import Distortions
 from eblcli.data.source import Data
+from eblcli.engine.graph import reshape
 from eblcli.errors import InputError, suggest
 from eblcli.model.file import Stored
 from eblcli.model.model import Model
@@ -26,7 +28,7 @@ Override = tuple[str, str]  # KEY=VALUE, and the working folder in which it was 
 
 class Train(Options):
     hints = {"lr": "learning_rate", "rate": "learning_rate", "batch_size": "batch", "weight_decay": "l2"}
-    hints |= {"early_stopping": "patience"}
+    hints |= {"early_stopping": "patience", "augment": "distortions", "augmentation": "distortions"}
 
     epochs: Count = 10
     batch: Count = Field(32, description="samples in a step, which follows the mean of their gradients")
@@ -39,6 +41,7 @@ class Train(Options):
     warmup: NonNegative = Field(0, description="epochs, or a part of one, in which the rate rises from zero")
     patience: Count | None = Field(None, description="stop after this many epochs without a better model")
     balance: bool = Field(False, description="take the classes in turn, so that rare ones are seen as often as others")
+    distortions: Distortions = Field(default_factory=Distortions, description="see below")
 
     def settle(self) -> None:
         if "learning_rate" not in self.model_fields_set:
@@ -55,12 +58,16 @@ class Recipe(Net):
 
     def model(self, data: Description, fixed: dict | None = None) -> Model:
         """An untrained model for such data."""
+        if not data.task.classes and not data.task.outputs:
+            raise self.data.error("the samples have no labels. Put images in a folder for each class, or list labels.")
         if not data.task.classes and not isinstance(self.loss, EnergyLoss):
             raise self.error(f"regression takes the loss 'energy'. {Task.REGRESSION_ADVICE}", "loss")
         if not data.task.classes and self.train.balance:
             raise self.train.error(f"only classes can be balanced. {Task.REGRESSION_ADVICE}", "balance")
         net = self.model_copy(update={"input": self.input.settled(data)})
-        return Model(net, data.task, self.loss.beta, self.seed, fixed)
+        model = Model(net, data.task, self.loss.beta, self.seed, fixed)
+        self.train.distortions.apply(reshape(model.input(), net.input.sample_shape))  # refuses what cannot apply
+        return model
 
     def describe_data(self, threads: int) -> Description:
         """A net with an input shape and no data is taken to have the classes that its end implies, or else ten."""

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from eblcli.data.dataset import Dataset
+from eblcli.data.dataset import Dataset, Split, statistics
 from eblcli.errors import InputError
 from eblcli.model import file
 from eblcli.model.model import Model
@@ -37,6 +37,7 @@ def begin(net: Path, overrides: list[Override], run: Run | None, weights_from: P
     if not model.layout.size:
         raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
     dataset = model.net.input.fit_dataset(dataset)
+    _take_statistics(model, dataset.splits["train"], source)
 
     state = Stepper.fresh_state(model, recipe)
     checkpoint = Checkpoint(model, recipe, overrides, dataset.fingerprint(), state, Progress())
@@ -75,6 +76,17 @@ def _training_data(recipe: Recipe, threads: int) -> Dataset:
     if recipe.train.patience and "validation" not in dataset.splits:
         raise recipe.train.error("early stopping needs validation data. Raise data.validation.", "patience")
     return dataset
+
+
+def _take_statistics(model: Model, train: Split, source: Model | None) -> None:
+    """For `normalize: standard`. Weights from another model keep the statistics that they were trained with."""
+    for name, values in (("input.statistics", train.inputs), ("output.statistics", train.targets)):
+        if name in model.store.fixed:
+            shape, theirs = model.store.fixed[name].shape, source.store.fixed.get(name) if source else None
+            is_kept = theirs is not None and theirs.shape == shape
+            model.store.fixed[name] = (
+                theirs if theirs is not None and is_kept else statistics(values, train.rows, shape[1])
+            )
 
 
 def _warm_start(recipe: Recipe, dataset: Dataset, fresh: Model, source: Model) -> Model:

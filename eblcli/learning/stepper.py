@@ -3,6 +3,7 @@
 import numpy as np
 
 from eblcli.data.dataset import Split
+from eblcli.engine.graph import reshape
 from eblcli.engine.machine import Machine
 from eblcli.engine.memory import aligned_zeros
 from eblcli.model.model import Model
@@ -22,7 +23,9 @@ class Stepper:
         self._arrays = {"weights": model.weights, "inputs": split.inputs, "targets": engine_targets(split.targets)}
         self._arrays |= state
 
-        objective = Objective.of(model, recipe.loss, model.input(split.inputs.dtype), training=True)
+        pictures = reshape(model.input(split.inputs.dtype), model.net.input.sample_shape)
+        x = reshape(train.distortions.apply(pictures, model.net.input.color), model.net.input.net_shape)
+        objective = Objective.of(model, recipe.loss, x, training=True)
         update = [train.optimizer.step(model.layout, train.l1, train.l2, train.momentum)]
         outputs = {"loss": objective.loss}
         self.machine = Machine(model.layout, outputs, threads, objective.derivatives(1), self.batch, update)

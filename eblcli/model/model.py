@@ -7,7 +7,7 @@ import numpy as np
 
 from eblcli.data.dataset import Task
 from eblcli.engine import ops
-from eblcli.engine.graph import Tensor, ancestors, reshape
+from eblcli.engine.graph import Tensor, ancestors, constant, reshape
 from eblcli.engine.memory import Layout
 from eblcli.errors import InputError
 from eblcli.modules.base import MOST_ELEMENTS, Layer, Scope, Store, show
@@ -27,6 +27,7 @@ class Wiring:
     input: Tensor
     layers: list[Tensor]
     output: Tensor
+    answer: Tensor  # the output, in the units of regression targets
     energies: Tensor | None  # one for each class; regression has none, because its best answer is the output
 
 
@@ -73,10 +74,22 @@ class Model:
         output = reshape(x, (x.size, 1, 1))
         scope = Scope(self.store, "energy", training)
         energies = self.net.energy.of_classes(scope, output, len(classes)) if classes else None
-        return Wiring(first, outputs, output, energies)
+        answer = output if classes else self.standardized(output, "output", undo=True)
+        return Wiring(first, outputs, output, answer, energies)
+
+    def standardized(self, x: Tensor, name: str, undo: bool = False) -> Tensor:
+        """Under `normalize: standard`, each map goes to mean 0 and variance 1 by the training data's statistics."""
+        if self.net.input.normalize != "standard":
+            return x
+        neutral = np.repeat(np.array([[0], [1]], np.float32), x.shape[0], 1)
+        mean, deviation = Scope(self.store, name).fixed("statistics", lambda _: neutral).reshape(neutral.shape)
+        if undo:
+            return ops.scale_and_shift(x, constant(deviation), constant(mean))
+        return ops.scale_and_shift(ops.scale_and_shift(x, None, constant(-mean)), constant(1 / deviation), None)
 
     def _normalized(self, x: Tensor) -> Tensor:
         scope, how = Scope(self.store, "input"), self.net.input.normalize
+        x = self.standardized(x, "input")
         if how in ("global", "local"):
             x = GlobalNorm().build(scope, x)
         if how == "local":  # with the whole sample at variance 1, a fixed threshold leaves faint noise faint

@@ -14,6 +14,8 @@ import numpy as np
 
 from eblcli.errors import InputError
 
+from ..storage import Pile
+
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 MAT_TYPES = {0x51: "<f4", 0x53: "<f8", 0x54: "<i4", 0x55: "u1", 0x56: "<i2", 0x58: "<i8"}
 MAT_TYPES |= {0x59: "<u4", 0x5A: "<u8", 0x5B: "<i8"}
@@ -40,12 +42,32 @@ def _mapped(file: IO[bytes], path: Path) -> np.ndarray:
     count, available = math.prod(shape), os.fstat(file.fileno()).st_size - file.tell()
     if is_long and available == 4 * count:  # a C long has its writer's width
         dtype = np.dtype("<i4")
-    if min(shape) < 1 or available != count * dtype.itemsize:
+    is_index = dtype == np.int64 and len(shape) <= 2 and available > 8 * count
+    if min(shape) < 1 or (available != count * dtype.itemsize and not is_index):
         raise InputError(
             f"{path} is damaged or cut short: its header promises {list(shape)} values of {dtype.itemsize} bytes, "
             f"but {available:,} bytes follow."
         )
-    return np.asarray(np.memmap(file, dtype, "r", file.tell(), shape))
+    matrix = np.asarray(np.memmap(file, dtype, "r", file.tell(), shape))
+    return _stacked(file, path, matrix) if is_index else matrix
+
+
+def _stacked(file: IO[bytes], path: Path, offsets: np.ndarray) -> np.ndarray:
+    """EBLearn's multi-matrix file: an index of byte offsets, with a whole matrix at each."""
+    pile, kinds, end, free = Pile(), set(), os.fstat(file.fileno()).st_size, 1
+    for offset in offsets.ravel().tolist():
+        if not free <= offset < end:
+            raise InputError(f"{path} is damaged or cut short: it has no matrix at byte {offset}.")
+        file.seek(offset)
+        dtype, shape, _ = _header(file, path)
+        kinds.add((dtype, shape))
+        free = file.tell() + math.prod(shape) * dtype.itemsize
+        if min(shape) < 1 or free > end:
+            raise InputError(f"{path} is damaged or cut short in the matrix at byte {offset}.")
+        if len(kinds) > 1 or offsets.size > len(offsets):
+            raise InputError(f"{path} holds samples of several sizes or parts. Only one size can be read.")
+        pile.add(np.frombuffer(file.read(free - file.tell()), dtype).reshape(1, *shape))
+    return pile.finish()
 
 
 def _header(file: IO[bytes], path: Path) -> tuple[np.dtype, tuple[int, ...], bool]:

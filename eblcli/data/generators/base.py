@@ -1,19 +1,35 @@
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 from pydantic import Field
 
 from eblcli.config.options import Count, Index, Kind, Seed
 
-from ..dataset import SPLITS, Dataset, Description, Split, pieces, scratch_array
+from ..dataset import SPLITS, Dataset, Description, Split
+from ..pictures import Collection
+from ..storage import pieces, scratch_array
 
 
 class Generator(Kind):
+    hints = dict.fromkeys(["count", "samples", "n", "images"], "train")
+
     seed: Seed = 0
     train: Count = Field(10_000, description="samples, including those that `data.validation` holds out")
     validation: Index = 0
     test: Index = 2000
 
+    @abstractmethod
+    def samples(self) -> Dataset | Collection: ...
+
+    def streams(self) -> Iterator[tuple[str, int, np.random.Generator]]:
+        """Each split has draws of its own, so its samples do not depend on the others' counts."""
+        for stream, name in enumerate(SPLITS):
+            if count := getattr(self, name):
+                yield name, count, np.random.default_rng([self.seed, stream])
+
+
+class ArrayGenerator(Generator):
     @abstractmethod
     def description(self) -> Description: ...
 
@@ -21,15 +37,12 @@ class Generator(Kind):
     def draw(self, numbers: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The inputs and targets of the samples with these numbers."""
 
-    def dataset(self) -> Dataset:
+    def samples(self) -> Dataset:
         description, splits = self.description(), {}
         some_inputs, some_targets = self.draw(np.arange(1), np.random.default_rng(0))
-        for stream, name in enumerate(SPLITS):
-            if count := getattr(self, name):
-                random = np.random.default_rng([self.seed, stream])
-                inputs = scratch_array((count, *description.shape), some_inputs.dtype)
-                split = Split.whole(inputs, np.zeros((count, *some_targets.shape[1:]), some_targets.dtype))
-                for piece in pieces(inputs, 64 * some_inputs.size):
-                    inputs[piece], split.targets[piece] = self.draw(split.rows[piece], random)
-                splits[name] = split
-        return Dataset(splits, description.task, description.color)
+        for name, count, random in self.streams():
+            inputs = scratch_array((count, *description.shape), some_inputs.dtype)
+            splits[name] = split = Split.whole(inputs, np.zeros((count, *some_targets.shape[1:]), some_targets.dtype))
+            for piece in pieces(inputs, 16 * some_inputs.size):
+                inputs[piece], split.targets[piece] = self.draw(split.rows[piece], random)
+        return Dataset(splits, description.task, description.preparation)

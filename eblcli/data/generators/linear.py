@@ -4,10 +4,10 @@ from pydantic import Field
 from eblcli.config.options import NonNegative
 
 from ..dataset import Description, Task
-from .base import Generator
+from .base import ArrayGenerator
 
 
-class Linear(Generator):
+class Linear(ArrayGenerator):
     """For regression: Gaussian inputs, and targets that are a fixed linear function of them, plus noise."""
 
     name = "linear"

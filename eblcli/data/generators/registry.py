@@ -4,8 +4,9 @@ from eblcli.config.options import one_of
 
 from .base import Generator
 from .linear import Linear
+from .scenes import Scenes
 from .shapes import Shapes
 
-_GENERATORS: list[type[Generator]] = [Shapes, Linear]
+_GENERATORS: list[type[Generator]] = [Shapes, Scenes, Linear]
 GENERATORS = {kind.name: kind for kind in _GENERATORS}
 AnyGenerator = Annotated[Generator, one_of("generator", GENERATORS)]

@@ -5,14 +5,14 @@ from pydantic import Field
 
 from eblcli.config.options import Size
 
-from ..dataset import Description, Task
+from ..dataset import Description, Preparation, Task
 from . import figures
-from .base import Generator
+from .base import ArrayGenerator
 
 LEAST_CONTRAST = 0.3
 
 
-class Shapes(Generator):
+class Shapes(ArrayGenerator):
     """One grey figure on a grey ground, wholly inside the picture, at any place, size and angle."""
 
     name = "shapes"
@@ -35,7 +35,9 @@ class Shapes(Generator):
             raise self.error("each side must be from 8 to 2048 pixels.", "size")
 
     def description(self) -> Description:
-        return Description((1, *self.size), Task(classes=list(dict.fromkeys(self.classes or self._names))), "grey")
+        return Description(
+            (1, *self.size), Task(classes=list(dict.fromkeys(self.classes or self._names))), Preparation(color="grey")
+        )
 
     def draw(self, numbers: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         classes = self.description().task.classes

@@ -8,9 +8,21 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import blocks, convolution, dense, maps, player, pointwise, pooling, samples, update, vectors
+    from . import blocks, convolution, dense, maps, player, pointwise, pooling, samples, update, vectors, warp
 
-__all__ = ["blocks", "convolution", "dense", "maps", "player", "pointwise", "pooling", "samples", "update", "vectors"]
+__all__ = [
+    "blocks",
+    "convolution",
+    "dense",
+    "maps",
+    "player",
+    "pointwise",
+    "pooling",
+    "samples",
+    "update",
+    "vectors",
+    "warp",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

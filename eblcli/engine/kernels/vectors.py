@@ -145,9 +145,8 @@ def _from_llvm(name: str) -> Any:
     return operation(vector)(lambda builder, *values: call(builder, f"llvm.{name}.v{LANES}f32", REGISTER, *values))
 
 
-magnitude, with_sign_of, square_root, logarithm, nearest, floor = map(
-    _from_llvm, ["fabs", "copysign", "sqrt", "log", "rint", "floor"]
-)
+magnitude, with_sign_of, square_root, logarithm = map(_from_llvm, ["fabs", "copysign", "sqrt", "log"])
+nearest, floor, sine, cosine = map(_from_llvm, ["rint", "floor", "sin", "cos"])
 
 
 @operation(vector)
@@ -202,6 +201,21 @@ def load_run(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
     kind = ir.VectorType(pointer.type.pointee, LANES)
     run = builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
     return run if kind == REGISTER else builder.uitofp(run, REGISTER)
+
+
+@operation(vector)
+def gather(builder: ir.IRBuilder, source: ir.Value, positions: ir.Value) -> ir.Value:
+    """Lane i is lane i of source[positions[i]]. Plain loads, which beat the gather instruction on many processors."""
+    floats, indices, result = (
+        builder.bitcast(source, FLOAT.as_pointer()),
+        builder.fptosi(positions, INTEGERS),
+        REGISTER(None),
+    )
+    for lane in range(LANES):
+        index = builder.mul(builder.zext(builder.extract_element(indices, INT32(lane)), INT64), INT64(LANES))
+        value = builder.load(builder.gep(floats, [builder.add(index, INT64(lane))]))
+        result = builder.insert_element(result, value, INT32(lane))
+    return result
 
 
 def _interleave(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, bit: int) -> tuple[ir.Value, ir.Value]:

@@ -27,7 +27,7 @@ from .pointwise import (
     tanh,
 )
 from .pooling import least, max_pool, slide, sum_pool
-from .samples import batch_share, noise, samples
+from .samples import batch_share, noise, samples, warp
 
 __all__ = [
     "absolute",
@@ -66,4 +66,5 @@ __all__ = [
     "sum_over",
     "sum_pool",
     "tanh",
+    "warp",
 ]

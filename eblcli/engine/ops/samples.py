@@ -30,3 +30,13 @@ def noise(name: str, shape: Shape) -> Tensor:
     """Uniform in [0, 1), fixed by the sample's key and by the name, and so the same on any number of threads."""
     stream = zlib.crc32(name.encode())
     return Tensor(shape, step=lambda out: Step(kernels.pointwise.noise, math.prod(shape), out, Address("keys"), stream))
+
+
+def warp(x: Tensor, draws: Tensor, reach: list[float], knots: Tensor) -> Tensor:
+    """An affine map about the centre, plus a bend. `reach`: shift, log scale, log stretch, angle, shear, two flips."""
+    assert draws.size == 8 and min(knots.shape) >= 2 and x.shape[1] * x.shape[2] <= 1 << 24  # exact as float32
+
+    def step(*places: Argument) -> Step:
+        return Step(kernels.warp.warp, x.shape[1], *places, np.array(reach, np.float32), *x.shape, *knots.shape[1:])
+
+    return Tensor(x.shape, (x, draws, knots), step)

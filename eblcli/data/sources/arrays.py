@@ -1,38 +1,41 @@
 """Makes a dataset of named arrays: the members of an `.npz` file, or the files of a folder."""
 
 from collections.abc import Callable, Mapping
-from typing import Literal
 
 import numpy as np
 
 from eblcli.errors import InputError
 
-from .dataset import UNSPLIT, Color, Dataset, Split, Task, pieces, scratch_array
-from .names import class_order, split_named_in, words
+from ..dataset import Color, Dataset, Preparation, Split, Task
+from ..images import COLORS
+from ..names import class_order, split_named_in, words
+from ..pictures import UNSPLIT
+from ..selection import TaskName
+from ..storage import pieces, scratch_array
 
-TaskName = Literal["classification", "regression"]
 ROLES = {
     **dict.fromkeys(["classes", "names"], "classes"),
-    **dict.fromkeys(["y", "label", "labels", "target", "targets", "cat", "idx1"], "targets"),
-    **dict.fromkeys(["x", "image", "images", "input", "inputs", "data", "dat", "features", "idx3"], "inputs"),
+    **dict.fromkeys(["y", "label", "labels", "target", "targets", "idx1"], "targets"),
+    **dict.fromkeys(["x", "image", "images", "input", "inputs", "data", "features", "idx3"], "inputs"),
 }
-POSITIONAL = {"arr_0": "inputs", "arr_1": "targets"}
+ENDINGS = {"arr_0": "inputs", "arr_1": "targets", "-dat.mat": "inputs", "-cat.mat": "targets"}  # NumPy's and NORB's
+NORB_CLASSES = ["animal", "human", "airplane", "truck", "car", "blank"]
 MOST_CLASSES = 10_000
-COLORS: dict[int, Color] = {1: "grey", 3: "rgb"}
 
 
 def role_of(name: str) -> str | None:
     found = words(name)
-    if "names" in found and "features" in found + [f"{word}s" for word in found]:
+    if "names" in found and not {"class", "label", "target"}.intersection(found):
         return None
-    return POSITIONAL.get(name) or next((role for word, role in ROLES.items() if word in found), None)
+    roles = [role for ending, role in ENDINGS.items() if name.endswith(ending)]
+    return next(iter(roles + [role for word, role in ROLES.items() if word in found]), None)
 
 
 def assemble(arrays: Mapping[str, Callable[[], np.ndarray]], source: str, task: TaskName | None) -> Dataset:
     """Pairs inputs with targets by their names, such as x_train and y_train. Arrays are read only if they are used."""
     named: dict[tuple[str | None, str], str] = {}
     for name in arrays:
-        if role := role_of(name):
+        if role := role_of(name) if len(arrays) > 1 else "inputs":
             key = (None if role == "classes" else split_named_in(name) or UNSPLIT, role)
             if key in named and role != "classes":
                 raise InputError(f"{source}: both {named[key]} and {name} look like the {role}. Keep one.")
@@ -47,14 +50,19 @@ def assemble(arrays: Mapping[str, Callable[[], np.ndarray]], source: str, task: 
     inputs, targets = {}, {}
     for split in splits:
         name = named[split, "inputs"]
-        if (split, "targets") not in named:
-            raise InputError(f"{source}: {name} has no labels beside it. Name them like it, with y or labels.")
         inputs[split] = as_samples(arrays[name](), f"{name} in {source}")
+        if (split, "targets") not in named:
+            if any(role == "targets" for _, role in named):
+                raise InputError(f"{source}: {name} has no labels beside it. Name them like it, with y or labels.")
+            targets[split] = np.zeros((len(inputs[split]), 0), np.float32)
+            continue
         targets[split] = arrays[named[split, "targets"]]()
         if targets[split].shape[:1] != inputs[split].shape[:1]:
             counts = f"{len(inputs[split])} samples, but {named[split, 'targets']} has the shape {targets[split].shape}"
             raise InputError(f"{source}: {name} has {counts}.")
     names = _class_names(arrays[named[None, "classes"]]()) if (None, "classes") in named else None
+    if not names and all("norb" in name.lower() for name in arrays):
+        names = NORB_CLASSES[: max(5, *(int(values.max(initial=0)) + 1 for values in targets.values()))]
     return labelled(inputs, targets, source, task, names)
 
 
@@ -73,11 +81,11 @@ def labelled(
         raise InputError(
             f"{source}: some splits hold bytes, which are divided by 255, and others do not. Use one type."
         )
-    joined = np.concatenate([values.reshape(len(values), -1) for values in targets.values()])
+    joined = np.concatenate([values.reshape(len(values), values[0].size) for values in targets.values()])
     coded, found = _coded(joined, source, task, names)
     parts = np.split(coded, np.cumsum([len(values) for values in targets.values()])[:-1])
     splits = {name: Split.whole(samples, part) for (name, samples), part in zip(inputs.items(), parts, strict=True)}
-    return Dataset(splits, found, color_of(next(iter(inputs.values()))))
+    return Dataset(splits, found, Preparation(color=color_of(next(iter(inputs.values())))))
 
 
 def color_of(samples: np.ndarray) -> Color | None:
@@ -116,6 +124,8 @@ def _text(values: np.ndarray) -> np.ndarray:
 def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[str] | None) -> tuple[np.ndarray, Task]:
     """Text, integers and one-hot rows are classes, and other numbers are real values, unless `task` says otherwise."""
     kind = values.dtype.kind
+    if not values.shape[1]:
+        return values, Task()
     if kind not in "biufSU" or (kind in "SU" and (task == "regression" or values.shape[1] > 1)):
         raise InputError(f"{source}: the targets must be numbers, or one class name for each sample.")
     if kind == "f" and not (finite := (np.abs(values) <= np.finfo(np.float32).max).all(1)).all():

@@ -1,0 +1,28 @@
+# A first classifier for your own pictures, with a folder for each class: ebl new photos --data FOLDER
+data:
+  generate: {shapes: {size: 48}}
+input: {size: 48, fit: crop, normalize: standard}   # grey or colour, as the pictures are
+layers:
+  - convolution: {kernel: 5, padding: 2, maps: 12}
+  - max_pool: {size: 2}
+  - group_norm: {groups: 2}
+  - relu
+  - convolution: {kernel: 3, padding: 1, maps: 24}
+  - max_pool: {size: 2}
+  - relu
+  - convolution: {kernel: 3, padding: 1, maps: 48}
+  - max_pool: {size: 2}
+  - relu
+  - convolution: {kernel: 3, padding: 1, maps: 64}
+  - relu
+  - average_pool: {size: 3}
+  - dropout: {rate: 0.2}
+  - full                          # one output for each class
+energy: multi_class
+loss: nll
+train:
+  epochs: 30
+  learning_rate: 2e-3
+  schedule: cosine
+  warmup: 1
+  distortions: {shift: 3, scale: 0.1, rotation: 8, flip: true, contrast: 0.2}   # no flip for letters or digits

@@ -1,0 +1,164 @@
+"""The built dataset: a folder of `.npy` arrays and a JSON manifest. `docs/formats.md` specifies it."""
+
+import glob
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from eblcli import progress
+from eblcli.errors import InputError
+
+from .dataset import Dataset, Preparation, Split, Task
+from .formats.numpy_files import read_npy
+from .names import MANIFEST, files_below
+from .selection import Skips
+from .sources.coco import as_coco, read_coco, read_json
+from .storage import pieces
+
+FORMAT, FORMAT_KEY = 1, "ebl_dataset"
+
+
+def is_built(folder: Path) -> bool:
+    if not folder.exists() and _previous(folder).is_dir():  # a build was killed between its two renames
+        _previous(folder).rename(folder)
+    return (folder / MANIFEST).is_file() and FORMAT_KEY.encode() in (folder / MANIFEST).read_bytes()
+
+
+def require_replaceable(folder: Path) -> None:
+    """Only what a build wrote may be replaced."""
+    if is_built(folder):
+        ours = {MANIFEST, *_manifest(folder).get("files", ())}
+        found = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+        if foreign := [name for name in found if name not in ours and name != ".DS_Store"]:
+            raise InputError(f"{folder} holds {foreign[0]}, which ebl did not write. Move it, or choose another --out.")
+    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists, and is not a dataset that ebl built. Choose another --out.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """A new folder that takes the place of `folder` only if all goes well."""
+    folder = folder.resolve()
+    for stale in folder.parent.glob(f".{glob.escape(folder.name)}.partial-*"):
+        shutil.rmtree(stale, ignore_errors=True)
+    aside = folder.with_name(f".{folder.name}.partial-{os.getpid()}")
+    aside.mkdir()
+    try:
+        yield aside
+        require_replaceable(folder)
+        shutil.rmtree(_previous(folder), ignore_errors=True)
+        if folder.exists():
+            folder.rename(_previous(folder))
+        aside.rename(folder)
+        shutil.rmtree(_previous(folder), ignore_errors=True)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def _previous(folder: Path) -> Path:
+    folder = folder.resolve()
+    return folder.parent / f".{folder.name}.previous"
+
+
+def write_built(dataset: Dataset, folder: Path) -> None:
+    with replacing(folder) as aside:
+        with progress.meter("Writing samples", 2 * sum(map(len, dataset.splits.values()))) as advance:
+            for name, split in dataset.splits.items():
+                _write_rows(aside / f"{name}_inputs.npy", split.inputs, split.rows, advance)
+                _write_rows(aside / f"{name}_targets.npy", split.targets, split.rows, advance)
+        write_scenes(dataset, aside)
+        manifest = {
+            FORMAT_KEY: FORMAT,
+            "shape": dataset.description.shape,
+            **dataset.task.plain(),
+            "splits": {name: len(split) for name, split in dataset.splits.items()},
+            "preparation": dataset.preparation.plain(),
+            "skipped": dataset.skipped,
+            "files": [Path(path).relative_to(aside).as_posix() for path in files_below(aside)],
+        }
+        (aside / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+
+
+def write_images(dataset: Dataset, folder: Path) -> None:
+    """Plain files of generated grey pictures, in a layout that `dataset build` reads."""
+    with replacing(folder) as aside:
+        write_scenes(dataset, aside)
+        for name, split in ({} if dataset.scenes else dataset.splits).items():
+            for row in split.rows:
+                path = aside / name / dataset.task.classes[split.targets[row]] / f"{row}.png"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                Image.fromarray(split.inputs[row, 0]).save(path)
+
+
+def _write_rows(path: Path, array: np.ndarray, rows: np.ndarray, advance: progress.Advance) -> None:
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": (len(rows), *array.shape[1:])}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for piece in pieces(rows, array[:1].nbytes):
+            file.write(array[rows[piece]].tobytes())
+            advance(len(rows[piece]))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_scenes(dataset: Dataset, folder: Path) -> None:
+    """Copies of the whole images, with a COCO file for each split, so that the folder stands alone."""
+    objects = [name for name in dataset.task.classes if name != dataset.task.background]
+    objects += {box.label for scene in dataset.scenes for box in scene.boxes or ()} - set(objects)
+    for name in dict.fromkeys(scene.split for scene in dataset.scenes):
+        (folder / "images" / name).mkdir(parents=True)
+        copies, taken = [], set()
+        for number, scene in enumerate(scene for scene in dataset.scenes if scene.split == name):
+            file = Path(scene.path).name
+            copy = f"images/{name}/{f'{number}-' * (file.lower() in taken)}{file}"
+            shutil.copyfile(scene.path, folder / copy)
+            copies.append(replace(scene, path=copy))
+            taken.add(file.lower())
+        (folder / f"{name}_boxes.json").write_text(json.dumps(as_coco(copies, objects)), encoding="utf-8")
+
+
+def read_built(folder: Path) -> Dataset:
+    manifest = _manifest(folder)
+    try:
+        task = Task.model_validate({key: manifest[key] for key in Task.model_fields if key in manifest})
+        splits = {
+            name: _split(folder, name, (count, *manifest["shape"]), task) for name, count in manifest["splits"].items()
+        }
+        preparation = Preparation.model_validate(manifest["preparation"])
+        boxes = {name: folder / f"{name}_boxes.json" for name in splits if f"{name}_boxes.json" in manifest["files"]}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / MANIFEST} is damaged, at {error}. Build the dataset again.") from None
+    scenes = [replace(scene, path=str(folder / scene.path)) for scene in read_coco(boxes, None, Skips(True)).pictures]
+    return Dataset(splits, task, preparation, scenes, list(manifest.get("skipped", ())))
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    manifest = read_json(folder / MANIFEST)
+    version = manifest.get(FORMAT_KEY) if isinstance(manifest, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{folder / MANIFEST} is damaged. Build the dataset again.")
+    if version > FORMAT:
+        raise InputError(f"{folder} has format {version}, and this ebl reads up to {FORMAT}. Upgrade ebl.")
+    return manifest
+
+
+def _split(folder: Path, name: str, shape: tuple[int, ...], task: Task) -> Split:
+    inputs, targets = (read_npy(folder / f"{name}_{part}.npy") for part in ("inputs", "targets"))
+    is_sound = inputs.shape == shape and inputs.ndim == 4 and inputs.size and inputs.flags.c_contiguous
+    if task.classes:
+        is_sound = is_sound and targets.shape == shape[:1] and targets.dtype.kind == "i"
+        is_sound = is_sound and 0 <= targets.min() <= targets.max() < len(task.classes)
+    else:
+        is_sound = is_sound and targets.shape == (shape[0], task.outputs)
+    if not is_sound or inputs.dtype not in (np.uint8, np.float32):
+        raise InputError(f"{folder}: the {name} arrays do not match the manifest. Build the dataset again.")
+    return Split.whole(inputs, targets)

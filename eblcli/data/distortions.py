@@ -1,0 +1,58 @@
+"""Random changes to training pictures, made inside the graph. Each sample's key decides them."""
+
+import math
+
+import numpy as np
+from pydantic import Field
+
+from eblcli.config.options import Fraction, NonNegative, Options
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor, constant
+
+from .dataset import Color
+
+
+class Distortions(Options):
+    """Each amount is the most in either direction, and is drawn uniformly. Edges are repeated outwards."""
+
+    hints = {"rotate": "rotation", "translate": "shift", "zoom": "scale", "mirror": "flip"}
+
+    shift: NonNegative = Field(0, le=10_000, description="pixels")
+    scale: Fraction = Field(0, description="0.1 is from 1/1.1 to 1.1 times")
+    stretch: Fraction = Field(0, description="as `scale`, but widening while it shortens")
+    rotation: NonNegative = Field(0, le=180, description="degrees")
+    shear: NonNegative = Field(0, le=60, description="degrees")
+    flip: bool = Field(False, description="mirror half the samples, left to right")
+    flip_vertical: bool = False
+    elastic: NonNegative = Field(0, le=1000, description="pixels by which the knots of a grid move, each on its own")
+    elastic_grid: float = Field(7, ge=2, description="pixels between those knots")
+    brightness: NonNegative = Field(0, description="added, where white is 1")
+    contrast: Fraction = Field(0, description="as `scale`, about each channel's mean")
+    noise: NonNegative = Field(0, description="the standard deviation, where white is 1")
+
+    def apply(self, x: Tensor, color: Color | None = None) -> Tensor:
+        maps, rows, columns = x.shape
+        reach = [self.shift, math.log1p(self.scale), math.log1p(self.stretch), math.radians(self.rotation)]
+        reach += [math.tan(math.radians(self.shear)), self.flip, self.flip_vertical]
+        if any(reach) or self.elastic:
+            if (rows, columns) == (1, 1):
+                raise self.error("only pictures can be moved or turned, and these samples are flat. Use noise alone.")
+            knots = (2, *(math.ceil((side - 1) / self.elastic_grid) + 1 + (side == 1) for side in (rows, columns)))
+            x = ops.warp(x, _signed("geometry", (8, 1, 1), 1), reach, _signed("elastic", knots, self.elastic))
+        if self.contrast:
+            mean = ops.repeat(ops.mean_over(x, 1, 2), x.shape)
+            gain = ops.exp(_signed("contrast", (1, 1, 1), math.log1p(self.contrast)))
+            x = ops.add(ops.multiply(ops.subtract(x, mean), ops.repeat(gain, x.shape)), mean)
+        if self.brightness:
+            offset = ops.repeat(_signed("brightness", (1, 1, 1), self.brightness), (maps, 1, 1))
+            if color == "yuv" and maps == 3:
+                offset = ops.scale_and_shift(offset, constant(np.array([1, 0, 0])), None)
+            x = ops.add(x, ops.repeat(offset, x.shape))
+        if self.noise:  # the difference of two uniform draws is bell-shaped, and has variance 1/6
+            bell = ops.subtract(ops.noise("noise", x.shape), ops.noise("more noise", x.shape))
+            x = ops.add(x, bell, self.noise * math.sqrt(6))
+        return x
+
+
+def _signed(name: str, shape: tuple[int, ...], reach: float) -> Tensor:
+    return ops.affine(ops.noise(name, shape), 2 * reach, -reach)

@@ -1,0 +1,89 @@
+"""The choices of how to read a source, which the `data` section and `dataset.yaml` share."""
+
+import logging
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PrivateAttr
+
+from eblcli.config.options import Count, Index, NonNegative, Options, Seed, UserPath
+from eblcli.errors import InputError, suggest
+
+log = logging.getLogger(__name__)
+
+TaskName = Literal["classification", "regression"]
+MOST_NAMED = 20
+
+
+def _listed(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+def _from_percent(value: Any) -> Any:
+    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
+
+
+Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
+Share = Annotated[NonNegative, BeforeValidator(_from_percent)]
+
+
+class Selection(Options):
+    hints = {"cap": "max_per_class", "cap_per_class": "max_per_class", "margin": "context", "val": "validation"}
+
+    task: TaskName | None = Field(None, description="by default, as the targets imply")
+    rename: dict[str, str] | None = Field(None, description="{old: new} class names; equal new names merge classes")
+    classes: Names | None = Field(None, description="keep only these, in this order, after renaming")
+    max_per_class: Count | None = Field(None, description="at most this many of each, in each of the source's splits")
+    validation: Share | None = Field(None, description="a fraction or a count; 0.1, unless the data has such a split")
+    test: Share | None = Field(None, description="a fraction or a count, if the data has no such split")
+    seed: Seed = Field(0, description="draws the splits, patches and background")
+    strict: bool = Field(False, description="an unreadable file, row or box is an error, and not skipped")
+    labels: Literal["folders", "names", "none"] | None = Field(None, description="where a folder's labels are")
+    format: Literal["voc", "coco", "yolo"] | None = Field(None, description="of boxes, if a folder has several")
+    images: UserPath | None = Field(None, description="the folder of the images that labels refer to, if not nearby")
+    context: NonNegative = Field(0.1, le=4, description="the margin round a cropped box, as a share of its size")
+    negatives: Index = Field(8, le=10_000, description="background crops to take from each image with boxes")
+    background: str | None = Field(None, description="the class that is no object; `background`, if there is one")
+    patches: Count | None = Field(None, description="take this many random patches, without labels")
+    target: Names | None = Field(None, description="the column or columns of a table to predict")
+    ignore: Names | None = Field(None, description="columns of a table that are not inputs")
+    decimal: Literal["point", "comma"] | None = Field(None, description="of a table's numbers, where that is unclear")
+
+    _is_lenient: bool = PrivateAttr(False)  # the data need not have the classes that are named
+
+    def settle(self) -> None:
+        for key in ("validation", "test"):
+            if (share := getattr(self, key)) and share > 1 and share % 1:
+                raise self.error("give a fraction below 1, or a whole number of samples.", key)
+
+    def chosen(self, present: list[str]) -> tuple[list[str], dict[str, int]]:
+        """The classes after renaming and choosing, and the number among them of each present class that stays."""
+        for name in self.rename or ():
+            if name not in present and not self._is_lenient:
+                raise self.error(f"the data has no class '{name}'. {suggest(name, present[:200])}", "rename")
+        renamed = {name: (self.rename or {}).get(name, name) for name in present}
+        for name in self.classes or ():
+            if name not in renamed.values() and not self._is_lenient:
+                remedy = suggest(name, set(renamed.values())) if present else "It has no classes."
+                raise self.error(f"the data has no class '{name}'. {remedy}", "classes")
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(self.classes or renamed.values()))}
+        return list(numbers), {old: numbers[new] for old, new in renamed.items() if new in numbers}
+
+
+class Skips:
+    """Names and counts what had to be left out."""
+
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self.reasons: list[str] = []
+
+    def add(self, reason: str) -> None:
+        if self._strict:
+            raise InputError(reason)
+        self.reasons.append(reason)
+        if len(self.reasons) <= MOST_NAMED:
+            log.warning(f"{reason} Skipped.")
+
+    def summarize(self) -> None:
+        if self.reasons:
+            where = " `ebl dataset build` lists them all in its manifest." if len(self.reasons) > MOST_NAMED else ""
+            log.warning(f"Skipped {len(self.reasons):,} in all.{where}")

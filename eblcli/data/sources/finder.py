@@ -1,0 +1,54 @@
+"""Finds the image that a label file names. Such names are often bare, or from another computer."""
+
+import os
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from ..images import SUFFIXES
+from ..names import files_below, split_named_in, suffix_of
+
+IMAGE_FOLDERS = ("images", "jpegimages", "imgs", "img")
+
+
+class Finder:
+    def __init__(self, root: Path, images: Path | None) -> None:
+        """`root` holds the labels. Images are in `images` if that is given, and else in or beside `root`."""
+        self._root, self._images = root.absolute(), images
+
+    def find(self, name: str, label_file: Path) -> str | None:
+        written, label_file = name.replace("\\", "/"), label_file.absolute()
+        for folder in [self._images] if self._images else [label_file.parent, self._root]:
+            if os.path.isfile(path := os.path.join(folder, written)):  # noqa: PTH113, PTH118
+                return os.path.normpath(path)
+        named = PureWindowsPath(name)
+        has_suffix = named.suffix.lower() in SUFFIXES
+        candidates = self._by_stem.get((named.stem if has_suffix else named.name).lower(), [])
+        # Of several, the one whose path shares the most names with the written path and with the label file's.
+        hints = {*named.parts, *label_file.parts, split_named_in(label_file.name)}
+        scores = [
+            sum(part in hints or split_named_in(part) in hints - {None} for part in Path(p).parts) for p in candidates
+        ]
+        best = [path for path, score in zip(candidates, scores, strict=True) if score == max(scores)]
+        return best[0] if len(best) == 1 else None
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        for folders in self._places():
+            index = defaultdict(list)
+            for path in (path for folder in folders for path in files_below(folder) if suffix_of(path) in SUFFIXES):
+                index[Path(path).stem.lower()].append(path)
+            if index:
+                return index
+        return {}
+
+    def _places(self) -> list[list[Path]]:
+        if self._images:
+            return [[self._images]]
+        places = [[self._root]]
+        for parent in self._root.parents[:2]:
+            beside = [path for path in parent.glob("*/") if path.is_dir()]
+            places.append([path for path in beside if path.name.lower() in IMAGE_FOLDERS])
+            if self._root.name.lower() == "annotations" and parent == self._root.parent:  # COCO's own layout
+                places.append([path for path in beside if split_named_in(path.name)])
+        return places

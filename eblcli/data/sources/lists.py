@@ -1,0 +1,95 @@
+"""Lists of image paths with labels: a table, or lines of `path label`."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from eblcli.errors import InputError
+
+from ..formats.sheet import Sheet, share
+from ..formats.text import lines_of
+from ..images import SUFFIXES
+from ..names import suffix_of
+from ..pictures import Box, Collection, Picture
+from ..selection import Selection, Skips
+from . import tables
+from .finder import Finder
+
+PATH_HEADINGS = ("path", "file", "filename", "filepath", "image", "image_path", "image_id", "image_name")
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+SPACED = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?:\s+(.+))?", re.IGNORECASE)
+
+
+def lists_images(sheet: Sheet) -> bool:
+    return _path_column(sheet) is not None or _is_spaced(sheet)
+
+
+def read_lists(sheets: dict[str, Sheet], choice: Selection, skips: Skips) -> Collection:
+    collection = Collection([], are_values=choice.task == "regression")
+    for split, sheet in sheets.items():
+        finder, known = Finder(sheet.path.parent, choice.images), dict[str, Picture]()
+        entries = _spaced(sheet.path, split) if _is_spaced(sheet) else _rows(sheet, split, choice, collection)
+        for line, picture in entries:
+            place = f"{sheet.path}, line {line}"
+            if picture.label == "":
+                skips.add(f"{place}: {picture.path} has no label.")
+            elif not (path := finder.find(picture.path, sheet.path)):
+                skips.add(f"{place}: cannot find the image '{picture.path}'.")
+            elif path in known and picture.boxes:
+                known[path].boxes = [*(known[path].boxes or ()), *picture.boxes]
+            else:
+                picture.path, known[path] = path, picture
+                collection.pictures.append(picture)
+    if len({picture.label is None for picture in collection.pictures}) > 1:
+        bare = next(picture for picture in collection.pictures if picture.label is None)
+        raise InputError(f"{bare.path} is listed without a label, and others have one. Add it, or drop the line.")
+    return collection
+
+
+def _path_column(sheet: Sheet) -> int | None:
+    for column in range(sheet.width):
+        if share(suffix_of(cell) in SUFFIXES for cell in sheet.cells_of(column) or sheet.header[column:][:1]) > 0.5:
+            return column
+    return sheet.find(*PATH_HEADINGS) if sheet.width <= 3 else None
+
+
+def _is_spaced(sheet: Sheet) -> bool:
+    matches = (SPACED.fullmatch(cell) for cell in [sheet.header[0], *sheet.cells_of(0)])
+    return sheet.width == 1 and share(match and match[2] for match in matches) > 0.5
+
+
+def _spaced(path: Path, split: str) -> Iterator[tuple[int, Picture]]:
+    for line, text in enumerate(lines_of(path), 1):
+        if match := SPACED.fullmatch(text.strip()):
+            yield line, Picture(match[1], split, match[2] or "")
+        elif text.strip() and not text.startswith("#") and line > 1:
+            raise InputError(f"{path}, line {line}: expected an image's path, a space, and its label.")
+
+
+def _rows(sheet: Sheet, split: str, choice: Selection, collection: Collection) -> Iterator[tuple[int, Picture]]:
+    paths = _path_column(sheet) or 0
+    if suffix_of(sheet.header[paths]) in SUFFIXES:
+        sheet.without_header()
+    marker = tables.split_column(sheet)
+    others = [k for k in range(sheet.width) if k not in (paths, marker) and sheet.header[k] and sheet.cells_of(k)]
+    names = (
+        [sheet.header[k] for k in others]
+        if len(others) <= 1 and not choice.target
+        else tables.target_names(sheet, choice)
+    )
+    if len(names) > 1:
+        raise choice.error("a list of images takes one target column.", "target")
+    label = sheet.require(names[0]) if names and choice.labels != "none" else None
+    if label is not None and not choice.task and any((sheet.number(cell) or 0) % 1 for cell in sheet.cells_of(label)):
+        collection.are_values = True
+    corners = [column for name in CORNERS if (column := sheet.find(name)) is not None]
+
+    for line, cells in sheet.rows():
+        picture = Picture(cells[paths], split if marker is None else tables.split_at(sheet, line, cells[marker]))
+        if label is not None and len(corners) == 4:
+            left, top, right, bottom = (tables.number_at(sheet, line, cells, column) for column in corners)
+            picture.boxes = [Box(cells[label], left, top, right - left, bottom - top)]
+        elif label is not None:
+            is_value = collection.are_values and cells[label]
+            picture.label = repr(tables.number_at(sheet, line, cells, label)) if is_value else cells[label]
+        yield line, picture

@@ -1,0 +1,55 @@
+"""Pictures of data: contact sheets, and boxes on images."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from eblcli.data.dataset import Color
+from eblcli.data.images import recolor
+from eblcli.data.pictures import Box
+
+from .output import printable
+
+PALETTE = ["#00e676", "#ff5252", "#40c4ff", "#ffd740", "#e040fb", "#ff9100", "#18ffff", "#eeff41"]
+CELL, GAP, CAPTION, PAPER = 72, 4, 130, "#d8d8d8"
+
+
+def as_image(sample: np.ndarray, color: Color | None) -> Image.Image:
+    """Floats beyond 0 to 1 are stretched to fit. Maps that are not colours stand side by side."""
+    if sample.dtype != np.uint8:
+        low, high = min(float(sample.min()), 0), max(float(sample.max()), 1)
+        sample = np.rint((sample - low) / (high - low) * 255).astype(np.uint8)
+    planes = recolor(sample, color, "rgb") if color else np.repeat(np.hstack(list(sample[:4]))[None], 3, 0)
+    return Image.fromarray(planes.transpose(1, 2, 0))
+
+
+def contact_sheet(rows: Sequence[tuple[str, Sequence[Image.Image]]], cell: int = CELL) -> Image.Image:
+    """A captioned line of pictures for each row."""
+    longest = max(max(image.size) for _, images in rows for image in images)
+    zoom = cell // longest or cell / longest
+    width, height = (round(zoom * max(image.size[axis] for _, line in rows for image in line)) + GAP for axis in (0, 1))
+    height = max(height, 18)
+    left = CAPTION if any(caption for caption, _ in rows) else GAP
+    sheet = Image.new("RGB", (left + width * max(len(images) for _, images in rows), height * len(rows) + GAP), PAPER)
+    for row, (caption, images) in enumerate(rows):
+        text = printable(caption).replace("\n", " ")[:17]
+        ImageDraw.Draw(sheet).text((GAP, (row + 0.5) * height), text, "black", ImageFont.load_default(13), anchor="lm")
+        for column, image in enumerate(images):
+            size = max(1, round(image.width * zoom)), max(1, round(image.height * zoom))
+            method = Image.Resampling.NEAREST if zoom >= 1 else Image.Resampling.LANCZOS
+            sheet.paste(image.resize(size, method), (left + column * width, row * height + GAP))
+    return sheet
+
+
+def draw_boxes(image: Image.Image, boxes: Iterable[tuple[Box, str]], classes: list[str], scale: float = 1) -> None:
+    """Each box with its caption, in its class's colour."""
+    pen, thickness = ImageDraw.Draw(image), max(1, round(max(image.size) / 400))
+    font = ImageFont.load_default(max(10, 7 * thickness))
+    for box, caption in boxes:
+        color = PALETTE[classes.index(box.label) % len(PALETTE)]
+        left, top, width, height = (scale * value for value in box[1:5])
+        pen.rectangle((left, top, left + width, top + height), outline=color, width=thickness)
+        text, corner = printable(caption).replace("\n", " "), (max(left, 0), max(top, 8 * thickness + 3))
+        pen.rectangle(pen.textbbox(corner, text, font, anchor="ld"), fill=color)
+        pen.text(corner, text, "black", font, anchor="ld")
