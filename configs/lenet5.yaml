@@ -28,4 +28,4 @@ train:
   l2: 5e-4
   schedule: cosine
   warmup: 0.3
-  # distortions: {shift: 1.5, scale: 0.1, rotation: 10, elastic: 1.5}
+  # distortions: {shift: 1.5, scale: 0.1, stretch: 0.1, rotation: 10, shear: 8}   # with epochs: 40

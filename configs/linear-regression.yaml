@@ -6,4 +6,4 @@ layers:
   - full                          # one output for each target value
 energy: euclidean
 loss: energy
-train: {epochs: 20, batch: 32, optimizer: adam, learning_rate: 0.02, schedule: cosine}
+train: {epochs: 40, batch: 32, optimizer: adam, learning_rate: 0.05, schedule: cosine}

@@ -4,12 +4,16 @@ import json
 import struct
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from eblcli.data.dataset import Description, Task
+from eblcli.data.fitting import Input
+from eblcli.data.source import Data
 from eblcli.learning import start
 from eblcli.learning.recipe import read_recipe
 from eblcli.learning.run import Run
@@ -82,3 +86,25 @@ def mat_bytes(array):
     code = {"u1": 0x55, "i4": 0x54, "f4": 0x51, "i8": 0x58}[array.dtype.str[1:]]
     sizes = [*array.shape, 1, 1][: max(3, array.ndim)]
     return np.array([0x1E3D4C00 + code, array.ndim, *sizes], "<i4").tobytes() + array.tobytes()
+
+
+def save_image(name, value=None, size=(8, 6), mode="L", **options):
+    """Of one value, or of noise that depends on the name."""
+    path, shape = Path(name), (size[1], size[0], *[len(mode)] * (len(mode) > 1))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    noise = np.random.default_rng(zlib.crc32(str(name).encode())).integers(0, 256, shape)
+    Image.fromarray(np.broadcast_to(noise if value is None else value, shape).astype(np.uint8)).save(path, **options)
+    return path
+
+
+def load(path, divide=False, input=None, **options):
+    return Data(path=str(path), **options).load(Input(**input or {}), 1, divide)
+
+
+def sizes(dataset):
+    return {name: len(split) for name, split in dataset.splits.items()}
+
+
+def labels_of(dataset, name="all"):
+    split = dataset.splits[name]
+    return [dataset.task.classes[number] for number in split.targets[split.rows]]

@@ -1,18 +1,19 @@
-"""Datasets in IDX and NumPy files, and their splits."""
+"""Datasets in IDX, NumPy, EBLearn, CIFAR and .amat files, and their splits."""
 
 import gzip
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import support
 from hypothesis import given
 from hypothesis import strategies as st
-from support import idx_bytes, shared
+from support import idx_bytes, labels_of, mat_bytes, shared, sizes, write
 
 from eblcli.data.dataset import Split
 from eblcli.data.fitting import Input
 from eblcli.data.formats.matrix import read_matrix
-from eblcli.data.source import Data
 from eblcli.data.splitting import hold_out
 from eblcli.errors import InputError
 
@@ -20,12 +21,7 @@ PICTURES = np.random.default_rng(0).integers(0, 256, (40, 8, 6), np.uint8)
 LABELS = (np.arange(40) % 4).astype(np.uint8)
 
 
-def load(path, **options):
-    return Data(path=str(path), **options).load(Input(), 1)
-
-
-def sizes(dataset):
-    return {name: len(split) for name, split in dataset.splits.items()}
+load = partial(support.load, divide=True)
 
 
 @pytest.mark.parametrize("pattern", ["{}-{}-idx{}-ubyte", "{}-{}.idx{}-ubyte", "{}-{}-idx{}-ubyte.gz"])
@@ -107,3 +103,54 @@ def test_splits_are_stratified_and_twins_stay_together(seed, copies):
     assert not set(chosen[kept.rows]) & set(chosen[held.rows])
     expected = np.bincount(split.targets) * 12 / len(chosen)
     assert np.abs(np.bincount(split.targets[held.rows], minlength=4) - expected).max() < 1
+
+
+def test_norb_stereo_pairs():
+    pairs = np.stack([PICTURES, 255 - PICTURES], 1)
+    for split in ("training", "testing"):
+        Path(f"smallnorb-5x4-{split}-dat.mat").write_bytes(mat_bytes(pairs))
+        Path(f"smallnorb-5x4-{split}-cat.mat.gz").write_bytes(gzip.compress(mat_bytes(LABELS.astype(np.int32))))
+        Path(f"smallnorb-5x4-{split}-info.mat").write_bytes(mat_bytes(np.zeros((40, 4), np.int32)))
+    dataset = load(".")
+    assert labels_of(dataset, "test")[:4] == ["animal", "human", "airplane", "truck"]
+    right = Input(channels=[1]).settled(dataset.description).fit_dataset(dataset)
+    np.testing.assert_array_equal(right.splits["test"].inputs[:, 0], 255 - PICTURES)
+
+
+@pytest.mark.parametrize("is_multi", [False, True])
+def test_eblearn_dataset_by_one_of_its_files(is_multi):
+    parts = [mat_bytes(picture[None]) for picture in PICTURES]
+    index = mat_bytes(20 + 8 * 40 + len(parts[0]) * np.arange(40))
+    Path("toys_data.mat").write_bytes(index + b"".join(parts) if is_multi else mat_bytes(PICTURES[:, None]))
+    Path("toys_labels.mat").write_bytes(mat_bytes(LABELS.astype(np.int32)))
+    Path("toys_classes.mat").write_bytes(mat_bytes(np.array(["z", "yy", "x", "w"], "S4").view(np.uint8).reshape(4, 4)))
+    dataset = support.load("toys_data.mat")
+    assert labels_of(dataset)[:4] == ["z", "yy", "x", "w"]
+    np.testing.assert_array_equal(dataset.splits["all"].inputs[:, 0], PICTURES)
+
+
+def test_cifar_batches():
+    records = np.random.default_rng(0).integers(0, 2, (6, 3073), np.uint8)
+    for name, part in {"data_batch_1": records[:2], "data_batch_2": records[2:5], "test_batch": records[5:]}.items():
+        Path(f"{name}.bin").write_bytes(part.tobytes())
+    write("ship\r\ncat\r\n\r\n", "batches.meta.txt")
+    dataset = support.load(".")
+    assert labels_of(dataset, "train") == [["ship", "cat"][label] for label in records[:5, 0]]
+    np.testing.assert_array_equal(dataset.splits["test"].inputs.ravel(), records[5, 1:])
+    Path("test_batch.bin").write_bytes(records[5, 1:].tobytes())
+    with pytest.raises(InputError, match=r"test_batch\.bin is damaged"):
+        load(".")
+
+
+@pytest.mark.parametrize(
+    ("header", "width", "shape"),
+    [("", 65, (1, 8, 8)), ("#size: 3 7\n#sizes: 5 1 1 0\n", 7, (5, 1, 1)), ("3 1031\n", 1031, (1, 32, 32))],
+)
+def test_amat(header, width, shape):
+    rows = np.random.default_rng(0).random((3, width)).round(3)
+    rows[:, np.prod(shape)] = [2, 0, 1]
+    split = support.load(write(header + "".join("\t".join(map(str, row)) + "\n" for row in rows), "a.amat")).splits[
+        "all"
+    ]
+    np.testing.assert_allclose(split.inputs, rows[:, : np.prod(shape)].reshape(3, *shape), 1e-6)
+    assert split.targets.tolist() == [2, 0, 1]

@@ -157,6 +157,8 @@ def test_the_gradient_check_catches_a_wrong_slope(monkeypatch):
 
 
 BRIEFLY = {
+    "fashion": ["data.generate={shapes: {size: 28, train: 6000}}", "train.epochs=3", "input.normalize=global"],
+    "photos": ["data.generate.shapes.train=3000", "train.epochs=3"],
     "lenet7": ["data.generate.shapes.train=3000", "train.epochs=5", "train.batch=16"],
     "lenet5-original": ["data.generate.shapes.train=3000", "train.epochs=4"],
 }

@@ -33,7 +33,7 @@ layers:
   - full: 21
 energy: rbf
 loss: hinge
-train: {epochs: 2, balance: true}
+train: {epochs: 2, balance: true, distortions: {shift: 2, rotation: 9, elastic: 1, contrast: 0.1, noise: 0.1}}
 """
 
 

@@ -1,0 +1,115 @@
+"""Folders and lists of images."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import labels_of, load, save_image, shared, sizes, write
+
+from eblcli.errors import InputError
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{s}/{c}/{n}.png",
+        "wrapper/{s}/{c}/deeper/{n}.JPG",
+        "{c}/{s}/{n}.png",
+        "{s}/{c}.{n}.jpg",
+        "seg_{s}/{c} ({n}).pgm",
+    ],
+)
+def test_layouts_with_splits(pattern):
+    for split, classes in {"train": ["2", "10", "cat"], "Valid": ["cat"]}.items():
+        for name in classes:
+            for number in range(3):
+                save_image("photos/" + pattern.format(s=split, c=f"k{name}x", n=number))
+    for junk in (".DS_Store", "._1.png", ".ipynb_checkpoints/1.png", "__MACOSX/a/1.png", "Thumbs.db"):
+        write("junk", f"photos/{junk}")
+    dataset = load("photos")
+    assert (dataset.task.classes, dataset.skipped) == (["k2x", "k10x", "kcatx"], [])
+    assert (sizes(dataset)["train"], labels_of(dataset, "validation")) == (9, ["kcatx"] * 3)
+
+
+def test_a_class_may_be_called_train():
+    for name in ("train/1.png", "car/1.png", "test/1.png"):
+        save_image(f"photos/{name}")
+    assert labels_of(load("photos")) == ["car", "test", "train"]
+
+
+def test_camera_names_are_no_classes():
+    for number in range(8):
+        save_image(f"photos/{['IMG', 'DSC'][number % 2]}_{number}.jpg")
+    assert load("photos").task.classes == []
+    assert load("photos", labels="names").task.classes == ["DSC", "IMG"]
+
+
+def test_mixed_depths_and_colors_in_one_folder():
+    save_image("photos/a/1.png", 51)
+    save_image("photos/a/2.png", [255, 0, 0], mode="RGB")
+    Path("photos/b").mkdir()
+    Image.fromarray(np.full((6, 8), 1000, np.uint16)).save("photos/b/3.png")
+    corners = load("photos").splits["all"].inputs[:, :, 0, 0]
+    np.testing.assert_allclose(corners, [[0.2] * 3, [1, 0, 0], [1000 / 65535] * 3], atol=1e-6)
+
+
+def test_renaming_choosing_and_capping():
+    for name, count in {"cat": 5, "kitten": 2, "dog": 3, "no": 4}.items():
+        for number in range(count):
+            save_image(f"photos/{name}/{number}.png")
+    dataset = load("photos", rename={"kitten": "cat"}, classes=["no", "cat"], max_per_class=6)
+    assert dataset.task.classes == ["no", "cat"]
+    assert labels_of(dataset) == ["cat"] * 6 + ["no"] * 4
+    with pytest.raises(InputError, match="no class 'dgo'"):
+        load("photos", classes=["dgo"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label\nimages/a 1.png,010\nimages/b.png,no\n",
+        "\ufeffMy labels;\r\n\r\nClass;File\r\n010;images\\a 1.png\r\n;\r\nno;images\\b.png\r\n",
+        "images/a 1.png\t010\nimages/b.png\tno",
+        "images/a 1.png 010\nimages/b.png no\n",
+        "image_id,breed\na 1,010\nb,no\n",
+        "filename,width,label\nC:\\old\\a 1.png,8,010\nC:\\old\\b.png,8,no\n",
+    ],
+)
+def test_lists(text):
+    save_image("images/a 1.png", 1)
+    save_image("images/b.png", 2)
+    write(text, "labels.csv")
+    for source in ("labels.csv", "."):
+        dataset = load(source)
+        assert labels_of(dataset) == ["010", "no"]
+        assert dataset.splits["all"].inputs[:, 0, 0, 0].tolist() == [1, 2]
+
+
+def test_a_list_with_values_splits_and_a_missing_file():
+    save_image("a.png"), save_image("b.png")
+    dataset = load(write("file;age;split\na.png;1,5;train\nb.png;20;Test\nc.png;3;train", "ages.csv"))
+    assert [split.targets[split.rows].tolist() for split in dataset.splits.values()] == [[[1.5]], [[20]]]
+    assert "line 4: cannot find the image 'c.png'" in dataset.skipped[0]
+
+
+def test_patches_are_pieces_of_the_pictures():
+    whole = [np.asarray(Image.open(save_image(f"photos/{k}.png", size=(20, 15)))) for k in range(10)]
+    dataset = load("photos", divide=True, patches=200, input={"size": 4})
+    assert sizes(dataset) == {"train": 180, "validation": 20}
+    owner = {
+        w.tobytes(): k
+        for k, a in enumerate(whole)
+        for w in np.lib.stride_tricks.sliding_window_view(a, (4, 4)).reshape(-1, 4, 4)
+    }
+    train, validation = ({owner[s.inputs[row].tobytes()] for row in s.rows} for s in dataset.splits.values())
+    assert (len(train), len(validation), train & validation) == (9, 1, set())
+
+
+@pytest.mark.parametrize(
+    ("source", "counts"),
+    [("uiuc-cars/TrainImages", {"neg": 500, "pos": 550}), ("faces/train", {"background": 274, "face": 6713})],
+)
+def test_real_folders(source, counts):
+    labels = labels_of(load(shared(f"data/{source}")))
+    assert {name: labels.count(name) for name in counts} == counts

@@ -1,0 +1,68 @@
+"""CSV and TSV tables as people save them."""
+
+import numpy as np
+import pytest
+from support import ebl, labels_of, load, write
+
+from eblcli.errors import InputError
+
+CLEAN = "area,rooms,price\n1200.5,3,10.25\n-80,2,7\n0.5,4,1\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t").replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+        CLEAN.replace("1200.5", '"1,200.5"').replace("-", "−"),
+        "\ufeffHouses sold,,\n,,\n\n" + CLEAN.replace("\n-", "\n,,\n-") + "\n\n",
+        CLEAN.replace(",", ", ").replace("price", "Price "),
+        CLEAN.replace("\n", ",,\n"),
+        ",area,rooms,price\n0,1200.5,3,10.25\n1,-80,2,7\n2,.5,4,1e0\n",
+    ],
+)
+def test_one_table_saved_in_many_ways(text):
+    split = load(write(text, "a.csv"), target="price").splits["all"]
+    assert split.inputs.reshape(3, 2).tolist() == [[1200.5, 3], [-80, 2], [0.5, 4]]
+    assert split.targets.ravel().tolist() == [10.25, 7, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n", "name the column to predict.*a, b"),
+        ('a,y\n"1,234",2\n"5,678",3\n', "line 2: '1,234' may have decimals or thousands"),
+        ("a,y\n1,2\n2,3\nabc,4\n", "line 4: 'abc' in the column 'a' is not a plain number"),
+        ("a,y\n1,2\n2,3\n1,2,3\n", "line 4: 3 cells"),
+        ("a,y\n2024-01-01,2\n2024-01-02,3\n2024-01-03,4\n", "'a' holds text such as '2024-01-01'.*ignore"),
+        ("a,y,y\n1,2,3\n", "2 columns are named"),
+        ("", "is empty"),
+    ],
+)
+def test_ambiguous_tables_name_the_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        load(write(text, "a.csv"))
+
+
+def test_classes_categories_and_gaps():
+    dataset = load(write("x,town,label\n1,Oslo,no\n2,rome,010\n,Oslo,no\n4,oslo,null\n5,Rome,no\n", "a.csv"))
+    assert labels_of(dataset) == ["no", "010", "null", "no"]
+    assert dataset.splits["all"].inputs[:2].reshape(2, 3).tolist() == [[1, 1, 0], [2, 0, 1]]
+    assert dataset.skipped[0].endswith("line 4: 'x' has no value.")
+    with pytest.raises(InputError, match="line 4"):
+        load("a.csv", strict=True)
+
+
+def test_from_a_spreadsheet_in_its_own_units_to_predictions():
+    random = np.random.default_rng(0)
+    rows = zip(random.integers(500, 3000, 400), random.integers(0, 2, 400), strict=True)
+    lines = [f"{area},{['town', 'coast'][sea]},{50_000 + 200 * area + 90_000 * sea}" for area, sea in rows]
+    write("\n".join(["area,place,price", *lines]), "houses.csv")
+    ebl("dataset", "build", "houses.csv", "target=price")
+    ebl("train", "linear-regression", "data.path=datasets/houses", "--out", "run")
+    assert ebl("eval", "run").records[0]["mse"] < 500**2
+    (answer,) = ebl("predict", "run", write("Place;owner;Area\nCoast;x;1000\n", "new.csv")).records
+    assert answer["output"] == pytest.approx([340_000], rel=0.005)
+    assert "no column 'area'" in ebl("predict", "run", write("size,place\n1,town", "new.csv"), status=2).stderr
