@@ -1,4 +1,4 @@
-"""Build speed against a Pillow loop, growth with the data, and the cost of distortions: python benchmarks/datasets.py"""
+"""Build speed against Pillow, growth with the data, and the cost of distortions: python benchmarks/datasets.py"""
 
 import multiprocessing
 import statistics
@@ -86,7 +86,7 @@ def growth(scratch):
         results.append([measure(*build(folder, 64)), measure(*train)])
     for job, small, large in zip(("Building", "Training"), *results[1:], strict=True):
         print(
-            f"{job} on ten times the data: {large[0] / small[0]:.1f}× the time; heap {small[1]:.0f} to {large[1]:.0f} MB"
+            f"{job}, ten times the data: {large[0] / small[0]:.1f}× the time; heap {small[1]:.0f} to {large[1]:.0f} MB"
         )
 
 

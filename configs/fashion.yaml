@@ -22,7 +22,7 @@ layers:
 energy: multi_class
 loss: nll
 train:
-  epochs: 25
+  epochs: 15
   batch: 32
   optimizer: sgd
   learning_rate: 0.015

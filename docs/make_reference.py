@@ -13,8 +13,9 @@ from eblcli.data.selection import Selection
 from eblcli.data.source import Data
 from eblcli.learning.losses import LOSSES
 from eblcli.learning.optimizers import OPTIMIZERS
-from eblcli.learning.recipe import Train
+from eblcli.learning.recipe import Bootstrap, Stage, Train
 from eblcli.learning.schedules import SCHEDULES
+from eblcli.model.net import Detect
 from eblcli.modules.registry import ENERGIES, LAYERS
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -24,10 +25,12 @@ INTRODUCTION = """# Reference of keys
 A key marked * may be given alone, as in `dropout: 0.3`.
 """
 SECTIONS = {"data": Data, "input": Input, "train": Train, "train.distortions": Distortions, "dataset.yaml": Build}
+SECTIONS |= {"stages.N": Stage, "stages.N.bootstrap": Bootstrap, "detect": Detect}
 NOTES = {
     "train.distortions": [f"{inspect.getdoc(Distortions)}\n"],
     "dataset.yaml": ["These, and the keys of `data` other than `path`, `generate` and `fetch`.\n"],
 }
+NOTES |= {name: [f"{inspect.getdoc(SECTIONS[name])}\n"] for name in ("stages.N", "stages.N.bootstrap", "detect")}
 FAMILIES = {"Layers": LAYERS, "Energies": ENERGIES, "Losses": LOSSES, "Optimisers": OPTIMIZERS}
 FAMILIES |= {"Schedules": SCHEDULES, "Generators": GENERATORS}
 

@@ -154,3 +154,8 @@ def test_amat(header, width, shape):
     ]
     np.testing.assert_allclose(split.inputs, rows[:, : np.prod(shape)].reshape(3, *shape), 1e-6)
     assert split.targets.tolist() == [2, 0, 1]
+
+
+def test_pixels_stored_as_wide_integers_are_bytes():
+    np.savez("a.npz", x=PICTURES.astype(np.int64), y=LABELS)
+    assert load("a.npz").splits["train"].inputs.dtype == np.uint8

@@ -38,6 +38,11 @@ FORMATS = {
     "voc": {"Annotations/a.xml": voc((21, 11, 36, 26))},
     "coco": {"annotations/instances.json": coco()},
     "yolo": {"labels/a.txt": "1 0.35 0.36 0.2 0.32\r\n\r\n", "data.yaml": "names: {0: dog, 1: cat}"},
+    "yolo pose": {
+        "labels/a.txt": "0 0.35 0.36 0.2 0.32 0.3 0.3 0.4 0.4",
+        "pets.yaml": "kpt_shape: [2, 2]\nnames: [cat]",
+    },
+    "csv sizes": {"boxes.csv": "file,x,y,w,h,label\na.png,20,10,16,16,cat"},
     "csv": {"boxes.csv": "filename,class,xmin,ymin,xmax,ymax\na.png,cat,20,10,36,26"},
 }
 

@@ -64,7 +64,7 @@ def test_build_train_and_predict(photos):
 
 def test_builds_lose_nothing(photos, monkeypatch):
     dataset, folder = load("photos", divide=True), Path("built")
-    with pytest.raises(InputError, match="not a dataset that ebl built"):
+    with pytest.raises(InputError, match="only a built dataset is ever replaced"):
         built.write_built(dataset, Path("photos"))
     built.write_built(dataset, folder)
     before = contents(folder)

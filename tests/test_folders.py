@@ -1,5 +1,6 @@
 """Folders and lists of images."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -113,3 +114,17 @@ def test_patches_are_pieces_of_the_pictures():
 def test_real_folders(source, counts):
     labels = labels_of(load(shared(f"data/{source}")))
     assert {name: labels.count(name) for name in counts} == counts
+
+
+@pytest.mark.parametrize("pattern", ["{s}/images/{c}/{n}.png", "{s}_set/{s}_set/{c}/{n}.png", "{s}1/{c}.{n}.png"])
+def test_split_folders_never_become_classes(pattern):
+    for split, name, number in itertools.product(["train", "test"], ["cat", "dog"], range(2)):
+        save_image("photos/" + pattern.format(s=split, c=name, n=number))
+    assert labels_of(load("photos"), "test") == ["cat", "cat", "dog", "dog"]
+
+
+def test_a_missing_image_is_not_taken_from_another_class():
+    for name in ("cat/1.png", "cat/2.png", "dog/1.png"):
+        save_image(name)
+    dataset = load(write("path,label\ncat/1.png,cat\ndog/1.png,dog\ndog/2.png,dog", "a.csv"))
+    assert (labels_of(dataset), len(dataset.skipped)) == (["cat", "dog"], 1)

@@ -33,6 +33,7 @@ CASES = {
     **dict.fromkeys(["subsampling", "average_pool", "max_pool", "l2_pool"], WINDOWS),
     **dict.fromkeys(["subtractive_norm", "contrast_norm"], NORMS),
     "divisive_norm": [*NORMS, {"threshold": 0.9}],
+    "zero_pad": [{"before": [1, 0], "after": 2}],
     "group_norm": [{}, {"groups": 2}],
 }
 # bbprop drops cross terms at each elementary step, so for these it is not the squared Jacobian of the whole layer.

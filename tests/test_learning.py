@@ -7,7 +7,7 @@ import pytest
 import twins
 from support import TINY, described, recipe_from, trainer_for
 
-from eblcli.data.dataset import Split
+from eblcli.data.dataset import Description, Split, Task
 from eblcli.engine import ops
 from eblcli.engine.machine import Machine
 from eblcli.errors import EblError
@@ -174,3 +174,14 @@ def test_shipped_nets_learn(name):
         assert last["validation_error"] < 0.7 * (1 - 1 / len(model.task.classes))
     else:
         assert last["validation_mse"] < 0.05
+
+
+def test_the_gradient_check_passes_where_units_start_on_a_kink():
+    recipe = recipe_from("layers: [full: 1, relu, full: 4, relu, full]")
+    assert max(gradient_errors(recipe.model(described((5, 1, 1))), recipe.loss, 1).values()) < TOLERANCE
+
+
+def test_other_classes_get_a_new_last_layer():
+    recipe = recipe_from(TINY)
+    mine, theirs = (recipe.model(Description((1, 12, 12), Task(classes=list(names)))) for names in ("ab", "ba"))
+    assert mine.take_weights(theirs) == ["layers.0.weight", "layers.0.bias"]

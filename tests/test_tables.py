@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import ebl, labels_of, load, write
 
+from eblcli.data.sources.tables import rows_to_answer
 from eblcli.errors import InputError
 
 CLEAN = "area,rooms,price\n1200.5,3,10.25\n-80,2,7\n0.5,4,1\n"
@@ -66,3 +67,16 @@ def test_from_a_spreadsheet_in_its_own_units_to_predictions():
     (answer,) = ebl("predict", "run", write("Place;owner;Area\nCoast;x;1000\n", "new.csv")).records
     assert answer["output"] == pytest.approx([340_000], rel=0.005)
     assert "no column 'area'" in ebl("predict", "run", write("size,place\n1,town", "new.csv"), status=2).stderr
+
+
+def test_numeric_classes_and_headings():
+    dataset = load(
+        write("name,2019,2020,2021,label\n" + "".join(f"a,1,2,3,{y}\n" for y in ["0", "1.0", "NA", "1"]), "a.csv")
+    )
+    assert (labels_of(dataset), len(dataset.skipped)) == (["0", "1", "1"], 1)
+
+
+def test_a_model_remembers_the_decimal_mark():
+    columns = (made := load(write("a;y\n3.150;1,5\n2;2,5\n", "a.csv")).preparation).columns
+    assert rows_to_answer(write("a\tb\n3.150\t2", "b.tsv"), columns, made.decimal).item() == 3150
+    assert rows_to_answer(write("a\tb\n3.150\t2.5", "b.tsv"), columns, made.decimal).item() == pytest.approx(3.15)

@@ -62,6 +62,7 @@ LAYERS = {
     "average_pool": lambda layer, x, _: pooled(layer, x).mean((3, 4)),
     "max_pool": lambda layer, x, _: pooled(layer, x, -np.inf).max((3, 4)),
     "l2_pool": lambda layer, x, _: np.sqrt(((pooled(layer, x) + 1e-10) ** 2 * gaussian(layer.size, 2)).sum((3, 4))),
+    "zero_pad": lambda layer, x, _: np.pad(x, [(0, 0), *zip(layer.before, layer.after, strict=True)]),
     "tanh": lambda _, x, __: np.tanh(x),
     "stdsig": stdsig,
     "sigmoid": lambda _, x, __: (1 + np.tanh(x / 2)) / 2,

@@ -14,7 +14,9 @@ from eblcli.errors import EblError, Interrupted
 
 from .check import check
 from .dataset import dataset, generate
+from .detect import detect
 from .eval import evaluate
+from .import_ import import_eblearn
 from .new import new
 from .predict import predict
 from .train import train
@@ -23,7 +25,8 @@ BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR
 
 
 @click.group(
-    commands=[train, evaluate, predict, check, new, dataset], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[train, evaluate, predict, detect, check, new, dataset, import_eblearn],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="ebl")
 def ebl() -> None:

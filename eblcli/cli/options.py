@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,6 +20,21 @@ threads = click.option(
     metavar="N",
     help="Default: the cores that this process may use. Results do not depend on it.",
 )
+HEIGHT = click.FloatRange(1, 1e6)
+
+
+def search(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that say which sizes a detector looks for."""
+    scales = click.option(
+        "--scales", type=click.IntRange(1, 200), metavar="N", help="Exactly N levels. Default: 1.2 apart."
+    )
+    least = click.option(
+        "--min-size", type=HEIGHT, metavar="HEIGHT", help="Of objects, in pixels. Default: the window's."
+    )
+    most = click.option("--max-size", type=HEIGHT, metavar="HEIGHT", help="Default: the whole image's.")
+    return scales(least(most(command)))
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON Lines, as in a pipe, also on a terminal.")
 assignments = click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
 PATH = click.Path(path_type=Path)

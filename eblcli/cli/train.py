@@ -1,4 +1,3 @@
-import os
 import shlex
 import signal
 from pathlib import Path
@@ -12,7 +11,7 @@ from . import options
 
 
 @click.command()
-@click.argument("net")
+@click.argument("net", default="", metavar="NET")
 @options.assignments
 @click.option("--out", type=options.PATH, metavar="RUN", help="The run folder. Default: runs/NAME, then runs/NAME-2.")
 @click.option("--resume", is_flag=True, help="Continue a stopped run exactly: the one in --out, or else NET's latest.")
@@ -46,12 +45,17 @@ def train(
       ebl train lenet5 data.path=mnist train.epochs=3
       ebl train runs/lenet5 --resume
     """
+    from eblcli.detection.coach import DetectorCoach, is_detector
     from eblcli.display.training import TrainingDisplay
     from eblcli.learning import start
     from eblcli.learning.recipe import find_net
     from eblcli.learning.run import Run
     from eblcli.learning.trainer import Trainer, is_finished
 
+    if not net or ("=" in net and not Path(net).exists()):
+        if not (resume and out):
+            raise click.UsageError("Name a net first, as in: ebl train shapes")
+        net, assignments = str(out), (*filter(None, [net]), *assignments)
     overrides = options.typed_here([*assignments, *([] if seed is None else [f"seed={seed}"])])
     if resume and not out:
         named = Path(net) if Path(net).is_dir() else Path(net).parent
@@ -66,8 +70,13 @@ def train(
         begun = start.begin(find_net(net), overrides, run, weights_from, threads)
 
     checkpoint, folder = begun.checkpoint, shlex.quote(str(begun.run.folder))
-    progress, epochs = checkpoint.progress, checkpoint.recipe.train.epochs
-    if is_finished(checkpoint):
+    progress, epochs = checkpoint.progress, sum(stage.train.epochs for stage in checkpoint.recipe.course)
+    coach = (
+        DetectorCoach(checkpoint.model, begun.dataset, threads)
+        if is_detector(checkpoint.model, checkpoint.recipe)
+        else None
+    )
+    if is_finished(checkpoint) and (progress.is_calibrated or not coach):
         note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. Raise train.epochs to go on.")
         return
     for warning in checkpoint.recipe.warnings():
@@ -77,15 +86,21 @@ def train(
     note(f"Run {folder}: {weights:,} weights; samples: {counts}.")
 
     try:
-        trainer = Trainer(checkpoint, begun.dataset, begun.run, threads)
-        # A second Ctrl-C does not wait. The files are whole at every moment.
-        signal.signal(signal.SIGINT, lambda *_: os._exit(130) if trainer.stop.is_set() else trainer.stop.set())
-        signal.signal(signal.SIGTERM, lambda *_: trainer.stop.set())
-        with TrainingDisplay(epochs, progress.epochs + progress.batches / trainer.batches, as_json) as display:
+        trainer = Trainer(checkpoint, begun.dataset, begun.run, threads, coach)
+
+        def stop(*_: object) -> None:
+            """A second Ctrl-C does not wait. The files are whole at every moment."""
+            if trainer.stop.is_set() or not trainer.is_training:
+                raise KeyboardInterrupt
+            trainer.stop.set()
+
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
+        with TrainingDisplay(epochs, trainer.epochs_done, as_json) as display:
             for metrics in trainer.epochs(display.status):
                 display.epoch(metrics)
-    except (Interrupted, KeyboardInterrupt) as stop:
-        raise Interrupted(f"{str(stop) or 'Stopped.'} To go on: ebl train {folder} --resume") from None
-    if progress.epochs < epochs:
+    except (Interrupted, KeyboardInterrupt) as stopped:
+        raise Interrupted(f"{str(stopped) or 'Stopped.'} To go on: ebl train {folder} --resume") from None
+    if progress.epochs - progress.stage_start < checkpoint.train.epochs:
         note(f"Stopped early: {progress.epochs - progress.best_epoch} epochs brought no better model.")
     note(f"The best model is from epoch {progress.best_epoch}. To test it: ebl eval {folder}")

@@ -138,7 +138,8 @@ def one_of(noun: str, kinds: Mapping[str, type[Kind]], advice: Mapping[str, str]
                 raise origin_of(name).error(f"options are written as {{{name}: {{key: value}}}}.")
             options = {kind.shorthand: options}
         elif kind.shorthand:  # `max_pool: 3`, to which an override added an option, is {3: nothing, option: value}
-            options = dict((kind.shorthand, key) if item is None else (key, item) for key, item in options.items())
+            bare = [key for key, item in options.items() if item is None and key not in kind.model_fields]
+            options = dict((kind.shorthand, key) if key in bare else (key, item) for key, item in options.items())
         # Options beside the name, from shallow indentation or from `layers.0.kernel=3`, can only mean one thing.
         beside = {key: item for key, item in table.items() if spelling(key) not in kinds}
         options = {key: item for key, item in options.items() if key not in beside} | beside

@@ -108,9 +108,8 @@ def read_build(arguments: Sequence[str]) -> Build:
     """From a command's arguments: perhaps a source or a YAML file, then assignments."""
     has_source = bool(arguments) and ("=" not in arguments[0] or Path(arguments[0]).exists())
     source, assignments = Path(arguments[0] if has_source else "dataset.yaml"), arguments[has_source:]
-    is_settings = source.suffix.lower() in (".yaml", ".yml") and source.exists()
-    if is_settings and not ("names" in (settings := document.read(source)) and is_names_file(str(source))):
-        return Build.model_validate(from_assignments(assignments, settings))
+    if source.suffix.lower() in (".yaml", ".yml") and source.exists() and not is_names_file(str(source)):
+        return Build.model_validate(from_assignments(assignments, document.read(source)))
     settings = from_assignments(assignments)
     if has_source:
         settings["source"] = source.resolve()
@@ -131,7 +130,7 @@ def identities(dataset: Dataset) -> dict[str, np.ndarray]:
 
 def straddling(dataset: Dataset) -> int:
     """How many different pictures occur in more than one split."""
-    if dataset.scenes or min(dataset.description.shape[1:]) == 1:
+    if dataset.task.context is not None or min(dataset.description.shape[1:]) == 1:
         return 0
     _, counts = np.unique(
         np.concatenate([np.unique(sums) for sums in identities(dataset).values()]), return_counts=True

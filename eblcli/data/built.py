@@ -40,7 +40,7 @@ def require_replaceable(folder: Path) -> None:
         if foreign := [name for name in found if name not in ours and name != ".DS_Store"]:
             raise InputError(f"{folder} holds {foreign[0]}, which ebl did not write. Move it, or choose another --out.")
     elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists, and is not a dataset that ebl built. Choose another --out.")
+        raise InputError(f"{folder} is not empty, and only a built dataset is ever replaced. Choose another --out.")
     folder.parent.mkdir(parents=True, exist_ok=True)
 
 

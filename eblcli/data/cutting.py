@@ -68,6 +68,10 @@ class Cutter:
             cause = "Were they drawn before it was resized, or turned upright?"
             return Cuts(problems=[f"The boxes of {picture.path} are for {stated} pixels, but it has {found}. {cause}"])
         cuts, sound = Cuts(), []
+        if picture.label:  # a background picture is a sample too, and has room for more only if it is large
+            cuts = Cuts([self.loader.planes(image)], [picture.label])
+            if image.height < 1.5 * self.size[0]:
+                return replace(cuts, scene=replace(picture, size=image.size))
         for box in picture.boxes or ():
             if not _is_plausible(box, image.size):
                 where = ", ".join(f"{value:g}" for value in box[1:5])
@@ -90,7 +94,8 @@ class Cutter:
 
     def _empty_regions(self, size: tuple[int, int], boxes: list[Box], random: np.random.Generator) -> list[Region]:
         count, aspect = self.negatives * TRIES_FOR_A_NEGATIVE, self.size[1] / self.size[0]
-        heights = random.choice(self.heights or self.size[:1], count) * random.uniform(0.5, 1.2, count)
+        typical = self.heights or np.geomspace(2 * self.size[0], max(size[1] / 2, 2 * self.size[0]), 20)
+        heights = random.choice(typical, count) * random.uniform(0.5, 1.2, count)
         sides = np.minimum(heights, min(size[1], size[0] / aspect))[:, None] * [aspect, 1]
         corners = random.random((count, 2)) * np.maximum(size - sides, 0)
         is_free = np.ones(count, bool)
@@ -104,7 +109,7 @@ def _is_plausible(box: Box, size: tuple[int, int]) -> bool:
     width = min(box.x + box.width, size[0]) - max(box.x, 0)
     height = min(box.y + box.height, size[1]) - max(box.y, 0)
     least = LEAST_INSIDE if min(box.x, box.y) >= 0 else LEAST_INSIDE / 4
-    return width > 0 and width * height >= least * box.width * box.height
+    return min(width, height) > 0 and width * height >= least * box.width * box.height
 
 
 def window_round(box: Box, size: tuple[int, int], context: float) -> Region:

@@ -15,6 +15,7 @@ from .storage import as_floats, pieces
 
 Color = Literal["grey", "rgb", "yuv"]
 Fit = Literal["resize", "pad", "crop"]
+Decimal = Literal["point", "comma"]
 Normalize = Literal["none", "global", "local", "standard"]
 SPLITS = ("train", "validation", "test")
 
@@ -28,6 +29,7 @@ class Task(Options):
     outputs: Index = 0
     background: str | None = None  # the class that is no object
     context: float | None = None  # for samples cut out round boxes, the margin on each side as a share of the box
+    renamed: dict[str, str] | None = None  # other names of the classes, in the source
 
 
 class Column(Options):
@@ -46,6 +48,7 @@ class Preparation(Options):
     backdrop: float | None = None
     white: float | None = None
     columns: list[Column] | None = None
+    decimal: Decimal | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,7 @@ class Dataset:
         if not task.classes:
             return split
         number_of = {label: number for number, label in enumerate(task.classes)}
+        number_of = {old: number_of[new] for old, new in (task.renamed or {}).items() if new in number_of} | number_of
         used = (self.task.classes[number] for number in np.unique(split.targets[split.rows]))
         if unknown := [label for label in used if label not in number_of]:
             known = ", ".join(task.classes[:20])

@@ -32,7 +32,7 @@ LARGEST_KEPT, USUAL_SIDE, USUAL_CROP_SIDE, USUAL_PATCH = 128, 64, 36, (12, 12)
 
 
 def decode(collection: Collection, choice: Selection, input: Input, threads: int, skips: Skips) -> Dataset:
-    pictures, task = _relabelled(collection, choice)
+    pictures, task = relabelled(collection, choice)
     if not pictures:
         raise InputError(f"There are no pictures to read. {skips.reasons[0] if skips.reasons else ''}".strip())
     loader = _loader(pictures, input, choice)
@@ -70,16 +70,18 @@ def divide_pictures(collection: Collection, choice: Selection) -> Collection:
         with suppress(OSError):
             content = hashlib.blake2b(Path(picture.path).read_bytes(), digest_size=16).digest()
             digest[...] = np.frombuffer(content, np.uint8).reshape(digest.shape)
+    _, labels = np.unique([picture.label or "" for picture in pictures], return_inverse=True)
     names = np.array([picture.split for picture in pictures])
-    splits = {
-        name: Split(digests, digests[:, 0, 0, 0], np.flatnonzero(names == name))
-        for name in dict.fromkeys(names.tolist())
+    splits = {name: Split(digests, labels, np.flatnonzero(names == name)) for name in dict.fromkeys(names.tolist())}
+    placed = {
+        row: name
+        for name, split in divide(splits, choice, not collection.are_values).items()
+        for row in split.rows.tolist()
     }
-    placed = {row: name for name, split in divide(splits, choice, False).items() for row in split.rows.tolist()}
     return replace(collection, pictures=[replace(pictures[row], split=placed[row]) for row in sorted(placed)])
 
 
-def _relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture], Task]:
+def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture], Task]:
     """Renames and chooses classes first, which spares decoding the rest."""
     pictures = collection.pictures
     if choice.patches:
@@ -93,9 +95,12 @@ def _relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture
     classes, numbers = choice.chosen([name for name in collection.classes if name in used] or class_order(used))
     renamed: dict[str | None, str] = {name: classes[number] for name, number in numbers.items()}
     if not collection.has_boxes:
+        named = choice.background or (BACKGROUND if choice.scenes else None)
         for picture in pictures:
             picture.label = renamed.get(picture.label)
-        return [picture for picture in pictures if picture.label or not used], Task(classes=classes)
+            picture.boxes = [] if named and picture.label == named else None  # a scene with no objects
+        task = Task(classes=classes, background=named if named in classes else None)
+        return [picture for picture in pictures if picture.label or not used], task
 
     for picture in pictures:
         picture.boxes = [box._replace(label=renamed.get(box.label, "")) for box in picture.boxes or ()]

@@ -13,6 +13,7 @@ from eblcli.errors import EblError, InputError
 from eblcli.files import cache_folder, write_atomically
 
 from .dataset import Dataset, Description, Preparation, Task
+from .fitting import Input
 from .images import COLORS
 from .selection import Selection, Skips
 from .sources import cifar
@@ -99,7 +100,7 @@ def fetch(name: str) -> Dataset:
         if file.endswith(".tar.gz") and not (folder / "unpacked").exists():
             _unpack(folder / file)
 
-    dataset = read_source(folder, Selection(task="classification"), None, Skips(strict=True))
+    dataset = read_source(folder, Selection(task="classification"), Input(), Skips(strict=True))
     assert isinstance(dataset, Dataset)
     found = dataset.description.shape, len(dataset.task.classes), {k: len(v) for k, v in dataset.splits.items()}
     if found != (published.shape, len(published.classes), published.counts):

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 from eblcli.config.options import Count, Index, Options, Positive, Size, split_sizes
 from eblcli.errors import InputError
 
-from .dataset import Color, Column, Dataset, Description, Fit, Normalize, Preparation
+from .dataset import Color, Column, Dataset, Decimal, Description, Fit, Normalize, Preparation
 from .images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
 from .storage import pieces, scratch_array
 
@@ -42,6 +42,7 @@ class Input(Options):
     white: Positive | None = Field(None, description="white in files of over 8 bits, if not 65535")
     picture: Shape | None = Field(None, description="the size of pictures, if `shape` is [n]; by default, the data's")
     columns: list[Column] | None = Field(None, description="a table's inputs; filled in from the data")
+    decimal: Decimal | None = Field(None, description="a table's mark, for new tables that leave it unclear")
 
     def settle(self) -> None:
         if self.shape and len(self.shape) == 2:
@@ -98,7 +99,7 @@ class Input(Options):
     def fit_array(self, inputs: np.ndarray, color: Color | None) -> np.ndarray:
         """[sample, map, row, column] in the shape of the net. Arrays that already fit are not copied."""
         shape = self.sample_shape
-        first = self._chosen_channels(inputs[:1], color)
+        first = self.chosen_channels(inputs[:1], color)
         is_flat = inputs.shape[2:] == (1, 1)
         if first.size != math.prod(shape) if is_flat else first.shape[1] != shape[0] or shape[1:] == (1, 1):
             found = list(first.shape[1:2] if is_flat else first.shape[1:])
@@ -108,7 +109,7 @@ class Input(Options):
 
         result = scratch_array((len(inputs), *shape), inputs.dtype)
         for piece in pieces(inputs, 8 * inputs[0].size):
-            planes, target = self._chosen_channels(inputs[piece], color), result[piece]
+            planes, target = self.chosen_channels(inputs[piece], color), result[piece]
             if is_flat or planes.shape[1:] == shape:
                 target[...] = planes.reshape(target.shape)
                 continue
@@ -116,7 +117,7 @@ class Input(Options):
                 target[index] = fitted(Image.fromarray(planes[index]), (shape[1], shape[2]), self.fit or "resize")
         return result
 
-    def _chosen_channels(self, inputs: np.ndarray, color: Color | None) -> np.ndarray:
+    def chosen_channels(self, inputs: np.ndarray, color: Color | None) -> np.ndarray:
         if color and self.color:
             inputs = recolor(inputs, color, self.color)
         if self.channels and inputs.shape[1] > max(self.channels):
@@ -134,4 +135,4 @@ class Input(Options):
         return Loader(color, size, self.fit or "resize", 1 if self.backdrop is None else self.backdrop, self.white)
 
     def fit_image(self, file: ImageFile) -> np.ndarray:
-        return np.ascontiguousarray(self._chosen_channels(self.loader().load(file)[None], None)[0])
+        return np.ascontiguousarray(self.chosen_channels(self.loader().load(file)[None], None)[0])

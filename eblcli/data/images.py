@@ -104,8 +104,9 @@ def probe(path: str) -> tuple[int, int, bool] | None:
 def cut(image: Image.Image, region: tuple[float, float, float, float], size: tuple[int, int]) -> Image.Image:
     """The region (x, y, width, height), scaled to `size`. Where it overhangs, the image's edge is repeated."""
     x, y, width, height = region
-    left, top, right, bottom = math.floor(x), math.floor(y), math.ceil(x + width), math.ceil(y + height)
-    if left < 0 or top < 0 or right > image.width or bottom > image.height:
+    if min(x, y) < 0 or x + width > image.width + 1e-6 or y + height > image.height + 1e-6:
+        x, y = min(max(x, 1 - width), image.width - 1), min(max(y, 1 - height), image.height - 1)  # touches the image
+        left, top, right, bottom = math.floor(x), math.floor(y), math.ceil(x + width), math.ceil(y + height)
         inner = (max(left, 0), max(top, 0), min(right, image.width), min(bottom, image.height))
         pixels = np.asarray(image.crop(inner))
         overhang = [(inner[1] - top, bottom - inner[3]), (inner[0] - left, right - inner[2]), (0, 0)]

@@ -10,14 +10,18 @@ from .pictures import UNSPLIT
 MANIFEST = "manifest.json"
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval", "evaluation"], "validation"),
     **dict.fromkeys(["test", "testing", "t10k"], "test"),
 }
 
 
 def words(name: str) -> list[str]:
     """`trainImages-idx3.gz` has the words train, images, idx3 and gz; `Xtest` has x and test."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z]|[0-9]{4})|^([xyXY])(?=train|val|test)", r"\1 ", name)
+    spaced = re.sub(
+        r"(?<=[a-z])(?=[A-Z])|(?<=train|valid)(?=[0-9])|(?<=test)(?=[0-9])|(?<=val)(?=[0-9])|^([xyXY])(?=train|val|test)",
+        r"\1 ",
+        name,
+    )
     return re.findall(r"[^\W_]+", spaced.lower())
 
 

@@ -88,7 +88,7 @@ def _query(file: images.ImageFile, input: Input) -> Query:
         return Query(input.fit_image(file)[None], [STDIN])
     file = Path(file)
     if file.suffix.lower() in tables.SUFFIXES:
-        return ArrayQuery(input.fit_array(tables.rows_to_answer(file, input.columns), None), [str(file)])
+        return ArrayQuery(input.fit_array(tables.rows_to_answer(file, input.columns, input.decimal), None), [str(file)])
     if file.is_dir():
         raise InputError(f"There are no images in {file}.")
     array = _array_in(file)

@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, PrivateAttr
 from eblcli.config.options import Count, Index, NonNegative, Options, Seed, UserPath
 from eblcli.errors import InputError, suggest
 
+from .dataset import Decimal
+
 log = logging.getLogger(__name__)
 
 TaskName = Literal["classification", "regression"]
@@ -42,11 +44,12 @@ class Selection(Options):
     images: UserPath | None = Field(None, description="the folder of the images that labels refer to, if not nearby")
     context: NonNegative = Field(0.1, le=4, description="the margin round a cropped box, as a share of its size")
     negatives: Index = Field(8, le=10_000, description="background crops to take from each image with boxes")
-    background: str | None = Field(None, description="the class that is no object; `background`, if there is one")
+    background: str | None = Field(None, description="the class that is no object. Its pictures may be whole scenes")
+    scenes: UserPath | None = Field(None, description="a folder of pictures without the object, as more background")
     patches: Count | None = Field(None, description="take this many random patches, without labels")
     target: Names | None = Field(None, description="the column or columns of a table to predict")
     ignore: Names | None = Field(None, description="columns of a table that are not inputs")
-    decimal: Literal["point", "comma"] | None = Field(None, description="of a table's numbers, where that is unclear")
+    decimal: Decimal | None = Field(None, description="of a table's numbers, where that is unclear")
 
     _is_lenient: bool = PrivateAttr(False)  # the data need not have the classes that are named
 

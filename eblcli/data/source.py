@@ -11,11 +11,13 @@ from eblcli.config.options import UserPath
 
 from . import built, splitting
 from .dataset import Dataset, Description, Task
-from .decoding import BACKGROUND, decode, divide_pictures
+from .decoding import BACKGROUND, decode, divide_pictures, relabelled
 from .fetch import CATALOG, Name, fetch
 from .fitting import Input
 from .generators.registry import AnyGenerator
-from .pictures import Collection
+from .images import SUFFIXES
+from .names import files_below, suffix_of
+from .pictures import UNSPLIT, Collection, Picture
 from .selection import Selection, Skips
 from .sources.recognize import read_source
 
@@ -39,7 +41,9 @@ class Data(Selection):
         if path.resolve() == self.path:
             return self
         kind = "classification" if task.classes else "regression"
-        cleared = dict.fromkeys([*self.alternatives, "format", "images", "labels", "max_per_class", "decimal"])
+        cleared = dict.fromkeys(
+            [*self.alternatives, "format", "images", "labels", "max_per_class", "decimal", "scenes"]
+        )
         other = self.model_copy(update=cleared | {"path": path.resolve(), "task": kind})
         other._is_lenient = True
         return other
@@ -66,13 +70,25 @@ class Data(Selection):
             return built.read_built(self.path)
         if not self.path.exists():
             raise self.error(f"{self.path} does not exist.", "path")
-        return read_source(self.path, self, input.columns, skips)
+        return read_source(self.path, self, input, skips)
+
+    def boxes(self, found: Dataset | Collection, divide: bool) -> list[Picture]:
+        """The whole images of an opened source, if it has boxes. None of them is decoded."""
+        if isinstance(found, Dataset):
+            scenes = self._from_arrays(found).scenes
+            return scenes if any(scene.boxes for scene in scenes) else []
+        if not found.has_boxes:
+            return []
+        found = self._with_scenes(found)
+        pictures, _ = relabelled(divide_pictures(found, self) if divide else found, self)
+        return [replace(picture, boxes=[box for box in picture.boxes or () if box.label]) for picture in pictures]
 
     def prepare(self, found: Dataset | Collection, input: Input, threads: int, skips: Skips, divide: bool) -> Dataset:
         if isinstance(found, Dataset):
             dataset = self._from_arrays(found)
         else:
-            if divide and found.pictures and (found.has_boxes or self.patches):
+            found = self._with_scenes(found)
+            if divide and found.pictures and (found.has_boxes or self.patches or self.background or self.scenes):
                 found, divide = divide_pictures(found, self), False
             dataset = decode(found, self, input, threads, skips)
         skips.summarize()
@@ -90,14 +106,31 @@ class Data(Selection):
                 f"the data has no class '{self.background}', only: {', '.join(classes[:20])}.", "background"
             )
         background = self.background or dataset.task.background or (BACKGROUND if BACKGROUND in classes else None)
-        task = dataset.task.model_copy(update={"background": background})
+        task = dataset.task.model_copy(
+            update={"background": background, "renamed": self.rename or dataset.task.renamed}
+        )
         dataset = replace(dataset, splits=splits, task=task, skipped=dataset.skipped + skips.reasons)
         _warn_of_odd_classes(dataset)
         return dataset
 
+    def _with_scenes(self, collection: Collection) -> Collection:
+        if not self.scenes:
+            return collection
+        paths = [path for path in files_below(self.scenes) if suffix_of(path) in SUFFIXES]
+        if not paths:
+            raise self.error(f"there are no images in {self.scenes}.", "scenes")
+        if not collection.has_boxes and not any(picture.label for picture in collection.pictures):
+            for picture in collection.pictures:  # one folder of crops, which names the object
+                picture.label = self.path.stem if self.path else "object"
+        split = "train" if any(picture.split == "train" for picture in collection.pictures) else UNSPLIT
+        label = None if collection.has_boxes else self.background or BACKGROUND
+        scenes = [Picture(path, split, label, None if label else []) for path in paths]
+        return replace(collection, pictures=[*collection.pictures, *scenes])
+
     def _from_arrays(self, dataset: Dataset) -> Dataset:
-        if self.patches:
-            raise self.error("patches are taken from image files, and this source holds arrays.", "patches")
+        for key in ("patches", "scenes"):
+            if getattr(self, key):
+                raise self.error("this needs a source of image files, and not arrays or a built dataset.", key)
         if not self.classes and not self.rename:
             return dataset
         present = dataset.task.classes

@@ -28,6 +28,9 @@ class Machine:
     A round gives each team of threads its tiles, and then all threads add the tiles' gradients in the tiles' order,
     so no bit depends on the number of threads. `update` steps (an optimiser) consume the sum at the end of a batch;
     without them, the last batch's sum is left in `total`.
+
+    Without a `batch`, sample i takes lane i modulo (threads × lanes), and each lane has `memory` values that last from
+    one of its samples to the next.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class Machine:
         gradients: Mapping[str, Tensor] | None = None,
         batch: int | None = None,
         update: Sequence[Step] = (),
+        memory: int = 0,
     ) -> None:
         self._outputs, self._batch, self._updates = dict(outputs), batch, bool(update)
         results = {Address(f"output {name}"): tensor for name, tensor in outputs.items()}
@@ -59,6 +63,7 @@ class Machine:
         self._teams, self._slots = teams, min(self.tiles_at_once, teams * TILES_PER_MEETING)
         self._scratch = aligned_zeros(teams, scratch)
         self._gradients = aligned_zeros(self._slots, layout.size if gradients is not None else 0)
+        self._memory = aligned_zeros(self._slots, memory * lanes())
         self.total = aligned_zeros(self._gradients.shape[1])
 
     def run(
@@ -90,6 +95,7 @@ class Machine:
         spaces |= {name: (a.ctypes.data, 0, 0, a[0].nbytes) for name, a in per_round.items()}
         spaces["scratch"] = (self._scratch.ctypes.data, self._scratch[0].nbytes, 0, 0)
         spaces["gradient"] = (self._gradients.ctypes.data, 0, self._gradients[0].nbytes, 0)
+        spaces["memory"] = (self._memory.ctypes.data, 0, self._memory[0].nbytes, 0)
         assert all(array.flags.c_contiguous for array in arrays.values())
         self._play(np.array([(0, 0, 0, 0), *(spaces[name] for name in self._spaces)], np.int64), schedule)
 

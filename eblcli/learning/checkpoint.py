@@ -1,7 +1,7 @@
 """Everything that a run needs to go on exactly as if it had not stopped."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,20 @@ from eblcli.errors import InputError
 from eblcli.model import file
 from eblcli.model.model import Model
 
-from .recipe import Override, Recipe
+from .recipe import Override, Recipe, Train
 
-MAY_CHANGE = ("train.epochs", "train.patience", "data.path")  # the data itself is compared by its fingerprint
+# The data itself is compared by its fingerprint.
+MAY_CHANGE = ("train.epochs", "train.patience", "data.path", "data.scenes", "data.images")
+EXTRA = "extra."
 
 
 class Progress(Options):
     epochs: int = Field(0, ge=0)  # finished
     batches: int = Field(0, ge=0)  # finished in the next epoch
     loss_sum: float = 0  # of those batches' samples
+    stage: int = Field(0, ge=0)
+    stage_start: int = Field(0, ge=0)  # the epochs of earlier stages
+    is_calibrated: bool = False  # a detector's settings have been measured for the best model
     best_epoch: int = 0
     best_score: tuple[float, ...] = ()
 
@@ -34,6 +39,11 @@ class Checkpoint:
     fingerprint: int  # of the data
     state: dict[str, np.ndarray]  # the optimiser's
     progress: Progress
+    extras: dict[str, np.ndarray] = field(default_factory=dict)  # what stages have added to the data
+
+    @property
+    def train(self) -> Train:
+        return self.recipe.course[self.progress.stage].train
 
     def save_model(self, path: Path) -> None:
         file.save(file.Stored(self.model, {"recipe": self.recipe.plain(), "epoch": self.progress.epochs}), path)
@@ -43,6 +53,7 @@ class Checkpoint:
         notes |= {"overrides": self.overrides, "fingerprint": self.fingerprint}
         layout = self.model.layout
         state = {f"{key}.{name}": a for key, block in self.state.items() for name, a in layout.views(block).items()}
+        state |= {EXTRA + name: array for name, array in self.extras.items()}
         file.save(file.Stored(self.model, notes, state), path)
 
     @classmethod
@@ -51,20 +62,21 @@ class Checkpoint:
         notes, layout = stored.notes, stored.model.layout
         try:
             recipe = Recipe.model_validate(notes["recipe"])
+            progress = Progress.model_validate(notes["progress"])
             state = {
                 key: layout.pack({name: stored.state[f"{key}.{name}"] for name in layout.shapes})
-                for key in recipe.train.optimizer.state
+                for key in recipe.course[progress.stage].train.optimizer.state
             }
             overrides = [(str(assignment), str(folder)) for assignment, folder in notes["overrides"]]
-            progress = Progress.model_validate(notes["progress"])
-            return cls(stored.model, recipe, overrides, notes["fingerprint"], state, progress)
-        except (InputError, KeyError, TypeError, ValueError):
+            extras = {name.removeprefix(EXTRA): a for name, a in stored.state.items() if name.startswith(EXTRA)}
+            return cls(stored.model, recipe, overrides, notes["fingerprint"], state, progress, extras)
+        except (InputError, LookupError, TypeError, ValueError):
             raise InputError(f"{path} holds no whole training state. Start from its weights with --from.") from None
 
     def adopt(self, recipe: Recipe, overrides: list[Override]) -> None:
         """Takes on settings that differ only in when to stop."""
         for key, old, new in _differences(self.recipe.plain(), recipe.plain(), ""):
-            if key not in MAY_CHANGE:
+            if not key.endswith(MAY_CHANGE):
                 raise InputError(
                     f"This run has {key} = {old}, so it cannot resume with {new}. Only train.epochs and "
                     "train.patience may change. To go on from its weights with other settings, use --from."

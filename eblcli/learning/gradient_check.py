@@ -23,6 +23,8 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     classes = len(model.task.classes)
     targets = np.arange(SAMPLES) % classes if classes else random.normal(size=(SAMPLES, model.task.outputs))
     weights = model.layout.pack(model.parameters)
+    for values in model.layout.views(weights).values():  # off the kinks, where biases of zero would sit
+        values += random.normal(0, 0.1 * (values.std() or 1), values.shape).astype(np.float32)
     inputs = random.random((SAMPLES, model.input().size), np.float32)
     arrays = {"weights": weights, "inputs": inputs, "targets": engine_targets(targets)}
     rows = np.arange(SAMPLES)

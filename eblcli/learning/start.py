@@ -73,7 +73,7 @@ def _training_data(recipe: Recipe, threads: int) -> Dataset:
         raise recipe.data.error(f"there are no training samples, only: {', '.join(dataset.splits)}.")
     if len(dataset.task.classes) == 1:
         raise recipe.data.error(f"every sample has the class '{dataset.task.classes[0]}'. Training needs two or more.")
-    if recipe.train.patience and "validation" not in dataset.splits:
+    if any(stage.train.patience for stage in recipe.course) and "validation" not in dataset.splits:
         raise recipe.train.error("early stopping needs validation data. Raise data.validation.", "patience")
     return dataset
 
@@ -99,7 +99,9 @@ def _warm_start(recipe: Recipe, dataset: Dataset, fresh: Model, source: Model) -
     model = recipe.model(dataset.description, fixed)
     taken = model.take_weights(source)
     if not taken:
-        raise InputError("No weights of the --from model fit this net. They are matched by layer number and shape.")
+        raise InputError(
+            "No weights of the --from model fit this net. They are matched by layer, shape and classes."
+        )
     left = [name for name in model.layout.shapes if name not in taken]
     log.info(f"Took {len(taken)} arrays of weights." + (f" These start anew: {', '.join(left)}." if left else ""))
     return model

@@ -16,8 +16,10 @@ from .recipe import Recipe
 class Stepper:
     """The result depends only on the epoch's order, and not on how its batches are divided among calls."""
 
-    def __init__(self, model: Model, recipe: Recipe, split: Split, state: dict[str, np.ndarray], threads: int) -> None:
-        self._train = train = recipe.train
+    def __init__(
+        self, model: Model, recipe: Recipe, split: Split, state: dict[str, np.ndarray], threads: int, stage: int = 0
+    ) -> None:
+        self._train = train = recipe.course[stage].train
         self.batch = min(train.batch, len(split))
         self.batches = -(-len(split) // self.batch)
         self._arrays = {"weights": model.weights, "inputs": split.inputs, "targets": engine_targets(split.targets)}
@@ -34,11 +36,11 @@ class Stepper:
             self._curvature = Machine(model.layout, {}, threads, objective.derivatives(2), samples)
 
     @staticmethod
-    def fresh_state(model: Model, recipe: Recipe) -> dict[str, np.ndarray]:
-        return {name: aligned_zeros(model.layout.size) for name in recipe.train.optimizer.state}
+    def fresh_state(model: Model, recipe: Recipe, stage: int = 0) -> dict[str, np.ndarray]:
+        return {name: aligned_zeros(model.layout.size) for name in recipe.course[stage].train.optimizer.state}
 
     def advance(self, epoch: int, first: int, most: int, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Trains on up to `most` batches from batch `first` of an epoch. Returns the loss of each sample used."""
+        """Trains on up to `most` batches from batch `first` of a stage's epoch. Returns each sample's loss."""
         train, start = self._train, first * self.batch
         last = min(first + most, self.batches)
         if isinstance(train.optimizer, LevenbergMarquardt):

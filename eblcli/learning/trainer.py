@@ -5,13 +5,15 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from eblcli.data.dataset import Dataset
 from eblcli.engine.machine import lanes
 from eblcli.errors import EblError, Interrupted
+from eblcli.model import file
+from eblcli.model.model import Model
 
 from .checkpoint import Checkpoint
 from .evaluation import Evaluator
@@ -32,47 +34,96 @@ class Status(NamedTuple):
     samples_per_second: float
 
 
+class Coach(Protocol):
+    """What a kind of model adds to training. `detection` supplies one."""
+
+    def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
+        """May add to the checkpoint's `extras`."""
+
+    def data(self, checkpoint: Checkpoint) -> Dataset:
+        """The data, with what the extras stand for."""
+
+    def calibrate(self, model: Model) -> None: ...
+
+
 class Trainer:
-    def __init__(self, checkpoint: Checkpoint, dataset: Dataset, run: Run, threads: int) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, dataset: Dataset, run: Run, threads: int, coach: Coach | None = None
+    ) -> None:
         self.checkpoint, self.run = checkpoint, run
         self.stop = threading.Event()  # once set, the trainer saves and raises Interrupted
-        model, recipe = checkpoint.model, checkpoint.recipe
-        self._split, validation = dataset.splits["train"], dataset.splits.get("validation")
-        self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads)
-        self._evaluator = Evaluator(model, recipe.loss, validation, threads) if validation else None
-        self.batches = self._stepper.batches
-        self._turn, self._saved_at = 1, time.monotonic()
+        self.is_training = False  # otherwise there is no unsaved progress, and it may simply be interrupted
+        self._dataset, self._threads, self._coach = dataset, threads, coach
+        self._enter_stage()
         if self._stepper.machine.tiles_at_once < threads and threads * lanes() <= len(self._split):
             log.info(
                 f"A batch of {self._stepper.batch} cannot keep {threads} threads busy. "
                 f"train.batch={threads * lanes()} would."
             )
 
+    @property
+    def epochs_done(self) -> float:
+        return self.checkpoint.progress.epochs + self.checkpoint.progress.batches / self._stepper.batches
+
     def epochs(self, report: Callable[[Status], None] = lambda _: None) -> Iterator[dict[str, Any]]:
         """Yields each epoch's metrics, after they are saved."""
-        while not is_finished(self.checkpoint):
+        checkpoint, progress = self.checkpoint, self.checkpoint.progress
+        while not is_finished(checkpoint):
+            if _is_stage_over(checkpoint):
+                self._next_stage()
+            self.is_training = True
             loss, speed = self._train_epoch(report)
-            progress = self.checkpoint.progress
             metrics: dict[str, Any] = {
                 "epoch": progress.epochs + 1,
                 "loss": loss,
                 "samples_per_second": round(speed, 1),
             }
             validation, score = self._validate()
-            metrics = {**metrics, **validation, "run": str(self.run.folder)}
+            stage = {"stage": progress.stage} if checkpoint.recipe.stages else {}
+            metrics = {**metrics, **validation, **stage, "run": str(self.run.folder)}
 
             progress.epochs, progress.batches, progress.loss_sum = progress.epochs + 1, 0, 0
             if not score or not progress.best_score or score < progress.best_score:
-                progress.best_epoch, progress.best_score = progress.epochs, score
-                self.checkpoint.save_model(self.run.best)
+                progress.best_epoch, progress.best_score, progress.is_calibrated = progress.epochs, score, False
+                checkpoint.save_model(self.run.best)
             self.run.record(metrics)
             self._save()  # last of all: a kill before this repeats the epoch, and writes the same files again
+            self.is_training = False
             yield metrics
+        if self._coach and not progress.is_calibrated:
+            best = file.load(self.run.best)
+            best.model.net.detect = checkpoint.recipe.detect
+            self._coach.calibrate(best.model)
+            file.save(best, self.run.best)
+            progress.is_calibrated = True
+            self._save()
+
+    def _next_stage(self) -> None:
+        """A stage may change the validation data, so it chooses its own best model."""
+        checkpoint, progress = self.checkpoint, self.checkpoint.progress
+        if self._coach:
+            self._coach.begin_stage(checkpoint, progress.stage + 1)
+        progress.stage, progress.stage_start, progress.best_score = progress.stage + 1, progress.epochs, ()
+        checkpoint.state = Stepper.fresh_state(checkpoint.model, checkpoint.recipe, progress.stage)
+        self._save()
+        self._enter_stage()
+
+    def _enter_stage(self) -> None:
+        checkpoint, threads = self.checkpoint, self._threads
+        model, recipe, dataset = (
+            checkpoint.model,
+            checkpoint.recipe,
+            self._coach.data(checkpoint) if self._coach else self._dataset,
+        )
+        self._split, validation = dataset.splits["train"], dataset.splits.get("validation")
+        self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads, checkpoint.progress.stage)
+        self._evaluator = Evaluator(model, recipe.loss, validation, threads) if validation else None
+        self._turn, self._saved_at = 1, time.monotonic()
 
     def _train_epoch(self, report: Callable[[Status], None]) -> tuple[float, float]:
         stepper, progress, recipe = self._stepper, self.checkpoint.progress, self.checkpoint.recipe
         began, samples = time.perf_counter(), 0
-        rows, keys = epoch_order(self._split, recipe.seed, progress.epochs, recipe.train.balance)
+        rows, keys = epoch_order(self._split, recipe.seed, progress.epochs, self.checkpoint.train.balance)
         while True:
             if self.stop.is_set():
                 self._save()
@@ -80,7 +131,7 @@ class Trainer:
             if time.monotonic() - self._saved_at > SAVE_SECONDS:
                 self._save()
             turn_began = time.perf_counter()
-            losses = stepper.advance(progress.epochs, progress.batches, self._turn, rows, keys)
+            losses = stepper.advance(progress.epochs - progress.stage_start, progress.batches, self._turn, rows, keys)
             batches, now = -(-len(losses) // stepper.batch), time.perf_counter()
             self._turn = max(1, min(int(batches * TURN_SECONDS / (now - turn_began)), MOST_BATCHES_IN_A_TURN))
 
@@ -94,7 +145,7 @@ class Trainer:
             progress.batches, samples = progress.batches + batches, samples + len(losses)
 
             loss, speed = progress.loss_sum / min(progress.batches * stepper.batch, len(rows)), samples / (now - began)
-            report(Status(progress.epochs + progress.batches / stepper.batches, loss, speed))
+            report(Status(self.epochs_done, loss, speed))
             if progress.batches == stepper.batches:
                 return loss, speed
 
@@ -106,14 +157,15 @@ class Trainer:
         if not math.isfinite(measures.loss):
             raise self._diverged("the validation loss", self._stepper.batches - 1)
         key, value = ("error", measures.error) if self.checkpoint.model.task.classes else ("mse", measures.mse)
-        return {f"validation_{key}": value, "validation_loss": measures.loss}, (value, measures.loss)
+        score = {"error": (value, measures.loss), "loss": (measures.loss,), "last": ()}[self.checkpoint.train.best]
+        return {f"validation_{key}": value, "validation_loss": measures.loss}, score
 
     def _save(self) -> None:
         self.checkpoint.save(self.run.last)
         self._saved_at = time.monotonic()
 
     def _diverged(self, what: str, batch: int) -> EblError:
-        progress, rate = self.checkpoint.progress, self.checkpoint.recipe.train.learning_rate
+        progress, rate = self.checkpoint.progress, self.checkpoint.train.learning_rate
         kept = f"{self.run.best} keeps epoch {progress.best_epoch}" if progress.best_epoch else ""
         return EblError(
             f"Training diverged in epoch {progress.epochs + 1}, batch {batch + 1}: {what} is no longer finite. "
@@ -122,7 +174,11 @@ class Trainer:
         )
 
 
+def _is_stage_over(checkpoint: Checkpoint) -> bool:
+    progress, train = checkpoint.progress, checkpoint.train
+    waited = progress.epochs - max(progress.best_epoch, progress.stage_start)
+    return progress.epochs - progress.stage_start >= train.epochs or waited >= (train.patience or math.inf)
+
+
 def is_finished(checkpoint: Checkpoint) -> bool:
-    progress, train = checkpoint.progress, checkpoint.recipe.train
-    out_of_patience = train.patience is not None and progress.epochs - progress.best_epoch >= train.patience
-    return progress.epochs >= train.epochs or out_of_patience
+    return checkpoint.progress.stage == len(checkpoint.recipe.course) - 1 and _is_stage_over(checkpoint)

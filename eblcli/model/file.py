@@ -19,6 +19,7 @@ from .net import Net
 FORMAT = 1
 BEST, LAST = "best.safetensors", "last.safetensors"
 STATE = "state."
+BUNDLED = Path(__file__).with_name("bundled")
 
 
 @dataclass
@@ -45,8 +46,9 @@ def save(stored: Stored, path: Path) -> None:
 
 
 def find(path: Path) -> Path:
-    """A run folder stands for its best model."""
-    candidates = [path / BEST, path / LAST] if path.is_dir() else [path]
+    """A run folder stands for its best model, and a bare name for a bundled one."""
+    candidates = [path / BEST, path / LAST, path]
+    candidates += [BUNDLED / f"{path.name}.safetensors"] if path.parent == Path() else []
     for candidate in candidates:
         if candidate.is_file():
             return candidate

@@ -13,6 +13,7 @@ from eblcli.errors import InputError
 from eblcli.modules.base import MOST_ELEMENTS, Layer, Scope, Store, show
 from eblcli.modules.energies import Euclidean
 from eblcli.modules.normalization import ContrastNorm, GlobalNorm
+from eblcli.modules.stream import Stream
 
 from .net import Net
 
@@ -58,17 +59,38 @@ class Model:
     def input(self, dtype: np.dtype = FLOATS) -> Tensor:
         return ops.samples("inputs", self.net.input.net_shape, dtype)
 
-    def wire(self, x: Tensor, training: bool = False) -> Wiring:
-        classes, layers = self.task.classes, self.net.layers
-        needed = self.net.energy.outputs(len(classes)) if classes else self.task.outputs
-        chooser = max((index for index, layer in enumerate(layers) if layer.chooses_outputs), default=None)
-        x = first = self._normalized(x)
-        outputs = []
+    @property
+    def _needed(self) -> int | None:
+        return self.net.energy.outputs(len(self.task.classes)) if self.task.classes else self.task.outputs
+
+    @property
+    def _chooser(self) -> int | None:
+        """The layer that sets the number of outputs."""
+        return max((index for index, layer in enumerate(self.net.layers) if layer.chooses_outputs), default=None)
+
+    def states(self, x: Tensor, training: bool = False, stream: Stream | None = None) -> list[Tensor]:
+        """The normalised input, and the output of each layer."""
+        layers = self.net.layers
+        trained = [state.shape for state in self.states(self.input())] if stream else [()] * (len(layers) + 1)
+        states = [self._normalized(Scope(self.store, "input", stream=stream, trained_on=trained[0]), x)]
+        chooser, outputs = self._chooser, self._needed or len(self.task.classes)
         for index, layer in enumerate(layers):
-            wanted = (needed or len(classes)) if index == chooser else None
-            x = layer.build(Scope(self.store, f"layers.{index}", training, wanted), x)
-            layer.check_size(x.shape)
-            outputs.append(x)
+            scope = Scope(
+                self.store, f"layers.{index}", training, outputs if index == chooser else None, stream, trained[index]
+            )
+            states.append(layer.build(scope, states[-1]))
+            layer.check_size(states[-1].shape)
+        return states
+
+    def wire_scan(self, x: Tensor, stream: Stream) -> Tensor:
+        """The energy of each class for every window of a stream of rows."""
+        output = self.states(x, stream=stream)[-1]
+        return self.net.energy.of_classes(Scope(self.store, "energy"), output, len(self.task.classes))
+
+    def wire(self, x: Tensor, training: bool = False) -> Wiring:
+        classes, layers, needed, chooser = self.task.classes, self.net.layers, self._needed, self._chooser
+        first, *outputs = states = self.states(x, training)
+        x = states[-1]
         if needed and x.size != needed:
             raise self._wrong_outputs(layers[chooser] if chooser is not None else None, x, needed)
         output = reshape(x, (x.size, 1, 1))
@@ -87,8 +109,8 @@ class Model:
             return ops.scale_and_shift(x, constant(deviation), constant(mean))
         return ops.scale_and_shift(ops.scale_and_shift(x, None, constant(-mean)), constant(1 / deviation), None)
 
-    def _normalized(self, x: Tensor) -> Tensor:
-        scope, how = Scope(self.store, "input"), self.net.input.normalize
+    def _normalized(self, scope: Scope, x: Tensor) -> Tensor:
+        how = self.net.input.normalize
         x = self.standardized(x, "input")
         if how in ("global", "local"):
             x = GlobalNorm().build(scope, x)
@@ -105,9 +127,11 @@ class Model:
         return layer.error(message) if layer else self.net.error(message, "layers")
 
     def take_weights(self, other: "Model") -> list[str]:
-        """Copies the parameters that agree in name and shape, and returns their names."""
+        """Copies the parameters that agree in name and shape, and returns their names. Other classes start anew."""
         mine, theirs = self.parameters, other.parameters
         taken = [name for name in mine if name in theirs and mine[name].shape == theirs[name].shape]
+        if self.task.classes != other.task.classes:
+            taken = [name for name in taken if not name.startswith((f"layers.{self._chooser}.", "energy."))]
         for name in taken:
             mine[name][...] = theirs[name]
         return taken

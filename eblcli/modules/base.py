@@ -13,6 +13,8 @@ from eblcli.config.options import Kind
 from eblcli.engine import graph, ops
 from eblcli.engine.graph import Pair, Shape, Tensor
 
+from .stream import Stream
+
 Draw = Callable[[np.random.Generator], np.ndarray | float]
 MOST_ELEMENTS = 1 << 28  # in one array of weights, or one layer's output for a sample
 
@@ -40,6 +42,24 @@ class Scope:
     name: str
     training: bool = False
     outputs: int | None = None  # how many the energy needs; known only to the last layer that can choose
+    stream: Stream | None = None  # while a whole image is scanned
+    trained_on: Shape = ()  # the shape of this layer's input in training, while scanning
+
+    def windows(self, x: Tensor, size: Pair, stride: Pair, before: Pair, after: Pair, fill: float = 0) -> Tensor:
+        """x, made ready for an unpadded operation on windows. In a scan, the image itself stands in for padding."""
+        return self.stream.windows(x, size, stride, before) if self.stream else ops.pad(x, before, after, fill)
+
+    def beside(self, x: Tensor, other: Tensor) -> Tensor:
+        """x at the positions of `other`, which was computed from it."""
+        return self.stream.beside(x, other) if self.stream else x
+
+    def map_means(self, x: Tensor) -> Tensor:
+        """Each map's mean, at every position. In a scan, that is over a neighbourhood as large as the trained map."""
+        if not self.stream:
+            return ops.repeat(ops.mean_over(x, 1, 2), x.shape)
+        _, tall, wide = self.trained_on
+        x = self.stream.windows(x, (tall, wide), (1, 1), (tall // 2, wide // 2))
+        return ops.sum_pool(ops.sum_pool(x, (tall, 1), (1, 1), 1 / tall), (1, wide), (1, 1), 1 / wide)
 
     def parameter(self, name: str, shape: Shape, initial: Draw | float) -> Tensor:
         name = f"{self.name}.{name}"

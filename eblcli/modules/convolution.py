@@ -65,7 +65,8 @@ class Convolution(Layer):
             raise self.error(f"a map cannot read {self.rtbl[2]} of {self.rtbl[0]} inputs. Lower the fan-in.", "rtbl")
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        self.check_window(x, self.kernel, self.padding)
+        if not scope.stream:
+            self.check_window(x, self.kernel, self.padding)
         table = scope.fixed("table", lambda random: self._table(x.shape[0], scope.outputs, random).astype(np.int32))
         if fault := tables.fault(table, x.shape[0]):
             raise self.error(fault, "table")
@@ -74,7 +75,11 @@ class Convolution(Layer):
         self.check_size(shape)
         weight = scope.parameter("weight", shape, unit_variance(shape, fan_in[table[:, 1], None, None]))
         bias = scope.parameter("bias", fan_in.shape, 0) if self.bias else None
-        return ops.convolve(x, weight, bias, table.astype(np.int64), self.stride, self.padding)
+        if scope.stream:
+            x = scope.stream.windows(x, self.kernel, self.stride, self.padding)
+        return ops.convolve(
+            x, weight, bias, table.astype(np.int64), self.stride, (0, 0) if scope.stream else self.padding
+        )
 
     def _table(self, inputs: int, needed: int | None, random: np.random.Generator) -> np.ndarray:
         if isinstance(self.table, list):

@@ -14,19 +14,22 @@ from .base import Scope
 
 class Energy(Kind):
     flaw: ClassVar[str | None] = None  # what goes wrong when the loss only pushes the right answer's energy down
+    neutral: ClassVar[float] = 0  # the energy of an answer that is neither likely nor unlikely
 
     def outputs(self, classes: int) -> int | None:
         """How many values G must have, if that matters."""
         return classes
 
     @abstractmethod
-    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor: ...
+    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
+        """[classes, rows, columns], for an output of [values, rows, columns]."""
 
 
 class Euclidean(Energy):
     """½‖G − target(Y)‖². A class's target is +1 at its own output and −1 at the others; in regression it is Y."""
 
     name = "euclidean"
+    neutral = 1
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         return ops.one_of_k_distances(output)
@@ -47,7 +50,7 @@ class TwoClass(Energy):
         return 1
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
-        return ops.dense(output, constant(np.array([[1], [-1]])), None)
+        return ops.scale_and_shift(ops.repeat(output, (2, *output.shape[1:])), constant(np.array([1, -1])), None)
 
 
 class MultiClass(Energy):
@@ -64,13 +67,16 @@ class Rbf(Energy):
     """½‖G − prototype(Y)‖², with a learnt prototype for each class. G may have any size."""
 
     name = "rbf"
+    neutral = 1
     flaw = "the prototypes and the output can collapse to one point, which makes the energy flat"
 
     def outputs(self, classes: int) -> None:
         return None
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
-        shape = (classes, output.size)
+        values, rows, columns = output.shape
+        shape, spread = (classes, values), (classes, values, rows * columns)
         prototypes = scope.parameter("prototypes", shape, lambda random: random.uniform(-1, 1, shape))
-        copies = ops.repeat(reshape(output, (1, output.size, 1)), (*shape, 1))
-        return ops.sum_over(ops.half_square(ops.subtract(copies, ops.spread(prototypes, copies.shape))), 1)
+        copies = ops.repeat(reshape(output, (1, *spread[1:])), spread)
+        offsets = ops.subtract(copies, ops.repeat(ops.spread(prototypes, (*shape, 1)), spread))
+        return reshape(ops.sum_over(ops.half_square(offsets), 1), (classes, rows, columns))

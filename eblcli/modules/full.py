@@ -1,14 +1,17 @@
+import math
+
 from pydantic import Field
 
 from eblcli.config.options import Count
 from eblcli.engine import ops
-from eblcli.engine.graph import Tensor
+from eblcli.engine.graph import Tensor, reshape
 
+from . import tables
 from .base import Layer, Scope, unit_variance
 
 
 class Full(Layer):
-    """Each output is a weighted sum of all inputs."""
+    """Each output is a weighted sum of all inputs. Over a larger image, it is a convolution."""
 
     name = "full"
     shorthand = "outputs"
@@ -22,7 +25,13 @@ class Full(Layer):
         outputs = self.outputs or scope.outputs
         if outputs is None:
             raise self.error("only the last layer may leave out 'outputs'. Write full: {outputs: 100}.")
-        shape = (outputs, x.size)
+        inputs = math.prod(scope.trained_on or x.shape)
+        shape = (outputs, inputs)
         self.check_size(shape)
-        weight = scope.parameter("weight", shape, unit_variance(shape, x.size))
-        return ops.dense(x, weight, scope.parameter("bias", (outputs,), 0) if self.bias else None)
+        weight = scope.parameter("weight", shape, unit_variance(shape, inputs))
+        bias = scope.parameter("bias", (outputs,), 0) if self.bias else None
+        if not scope.stream:
+            return ops.dense(x, weight, bias)
+        maps, rows, columns = scope.trained_on
+        x = scope.stream.windows(x, (rows, columns), (1, 1), (0, 0))
+        return ops.convolve(x, reshape(weight, (outputs * maps, rows, columns)), bias, tables.full(maps, outputs))

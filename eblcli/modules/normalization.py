@@ -17,12 +17,31 @@ def gaussian(size: int, coefficient: float) -> np.ndarray:
     return weights / weights.sum()
 
 
-def standardize(x: Tensor, epsilon: float) -> Tensor:
-    """To mean 0 and variance 1 within each map."""
+def standardize(scope: Scope, x: Tensor, groups: int, epsilon: float) -> Tensor:
+    """To mean 0 and variance 1 within each group of maps."""
+    per_group = x.shape[0] // groups
+
+    def mean(values: Tensor) -> Tensor:
+        _, rows, columns = values.shape
+        merged = ops.mean_over(reshape(values, (groups, per_group, rows * columns)), 1)
+        means = scope.map_means(reshape(merged, (groups, rows, columns)))
+        size = means.size // groups
+        return reshape(
+            ops.repeat(reshape(means, (groups, 1, size)), (groups, per_group, size)), (x.shape[0], *means.shape[1:])
+        )
+
+    if scope.stream:  # both moments from one neighbourhood, at the price of some rounding
+        middle = mean(x)
+        variance = ops.relu(ops.subtract(mean(ops.multiply(x, x)), ops.multiply(middle, middle)))
+        return ops.divide(
+            ops.subtract(scope.beside(x, middle), middle), ops.sqrt(ops.affine(variance, 1, max(epsilon, 1e-5)))
+        )
+
+    grouped = reshape(x, (groups, per_group * x.shape[1], x.shape[2]))
     for _ in range(2):  # the second pass removes the rounding error of the first, which a flat map would magnify
-        x = ops.subtract(x, ops.repeat(ops.mean_over(x, 1, 2), x.shape))
-    deviation = ops.sqrt(ops.affine(ops.mean_over(ops.multiply(x, x), 1, 2), 1, epsilon))
-    return ops.divide(x, ops.repeat(deviation, x.shape))
+        grouped = ops.subtract(grouped, scope.map_means(grouped))
+    deviation = ops.sqrt(ops.affine(ops.mean_over(ops.multiply(grouped, grouped), 1, 2), 1, epsilon))
+    return reshape(ops.divide(grouped, ops.repeat(deviation, grouped.shape)), x.shape)
 
 
 class LocalNorm(Layer):
@@ -32,17 +51,29 @@ class LocalNorm(Layer):
     size: Size = Field((5, 5), description="of the Gaussian window; beyond the edges lie zeros")
     gaussian: NonNegative = Field(2, description="c in exp(−d² / V), with V = c·size/4; at 0, V = (size/4)²")
     across_maps: bool = Field(True, description="one neighbourhood over all maps, and not one for each")
+    mirror: bool = Field(False, description="beyond the edges lies EBLearn's lopsided mirror: b a [a b c d e] d c")
 
-    def local_mean(self, x: Tensor) -> Tensor:
+    def local_mean(self, scope: Scope, x: Tensor) -> Tensor:
         x = ops.mean_over(x, 0) if self.across_maps else x
         tall, wide = self.size
         self.check_size((x.shape[0], x.shape[1] + tall, x.shape[2] + wide))
-        x = ops.pad(x, (tall // 2, wide // 2), ((tall - 1) // 2, (wide - 1) // 2))
+        before, after = (tall // 2, wide // 2), ((tall - 1) // 2, (wide - 1) // 2)
+        if self.mirror and not scope.stream:
+            rows, columns = map(_lopsided_mirror, x.shape[1:], before, after)
+            x = ops.remap(x, rows, columns)
+        else:
+            x = scope.windows(x, self.size, (1, 1), before, after)
         x = ops.convolve_fixed(x, gaussian(tall, self.gaussian)[:, None])
         return ops.convolve_fixed(x, gaussian(wide, self.gaussian)[None, :])
 
-    def centered(self, x: Tensor) -> Tensor:
-        return ops.subtract(x, ops.repeat(self.local_mean(x), x.shape))
+    def centered(self, scope: Scope, x: Tensor) -> Tensor:
+        mean = self.local_mean(scope, x)
+        x = scope.beside(x, mean)
+        return ops.subtract(x, ops.repeat(mean, x.shape))
+
+
+def _lopsided_mirror(size: int, before: int, after: int) -> np.ndarray:
+    return np.pad(np.pad(np.arange(size), (0, after), "reflect"), (before, 0), "symmetric")
 
 
 class SubtractiveNorm(LocalNorm):
@@ -51,7 +82,7 @@ class SubtractiveNorm(LocalNorm):
     name = "subtractive_norm"
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        return self.centered(x)
+        return self.centered(scope, x)
 
 
 class DivisiveNorm(LocalNorm):
@@ -63,11 +94,13 @@ class DivisiveNorm(LocalNorm):
     threshold: NonNegative | None = Field(None, description="a fixed t")
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        deviation = ops.sqrt(ops.affine(self.local_mean(ops.multiply(x, x)), 1, self.epsilon))
+        deviation = ops.sqrt(ops.affine(self.local_mean(scope, ops.multiply(x, x)), 1, self.epsilon))
         if self.threshold is None:
-            divisor = ops.maximum(deviation, ops.repeat(ops.mean_over(deviation, 1, 2), deviation.shape))
+            typical = scope.map_means(deviation)
+            divisor = ops.maximum(scope.beside(deviation, typical), typical)
         else:
             divisor = ops.affine(ops.relu(ops.affine(deviation, 1, -self.threshold)), 1, self.threshold)
+        x = scope.beside(x, divisor)
         return ops.divide(x, ops.repeat(divisor, x.shape))
 
 
@@ -77,7 +110,7 @@ class ContrastNorm(DivisiveNorm):
     name = "contrast_norm"
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        return super().build(scope, self.centered(x))
+        return super().build(scope, self.centered(scope, x))
 
 
 class GlobalNorm(Layer):
@@ -86,7 +119,7 @@ class GlobalNorm(Layer):
     name = "global_norm"
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        return reshape(standardize(reshape(x, (1, x.shape[0] * x.shape[1], x.shape[2])), 1e-12), x.shape)
+        return standardize(scope, x, 1, 1e-12)
 
 
 class GroupNorm(Layer):
@@ -99,9 +132,8 @@ class GroupNorm(Layer):
     epsilon: Positive = 1e-5
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        maps, rows, columns = x.shape
+        maps = x.shape[0]
         if maps % self.groups:
             raise self.error(f"{maps} maps do not make {self.groups} equal groups. Use a divisor of {maps}.", "groups")
-        grouped = standardize(reshape(x, (self.groups, maps // self.groups * rows, columns)), self.epsilon)
         gain, bias = scope.parameter("weight", (maps,), 1), scope.parameter("bias", (maps,), 0)
-        return ops.scale_and_shift(reshape(grouped, x.shape), gain, bias)
+        return ops.scale_and_shift(standardize(scope, x, self.groups, self.epsilon), gain, bias)

@@ -24,13 +24,14 @@ class Pooling(Layer):
         if any(margin >= size for margin, size in zip(self.padding, self.size, strict=True)):
             raise self.error("the padding must be smaller than the window.", "padding")
 
-    @property
-    def step(self) -> Pair:
-        return self.stride or self.size
-
-    def padded(self, x: Tensor, fill: float = 0) -> Tensor:
-        self.check_window(x, self.size, self.padding)
-        return ops.pad(x, self.padding, self.padding, fill)
+    def windows(self, scope: Scope, x: Tensor, fill: float = 0) -> tuple[Tensor, Pair]:
+        """The input and the stride."""
+        stride = self.stride or self.size
+        if not scope.stream:
+            self.check_window(x, self.size, self.padding)
+        elif ops.slide(scope.trained_on, self.size, stride, self.padding) == (1, 1):
+            stride = (1, 1)  # one window in training, so its stride meant nothing, and would only coarsen the scan
+        return scope.windows(x, self.size, stride, self.padding, self.padding, fill), stride
 
 
 class Subsampling(Pooling):
@@ -38,10 +39,19 @@ class Subsampling(Pooling):
 
     name = "subsampling"
 
+    bias: bool = True
+    append_zeros: bool = Field(
+        False, description="as EBLearn: a side that does not divide evenly gains a line of zeros"
+    )
+
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         coefficient = scope.parameter("weight", x.shape[:1], math.prod(self.size) ** -0.5)
-        bias = scope.parameter("bias", x.shape[:1], 0)
-        return ops.scale_and_shift(ops.sum_pool(self.padded(x), self.size, self.step), coefficient, bias)
+        bias = scope.parameter("bias", x.shape[:1], 0) if self.bias else None
+        x, stride = self.windows(scope, x)
+        sums = ops.sum_pool(x, self.size, stride)
+        if self.append_zeros and not scope.stream:
+            sums = ops.pad(sums, (0, 0), (int(x.shape[1] % stride[0] > 0), int(x.shape[2] % stride[1] > 0)))
+        return ops.scale_and_shift(sums, coefficient, bias)
 
 
 class AveragePool(Pooling):
@@ -50,7 +60,8 @@ class AveragePool(Pooling):
     name = "average_pool"
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        return ops.sum_pool(self.padded(x), self.size, self.step, 1 / math.prod(self.size))
+        x, stride = self.windows(scope, x)
+        return ops.sum_pool(x, self.size, stride, 1 / math.prod(self.size))
 
 
 class MaxPool(Pooling):
@@ -59,7 +70,8 @@ class MaxPool(Pooling):
     name = "max_pool"
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        return ops.max_pool(self.padded(x, -math.inf), self.size, self.step)
+        x, stride = self.windows(scope, x, -math.inf)
+        return ops.max_pool(x, self.size, stride)
 
 
 class L2Pool(Pooling):
@@ -68,6 +80,7 @@ class L2Pool(Pooling):
     name = "l2_pool"
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        x = ops.affine(self.padded(x), 1, 1e-10)
+        x, stride = self.windows(scope, x)
+        x = ops.affine(x, 1, 1e-10)
         rows, columns = (gaussian(size, 2) for size in self.size)
-        return ops.sqrt(ops.convolve_fixed(ops.multiply(x, x), rows[:, None] * columns, self.step))
+        return ops.sqrt(ops.convolve_fixed(ops.multiply(x, x), rows[:, None] * columns, stride))

@@ -9,11 +9,12 @@ from .convolution import Convolution
 from .energies import Energy, Euclidean, MultiClass, Rbf, TwoClass
 from .full import Full
 from .normalization import ContrastNorm, DivisiveNorm, GlobalNorm, GroupNorm, SubtractiveNorm
+from .padding import ZeroPad
 from .pointwise import Abs, Bias, Dropout, Gain, Relu, Sigmoid, Stdsig, Tanh
 from .pooling import AveragePool, L2Pool, MaxPool, Subsampling
 
 _LAYERS: list[type[Layer]] = [
-    *(Convolution, Full, Subsampling, AveragePool, MaxPool, L2Pool),
+    *(Convolution, Full, Subsampling, AveragePool, MaxPool, L2Pool, ZeroPad),
     *(Tanh, Stdsig, Sigmoid, Relu, Abs, Gain, Bias, Dropout),
     *(SubtractiveNorm, DivisiveNorm, ContrastNorm, GlobalNorm, GroupNorm),
 ]

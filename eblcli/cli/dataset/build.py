@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from eblcli.display.output import wants_tables, write_json
+from eblcli.display.output import note, wants_tables, write_json
 
 from .. import options
 
@@ -25,15 +25,20 @@ def build(arguments: tuple[str, ...], out: Path | None, strict: bool, threads: i
       ebl dataset build houses.csv target=price
     """
     from eblcli.data.building import read_build
-    from eblcli.data.built import require_replaceable, write_built
+    from eblcli.data.built import is_built, require_replaceable, write_built
+    from eblcli.data.names import SPLIT_WORDS
     from eblcli.display.datasets import record_of, show_tables
 
     settings = read_build([*arguments, *["strict=true"] * strict])
     name = settings.source.name if settings.source.is_dir() else settings.source.name.partition(".")[0]
+    if name.lower() in (*SPLIT_WORDS, "data", "images", "labels", "annotations"):  # which many sources share
+        name = f"{settings.source.parent.name}-{name}"
     folder = out or settings.out or Path("datasets", name)
     if not (out or settings.out) and folder.resolve() == settings.source:
         folder = folder.with_name(f"{name}-built")
     require_replaceable(folder)
     dataset = settings.dataset(threads)
+    if is_built(folder):
+        note(f"Replacing the dataset in {folder}.")
     write_built(dataset, folder)
     (show_tables if wants_tables(as_json) else write_json)(record_of(dataset, folder))

@@ -44,6 +44,8 @@ def show(
     if out and out.suffix.lower() != ".png":
         raise InputError(f"The contact sheet is a PNG file, so {out} should end in .png.")
     settings = read_build(arguments)
+    if out and out.exists() and out.resolve().is_relative_to(settings.source):
+        raise InputError(f"{out} is part of the data. Choose another --out.")
     dataset, sizes = settings.inspect(threads)
     if boxes and not dataset.scenes:
         raise InputError(f"{settings.source} has no boxes to draw.")

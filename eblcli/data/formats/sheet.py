@@ -13,6 +13,7 @@ from eblcli.errors import InputError, suggest
 from .text import lines_of
 
 Row = tuple[int, list[str]]  # its line, and its cells
+MARKS = {"point": ".", "comma": ",", None: ""}
 SAMPLE_ROWS = 1000
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark} \u00a0\u202f'’]\d{{3}})+") for mark in ",."}
@@ -20,8 +21,9 @@ NUMBER_LIKE = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 
 
 class Sheet:
-    def __init__(self, path: Path, decimal: str | None = None) -> None:
-        self.path = path
+    def __init__(self, path: Path, decimal: str | None = None, usual_decimal: str | None = None) -> None:
+        """`decimal` is stated. `usual_decimal` serves where the numbers themselves do not settle it."""
+        self.path, self._usual_decimal = path, MARKS[usual_decimal]
         self._separator = max("\t;,|", key=self._plausibility)
         self.sample = list(itertools.islice(self._rows(self._separator), SAMPLE_ROWS))
         if not self.sample:
@@ -36,7 +38,7 @@ class Sheet:
         self._header_line = next(itertools.islice(self._rows(self._separator), first, None))[0]
         self.width = max(self.width, len(self.header))
         self.header += [""] * (self.width - len(self.header))
-        self._decimal = {"point": ".", "comma": ",", None: ""}[decimal]
+        self._decimal = MARKS[decimal]
 
     def without_header(self) -> None:
         """The first row turns out to be data."""
@@ -86,6 +88,10 @@ class Sheet:
             return None
         return value if math.isfinite(value) and "_" not in cell and "." not in whole else None
 
+    @property
+    def has_decimal_comma(self) -> bool:
+        return self._decimal == ","
+
     def _decimal_mark(self) -> str:
         """`1,234` alone could be either. Any number that cannot be read as thousands settles it for the file."""
         doubtful = None
@@ -97,8 +103,14 @@ class Sheet:
                             return marks[-1]
                     elif len(marks) > 1:
                         return "." if marks[-1] == "," else ","
-                    elif marks == [","] or self._separator == ";":
+                    elif (
+                        marks == [","]
+                        or self._separator == ";"
+                        or (self._separator, self._usual_decimal) == ("\t", ",")
+                    ):
                         doubtful = doubtful or f"line {line}: '{cell}'"
+        if doubtful and self._usual_decimal:
+            return self._usual_decimal
         if doubtful:
             raise InputError(f"{self.path}, {doubtful} may have decimals or thousands. Set decimal to point or comma.")
         return "."

@@ -1,5 +1,6 @@
 """Makes a dataset of named arrays: the members of an `.npz` file, or the files of a folder."""
 
+import logging
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -12,6 +13,8 @@ from ..names import class_order, split_named_in, words
 from ..pictures import UNSPLIT
 from ..selection import TaskName
 from ..storage import pieces, scratch_array
+
+log = logging.getLogger(__name__)
 
 ROLES = {
     **dict.fromkeys(["classes", "names"], "classes"),
@@ -60,7 +63,7 @@ def assemble(arrays: Mapping[str, Callable[[], np.ndarray]], source: str, task: 
         if targets[split].shape[:1] != inputs[split].shape[:1]:
             counts = f"{len(inputs[split])} samples, but {named[split, 'targets']} has the shape {targets[split].shape}"
             raise InputError(f"{source}: {name} has {counts}.")
-    names = _class_names(arrays[named[None, "classes"]]()) if (None, "classes") in named else None
+    names = class_names(arrays[named[None, "classes"]]()) if (None, "classes") in named else None
     if not names and all("norb" in name.lower() for name in arrays):
         names = NORB_CLASSES[: max(5, *(int(values.max(initial=0)) + 1 for values in targets.values()))]
     return labelled(inputs, targets, source, task, names)
@@ -100,7 +103,11 @@ def as_samples(array: np.ndarray, name: str) -> np.ndarray:
         array = array.transpose(0, 3, 1, 2)
     array = array[:, None] if array.ndim == 3 else array.reshape(*array.shape, *[1] * (4 - array.ndim))
 
-    dtype = np.uint8 if array.dtype == np.uint8 else np.float32
+    is_picture = min(array.shape[2:]) > 1
+    are_pixels = is_picture and array.dtype.kind in "iu" and array.min() >= 0 and 1 < array.max() <= 255
+    dtype = np.uint8 if array.dtype == np.uint8 or are_pixels else np.float32
+    if is_picture and dtype == np.float32 and array[:100].min() >= 0 and 100 < array[:100].max() <= 255:
+        log.warning(f"{name} holds floats up to 255, which stay so, while image files are read from 0 to 1.")
     samples = array if array.dtype == dtype and array.flags.c_contiguous else scratch_array(array.shape, dtype)
     for piece in pieces(array):
         if samples is not array:
@@ -111,7 +118,7 @@ def as_samples(array: np.ndarray, name: str) -> np.ndarray:
     return samples
 
 
-def _class_names(array: np.ndarray) -> list[str]:
+def class_names(array: np.ndarray) -> list[str]:
     if array.ndim == 2 and array.dtype == np.uint8:  # EBLearn's rows of NUL-padded text
         return [row.tobytes().split(b"\0")[0].decode(errors="replace") for row in array]
     return _text(array.ravel()).tolist()

@@ -5,6 +5,7 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
+from ..formats.text import names_in
 from ..images import SUFFIXES
 from ..names import files_below, split_named_in, suffix_of
 
@@ -24,6 +25,8 @@ class Finder:
         named = PureWindowsPath(name)
         has_suffix = named.suffix.lower() in SUFFIXES
         candidates = self._by_stem.get((named.stem if has_suffix else named.name).lower(), [])
+        if named.parent.name.lower() in self._folder_names:  # dog/7.png is not cat/7.png
+            candidates = [path for path in candidates if Path(path).parent.name.lower() == named.parent.name.lower()]
         # Of several, the one whose path shares the most names with the written path and with the label file's.
         hints = {*named.parts, *label_file.parts, split_named_in(label_file.name)}
         scores = [
@@ -42,6 +45,12 @@ class Finder:
                 return index
         return {}
 
+    @cached_property
+    def _folder_names(self) -> set[str]:
+        """Those that can tell images apart."""
+        names = {Path(path).parent.name.lower() for paths in self._by_stem.values() for path in paths}
+        return names - set(IMAGE_FOLDERS)
+
     def _places(self) -> list[list[Path]]:
         if self._images:
             return [[self._images]]
@@ -52,3 +61,9 @@ class Finder:
             if self._root.name.lower() == "annotations" and parent == self._root.parent:  # COCO's own layout
                 places.append([path for path in beside if split_named_in(path.name)])
         return places
+
+
+def stems_in(listing: Path) -> list[str]:
+    """The images that a list of a split names, whether by path, file name or stem."""
+    named = map(PureWindowsPath, names_in(listing))
+    return [path.stem if path.suffix.lower() in SUFFIXES else path.name for path in named]

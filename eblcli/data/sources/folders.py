@@ -11,6 +11,7 @@ from eblcli.errors import InputError
 from ..names import SPLIT_WORDS, split_named_in
 from ..pictures import UNSPLIT, Collection, Picture
 from ..selection import Skips
+from .finder import IMAGE_FOLDERS
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +27,11 @@ def read_folders(root: Path, images: list[str], labels: str | None, skips: Skips
     layout = _layout(list(groups))
     pictures = [Picture(path, *layout[folders]) for folders, paths in groups.items() for path in paths]
 
-    if labels in ("names", "none") or (labels is None and not any(picture.label for picture in pictures)):
-        for picture in pictures:
-            picture.label = None if labels == "none" else _class_in_name(picture.path)
-        if labels is None and not _names_are_classes(pictures):
-            for picture in pictures:
-                picture.label = None
+    if labels != "folders" and (labels or len({picture.label for picture in pictures} - {None}) < 2):
+        names = [None if labels == "none" else _class_in_name(picture.path) for picture in pictures]
+        if labels or _are_classes(names):
+            for picture, name in zip(pictures, names, strict=True):
+                picture.label = name
     if not any(picture.label for picture in pictures):
         if labels in ("names", "folders"):
             raise InputError(f"{root}: found no classes in the {labels}. Expected cat/1.jpg, or cat.1.jpg.")
@@ -55,17 +55,22 @@ def _layout(folders: list[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, 
     has_inner = any(len(parts) > depth + 1 and splits[parts[depth]] for parts in folders)
     named = [split for split in splits.values() if split]
     is_split = (len(named) == len(tops) or (has_inner and len(named) > 1)) and len(set(named)) == len(named)
+    if not is_split and has_inner and "train" in named and len(tops) == 2:
+        raise InputError(f"Cannot tell whether {' and '.join(sorted(tops))} are splits. Name them train, val or test.")
     is_split_inside = all(len(parts) > depth + 1 and parts[depth + 1].lower() in SPLIT_WORDS for parts in folders)
 
     layout: dict[tuple[str, ...], tuple[str, str | None]] = {}
     for parts in folders:
-        first, second, *_ = (*parts[depth:], None, None)
-        if is_split:
-            layout[parts] = (first and splits[first]) or UNSPLIT, second
+        top, *inner = parts[depth:] or (None,)
+        if is_split:  # archives repeat a split's folder, or add one called images
+            inner = [name for name in inner if name != top and name.lower() not in IMAGE_FOLDERS]
+            split = splits[top] if top else None
+            layout[parts] = split or UNSPLIT, inner[0] if inner and split else None
+        elif is_split_inside:
+            layout[parts] = SPLIT_WORDS[inner[0].lower()], top
         else:
-            layout[parts] = SPLIT_WORDS[second.lower()] if is_split_inside and second else UNSPLIT, first
-    is_one_folder = len({label for _, label in layout.values()}) == 1  # such as images/, which names no class
-    return {parts: (split, None if is_one_folder else label) for parts, (split, label) in layout.items()}
+            layout[parts] = UNSPLIT, None if len(tops) == 1 and str(top).lower() in IMAGE_FOLDERS else top
+    return layout
 
 
 def _class_in_name(path: str) -> str | None:
@@ -73,9 +78,9 @@ def _class_in_name(path: str) -> str | None:
     return match and (match[1] or match[2])
 
 
-def _names_are_classes(pictures: list[Picture]) -> bool:
-    counts = Counter(picture.label for picture in pictures if picture.label)
-    is_plausible = 2 <= len(counts) <= counts.total() / 2 and counts.total() >= len(pictures) / 2
+def _are_classes(names: list[str | None]) -> bool:
+    counts = Counter(filter(None, names))
+    is_plausible = 2 <= len(counts) <= counts.total() / 2 and counts.total() >= len(names) / 2
     if not is_plausible or any(map(CAMERA_NAMES.fullmatch, counts)):
         return False
     log.info(f"Classes are taken from the file names: {', '.join(list(counts)[:10])}. `labels: none` ignores them.")

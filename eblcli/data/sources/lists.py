@@ -1,12 +1,13 @@
 """Lists of image paths with labels: a table, or lines of `path label`."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from eblcli.errors import InputError
 
-from ..formats.sheet import Sheet, share
+from ..formats.sheet import MISSING, Sheet, share
 from ..formats.text import lines_of
 from ..images import SUFFIXES
 from ..names import suffix_of
@@ -15,8 +16,11 @@ from ..selection import Selection, Skips
 from . import tables
 from .finder import Finder
 
+log = logging.getLogger(__name__)
+
 PATH_HEADINGS = ("path", "file", "filename", "filepath", "image", "image_path", "image_id", "image_name")
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
+CORNERS = [("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"), ("left", "top", "right", "bottom")]
+SIZED = [(*corner, *size) for corner in (("x", "y"), ("left", "top")) for size in (("w", "h"), ("width", "height"))]
 SPACED = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?:\s+(.+))?", re.IGNORECASE)
 
 
@@ -50,7 +54,7 @@ def _path_column(sheet: Sheet) -> int | None:
     for column in range(sheet.width):
         if share(suffix_of(cell) in SUFFIXES for cell in sheet.cells_of(column) or sheet.header[column:][:1]) > 0.5:
             return column
-    return sheet.find(*PATH_HEADINGS) if sheet.width <= 3 else None
+    return sheet.find(*PATH_HEADINGS, *["id"] * (sheet.width == 2)) if sheet.width <= 3 else None
 
 
 def _is_spaced(sheet: Sheet) -> bool:
@@ -64,6 +68,13 @@ def _spaced(path: Path, split: str) -> Iterator[tuple[int, Picture]]:
             yield line, Picture(match[1], split, match[2] or "")
         elif text.strip() and not text.startswith("#") and line > 1:
             raise InputError(f"{path}, line {line}: expected an image's path, a space, and its label.")
+
+
+def _are_values(sheet: Sheet, column: int) -> bool:
+    """Fractions; or whole numbers that seldom repeat, under a heading that does not say they are classes."""
+    values = [sheet.number(cell) or 0 for cell in sheet.cells_of(column)]
+    is_named = sheet.header[column].lower().startswith((*tables.CLASS_HEADINGS, "column "))
+    return any(value % 1 for value in values) or (not is_named and len(set(values)) > max(2, len(values) / 2))
 
 
 def _rows(sheet: Sheet, split: str, choice: Selection, collection: Collection) -> Iterator[tuple[int, Picture]]:
@@ -80,16 +91,26 @@ def _rows(sheet: Sheet, split: str, choice: Selection, collection: Collection) -
     if len(names) > 1:
         raise choice.error("a list of images takes one target column.", "target")
     label = sheet.require(names[0]) if names and choice.labels != "none" else None
-    if label is not None and not choice.task and any((sheet.number(cell) or 0) % 1 for cell in sheet.cells_of(label)):
+    is_numeric = label is not None and tables.are_numbers(sheet, label)
+    if label is not None and is_numeric and not choice.task and _are_values(sheet, label):
+        log.info(f"'{sheet.header[label]}' is taken for regression. The key `task` can say otherwise.")
         collection.are_values = True
-    corners = [column for name in CORNERS if (column := sheet.find(name)) is not None]
+    headings = next((names for names in CORNERS + SIZED if None not in map(sheet.find, names)), ())
+    corners = [sheet.require(name) for name in headings]
 
     for line, cells in sheet.rows():
         picture = Picture(cells[paths], split if marker is None else tables.split_at(sheet, line, cells[marker]))
         if label is not None and len(corners) == 4:
             left, top, right, bottom = (tables.number_at(sheet, line, cells, column) for column in corners)
-            picture.boxes = [Box(cells[label], left, top, right - left, bottom - top)]
+            size = (right, bottom) if headings in SIZED else (right - left, bottom - top)
+            picture.boxes = [Box(cells[label], left, top, *size)]
+        elif label is not None and is_numeric and cells[label].lower() in MISSING:
+            picture.label = ""
         elif label is not None:
             is_value = collection.are_values and cells[label]
-            picture.label = repr(tables.number_at(sheet, line, cells, label)) if is_value else cells[label]
+            picture.label = (
+                repr(tables.number_at(sheet, line, cells, label))
+                if is_value
+                else tables.label_at(sheet, cells[label], is_numeric)
+            )
         yield line, picture

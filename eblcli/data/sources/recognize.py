@@ -11,7 +11,8 @@ import numpy as np
 from eblcli.errors import InputError
 
 from .. import images
-from ..dataset import Column, Dataset
+from ..dataset import Dataset
+from ..fitting import Input
 from ..formats.matrix import read_matrix
 from ..formats.numpy_files import read_npy, read_npz
 from ..formats.sheet import Sheet
@@ -28,9 +29,9 @@ KNOWN = "images in class folders, VOC, COCO or YOLO boxes, CSV, IDX, CIFAR batch
 FILES_TO_SNIFF = 50
 
 
-def read_source(path: Path, choice: Selection, columns: list[Column] | None, skips: Skips) -> Dataset | Collection:
+def read_source(path: Path, choice: Selection, input: Input, skips: Skips) -> Dataset | Collection:
     if path.is_dir():
-        return _Folder(path, choice, columns, skips).read()
+        return _Folder(path, choice, input, skips).read()
     suffix = path.suffix.lower()
     if suffix == ".npz":
         return arrays.assemble({k: partial(np.asarray, a) for k, a in read_npz(path).items()}, str(path), choice.task)
@@ -45,18 +46,20 @@ def read_source(path: Path, choice: Selection, columns: list[Column] | None, ski
     if suffix == ".xml":
         return voc.read_voc(path.parent, [path], Finder(path.parent, choice.images), skips)
     if suffix in tables.SUFFIXES:
-        return _sheets({UNSPLIT: path}, choice, columns, skips)
+        return _sheets({UNSPLIT: path}, choice, input, skips)
     if suffix in images.SUFFIXES:
         return Collection([Picture(str(path))])
     if yolo.is_names_file(str(path)):
-        return _Folder(path.parent, choice, columns, skips).read()
+        return _Folder(path.parent, choice, input, skips).read()
+    if suffix in (".yaml", ".yml"):
+        raise InputError(f"{path} holds settings. Run `ebl dataset build {path}`, and use the folder that it writes.")
     advice = {".xlsx": "Save it as CSV.", ".xls": "Save it as CSV.", ".zip": "Unpack it.", ".gz": "Unpack it."}
     raise InputError(f"Cannot tell what {path} is. {advice.get(suffix, f'ebl reads {KNOWN}.')}")
 
 
 class _Folder:
-    def __init__(self, root: Path, choice: Selection, columns: list[Column] | None, skips: Skips) -> None:
-        self.root, self.choice, self.columns, self.skips = root, choice, columns, skips
+    def __init__(self, root: Path, choice: Selection, input: Input, skips: Skips) -> None:
+        self.root, self.choice, self.input, self.skips = root, choice, input, skips
         self.images, self.others = list[str](), list[Path]()
         for path in files_below(root):
             if suffix_of(path) in images.SUFFIXES:
@@ -82,7 +85,7 @@ class _Folder:
             has_folders = len({path[: path.rfind(os.sep)] for path in self.images}) > len(sheets)
             listing = [] if has_folders else [file for file in sheets if lists.lists_images(Sheet(file))]
             if listing:
-                return _sheets(self._by_split(listing), choice, self.columns, self.skips)
+                return _sheets(self._by_split(listing), choice, self.input, self.skips)
             if sheets:
                 log.info(
                     f"Labels come from the folders and file names. To use {sheets[0].name}, name it as the source."
@@ -93,9 +96,9 @@ class _Folder:
         if files := self._ending(".amat"):
             return amat.read_amat(self._by_split(files), choice.task)
         if sheets:
-            return _sheets(self._by_split(sheets), choice, self.columns, self.skips)
+            return _sheets(self._by_split(sheets), choice, self.input, self.skips)
         if len(files := self._ending(".npz")) == 1:
-            return read_source(files[0], choice, self.columns, self.skips)
+            return read_source(files[0], choice, self.input, self.skips)
         if matrices := [file for file in self.others if MATRIX.fullmatch(file.name)]:
             return _matrices(matrices, root, choice)
         if any(file.name == "data_batch_1" for file in self.others):
@@ -125,7 +128,8 @@ class _Folder:
         if formats == ["voc"]:
             collection = voc.read_voc(self.root, files, finder, self.skips)
         elif formats == ["coco"]:
-            collection = coco.read_coco(self._by_split(files), finder, self.skips)
+            instances = [file for file in files if file.name.startswith("instances_")]  # beside keypoints and captions
+            collection = coco.read_coco(self._by_split(instances or files), finder, self.skips)
         else:
             collection = yolo.read_yolo(self.root, files, self.images, finder, self.skips)
         if unused := set(self.images) - {picture.path for picture in collection.pictures}:
@@ -146,13 +150,11 @@ class _Folder:
         return named
 
 
-def _sheets(
-    files: dict[str, Path], choice: Selection, columns: list[Column] | None, skips: Skips
-) -> Dataset | Collection:
-    sheets = {split: Sheet(file, choice.decimal) for split, file in files.items()}
+def _sheets(files: dict[str, Path], choice: Selection, input: Input, skips: Skips) -> Dataset | Collection:
+    sheets = {split: Sheet(file, choice.decimal, input.decimal) for split, file in files.items()}
     if all(map(lists.lists_images, sheets.values())):
         return lists.read_lists(sheets, choice, skips)
-    return tables.read_tables(sheets, choice, columns, skips)
+    return tables.read_tables(sheets, choice, input.columns, skips)
 
 
 def _matrices(files: list[Path], source: Path, choice: Selection) -> Dataset:

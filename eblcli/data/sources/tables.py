@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".lst"}
 CLASS_HEADINGS = ("label", "labels", "class", "category")
-TARGET_HEADINGS = ("target", *CLASS_HEADINGS, "y")
 MOST_CATEGORIES = 100
 FEW_CLASSES = 20
 ROWS_AT_ONCE = 512
@@ -39,16 +38,24 @@ def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Colum
 
     piles, targets = dict[str, Pile](), dict[str, list[np.ndarray]]()
     for split, sheet in sheets.items():
+        if split == "test" and sheet is not first and names and sheet.find(names[0]) is None:
+            log.warning(f"{sheet.path} has no column '{names[0]}', so it is not used. `ebl predict` can answer it.")
+            continue
+        is_numeric = task == "regression" or are_numbers(sheet, sheet.require(names[0]))
         encoder, wanted = _Encoder(sheet, columns), [sheet.require(name) for name in names]
         marker, rows = split_column(sheet), sheet.rows()
         while chunk := list(itertools.islice(rows, ROWS_AT_ONCE)):
             found: dict[str, list[tuple[list[float], list[float] | list[str]]]] = {}
             for line, cells in chunk:
-                if gap := encoder.gap(line, cells, wanted):
+                if gap := encoder.gap(line, cells, wanted, is_numeric):
                     skips.add(gap)
                     continue
                 numbers = task == "regression"
-                answer = [number_at(sheet, line, cells, k) for k in wanted] if numbers else [cells[k] for k in wanted]
+                answer = (
+                    [number_at(sheet, line, cells, k) for k in wanted]
+                    if numbers
+                    else [label_at(sheet, cells[k], is_numeric) for k in wanted]
+                )
                 name = split if marker is None else split_at(sheet, line, cells[marker])
                 found.setdefault(name, []).append((encoder.values(line, cells), answer))
             for name, pairs in found.items():
@@ -60,12 +67,17 @@ def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Colum
         raise InputError(f"{first.path} has no complete rows below its header.")
     inputs = {name: pile.finish() for name, pile in piles.items()}
     dataset = labelled(inputs, {name: np.concatenate(parts) for name, parts in targets.items()}, str(first.path), task)
-    return replace(dataset, preparation=Preparation(normalize="standard", columns=columns))
+    return replace(
+        dataset,
+        preparation=Preparation(
+            normalize="standard", columns=columns, decimal="comma" if first.has_decimal_comma else "point"
+        ),
+    )
 
 
-def rows_to_answer(path: Path, columns: list[Column] | None) -> np.ndarray:
+def rows_to_answer(path: Path, columns: list[Column] | None, decimal: str | None) -> np.ndarray:
     """Columns are found by name, so they may be in any order, among others."""
-    sheet, pile = Sheet(path), Pile()
+    sheet, pile = Sheet(path, usual_decimal=decimal), Pile()
     _notice_missing_header(sheet)
     encoder = _Encoder(sheet, columns or _input_columns(sheet, []))
     for line, cells in sheet.rows():
@@ -82,12 +94,13 @@ def target_names(sheet: Sheet, choice: Selection) -> list[str]:
         return []
     if choice.target:
         return [sheet.header[sheet.require(name)] for name in choice.target]
-    if (column := sheet.find(*TARGET_HEADINGS)) is None:
+    if (column := sheet.find("target", *CLASS_HEADINGS, *["y"] * (sheet.find("y") == sheet.width - 1))) is None:
         headings = ", ".join(filter(None, sheet.header[:60]))
         raise InputError(
             f"{sheet.path}: name the column to predict, as target=NAME in a build or data.target=NAME in a net. "
             f"The columns are: {headings}."
         )
+    log.info(f"The column to predict is '{sheet.header[column]}'. The key `target` can name another.")
     return [sheet.header[column]]
 
 
@@ -96,7 +109,7 @@ def task_of(sheet: Sheet, names: list[str]) -> TaskName:
     if len(names) != 1:
         return "regression"
     column = sheet.require(names[0])
-    if share(sheet.number(cell) is None for cell in sheet.cells_of(column)) > 0.5:
+    if not are_numbers(sheet, column):
         return "classification"
     values = [sheet.number(cells[column]) for _, cells in sheet.rows()]
     if any(value and value % 1 for value in values):
@@ -108,6 +121,16 @@ def task_of(sheet: Sheet, names: list[str]) -> TaskName:
     if not is_named:
         log.info(f"'{names[0]}' holds whole numbers, and is taken for {task}. The key `task` can say otherwise.")
     return task
+
+
+def are_numbers(sheet: Sheet, column: int) -> bool:
+    return share(sheet.number(cell) is not None for cell in sheet.cells_of(column)) >= 0.5
+
+
+def label_at(sheet: Sheet, cell: str, is_numeric: bool) -> str:
+    """Among numbers, 1.0 is the class 1. But 010 is a name."""
+    value = sheet.number(cell) if is_numeric and not cell.isdecimal() else None
+    return cell if value is None or value % 1 else str(int(value))
 
 
 def split_column(sheet: Sheet) -> int | None:
@@ -134,7 +157,9 @@ def number_at(sheet: Sheet, line: int, cells: list[str], column: int) -> float:
 
 def _notice_missing_header(sheet: Sheet) -> None:
     is_counting = [cell for cell in sheet.header if cell.isdecimal()][:3] == ["0", "1", "2"]  # as pandas names them
-    if share(sheet.number(cell) is not None for cell in sheet.header if cell) > 0.5 and not is_counting:
+    words = [(column, cell) for column, cell in enumerate(sheet.header) if cell and sheet.number(cell) is None]
+    are_values = all(cell in sheet.cells_of(column) for column, cell in words)  # and not headings among years
+    if len(words) < len(sheet.header) / 2 and are_values and not is_counting:
         sheet.without_header()
 
 
@@ -175,10 +200,10 @@ class _Encoder:
         self._sheet = sheet
         self._columns = [(sheet.require(column.name), column.categories) for column in columns]
 
-    def gap(self, line: int, cells: list[str], targets: list[int]) -> str | None:
-        """A class may be named 'null' or 'NA', so a target is missing only when it is empty or NaN."""
+    def gap(self, line: int, cells: list[str], targets: list[int], is_numeric: bool = False) -> str | None:
+        """A class may be named 'null' or 'NA', so those mean a missing target only among numbers."""
         empty = [index for index, _ in self._columns if cells[index].lower() in MISSING]
-        empty += [index for index in targets if cells[index] in ("", "NaN", "#N/A")]
+        empty += [index for index in targets if cells[index].lower() in (MISSING if is_numeric else ("", "#n/a"))]
         return f"{self._sheet.path}, line {line}: '{self._sheet.header[empty[0]]}' has no value." if empty else None
 
     def values(self, line: int, cells: list[str]) -> list[float]:

@@ -6,11 +6,10 @@ from xml.etree import ElementTree
 
 from eblcli.errors import InputError
 
-from ..formats.text import names_in
 from ..names import SPLIT_WORDS, split_in_path
 from ..pictures import Box, Collection, Picture
 from ..selection import Skips
-from .finder import Finder
+from .finder import Finder, stems_in
 
 MOST_BYTES = 20_000_000
 
@@ -28,6 +27,8 @@ def read_voc(root: Path, files: list[Path], finder: Finder, skips: Skips) -> Col
         except InputError as error:
             skips.add(str(error))
             continue
+        if annotation.tag == "annotations":
+            raise InputError(f"{file} is in CVAT's own format. Export it as Pascal VOC, COCO or YOLO.")
         if annotation.tag != "annotation":
             continue
         # The file's own name comes first: renaming a pair of files leaves the name inside stale.
@@ -84,4 +85,4 @@ def _image_sets(root: Path) -> dict[str, str]:
     folder = next((path for base in (root, root.parent) if (path := base / "ImageSets" / "Main").is_dir()), None)
     lists = {file.stem.lower(): file for file in folder.glob("*.txt")} if folder else {}
     splits = {"trainval": "train", **SPLIT_WORDS}  # the later lists win
-    return {name: split for stem, split in splits.items() if stem in lists for name in names_in(lists[stem])}
+    return {key: split for stem, split in splits.items() if stem in lists for key in stems_in(lists[stem])}

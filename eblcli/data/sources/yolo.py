@@ -1,6 +1,7 @@
 """YOLO: a text file for each image, with lines of class number, centre and size as fractions of the image."""
 
 import os
+import re
 from pathlib import Path
 
 from eblcli.config import document
@@ -8,15 +9,17 @@ from eblcli.errors import InputError
 
 from ..formats.text import lines_of, names_in
 from ..images import probe
-from ..names import split_in_path
+from ..names import SPLIT_WORDS, split_in_path
 from ..pictures import Box, Collection, Picture
 from ..selection import Skips
-from .finder import Finder
+from .finder import Finder, stems_in
 
 
 def is_names_file(path: str) -> bool:
     name = path[path.rfind(os.sep) + 1 :].lower()
-    return name.endswith(".names") or name in ("classes.txt", "data.yaml", "data.yml")
+    if name.endswith((".yaml", ".yml")):
+        return bool(re.search(rb"^\W*names\s*:", Path(path).read_bytes(), re.MULTILINE))
+    return name.endswith(".names") or name == "classes.txt"
 
 
 def is_label_file(file: Path) -> bool:
@@ -34,6 +37,13 @@ def read_yolo(root: Path, files: list[Path], images: list[str], finder: Finder, 
     beside = [file for file in root.parent.glob("*") if root.name.lower() == "labels"]
     lists = [file for file in [*files, *beside] if is_names_file(str(file))]
     names, pictures = _class_names(lists[0]) if lists else None, []
+    has_keypoints = any(b"kpt_shape" in file.read_bytes() for file in lists)
+    splits = {file: SPLIT_WORDS[file.stem.lower()] for file in files if file.stem.lower() in SPLIT_WORDS}
+    listed = {stem: split for file, split in splits.items() for stem in stems_in(file)}
+
+    def split_of(file: Path) -> str:
+        return listed.get(file.stem) or split_in_path(file, root)
+
     for file in files:
         if file.suffix.lower() != ".txt" or is_names_file(str(file)):
             continue
@@ -44,10 +54,13 @@ def read_yolo(root: Path, files: list[Path], images: list[str], finder: Finder, 
             skips.add(f"Cannot read {path}: it is empty, damaged, or not an image.")
         else:
             lines = ((number, line.split()) for number, line in enumerate(lines_of(file), 1) if line.strip())
-            boxes = [_box(fields, names, found[:2], f"{file}, line {number}", skips) for number, fields in lines]
-            pictures.append(Picture(path, split_in_path(file, root), None, list(filter(None, boxes)), found[:2]))
+            boxes = [
+                _box(fields[: 5 if has_keypoints else None], names, found[:2], f"{file}, line {number}", skips)
+                for number, fields in lines
+            ]
+            pictures.append(Picture(path, split_of(file), None, list(filter(None, boxes)), found[:2]))
     labelled = {picture.path for picture in pictures}
-    pictures += [Picture(path, split_in_path(Path(path), root), None, []) for path in images if path not in labelled]
+    pictures += [Picture(path, split_of(Path(path)), None, []) for path in images if path not in labelled]
     return Collection(pictures, list(dict.fromkeys(names.values())) if names else [])
 
 

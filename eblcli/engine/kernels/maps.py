@@ -111,13 +111,46 @@ def one_hot(first: int, last: int, out: Vectors, label: Vectors) -> None:
 
 
 @Kernel
-def one_of_k_distances(first: int, last: int, out: Vectors, x: Vectors, classes: int) -> None:
-    """out[k] = ½‖x − t‖², where t is +1 at k and −1 elsewhere. There is one unit."""
-    after = splat(0)
-    for k in range(classes - 1, -1, -1):  # sums from both ends, since subtracting a term would cancel digits
-        out[k] = after
-        after += (x[k] + 1) * (x[k] + 1)
-    before = splat(0)
-    for k in range(classes):
-        out[k] = (before + out[k] + (x[k] - 1) * (x[k] - 1)) * 0.5
-        before += (x[k] + 1) * (x[k] + 1)
+def one_of_k_distances(first: int, last: int, out: Vectors, x: Vectors, classes: int, positions: int) -> None:
+    """out[k] = ½‖x − t‖², where t is +1 at k and −1 elsewhere. A unit is a position in the maps."""
+    for unit in range(first, last):
+        after = splat(0)
+        for k in range(classes - 1, -1, -1):  # sums from both ends, since subtracting a term would cancel digits
+            i = k * positions + unit
+            out[i] = after
+            after += (x[i] + 1) * (x[i] + 1)
+        before = splat(0)
+        for k in range(classes):
+            i = k * positions + unit
+            out[i] = (before + out[i] + (x[i] - 1) * (x[i] - 1)) * 0.5
+            before += (x[i] + 1) * (x[i] + 1)
+
+
+@Kernel
+def delay(
+    first: int,
+    last: int,
+    out: Vectors,
+    x: Vectors,
+    saved: Vectors,
+    history: int,
+    out_rows: int,
+    rows: int,
+    width: int,
+    left: int,
+    columns: int,
+) -> None:
+    """A unit is a map. Its `history` saved rows come before those of x, and the last rows of both are saved again."""
+    for unit in range(first, last):
+        old, new = saved + unit * history * columns, x + (unit * rows * width + left)
+        for r in range(out_rows):
+            line, source = (
+                out + (unit * out_rows + r) * columns,
+                old + r * columns if r < history else new + (r - history) * width,
+            )
+            for c in range(columns):
+                line[c] = source[c]
+        for r in range(rows, rows + history):
+            line, source = old + (r - rows) * columns, old + r * columns if r < history else new + (r - history) * width
+            for c in range(columns):
+                line[c] = source[c]

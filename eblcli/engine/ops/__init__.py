@@ -6,7 +6,7 @@ local slope squared.
 
 from .convolution import convolve, convolve_fixed
 from .dense import dense
-from .maps import mean_over, one_hot, one_of_k_distances, pad, remap, repeat, scale_and_shift, spread, sum_over
+from .maps import delay, mean_over, one_hot, one_of_k_distances, pad, remap, repeat, scale_and_shift, spread, sum_over
 from .pointwise import (
     absolute,
     add,
@@ -37,6 +37,7 @@ __all__ = [
     "convolve",
     "convolve_fixed",
     "copy",
+    "delay",
     "dense",
     "divide",
     "exp",

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Pair, Shape, Step, Tensor, constant
+from ..graph import Address, Argument, Order, Pair, Shape, Step, Tensor, constant
 from .pointwise import add, affine, multiply, raised
 
 
@@ -111,5 +111,22 @@ def one_of_k_distances(x: Tensor) -> Tensor:
         total = repeat(sum_over(dy, 0), x.shape)
         return [add(multiply(affine(x, 1, 1), total), dy, -2) if order == 1 else total]
 
-    assert x.shape[1:] == (1, 1)
-    return Tensor(x.shape, (x,), lambda *at: Step(kernels.maps.one_of_k_distances, 1, *at, x.size), backward)
+    classes, positions = x.shape[0], x.size // x.shape[0]
+    return Tensor(
+        x.shape, (x,), lambda *at: Step(kernels.maps.one_of_k_distances, positions, *at, classes, positions), backward
+    )
+
+
+def delay(x: Tensor, history: int, rows: int, columns: range, offset: int) -> Tensor:
+    """`rows` rows that begin `history` rows above x, where the same lanes' previous tile ended.
+
+    They are kept in the machine's memory, from vector `offset` on.
+    """
+    maps, height, width = x.shape
+    assert rows <= history + height and 0 <= columns.start < columns.stop <= width
+
+    def step(*places: Argument) -> Step:
+        saved = Address("memory", offset * kernels.vectors.LANES)
+        return Step(kernels.maps.delay, maps, *places, saved, history, rows, height, width, columns.start, len(columns))
+
+    return Tensor((maps, rows, len(columns)), (x,), step)

@@ -1,0 +1,34 @@
+# The bundled face detector. It trains on generated figures unless you give it data:
+# data.path=FOLDER, with crops in FOLDER/face and whole scenes without faces in FOLDER/background.
+data:
+  generate: {scenes: {train: 100}}
+  background: background
+  negatives: 40                   # random crops from each scene, to begin with
+input: {shape: [1, 32, 32], normalize: standard}
+layers:                           # no padding and no per-sample normalisation, so a scan is exact
+  - convolution: {kernel: 5, maps: 12}
+  - max_pool: {size: 2}
+  - relu
+  - convolution: {kernel: 3, rtbl: [12, 24, 6]}
+  - max_pool: {size: 2}
+  - relu
+  - convolution: {kernel: 3, rtbl: [24, 40, 10]}
+  - relu
+  - convolution: {kernel: 4, rtbl: [40, 64, 8]}
+  - relu
+  - full
+energy: two_class
+loss: nll
+train:
+  batch: 64
+  learning_rate: 3e-3
+  l2: 2e-5
+  schedule: cosine
+  best: last
+  warmup: 0.5
+  distortions: {flip: true, shift: 1.5, scale: 0.15, stretch: 0.1, rotation: 15, contrast: 0.8, brightness: 0.2, noise: 0.015}
+stages:
+  - train: {epochs: 8}
+  - {bootstrap: {most: 12000}, train: {epochs: 10}}
+  - {bootstrap: {most: 12000, turn: true}, train: {epochs: 15}}
+  - {bootstrap: {most: 12000, turn: true}, train: {epochs: 25}}

@@ -1,0 +1,106 @@
+import io
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import click
+
+from eblcli.display.output import note, wants_tables
+from eblcli.errors import InputError
+
+from . import options
+
+if TYPE_CHECKING:
+    from eblcli.detection.pyramid import Levels
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
+@click.option("--model", "model_path", type=options.PATH, envvar="EBL_MODEL", help="Default: EBL_MODEL, or else faces.")
+@options.search
+@click.option("--threshold", type=click.FloatRange(0, 1), metavar="T", help="The least score. Default: the model's.")
+@click.option("--format", type=click.Choice(["table", "json", "csv", "coco"], case_sensitive=False))
+@click.option("--draw", type=FOLDER, metavar="DIR", help="Write each image with its boxes.")
+@click.option("--crops", type=FOLDER, metavar="DIR", help="Write each object as an image.")
+@click.option("--energy-map", type=FOLDER, metavar="DIR", help="Write each image's least energy at every place.")
+@options.threads
+@options.as_json
+def detect(
+    images: tuple[str, ...],
+    model_path: Path | None,
+    scales: int | None,
+    min_size: float | None,
+    max_size: float | None,
+    threshold: float | None,
+    format: str | None,
+    draw: Path | None,
+    crops: Path | None,
+    energy_map: Path | None,
+    threads: int,
+    as_json: bool,
+) -> int:
+    """Find objects of any size in images.
+
+    IMAGE is a file or a folder. `-` reads paths, one a line, or one image's bytes, from stdin. An image that cannot be
+    read is reported, the rest go on, and the exit status is 2.
+
+    \b
+    Examples:
+      ebl detect photo.jpg --scales 4 --draw out
+      find . -name '*.jpg' | ebl detect - --model runs/cars | jq .box
+    """
+    from eblcli.data.queries import STDIN, files_of
+    from eblcli.detection.detector import Detector, Search
+    from eblcli.display import detections
+    from eblcli.model import file
+
+    search = Search(min_size, max_size, scales, threshold)
+    detector = Detector(file.load(model_path or file.BUNDLED / "faces.safetensors").model, threads)
+    task = detector.model.task
+    least = detector.threshold if threshold is None else threshold
+    note(f"Model: {model_path or 'faces, the bundled detector'}. Threshold: {least:.4g}.")
+    if not task.background:
+        note("This model has no background class, so windows are judged by their energy alone. Expect false alarms.")
+    for folder in filter(None, (draw, crops, energy_map)):
+        folder.mkdir(parents=True, exist_ok=True)
+
+    objects = [name for name in task.classes if name != task.background]
+    writer = detections.DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), objects)
+    status, last_coverage = 0, ""
+    for source in (one for group in files_of(images, cast(io.BufferedReader, sys.stdin.buffer)) for one in group):
+        name, stem = (STDIN, "stdin") if isinstance(source, bytes) else (str(source), Path(source).stem)
+        try:
+            image = detector.open(source)
+            coverage = _coverage(detector.levels(image.size, search))
+        except InputError as error:
+            note(f"Error: {error}")
+            status = error.exit_status
+            continue
+        if coverage != last_coverage and (scales or not last_coverage):
+            note(last_coverage := coverage)
+        energies = detections.EnergyMap(detector, image.size) if energy_map else None
+        found = detector.detect(image, search, energies.add if energies else None)
+        records = detections.records_of(name, found, task.classes)
+        if energies and energy_map:
+            detections.save_new(energies.image(), energy_map, f"{stem}-energy", ".png")
+        if draw or crops:
+            colored, suffix = (
+                detections.in_color(source),
+                ".jpg" if name.lower().endswith((".jpg", ".jpeg")) else ".png",
+            )
+            for number, record in enumerate(records, 1):
+                if crops:
+                    detections.save_new(detections.crop(colored, record["box"]), crops, f"{stem}-{number}", suffix)
+            if draw:
+                detections.save_new(detections.draw(colored, records, task.classes), draw, stem, suffix)
+        writer.write(name, image.size, records)
+    writer.close()
+    return status
+
+
+def _coverage(levels: "Levels") -> str:
+    count, sizes = len(levels.heights), f"from {levels.smallest:.0f} to {levels.largest:.0f} pixels tall"
+    advice = "would cover all sizes" if count < levels.needed else "is the fewest that covers them"
+    return f"{count} levels, {levels.ratio:.2f} apart, cover objects {sizes}. --scales {levels.needed} {advice}."

@@ -1,0 +1,1 @@
+"""Finding objects with a classifier: the pyramid, the scan, suppression, refinement, scoring, and bootstrapping."""

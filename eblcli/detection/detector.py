@@ -1,0 +1,220 @@
+"""Finds objects: scans every level, keeps the peaks, and moves each to its least energy."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from eblcli.data.images import ImageFile
+from eblcli.errors import InputError
+from eblcli.inference.answers import Scorer
+from eblcli.model.model import Model
+from eblcli.model.net import Detect
+
+from .boxes import Found, log_odds, scaled, suppress
+from .pyramid import Levels, Pyramid, plan_levels
+from .scanner import Scanner
+
+OVERHANG = 0.25  # of the window, beyond each edge
+PIXELS_AT_ONCE = 1 << 22
+MOST_LEVEL_PIXELS = 1 << 31
+DOUBT = 9  # in log-odds. A scanned window may be this far below the threshold, and still be worth refining
+CANDIDATES = 40  # doubtful ones for each image, and as many more for each megapixel that is scanned
+MOST_PEAKS = 20_000
+UNMEASURED_RATIO = 1.4
+MOVES = np.array([(-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)])
+REFINING_STEPS = 5
+
+# A region of the image, its rows and columns in a level, and the rows of windows that no other band has.
+Cut = tuple[tuple[float, ...], tuple[int, int], slice]
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to look for. Sizes are heights of objects in pixels."""
+
+    min_size: float | None = None
+    max_size: float | None = None
+    scales: int | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_size and self.max_size and self.min_size > self.max_size:
+            raise InputError("--min-size must not be larger than --max-size.")
+
+
+@dataclass(frozen=True)
+class Band:
+    """Rows of one level, and the margin of each of its windows."""
+
+    origin: tuple[float, float]  # x and y of the first window, in the image
+    zoom: tuple[float, float]  # pixels of the image in one of the level's, across and down
+    labels: np.ndarray
+    margins: np.ndarray
+
+
+class Detector:
+    def __init__(self, model: Model, threads: int) -> None:
+        self.model, self.settings = model, model.net.detect or Detect()
+        self.scanner, self._scorer, self._threads = Scanner(model, threads), Scorer(model, threads), threads
+        self.window, self._loader = self.scanner.window, model.net.input.loader()
+        classes, background = model.task.classes, model.task.background
+        self._background = classes.index(background) if background else None
+        plain = 1 / (1 + 2 * (model.task.context or 0))
+        self.box_shares = np.array([(self.settings.boxes or {}).get(name, (plain, plain)) for name in classes])
+        self._plain_share = plain
+
+    @property
+    def threshold(self) -> float:
+        return 0.5 if self.settings.threshold is None else self.settings.threshold
+
+    @property
+    def min_size(self) -> float:
+        return self.settings.min_size or self.window[0] * self._plain_share
+
+    def open(self, file: ImageFile) -> Image.Image:
+        loader = self.model.net.input.loader_for(self._loader.color, None)
+        image = loader.open(file)
+        return image.convert("L") if loader.color == "grey" and image.mode == "RGB" else image
+
+    def levels(self, size: tuple[int, int], search: Search) -> Levels:
+        """For an image of this width and height."""
+        whole = min(size[1], size[0] * self.window[0] / self.window[1])
+        largest = min(search.max_size or whole, 2 * whole)
+        smallest = search.min_size or min(self.min_size, largest)
+        levels = plan_levels(smallest, largest, search.scales, self.settings.widest_ratio or UNMEASURED_RATIO)
+        if size[0] * size[1] * self._enlargement(levels.heights[0]) ** 2 > MOST_LEVEL_PIXELS:
+            raise InputError(f"Objects of {smallest:g} pixels need a level of over 2 gigapixels. Raise --min-size.")
+        return levels
+
+    def detect(self, image: Image.Image, search: Search, watch: Callable[[Band], None] | None = None) -> Found:
+        """Boxes round the objects, best first."""
+        pyramid, levels = Pyramid(image), self.levels(image.size, search)
+        least = log_odds(self.threshold if search.threshold is None else search.threshold)
+        usual = log_odds(self.threshold)
+        peaks = self.peaks(pyramid, levels, max(min(least, usual) - DOUBT, usual - 2 * DOUBT), watch)
+        megapixels = image.width * image.height * self._enlargement(levels.heights[0]) ** 2 / 1e6
+        most = int((peaks.margins >= max(least, usual - 2)).sum() + CANDIDATES * (1 + megapixels))
+        candidates = suppress(peaks, max(self.settings.overlap, 0.4), most, nested=False)
+        refined = self._refine(pyramid, candidates, levels)
+        objects = Found(scaled(refined.boxes, self.box_shares[refined.labels]), refined.labels, refined.margins)
+        found = suppress(objects, self.settings.overlap)
+        return found[found.margins >= least]
+
+    def peaks(
+        self, pyramid: Pyramid, levels: Levels, floor: float, watch: Callable[[Band], None] | None = None
+    ) -> Found:
+        """The windows above `floor` that are no worse than their neighbours on the same level."""
+        parts = []
+        for band in self.scan(pyramid, levels):
+            if watch:
+                watch(band)
+            rows, columns = np.nonzero(band.margins > floor)
+            margins, (height, width) = band.margins[rows, columns], band.margins.shape
+            for down, across in itertools.product((-1, 0, 1), repeat=2):
+                is_peak = (
+                    margins >= band.margins[(rows + down).clip(0, height - 1), (columns + across).clip(0, width - 1)]
+                )
+                rows, columns, margins = rows[is_peak], columns[is_peak], margins[is_peak]
+            corners = band.origin + np.c_[columns, rows] * self.scanner.stride[::-1] * band.zoom
+            sizes = np.broadcast_to(np.multiply(self.window[::-1], band.zoom), corners.shape)
+            parts.append(Found(np.c_[corners, sizes], band.labels[rows, columns], margins).best(MOST_PEAKS))
+        return Found.joined(parts).best(MOST_PEAKS)
+
+    def scan(self, pyramid: Pyramid, levels: Levels) -> Iterator[Band]:
+        """A few megapixels at a time, however large the image."""
+        stride = self.scanner.stride
+        overhang = round(OVERHANG * self.window[0] / stride[0]), round(OVERHANG * self.window[1] / stride[1])
+        with ThreadPoolExecutor(self._threads) as pool:
+            for group in self._groups(pyramid.size, levels):
+                pictures = list(pool.map(lambda cut: self.planes(pyramid.region(*cut[:2])), group))
+                for (region, size, wanted), energies in zip(
+                    group, self.scanner.energies(pictures, overhang), strict=True
+                ):
+                    first = wanted.start + overhang[0] if wanted.start else 0
+                    energies = energies[:, first : wanted.stop and wanted.stop + overhang[0]]
+                    zoom = region[2] / size[1], region[3] / size[0]
+                    origin = -overhang[1] * stride[1] * zoom[0], region[1] + (first - overhang[0]) * stride[0] * zoom[1]
+                    if energies.size:
+                        yield Band(origin, zoom, *self.margins(energies))
+
+    def _groups(self, size: tuple[int, int], levels: Levels) -> Iterator[list[Cut]]:
+        """The levels, in bands that overlap by all that a window can depend on."""
+        (width, height), down = size, self.scanner.stride[0]
+        spare = -(-self.scanner.reach // down) + 1
+        group, pixels = list[Cut](), 0
+        for level in levels.heights:
+            rows, columns = (max(1, round(side * self._enlargement(level))) for side in (height, width))
+            cells, step = (rows - self.window[0]) // down + 1, max(1, PIXELS_AT_ONCE // columns // down)
+            for start in range(0, max(cells, 1), step):
+                is_last, lead = start + step >= cells, min(start, spare)
+                top = (start - lead) * down
+                bottom = rows if is_last else min(rows, (start + step + spare) * down + self.window[0])
+                region = (0, top * height / rows, width, (bottom - top) * height / rows)
+                group.append((region, (bottom - top, columns), slice(lead, None if is_last else lead + step)))
+                pixels += (bottom - top) * columns
+                if pixels >= PIXELS_AT_ONCE:
+                    yield group
+                    group, pixels = [], 0
+        if group:
+            yield group
+
+    def _enlargement(self, object_height: float) -> float:
+        return self.window[0] * self._plain_share / object_height
+
+    def planes(self, image: Image.Image) -> np.ndarray:
+        input = self.model.net.input
+        return input.chosen_channels(input.loader_for(self._loader.color, None).planes(image)[None], None)[0]
+
+    def margins(self, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For [class, ...] energies, the best class other than the background, and its log-odds against that."""
+        objects = [label for label in range(len(energies)) if label != self._background]
+        against = self.model.net.energy.neutral if self._background is None else energies[self._background]
+        if len(objects) == 1:
+            labels, least = np.broadcast_to(objects[0], energies.shape[1:]), energies[objects[0]]
+        else:
+            labels, least = np.array(objects)[energies[objects].argmin(0)], energies[objects].min(0)
+        return labels, self.model.beta * (against - least)
+
+    def crops(self, pyramid: Pyramid, windows: np.ndarray) -> np.ndarray:
+        return np.stack([self.planes(pyramid.region(window, self.window)) for window in windows.tolist()])
+
+    def judge(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The class and the margin of each sample, taken alone as in training."""
+        pieces = self._scorer.in_pieces(samples, np.arange(len(samples)))
+        return self.margins(np.concatenate([scores for _, scores in pieces]).T)
+
+    def _refine(self, pyramid: Pyramid, found: Found, levels: Levels) -> Found:
+        """Place and size are latent variables. Each window takes its best move, or else halves its steps."""
+        if not len(found):
+            return found
+        windows = found.boxes.copy()
+        labels, margins = (np.array(values) for values in self.judge(self.crops(pyramid, windows)))
+        cells = np.minimum(np.array(self.scanner.stride[::-1]) / self.window[::-1] / 2, 0.2)
+        steps = np.tile([*cells, max(math.log(levels.ratio) / 2.5, 0.07)], (len(found), 1))
+        hopeless = log_odds(self.threshold) - DOUBT
+        for step in range(REFINING_STEPS):
+            moving = np.flatnonzero((margins > hopeless + step) | (step == 0))
+            for chunk in np.array_split(moving, -(-len(moving) // 500)) if len(moving) else ():
+                moves = (steps[chunk, None] * MOVES).reshape(-1, 3)
+                tried = np.repeat(windows[chunk], len(MOVES), 0)
+                tried[:, :2] += moves[:, :2] * tried[:, 2:]
+                tried = scaled(tried, np.exp(moves[:, 2:]))
+                tried_labels, tried_margins = self.judge(self.crops(pyramid, tried))
+                tried_margins[~self._is_allowed(tried, pyramid.size, levels)] = -np.inf
+                best = tried_margins.reshape(len(chunk), -1).argmax(1) + np.arange(len(chunk)) * len(MOVES)
+                gains = tried_margins[best] > margins[chunk]
+                moved, best = chunk[gains], best[gains]
+                windows[moved], labels[moved], margins[moved] = tried[best], tried_labels[best], tried_margins[best]
+                steps[chunk[~gains]] /= 2
+        return Found(windows, labels, margins.astype(np.float64))
+
+    def _is_allowed(self, windows: np.ndarray, size: tuple[int, int], levels: Levels) -> np.ndarray:
+        heights, slack = windows[:, 3] * self._plain_share, 1.15
+        inner = scaled(windows, 1 - 2.4 * OVERHANG)
+        is_inside = (inner[:, :2] >= 0).all(1) & (inner[:, :2] + inner[:, 2:] <= size).all(1)
+        return is_inside & (heights >= levels.smallest / slack) & (heights <= levels.largest * slack)

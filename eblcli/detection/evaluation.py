@@ -1,0 +1,89 @@
+"""Sets detections beside the true boxes of some pictures, class by class."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from eblcli import progress
+from eblcli.data.pictures import Collection, Picture
+from eblcli.data.sources.coco import read_json
+from eblcli.errors import InputError
+
+from .boxes import Found
+from .detector import Detector, Search
+from .scoring import Case
+
+log = logging.getLogger(__name__)
+
+
+def detect_all(detector: Detector, scenes: Sequence[Picture], search: Search, purpose: str) -> list[Found]:
+    results = []
+    with progress.meter(purpose, len(scenes)) as advance:
+        for scene in scenes:
+            results.append(detector.detect(detector.open(scene.path), search))
+            advance(1)
+    return results
+
+
+def cases_by_class(scenes: Sequence[Picture], results: Sequence[Found], names: Sequence[str]) -> dict[str, list[Case]]:
+    """`names` are the classes that the results' labels stand for. A case's scores are the margins."""
+    present = dict.fromkeys(box.label for scene in scenes for box in scene.boxes or ())
+    cases: dict[str, list[Case]] = {
+        name: [] for name in names if name in present or any(names.index(name) in found.labels for found in results)
+    }
+    for scene, found in zip(scenes, results, strict=True):
+        for name, collected in cases.items():
+            mine = found[found.labels == names.index(name)].best()
+            truth = [box for box in scene.boxes or () if box.label == name]
+            boxes = np.array([box[1:5] for box in truth], float).reshape(-1, 4)
+            collected.append(Case(mine.boxes, mine.margins, boxes, np.array([box.difficult for box in truth], bool)))
+    return cases
+
+
+def names_in_truth(detector: Detector, scenes: Sequence[Picture]) -> list[str]:
+    """The model's classes as the true boxes call them. One kind of object may go by any name."""
+    task = detector.model.task
+    objects = [name for name in task.classes if name != task.background]
+    present = list(dict.fromkeys(box.label for scene in scenes for box in scene.boxes or ()))
+    if len(objects) == len(present) == 1:
+        if objects != present:
+            log.info(f"The model's '{objects[0]}' is taken to be the data's '{present[0]}'.")
+        return [present[0] if name == objects[0] else f"not {present[0]}" for name in task.classes]
+    if unknown := [name for name in present if name not in objects]:
+        if len(unknown) == len(present):
+            raise InputError(f"The data has the class '{unknown[0]}', and the model knows only: {', '.join(objects)}.")
+        log.warning(f"The model does not know these classes, which are not scored: {', '.join(unknown)}.")
+    return task.classes
+
+
+def warn_of_unreachable(detector: Detector, scenes: Sequence[Picture], search: Search, remedy: str) -> None:
+    """`remedy` names the setting for the least height."""
+    aspect, least = detector.window[1] / detector.window[0], search.min_size or detector.min_size
+    boxes = [box for scene in scenes for box in scene.boxes or () if not box.difficult]
+    heights = [max(box.height, box.width / aspect) for box in boxes]
+    if small := [height for height in heights if height < least / 1.3]:
+        log.warning(
+            f"{len(small):,} of {len(boxes):,} boxes are too small for any scale, which starts at {least:.0f} pixels. "
+            f"{remedy}{max(1, int(min(small)))} would reach them."
+        )
+    if large := [height for height in heights if search.max_size and height > 1.3 * search.max_size]:
+        log.warning(f"{len(large):,} boxes are too large for any scale. --max-size {max(large):.0f} would reach them.")
+
+
+def read_results(path: Path, truth: Collection) -> list[Found]:
+    """Detections in COCO's results format, for each of the pictures."""
+    label_of = {str(truth.category_ids[name]): number for number, name in enumerate(truth.classes)}
+    rows: dict[str, list[list[float]]] = {str(picture.id): [] for picture in truth.pictures}
+    try:
+        for record in read_json(path):
+            x, y, width, height = map(float, record["bbox"])
+            rows[str(record["image_id"])].append(
+                [x, y, width, height, label_of[str(record["category_id"])], float(record["score"])]
+            )
+    except (KeyError, TypeError, ValueError) as error:
+        expected = "a list of records with bbox, score, and the true boxes' image_id and category_id"
+        raise InputError(f"{path} must be {expected}. It fails at {error}.") from None
+    tables = (np.array(rows[str(picture.id)]).reshape(-1, 6) for picture in truth.pictures)
+    return [Found(table[:, :4], table[:, 4].astype(int), table[:, 5]) for table in tables]

@@ -1,0 +1,132 @@
+"""The energies of all windows of several pictures, with strips of them in the lanes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eblcli.engine import ops
+from eblcli.engine.graph import Pair, Tensor
+from eblcli.engine.machine import Machine, lanes
+from eblcli.errors import InputError
+from eblcli.model.model import FLOATS, Model
+from eblcli.modules.stream import Stream
+
+STRIP_PIXELS = 112  # of new windows across a strip. Wider strips overlap less, and narrower ones fit the cache
+ROUND_PIXELS = 4  # rows that a lane takes at a time
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Some rows of cells of one strip, and where in a lane they are streamed."""
+
+    picture: int
+    top: int
+    left: int
+    rows: int
+    lane: int
+    start: int
+
+
+class Scanner:
+    def __init__(self, model: Model, threads: int, strip_pixels: int = STRIP_PIXELS) -> None:
+        maps, rows, columns = model.net.input.net_shape
+        if not model.task.classes or min(rows, columns) == 1 or model.states(model.input())[-1].shape[1:] != (1, 1):
+            raise InputError("Only a classifier of pictures, whose last layer has one position, can scan an image.")
+        self.model, self.window, self._threads = model, (rows, columns), threads
+
+        # A trial that is surely wide enough shows the stride, and how many columns the layers use up.
+        steps = [
+            getattr(layer, "stride", None) or getattr(layer, "size", (1, 1))
+            for layer in model.net.layers
+            if hasattr(layer, "stride")
+        ]
+        tall = int(np.prod([step[0] for step in steps]))
+        wide = (4 + 2 * len(model.net.layers)) * (columns + 16 * int(np.prod([step[1] for step in steps])))
+        trial, stream = self._wire((maps, tall, wide), FLOATS)
+        self._at = stream.position(trial)
+        self.stride = self._at.stride
+        self._cells = max(1, ROUND_PIXELS // self.stride[0]), max(strip_pixels, columns) // self.stride[1] or 1
+        self._shape = (maps, self._cells[0] * self.stride[0], wide - (trial.shape[2] - self._cells[1]) * self.stride[1])
+        self._machines: dict[np.dtype, Machine] = {}
+
+    def _wire(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Tensor, Stream]:
+        stream = Stream()
+        return self.model.wire_scan(ops.samples("inputs", shape, dtype), stream), stream
+
+    @property
+    def reach(self) -> int:
+        """Rows of pixels beyond a window on which its energies can depend, where the net pads or normalises."""
+        return max(self._at.first_sound_row, 1 - self._at.row - self.window[0] // self.stride[0]) * self.stride[0]
+
+    def grid(self, size: Pair, overhang: Pair) -> Pair:
+        """The rows and columns of windows on a picture, which may hang so many cells over each edge."""
+        rows, columns = ((size[i] - self.window[i]) // self.stride[i] + 1 + 2 * overhang[i] for i in (0, 1))
+        return max(rows, 0), max(columns, 0)
+
+    def energies(self, pictures: Sequence[np.ndarray], overhang: Pair = (0, 0)) -> list[np.ndarray]:
+        """[class, row, column] for each [map, row, column] picture. Beyond its edges, the edge is repeated."""
+        grids = [self.grid(picture.shape[1:], overhang) for picture in pictures]
+        results = [np.empty((len(self.model.task.classes), *grid), np.float32) for grid in grids]
+        width, lag = self._threads * lanes(), self._at.first_sound_row - self._at.row
+        runs, length = self._plan(grids, width, lag)
+        if not runs:
+            return results
+
+        (maps, rows, columns), (down, across), rounds = self._shape, self.stride, -(-length // self._cells[0])
+        streams = np.zeros((width, maps, rounds * rows, columns), pictures[0].dtype)
+        for run in runs:
+            top = (run.top - overhang[0] - self._at.first_sound_row) * down
+            left = (run.left - overhang[1] - self._at.column) * across
+            _copy_with_edges(
+                streams[run.lane, :, run.start * down : (run.start + lag + run.rows) * down],
+                pictures[run.picture],
+                top,
+                left,
+            )
+        inputs = np.ascontiguousarray(streams.reshape(width, maps, rounds, rows, columns).swapaxes(1, 2))
+        order = np.arange(width * rounds).reshape(width, rounds).T.ravel()
+        found = self._machine(inputs.dtype).run({"weights": self.model.weights, "inputs": inputs}, order)["energies"]
+        found = found.reshape(rounds, width, -1, *self._cells).transpose(1, 2, 0, 3, 4)
+        found = found.reshape(width, -1, rounds * self._cells[0], self._cells[1])
+        for run in runs:
+            target = results[run.picture][:, run.top : run.top + run.rows, run.left : run.left + self._cells[1]]
+            target[...] = found[run.lane, :, run.start + lag : run.start + lag + run.rows, : target.shape[2]]
+        return results
+
+    def _plan(self, grids: list[Pair], width: int, lag: int) -> tuple[list[_Run], int]:
+        """Lays the strips end to end, and cuts them into lanes of equal length. Each run first refills the memory."""
+        strips = [
+            (i, left, rows)
+            for i, (rows, columns) in enumerate(grids)
+            if rows
+            for left in range(0, columns, self._cells[1])
+        ]
+        length = -(-sum(rows + lag for *_, rows in strips) // width) + lag
+        runs, lane, used = [], 0, 0
+        for picture, left, rows in strips:
+            top = 0
+            while top < rows:
+                if used + lag >= length:
+                    lane, used = lane + 1, 0
+                runs.append(_Run(picture, top, left, min(rows - top, length - used - lag), lane, used))
+                top, used = top + runs[-1].rows, used + lag + runs[-1].rows
+        return runs, length
+
+    def _machine(self, dtype: np.dtype) -> Machine:
+        if dtype not in self._machines:
+            energies, stream = self._wire(self._shape, dtype)
+            assert energies.shape[1:] == self._cells
+            self._machines[dtype] = Machine(
+                self.model.layout, {"energies": energies}, self._threads, memory=stream.memory
+            )
+        return self._machines[dtype]
+
+
+def _copy_with_edges(target: np.ndarray, picture: np.ndarray, top: int, left: int) -> None:
+    (_, rows, columns), (_, height, width) = target.shape, picture.shape
+    start, stop = min(max(-left, 0), columns), max(min(width - left, columns), 0)
+    lines = np.arange(top, top + rows).clip(0, height - 1)
+    target[:, :, start:stop] = picture[:, lines, max(left + start, 0) : max(left + stop, 0)]
+    target[:, :, :start] = picture[:, lines, :1]
+    target[:, :, stop:] = picture[:, lines, -1:]

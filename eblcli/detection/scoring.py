@@ -1,0 +1,96 @@
+"""Matches detections with true boxes, and draws the precision-recall curve."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .boxes import overlaps
+
+# For [detection, true box]: how well they agree, which is negative where they may not match.
+Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Case(NamedTuple):
+    """One class in one image."""
+
+    boxes: np.ndarray  # the detections, best first
+    scores: np.ndarray
+    truth: np.ndarray
+    difficult: np.ndarray
+
+
+def by_overlap(least: float) -> Rule:
+    return lambda found, truth: overlaps(found, truth) - least
+
+
+def uiuc_single(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The corner of a 100×40 window must lie in an ellipse. A box of another size stands for the one at its centre."""
+    corners = np.rint(found[:, :2] + (found[:, 2:] - (100, 40)) / 2)
+    return 1 - np.square((corners[:, None] - truth[:, :2]) / (25, 10)).sum(2)
+
+
+def uiuc_multi(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Centre and width must lie in an ellipsoid. The set's evaluator rounds half-sizes down to whole pixels."""
+
+    def coordinates(boxes: np.ndarray) -> np.ndarray:
+        x, y, width, _ = np.rint(boxes).T
+        return np.c_[x + width // 2, y + 0.4 * width // 2, width]
+
+    return 1 - np.square((coordinates(found)[:, None] - coordinates(truth)) / (truth[:, 2:3] * (0.25, 0.1, 0.25))).sum(
+        2
+    )
+
+
+@dataclass(frozen=True)
+class Curve:
+    """What is found at each distinct score, from the highest down."""
+
+    scores: np.ndarray
+    hits: np.ndarray
+    false_alarms: np.ndarray
+    objects: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray, is_hit: np.ndarray, objects: int) -> "Curve":
+        order = np.argsort(-scores, kind="stable")
+        ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))  # no threshold can part equal scores
+        hits = np.cumsum(is_hit[order])[ends]
+        return cls(scores[order][ends], hits, ends + 1 - hits, objects)
+
+    @property
+    def recall(self) -> np.ndarray:
+        return self.hits / max(self.objects, 1)
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.hits / (self.hits + self.false_alarms)
+
+    @property
+    def average_precision(self) -> float:
+        """The area under the curve's envelope, as in Pascal VOC since 2010."""
+        envelope = np.maximum.accumulate(self.precision[::-1])[::-1]
+        return float(np.diff(self.recall, prepend=0) @ envelope)
+
+    def recall_at(self, false_alarms: int) -> float:
+        return float(self.recall[self.false_alarms <= false_alarms].max(initial=0))
+
+    @property
+    def recall_at_equal_error(self) -> float:
+        """Where as many objects are missed as false alarms are raised."""
+        return float(np.minimum(self.recall, self.precision).max(initial=0))
+
+
+def match(cases: Sequence[Case], rule: Rule) -> Curve:
+    """A detection goes to the true box that it suits best. Further ones for that box are false alarms."""
+    scores, hits = [], []
+    for case in cases:
+        agreement, taken = rule(case.boxes, case.truth), set()
+        for score, row in zip(case.scores, agreement, strict=True):
+            best = int(row.argmax()) if len(row) and row.max() >= 0 else None
+            if best is None or not case.difficult[best]:
+                scores.append(score)
+                hits.append(best is not None and best not in taken)
+                taken.add(best)
+    return Curve.of(np.array(scores, float), np.array(hits, bool), sum(int((~case.difficult).sum()) for case in cases))

@@ -1,0 +1,1 @@
+"""Files of other programs: EBLearn's configurations and weights."""
