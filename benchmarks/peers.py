@@ -24,7 +24,7 @@ def torch_net(model):
     class Subsampling(nn.Module):
         def __init__(self, layer, maps):
             super().__init__()
-            self.pool = nn.AvgPool2d(layer.size, layer.step)
+            self.pool = nn.AvgPool2d(layer.size, layer.stride or layer.size)
             self.gain, self.bias = nn.Parameter(torch.ones(maps, 1, 1)), nn.Parameter(torch.zeros(maps, 1, 1))
 
         def forward(self, x):
@@ -41,7 +41,9 @@ def torch_net(model):
         elif layer.name == "subsampling":
             modules.append(Subsampling(layer, before[0]))
         elif layer.name in ("max_pool", "average_pool"):
-            modules.append((nn.MaxPool2d if layer.name == "max_pool" else nn.AvgPool2d)(layer.size, layer.step))
+            modules.append(
+                (nn.MaxPool2d if layer.name == "max_pool" else nn.AvgPool2d)(layer.size, layer.stride or layer.size)
+            )
         elif layer.name == "dropout":
             modules.append(nn.Dropout(layer.rate))
         else:
@@ -94,7 +96,7 @@ def jax_trainer(model, recipe, inputs, labels, threads):
 
     def windows(x, layer, after):
         """A reshape is far quicker than reduce_window on a CPU."""
-        assert layer.step == layer.size
+        assert layer.stride in (None, layer.size)
         (tall, wide), (maps, rows, columns) = layer.size, after
         return x[:, : rows * tall, : columns * wide].reshape(-1, rows, tall, columns, wide, maps)
 

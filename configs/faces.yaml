@@ -9,13 +9,14 @@ layers:                           # no padding and no per-sample normalisation, 
   - convolution: {kernel: 5, maps: 12}
   - max_pool: {size: 2}
   - relu
-  - convolution: {kernel: 3, rtbl: [12, 24, 6]}
+  - convolution: {kernel: 3, rtbl: [12, 32, 6], bundle: 4}
   - max_pool: {size: 2}
   - relu
-  - convolution: {kernel: 3, rtbl: [24, 40, 10]}
+  - convolution: {kernel: 3, rtbl: [32, 48, 12], bundle: 4}
   - relu
-  - convolution: {kernel: 4, rtbl: [40, 64, 8]}
+  - convolution: {kernel: 4, rtbl: [48, 96, 8], bundle: 4}
   - relu
+  - dropout: {rate: 0.1}
   - full
 energy: two_class
 loss: nll
@@ -26,9 +27,9 @@ train:
   schedule: cosine
   best: last
   warmup: 0.5
-  distortions: {flip: true, shift: 1.5, scale: 0.15, stretch: 0.1, rotation: 15, contrast: 0.8, brightness: 0.2, noise: 0.015}
+  distortions: {flip: true, shift: 1.5, scale: 0.17, stretch: 0.1, rotation: 15, contrast: 0.8, brightness: 0.2, noise: 0.015, elastic: 0.7}
 stages:
-  - train: {epochs: 8}
-  - {bootstrap: {most: 12000}, train: {epochs: 10}}
-  - {bootstrap: {most: 12000, turn: true}, train: {epochs: 15}}
-  - {bootstrap: {most: 12000, turn: true}, train: {epochs: 25}}
+  - train: {epochs: 6}
+  - {bootstrap: {most: 12000}, train: {epochs: 8}}
+  - {bootstrap: {most: 12000, turn: true}, train: {epochs: 10}}
+  - {bootstrap: {most: 12000, threshold: 0.02, turn: true}, train: {epochs: 30}}

@@ -156,7 +156,10 @@ def test_the_gradient_check_catches_a_wrong_slope(monkeypatch):
     assert errors["layers.0.weight"] > TOLERANCE > errors["layers.4.weight"]
 
 
+SCENES = ["data.generate.scenes={train: 150, test: 0, size: 120, objects: 2}", "data.negatives=1", "stages=null"]
 BRIEFLY = {
+    **dict.fromkeys(["faces", "cars"], (*SCENES, "data.classes=[triangle]", "train.epochs=15", "train.batch=16")),
+    **dict.fromkeys(["detector", "blood-cells"], (*SCENES, "train.epochs=25")),
     "fashion": ["data.generate={shapes: {size: 28, train: 6000}}", "train.epochs=3", "input.normalize=global"],
     "photos": ["data.generate.shapes.train=3000", "train.epochs=3"],
     "lenet7": ["data.generate.shapes.train=3000", "train.epochs=5", "train.batch=16"],

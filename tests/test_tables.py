@@ -39,6 +39,7 @@ def test_one_table_saved_in_many_ways(text):
         ("a,y\n1,2\n2,3\n1,2,3\n", "line 4: 3 cells"),
         ("a,y\n2024-01-01,2\n2024-01-02,3\n2024-01-03,4\n", "'a' holds text such as '2024-01-01'.*ignore"),
         ("a,y,y\n1,2,3\n", "2 columns are named"),
+        ("a,y\n1,$10.5\n2,$7\n3,$9\n", "numbers with units"),
         ("", "is empty"),
     ],
 )

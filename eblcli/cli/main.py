@@ -1,9 +1,11 @@
 """The `ebl` command, and the one place where failures become messages and exit statuses."""
 
 import errno
+import io
 import logging
 import os
 import sys
+from typing import cast
 
 import click
 
@@ -45,6 +47,7 @@ ebl.add_command(generate, "generate-dataset")
 def main() -> None:
     # The kernels have threads of their own. A pool for NumPy's small products would only compete with them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for names beyond its encoding
     progress.meter = meter
     log = logging.getLogger("eblcli")
     log.setLevel(logging.INFO)

@@ -9,7 +9,6 @@ from PIL import Image
 
 from eblcli import progress
 from eblcli.data.dataset import Dataset, Split
-from eblcli.data.pictures import Picture
 from eblcli.data.storage import Pile, pieces
 from eblcli.learning.checkpoint import Checkpoint
 from eblcli.learning.recipe import Bootstrap, Recipe
@@ -51,19 +50,23 @@ class DetectorCoach:
         rows = [np.zeros((0, 7))]
         with progress.meter("Looking for false alarms", len(self._scenes)) as advance:
             for number, scene in enumerate(self._scenes):
-                rows.append(self._false_alarms(number, scene, settings, each))
+                turns = [0, 1 + stage % 3] if settings.turn and not scene.boxes else [0]
+                rows.append(self._false_alarms(number, turns, settings, each))
                 advance(1)
         found = np.concatenate(rows)
         worst = found[np.argsort(-found[:, 6], kind="stable")[: settings.most], :6]
         log.info(f"Stage {stage} adds {len(worst):,} false alarms from {len(self._scenes):,} scenes to the background.")
         checkpoint.extras[FALSE_ALARMS] = np.concatenate([checkpoint.extras.get(FALSE_ALARMS, worst[:0]), worst])
 
-    def _false_alarms(self, number: int, scene: Picture, settings: Bootstrap, most: int) -> np.ndarray:
-        detector, rows = self._detector, []
+    def _false_alarms(self, number: int, turns: list[int], settings: Bootstrap, most: int) -> np.ndarray:
+        detector, scene, rows = self._detector, self._scenes[number], []
         image, truth = detector.open(scene.path), np.array([box[1:5] for box in scene.boxes or ()]).reshape(-1, 4)
-        for turn in range(len(TURNS) if settings.turn and not scene.boxes else 1):
-            pyramid = _turned(image, turn)
-            levels = detector.levels(pyramid.size, Search(min_size=detector.min_size / settings.enlarge))
+        for turn in turns:
+            pyramid = self._turned(image, turn)
+            # Half the usual levels: neighbours give much the same false alarms.
+            search = Search(min_size=detector.min_size / settings.enlarge)
+            count = len(detector.levels(pyramid.size, search).heights) // 2 + 2
+            levels = detector.levels(pyramid.size, replace(search, scales=count))
             peaks = detector.peaks(pyramid, levels, log_odds(settings.threshold))
             boxes = scaled(peaks.boxes, detector.box_shares[peaks.labels])
             wrong = suppress(
@@ -86,15 +89,14 @@ class DetectorCoach:
             for piece in pieces(split.rows, split.inputs[0].nbytes):
                 pile.add(split.inputs[split.rows[piece]])
             for (number, turn), group in itertools.groupby(mine, lambda row: (int(row[0]), int(row[1]))):
-                pyramid = _turned(self._detector.open(self._scenes[number].path), turn)
-                pile.add(self._detector.crops(pyramid, np.array(list(group))[:, 2:]))
+                pyramid = self._turned(self._detector.open(self._scenes[number].path), turn)
+                pile.add(pyramid.cut(np.array(list(group))[:, 2:], self._detector.window))
             splits[name] = Split.whole(pile.finish(), np.r_[split.targets[split.rows], np.full(len(mine), background)])
         return replace(dataset, splits=splits)
 
     def calibrate(self, model: Model) -> None:
         calibrate(model, self._dataset, self._threads)
 
-
-def _turned(image: Image.Image, turn: int) -> Pyramid:
-    method = TURNS[turn]
-    return Pyramid(image if method is None else image.transpose(method))
+    def _turned(self, image: Image.Image, turn: int) -> Pyramid:
+        method = TURNS[turn]
+        return self._detector.pyramid(image if method is None else image.transpose(method))

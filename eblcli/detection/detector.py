@@ -93,7 +93,7 @@ class Detector:
 
     def detect(self, image: Image.Image, search: Search, watch: Callable[[Band], None] | None = None) -> Found:
         """Boxes round the objects, best first."""
-        pyramid, levels = Pyramid(image), self.levels(image.size, search)
+        pyramid, levels = self.pyramid(image), self.levels(image.size, search)
         least = log_odds(self.threshold if search.threshold is None else search.threshold)
         usual = log_odds(self.threshold)
         peaks = self.peaks(pyramid, levels, max(min(least, usual) - DOUBT, usual - 2 * DOUBT), watch)
@@ -131,7 +131,7 @@ class Detector:
         overhang = round(OVERHANG * self.window[0] / stride[0]), round(OVERHANG * self.window[1] / stride[1])
         with ThreadPoolExecutor(self._threads) as pool:
             for group in self._groups(pyramid.size, levels):
-                pictures = list(pool.map(lambda cut: self.planes(pyramid.region(*cut[:2])), group))
+                pictures = list(pool.map(lambda cut: pyramid.cut(np.array([cut[0]]), cut[1])[0], group))
                 for (region, size, wanted), energies in zip(
                     group, self.scanner.energies(pictures, overhang), strict=True
                 ):
@@ -166,9 +166,10 @@ class Detector:
     def _enlargement(self, object_height: float) -> float:
         return self.window[0] * self._plain_share / object_height
 
-    def planes(self, image: Image.Image) -> np.ndarray:
+    def pyramid(self, image: Image.Image) -> Pyramid:
         input = self.model.net.input
-        return input.chosen_channels(input.loader_for(self._loader.color, None).planes(image)[None], None)[0]
+        loader = input.loader_for(self._loader.color, None)
+        return Pyramid(image, lambda octave: input.chosen_channels(loader.planes(octave)[None], None)[0])
 
     def margins(self, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For [class, ...] energies, the best class other than the background, and its log-odds against that."""
@@ -180,9 +181,6 @@ class Detector:
             labels, least = np.array(objects)[energies[objects].argmin(0)], energies[objects].min(0)
         return labels, self.model.beta * (against - least)
 
-    def crops(self, pyramid: Pyramid, windows: np.ndarray) -> np.ndarray:
-        return np.stack([self.planes(pyramid.region(window, self.window)) for window in windows.tolist()])
-
     def judge(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The class and the margin of each sample, taken alone as in training."""
         pieces = self._scorer.in_pieces(samples, np.arange(len(samples)))
@@ -193,7 +191,7 @@ class Detector:
         if not len(found):
             return found
         windows = found.boxes.copy()
-        labels, margins = (np.array(values) for values in self.judge(self.crops(pyramid, windows)))
+        labels, margins = (np.array(values) for values in self.judge(pyramid.cut(windows, self.window)))
         cells = np.minimum(np.array(self.scanner.stride[::-1]) / self.window[::-1] / 2, 0.2)
         steps = np.tile([*cells, max(math.log(levels.ratio) / 2.5, 0.07)], (len(found), 1))
         hopeless = log_odds(self.threshold) - DOUBT
@@ -204,7 +202,7 @@ class Detector:
                 tried = np.repeat(windows[chunk], len(MOVES), 0)
                 tried[:, :2] += moves[:, :2] * tried[:, 2:]
                 tried = scaled(tried, np.exp(moves[:, 2:]))
-                tried_labels, tried_margins = self.judge(self.crops(pyramid, tried))
+                tried_labels, tried_margins = self.judge(pyramid.cut(tried, self.window))
                 tried_margins[~self._is_allowed(tried, pyramid.size, levels)] = -np.inf
                 best = tried_margins.reshape(len(chunk), -1).argmax(1) + np.arange(len(chunk)) * len(MOVES)
                 gains = tried_margins[best] > margins[chunk]

@@ -1,12 +1,13 @@
 """Which sizes of object to look for, and the image at each of them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-from eblcli.data.images import cut
+from eblcli.engine import kernels
 
 USUAL_RATIO = 1.2
 
@@ -37,14 +38,29 @@ def plan_levels(smallest: float, largest: float, count: int | None, widest_ratio
 class Pyramid:
     """An image with its halvings, so that any region at any scale costs about its own pixels."""
 
-    def __init__(self, image: Image.Image) -> None:
-        self.size, self._octaves = image.size, [image]
-        while min(self._octaves[-1].size) >= 16:
-            self._octaves.append(self._octaves[-1].reduce(2))
+    def __init__(self, image: Image.Image, to_planes: Callable[[Image.Image], np.ndarray]) -> None:
+        self.size, self._octaves = image.size, [np.ascontiguousarray(to_planes(image).transpose(1, 2, 0))]
+        while max(image.size) >= 16:
+            image = image.reduce(2)
+            self._octaves.append(np.ascontiguousarray(to_planes(image).transpose(1, 2, 0)))
+        is_bytes = self._octaves[0].dtype == np.uint8
+        self._resample = (kernels.resample.from_bytes if is_bytes else kernels.resample.from_floats).function
 
-    def region(self, region: np.ndarray | tuple[float, ...], size: tuple[int, int]) -> Image.Image:
-        """(x, y, width, height), scaled to `size` rows and columns."""
-        x, y, width, height = region
-        octave = min(len(self._octaves) - 1, max(0, int(math.log2(height / size[0]))))
-        factor = 0.5**octave
-        return cut(self._octaves[octave], (x * factor, y * factor, width * factor, height * factor), size)
+    def cut(self, regions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """[region, map, row, column] for rows of (x, y, width, height). Beyond the image, its edge is repeated."""
+        assert np.isfinite(regions).all() and (regions[:, 2:] > 0).all()
+        octaves = np.log2(regions[:, 3] / size[0]).astype(int).clip(0, len(self._octaves) - 1)
+        _, width, maps = self._octaves[0].shape
+        results = np.empty((len(regions), maps, *size), self._octaves[0].dtype)
+        taps = kernels.resample.TAPS * (size[1] + 1)
+        places, work = np.empty(taps, np.int32), np.empty(taps + width * maps, np.float32)
+        for octave in set(octaves.tolist()):
+            image, chosen = (
+                self._octaves[octave],
+                (regions[octaves == octave] / 2**octave).astype(np.float32, order="C"),
+            )
+            part = np.empty((len(chosen), maps, *size), image.dtype)
+            arrays = part, image, chosen, np.array([*image.shape, *size], np.int64), places, work
+            self._resample(0, len(chosen), *(array.ctypes.data for array in arrays))
+            results[octaves == octave] = part
+        return results

@@ -59,7 +59,7 @@ class Bootstrap(Options):
     threshold: float = Field(0.05, gt=0, lt=1, description="the least score of a false alarm")
     overlap: float = Field(0.3, ge=0, lt=1, description="a window that overlaps a true box by more is no false alarm")
     enlarge: float = Field(1, ge=1, le=4, description="scan the scenes from this many times their size")
-    turn: bool = Field(False, description="also scan scenes without objects on their side and upside down")
+    turn: bool = Field(False, description="also scan scenes without objects turned, another way in each stage")
 
 
 class Stage(Options):

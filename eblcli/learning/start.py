@@ -99,9 +99,7 @@ def _warm_start(recipe: Recipe, dataset: Dataset, fresh: Model, source: Model) -
     model = recipe.model(dataset.description, fixed)
     taken = model.take_weights(source)
     if not taken:
-        raise InputError(
-            "No weights of the --from model fit this net. They are matched by layer, shape and classes."
-        )
+        raise InputError("No weights of the --from model fit this net. They are matched by layer, shape and classes.")
     left = [name for name in model.layout.shapes if name not in taken]
     log.info(f"Took {len(taken)} arrays of weights." + (f" These start anew: {', '.join(left)}." if left else ""))
     return model

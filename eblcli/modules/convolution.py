@@ -48,6 +48,7 @@ class Convolution(Layer):
     table: Annotated[list[tuple[Index, Index]] | str, BeforeValidator(_name_or_pairs)] | None = Field(
         None, description="`lenet5`, `one_to_one`, `ftbl(a, b)`, `rtbl(a, b, n)`, [from, to] pairs, or a `.mat` file"
     )
+    bundle: Count = Field(1, description="with `rtbl`, this many outputs read the same inputs; 4 is fastest")
     bias: bool = True
 
     @classmethod
@@ -95,7 +96,9 @@ class Convolution(Layer):
             raise self.error(f"a table may have at most {tables.MOST_CONNECTIONS:,} connections. Use fewer maps.")
         if self.table:
             return tables.lenet5()
-        return tables.random(inputs, outputs, fan_in[0], random) if fan_in else tables.full(inputs, outputs)
+        return (
+            tables.random(inputs, outputs, fan_in[0], random, self.bundle) if fan_in else tables.full(inputs, outputs)
+        )
 
 
 def _rejoined(options: dict[str, Any]) -> dict[str, Any]:

@@ -20,13 +20,13 @@ def lenet5() -> np.ndarray:
     return np.array([(source, output) for output, group in enumerate(sources) for source in group])
 
 
-def random(inputs: int, outputs: int, fan_in: int, generator: np.random.Generator) -> np.ndarray:
-    """Each output takes the inputs least used so far, with ties drawn at random, so all are used about equally."""
+def random(inputs: int, outputs: int, fan_in: int, generator: np.random.Generator, bundle: int = 1) -> np.ndarray:
+    """Each bundle of outputs takes the inputs least used so far, with ties drawn at random."""
     uses, rows = np.zeros(inputs), []
-    for output in range(outputs):
+    for first in range(0, outputs, bundle):
         chosen = np.sort(np.argsort(uses + generator.random(inputs))[:fan_in])
         uses[chosen] += 1
-        rows += [(source, output) for source in chosen]
+        rows += [(source, output) for output in range(first, min(first + bundle, outputs)) for source in chosen]
     return np.array(rows)
 
 

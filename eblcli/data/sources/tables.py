@@ -2,6 +2,8 @@
 
 import itertools
 import logging
+import re
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +25,7 @@ SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".lst"}
 CLASS_HEADINGS = ("label", "labels", "class", "category")
 MOST_CATEGORIES = 100
 FEW_CLASSES = 20
+WITH_UNIT = re.compile(r"[^\d]{0,4}\d[\d.,\s]*[^\d]{0,6}")
 ROWS_AT_ONCE = 512
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -110,6 +113,12 @@ def task_of(sheet: Sheet, names: list[str]) -> TaskName:
         return "regression"
     column = sheet.require(names[0])
     if not are_numbers(sheet, column):
+        cells = sheet.cells_of(column)
+        if share(map(WITH_UNIT.fullmatch, cells)) > 0.5 and len(set(cells)) > min(FEW_CLASSES, len(cells) / 2):
+            raise InputError(
+                f"{sheet.path}: '{names[0]}' holds numbers with units, such as '{cells[0]}'. "
+                "Remove the units, or if they are classes, set task=classification."
+            )
         return "classification"
     values = [sheet.number(cells[column]) for _, cells in sheet.rows()]
     if any(value and value % 1 for value in values):
@@ -164,6 +173,8 @@ def _notice_missing_header(sheet: Sheet) -> None:
 
 
 def _input_columns(sheet: Sheet, excluded: list[str]) -> list[Column]:
+    if not sheet.sample:
+        raise InputError(f"{sheet.path} has no rows below its header.")
     left_out, columns = {sheet.require(name) for name in excluded} | {split_column(sheet)}, []
     for index, name in enumerate(sheet.header):
         cells = sheet.cells_of(index)
@@ -180,11 +191,15 @@ def _input_columns(sheet: Sheet, excluded: list[str]) -> list[Column]:
     return columns
 
 
+def _category(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).casefold()
+
+
 def _categories(sheet: Sheet, column: int) -> list[str]:
     seen, count = set[str](), 0
     for _, cells in sheet.rows():
         if cells[column].lower() not in MISSING and len(seen) <= MOST_CATEGORIES:
-            seen.add(cells[column].casefold())
+            seen.add(_category(cells[column]))
             count += 1
     has_digits = share(sum(map(str.isdigit, cell)) >= len(cell) / 2 for cell in seen) > 0.5 and len(seen) > 10
     if len(seen) > MOST_CATEGORIES or len(seen) > max(2, count / 2) or has_digits:
@@ -211,7 +226,7 @@ class _Encoder:
         for index, categories in self._columns:
             if categories is None:
                 values.append(number_at(self._sheet, line, cells, index))
-            elif (cell := cells[index].casefold()) in categories:
+            elif (cell := _category(cells[index])) in categories:
                 values += [float(cell == category) for category in categories]
             else:
                 raise InputError(

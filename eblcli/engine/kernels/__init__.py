@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import blocks, convolution, dense, maps, player, pointwise, pooling, samples, update, vectors, warp
+    from . import blocks, convolution, dense, maps, player, pointwise, pooling, resample, samples, update, vectors, warp
 
 __all__ = [
     "blocks",
@@ -18,6 +18,7 @@ __all__ = [
     "player",
     "pointwise",
     "pooling",
+    "resample",
     "samples",
     "update",
     "vectors",

@@ -1,0 +1,126 @@
+"""Training a detector, and `ebl detect`."""
+
+import csv
+import io
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import TINY, ebl, load, recipe_from, save_image, shared, trainer_for, typed, write
+
+from eblcli.detection.boxes import overlaps
+from eblcli.detection.coach import DetectorCoach
+from eblcli.errors import Interrupted
+from eblcli.learning import start
+from eblcli.learning.run import Run
+from eblcli.learning.trainer import Trainer
+from eblcli.model import file
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A folder with generated scenes, and a run of the shipped detector on them."""
+    folder = tmp_path_factory.mktemp("detector")
+    keys = ["train=200", "validation=20", "test=20", "size=[150, 200]", "clutter=8", "object_size=[36, 80]"]
+    ebl("dataset", "generate", "scenes", *keys, "--images", "--out", folder / "scenes")
+    notes = ebl("train", "detector", f"data.path={folder}/scenes", "train.epochs=20", "--out", folder / "run").stderr
+    assert "Stage 2 adds" in notes and "threshold" in notes
+    return folder
+
+
+@pytest.mark.xdist_group("detector")
+def test_a_detector_from_boxes_finds_them(trained):
+    (record,) = ebl("eval", trained / "run").records
+    assert (record["samples"], record["split"]) == (20, "test")
+    assert record["ap"] > 0.7 and record["recall_at_equal_error"] > 0.7
+    assert ebl("eval", trained / "run", "--crops").records[0]["error"] < 0.1
+    assert "--min-size 2" in ebl("eval", trained / "run", "--min-size", 90).stderr
+
+
+@pytest.mark.xdist_group("detector")
+def test_detect_streams_and_writes_every_format(trained):
+    scene, model = load(trained / "scenes").scenes[0], ["--model", trained / "run"]
+    write("not a picture", "bad.jpg")
+    result = ebl(
+        "detect",
+        "-",
+        input=f"bad.jpg\n{scene.path}\n".encode(),
+        env=os.environ | {"EBL_MODEL": str(model[1])},
+        status=2,
+    )
+    assert "bad.jpg" in result.stderr and str(model[1]) in result.stderr
+    boxes = np.array([record["box"] for record in result.records])
+    assert overlaps(boxes[:1], np.array([box[1:5] for box in scene.boxes])).max() > 0.5
+
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.open(scene.path).transpose(Image.Transpose.ROTATE_90).save("turned.png", exif=exif)
+    pictures = ["--draw", ".", "--crops", "crops", "--energy-map", "maps"]
+    rows = csv.DictReader(io.StringIO(ebl("detect", "turned.png", *model, "--format", "csv", *pictures).stdout))
+    assert [[float(row[key]) for key in ("x", "y", "width", "height")] for row in rows] == boxes.tolist()
+    assert (Image.open("turned.png").mode, Image.open("turned-2.png").size) == ("L", (200, 150))
+    assert len(list(Path("crops").iterdir())) == len(boxes)
+    heat, (x, y, width, height) = np.asarray(Image.open("maps/turned-energy.png").convert("L")), boxes[0]
+    assert heat[int(y + height / 2), int(x + width / 2)] > np.median(heat) + 30
+
+    result = ebl("detect", scene.path, save_image("tiny.png", size=(3, 2)), *model, "--format", "coco", "--scales", 1)
+    assert "would cover all sizes" in result.stderr
+    assert [image["width"] for image in json.loads(result.stdout)["images"]] == [200, 3]
+
+
+def test_bootstrapping_from_crops_and_scenes_resumes_exactly():
+    for number in range(30):
+        save_image(
+            f"crops/{number}.png", np.random.default_rng(number).integers(0, 60, (12, 12)) + 150 * np.eye(12), (12, 12)
+        )
+        save_image(f"scenes/{number}.png", size=(50, 40))
+    stages = "stages: [{}, {bootstrap: {threshold: 0.001, turn: true, most: 90}, train: {optimizer: sgd}}, bootstrap]"
+    net, data = write(TINY + stages), typed(["data.path=crops", "data.scenes=scenes"])
+
+    def trainer_of(begun):
+        return Trainer(
+            begun.checkpoint, begun.dataset, begun.run, 2, DetectorCoach(begun.checkpoint.model, begun.dataset, 2)
+        )
+
+    unbroken = trainer_of(start.begin(net, data, Run(Path("unbroken")), None, 1))
+    assert [line["stage"] for line in unbroken.epochs()] == [0, 0, 1, 1, 2, 2]
+    assert len(unbroken.checkpoint.extras["false_alarms"]) >= 90
+    trainer = trainer_of(start.begin(net, data, Run(Path("run")), None, 1))
+    while True:
+        try:
+            list(trainer.epochs(lambda _, trainer=trainer: trainer.stop.set()))
+            break
+        except Interrupted:
+            trainer = trainer_of(start.resume(net, [], Run(Path("run")), 1))
+    assert Path("run/best.safetensors").read_bytes() == Path("unbroken/best.safetensors").read_bytes()
+    model = file.load(Path("run")).model
+    assert model.task.classes == ["background", "crops"] and 0 < model.net.detect.threshold < 1
+
+
+def test_train_is_the_default_of_every_stage_and_overrides_reach_them_all():
+    text = "layers: []\ntrain: {batch: 7, epochs: 2}\nstages: [{}, {train: {epochs: 5}}]"
+    for overrides, epochs in [
+        ([], [2, 5]),
+        (["train.epochs=3"], [3, 3]),
+        (["stages.1.train.epochs=9", "train.epochs=3"], [3, 9]),
+    ]:
+        assert [(s.train.epochs, s.train.batch) for s in recipe_from(text, *overrides).course] == [
+            (n, 7) for n in epochs
+        ]
+
+
+def test_a_plain_classifier_detects_by_energy():
+    list(trainer_for(TINY).epochs())
+    result = ebl("detect", save_image("a.png", size=(40, 40)), "--model", "run", "--threshold", 0)
+    assert "no background class" in result.stderr and result.records
+
+
+def test_the_bundled_faces():
+    assert (file.BUNDLED / "faces.safetensors").stat().st_size < 500_000
+    result = ebl("detect", save_image("blank.png", 128, (300, 200)), "--scales", 4)
+    assert "bundled" in result.stderr and not result.records
+    (face,) = ebl("detect", shared("eblearn/face/astronaut.png"), "--scales", 4).records
+    assert overlaps(np.array([face["box"]]), np.array([[85, 29, 56, 56]])).item() > 0.5

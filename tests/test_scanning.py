@@ -1,0 +1,117 @@
+"""The scan against window-by-window evaluation, and the geometry round it."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support import described
+
+from eblcli.detection import detector as detector_module
+from eblcli.detection.boxes import Found, suppress
+from eblcli.detection.detector import Detector, Search
+from eblcli.detection.pyramid import Pyramid, plan_levels
+from eblcli.detection.scanner import Scanner
+from eblcli.inference.answers import Scorer
+from eblcli.learning.recipe import Recipe
+from eblcli.modules.registry import LAYERS
+
+
+def model_of(layers, shape, energy="euclidean", normalize="none"):
+    recipe = Recipe.model_validate({"input": {"normalize": normalize}, "layers": [*layers, "full"], "energy": energy})
+    return recipe.model(described(shape, 2 if energy == "two_class" else 3))
+
+
+@st.composite
+def plain_nets(draw):
+    def pair(low, high):
+        return [draw(st.integers(low, high)) for _ in range(2)]
+
+    pooling = draw(st.sampled_from(["max_pool", "average_pool", "subsampling", "l2_pool"]))
+    layers = [{"convolution": {"kernel": pair(1, 4), "stride": pair(1, 2), "maps": 3}}, "tanh"]
+    layers += [{pooling: {"size": pair(1, 3), "stride": pair(1, 3)}}, "dropout"]
+    layers += draw(
+        st.sampled_from([[], [{"full": 5}, "abs", "gain"], [{"convolution": {"kernel": 2, "rtbl": [3, 4, 2]}}]])
+    )
+    return layers, (draw(st.integers(1, 2)), *pair(14, 19)), draw(st.sampled_from(["euclidean", "rbf", "two_class"]))
+
+
+@given(plain_nets(), st.integers(1, 3), st.integers(0, 2))
+def test_a_scan_gives_the_energy_of_every_window(net, threads, overhang):
+    model, (maps, rows, columns), random = model_of(*net), net[1], np.random.default_rng(0)
+    pictures = [random.integers(0, 256, (maps, *size), np.uint8) for size in ((45, 70), (19, 19), (90, 21))]
+    scanner = Scanner(model, threads, strip_pixels=20)
+    down, across = scanner.stride
+    for picture, energies in zip(pictures, scanner.energies(pictures, (overhang, overhang)), strict=True):
+        padded = np.pad(picture, [(0, 0), (overhang * down,) * 2, (overhang * across,) * 2], "edge")
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (maps, rows, columns))[0, ::down, ::across]
+        samples = windows.reshape(-1, maps, rows, columns).copy()
+        expected = Scorer(model, 1).scores(samples, np.arange(len(samples)))
+        np.testing.assert_allclose(energies, expected.T.reshape(-1, *windows.shape[:2]), rtol=1e-4, atol=1e-5)
+
+
+def test_padding_is_replaced_by_the_image_round_the_window():
+    layers = [{"convolution": {"kernel": 5, "padding": p, "maps": 2}} for p in (2, 0)]
+    padded, plain = (
+        model_of([layer, "max_pool"], (1, side, side)) for layer, side in zip(layers, (8, 12), strict=True)
+    )
+    picture = np.random.default_rng(0).random((1, 40, 50), np.float32)
+    (expected,) = Scanner(plain, 1).energies([picture])
+    np.testing.assert_allclose(Scanner(padded, 1).energies([picture])[0][:, 1:-1, 1:-1], expected, rtol=1e-5)
+
+
+OPTIONS = {
+    "convolution": {"kernel": 3, "padding": 2, "stride": 2, "maps": 2},
+    "full": 3,
+    "zero_pad": 3,
+    "max_pool": {"padding": 1},
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_strips_and_bands_change_nothing(name, monkeypatch):
+    layers = [{"convolution": {"kernel": 3, "maps": 4}}, "max_pool", {name: OPTIONS.get(name, {})}]
+    model = model_of(layers, (1, 14, 14), normalize="local" if name == "tanh" else "none")
+    image = Image.fromarray(np.random.default_rng(0).random((120, 70), np.float32))
+
+    def margins(strip_pixels, threads):
+        detector = Detector(model, threads)
+        detector.scanner = Scanner(model, threads, strip_pixels)
+        levels = detector.levels(image.size, Search(14, 14))
+        bands = list(detector.scan(detector.pyramid(image), levels))
+        tops = np.concatenate([b.origin[1] + np.arange(len(b.margins)) * detector.scanner.stride[0] for b in bands])
+        return len(bands), tops, np.concatenate([band.margins for band in bands])
+
+    _, tops, whole = margins(200, 1)
+    monkeypatch.setattr(detector_module, "PIXELS_AT_ONCE", 1500)
+    count, other_tops, pieces = margins(1, 3)
+    assert count > 3 and np.ptp(whole) > 0.01
+    np.testing.assert_allclose(other_tops, tops, atol=1e-9)
+    np.testing.assert_allclose(pieces, whole, atol=1e-4)
+
+
+@pytest.mark.parametrize("region", [(10, 5, 30, 24), (7.3, 9.1, 37.5, 30), (20.5, 20.5, 8, 6.4)])
+def test_regions_are_scaled_as_pillow_scales_them(region):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (60, 70, 3), np.uint8))
+    (ours,) = Pyramid(image, lambda octave: np.asarray(octave).transpose(2, 0, 1)).cut(
+        np.array([region], float), (16, 20)
+    )
+    expected = image.resize((20, 16), Image.Resampling.BILINEAR, (*region[:2], *np.add(region[:2], region[2:])))
+    np.testing.assert_allclose(ours.transpose(1, 2, 0), np.asarray(expected), atol=1)
+
+
+@given(st.floats(10, 100), st.floats(1, 200), st.integers(1, 30), st.floats(1.2, 2))
+def test_levels_leave_no_gaps(smallest, span, count, widest):
+    levels = plan_levels(smallest, smallest * span, count, widest)
+    assert len(levels.heights) == count and levels.ratio <= widest * 1.0001
+    np.testing.assert_allclose(np.diff(np.log(levels.heights)), np.log(levels.ratio), atol=1e-9)
+    for height in np.geomspace(levels.smallest, smallest * span, 50):
+        assert np.abs(np.log(np.array(levels.heights) / height)).min() <= np.log(widest) / 2 + 1e-6
+    assert (levels.smallest <= smallest * 1.0001) == (count >= levels.needed) or levels.smallest < smallest * 1.001
+
+
+def test_suppression_votes_within_a_class():
+    boxes = np.array([[0, 0, 10, 10], [2, 0, 10, 10], [3, 3, 3, 3], [0, 0, 10, 10], [30, 0, 10, 10]], float)
+    kept = suppress(Found(boxes, np.array([0, 0, 0, 1, 0]), np.array([5.0, 5, 4, 3, 2])), 0.3)
+    assert kept.boxes.tolist() == [[1, 0, 10, 10], [0, 0, 10, 10], [30, 0, 10, 10]]
+    assert kept.labels.tolist() == [0, 1, 0]
