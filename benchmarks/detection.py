@@ -19,6 +19,7 @@ from PIL import Image
 from torch import nn
 
 from eblcli.detection.detector import Detector, Search
+from eblcli.detection.pyramid import Pyramid
 from eblcli.model import file
 from eblcli.model.model import Model
 
@@ -72,12 +73,12 @@ def torch_runner(net, layout):
 def race(name, model, threads, image):
     torch.set_num_threads(threads)
     detector = Detector(model, threads)
-    levels = detector.levels(image.size, Search())
-    sizes = [[round(side * detector.window[0] / height) for side in image.size[::-1]] for height in levels.heights]
+    levels = detector.levels((640, 480), Search())
+    sizes = [[round(side * detector.window[0] / height) for side in (480, 640)] for height in levels.heights]
 
     def pictures():
-        pyramid = detector.pyramid(image)
-        return [pyramid.cut(np.array([[0, 0, *image.size]], float), size)[0] for size in sizes]
+        pyramid = Pyramid(image)
+        return [pyramid.cut(np.array([[0, 0, 640, 480]], float), size)[0] for size in sizes]
 
     runners = {
         "PyTorch": torch_runner(torch_twin(model), torch.contiguous_format),
@@ -115,6 +116,7 @@ def dense_twin(model):
 def main(name="faces"):
     model = file.load(Path(name)).model
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (48, 64), np.uint8)).resize((640, 480))
+    image = np.asarray(image)[None]
     print("| Net | Threads | ebl scan, images/s | Fastest peer | Its images/s | Ratio (range) | With refinement |")
     print("|---" * 7 + "|")
     for threads in (1, 2):

@@ -77,7 +77,8 @@ def test_bootstrapping_from_crops_and_scenes_resumes_exactly():
             f"crops/{number}.png", np.random.default_rng(number).integers(0, 60, (12, 12)) + 150 * np.eye(12), (12, 12)
         )
         save_image(f"scenes/{number}.png", size=(50, 40))
-    stages = "stages: [{}, {bootstrap: {threshold: 0.001, turn: true, most: 90}, train: {optimizer: sgd}}, bootstrap]"
+    second = "{bootstrap: {threshold: 0.001, turn: true, mosaics: 3, most: 90}, train: {optimizer: sgd}}"
+    stages = f"stages: [{{}}, {second}, bootstrap]"
     net, data = write(TINY + stages), typed(["data.path=crops", "data.scenes=scenes"])
 
     def trainer_of(begun):

@@ -117,3 +117,12 @@ def test_each_distortion_has_its_stated_reach():
     assert reaches((distorted(RAMPS, brightness=0.3) - RAMPS)[:, 0, 0, 0], 0.3)
     assert reaches(np.log(distorted(RAMPS, contrast=0.5).std((2, 3)) / RAMPS.std((1, 2))), np.log(1.5))
     assert (distorted(RAMPS, noise=0.1) - RAMPS).std() == pytest.approx(0.1, rel=0.02)
+
+
+def test_blur_mixes_in_a_gaussian():
+    picture = np.random.default_rng(0).random((1, 9, 11))
+    change = ndimage.gaussian_filter(picture, (0, 1, 1), mode="nearest", truncate=2) - picture
+    changes = distorted(picture, blur=1) - picture
+    shares = (changes * change).sum((1, 2, 3)) / np.square(change).sum()
+    np.testing.assert_allclose(changes, shares[:, None, None, None] * change, atol=1e-5)
+    assert 0 <= shares.min() < 0.1 and 0.9 < shares.max() <= 1

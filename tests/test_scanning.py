@@ -72,13 +72,13 @@ OPTIONS = {
 def test_strips_and_bands_change_nothing(name, monkeypatch):
     layers = [{"convolution": {"kernel": 3, "maps": 4}}, "max_pool", {name: OPTIONS.get(name, {})}]
     model = model_of(layers, (1, 14, 14), normalize="local" if name == "tanh" else "none")
-    image = Image.fromarray(np.random.default_rng(0).random((120, 70), np.float32))
+    image = np.random.default_rng(0).random((1, 120, 70), np.float32)
 
     def margins(strip_pixels, threads):
         detector = Detector(model, threads)
         detector.scanner = Scanner(model, threads, strip_pixels)
-        levels = detector.levels(image.size, Search(14, 14))
-        bands = list(detector.scan(detector.pyramid(image), levels))
+        levels = detector.levels((70, 120), Search(14, 14))
+        bands = list(detector.scan(Pyramid(image), levels))
         tops = np.concatenate([b.origin[1] + np.arange(len(b.margins)) * detector.scanner.stride[0] for b in bands])
         return len(bands), tops, np.concatenate([band.margins for band in bands])
 
@@ -93,9 +93,7 @@ def test_strips_and_bands_change_nothing(name, monkeypatch):
 @pytest.mark.parametrize("region", [(10, 5, 30, 24), (7.3, 9.1, 37.5, 30), (20.5, 20.5, 8, 6.4)])
 def test_regions_are_scaled_as_pillow_scales_them(region):
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (60, 70, 3), np.uint8))
-    (ours,) = Pyramid(image, lambda octave: np.asarray(octave).transpose(2, 0, 1)).cut(
-        np.array([region], float), (16, 20)
-    )
+    (ours,) = Pyramid(np.asarray(image).transpose(2, 0, 1)).cut(np.array([region], float), (16, 20))
     expected = image.resize((20, 16), Image.Resampling.BILINEAR, (*region[:2], *np.add(region[:2], region[2:])))
     np.testing.assert_allclose(ours.transpose(1, 2, 0), np.asarray(expected), atol=1)
 

@@ -73,15 +73,17 @@ def detect(
         name, stem = (STDIN, "stdin") if isinstance(source, bytes) else (str(source), Path(source).stem)
         try:
             image = detector.open(source)
-            coverage = _coverage(detector.levels(image.size, search))
+            size = image.shape[2], image.shape[1]
+            coverage = _coverage(detector.levels(size, search))
         except InputError as error:
             note(f"Error: {error}")
             status = error.exit_status
             continue
         if coverage != last_coverage and (scales or not last_coverage):
             note(last_coverage := coverage)
-        energies = detections.EnergyMap(detector, image.size) if energy_map else None
+        energies = detections.EnergyMap(detector, size) if energy_map else None
         found = detector.detect(image, search, energies.add if energies else None)
+        del image  # makes room for the coloured one
         records = detections.records_of(name, found, task.classes)
         if energies and energy_map:
             detections.save_new(energies.image(), energy_map, f"{stem}-energy", ".png")
@@ -95,7 +97,7 @@ def detect(
                     detections.save_new(detections.crop(colored, record["box"]), crops, f"{stem}-{number}", suffix)
             if draw:
                 detections.save_new(detections.draw(colored, records, task.classes), draw, stem, suffix)
-        writer.write(name, image.size, records)
+        writer.write(name, size, records)
     writer.close()
     return status
 

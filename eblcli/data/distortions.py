@@ -26,6 +26,7 @@ class Distortions(Options):
     flip_vertical: bool = False
     elastic: NonNegative = Field(0, le=1000, description="pixels by which the knots of a grid move, each on its own")
     elastic_grid: float = Field(7, ge=2, description="pixels between those knots")
+    blur: NonNegative = Field(0, le=20, description="mixes in a copy that is blurred by a Gaussian of so many pixels")
     brightness: NonNegative = Field(0, description="added, where white is 1")
     contrast: Fraction = Field(0, description="as `scale`, about each channel's mean")
     noise: NonNegative = Field(0, description="the standard deviation, where white is 1")
@@ -39,6 +40,9 @@ class Distortions(Options):
                 raise self.error("only pictures can be moved or turned, and these samples are flat. Use noise alone.")
             knots = (2, *(math.ceil((side - 1) / self.elastic_grid) + 1 + (side == 1) for side in (rows, columns)))
             x = ops.warp(x, _signed("geometry", (8, 1, 1), 1), reach, _signed("elastic", knots, self.elastic))
+        if self.blur:
+            change = ops.subtract(_blurred(x, self.blur), x)
+            x = ops.add(x, ops.multiply(change, ops.repeat(ops.noise("blur", (1, 1, 1)), x.shape)))
         if self.contrast:
             mean = ops.repeat(ops.mean_over(x, 1, 2), x.shape)
             gain = ops.exp(_signed("contrast", (1, 1, 1), math.log1p(self.contrast)))
@@ -52,6 +56,14 @@ class Distortions(Options):
             bell = ops.subtract(ops.noise("noise", x.shape), ops.noise("more noise", x.shape))
             x = ops.add(x, bell, self.noise * math.sqrt(6))
         return x
+
+
+def _blurred(x: Tensor, deviation: float) -> Tensor:
+    reach = math.ceil(2 * deviation)
+    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / deviation) ** 2)
+    weights /= weights.sum()
+    rows, columns = (np.arange(-reach, side + reach).clip(0, side - 1) for side in x.shape[1:])
+    return ops.convolve_fixed(ops.convolve_fixed(ops.remap(x, rows, columns), weights[:, None]), weights[None, :])
 
 
 def _signed(name: str, shape: tuple[int, ...], reach: float) -> Tensor:

@@ -5,9 +5,9 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image
 
 from eblcli import progress
+from eblcli.config.options import LARGEST
 from eblcli.data.dataset import Dataset, Split
 from eblcli.data.storage import Pile, pieces
 from eblcli.learning.checkpoint import Checkpoint
@@ -22,8 +22,10 @@ from .pyramid import Pyramid
 
 log = logging.getLogger(__name__)
 
-FALSE_ALARMS = "false_alarms"  # rows of scene, turn, x, y, width, height. The pixels are cut again after a resume
-TURNS = (None, Image.Transpose.ROTATE_180, Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_270)
+FALSE_ALARMS = (
+    "false_alarms"  # rows of scene, quarter turns, x, y, width, height. The pixels are cut again after a resume
+)
+MOSAIC_SIDE = 5
 FAIR_SHARES = 8  # one scene may give this many times its share of the false alarms
 
 
@@ -36,33 +38,44 @@ class DetectorCoach:
     def __init__(self, model: Model, dataset: Dataset, threads: int) -> None:
         self._dataset, self._threads, self._detector = dataset, threads, Detector(model, threads)
         self._scenes = [scene for scene in dataset.scenes if scene.split != "test"]
+        self._background = model.task.classes.index(model.task.background or "")
         warn_of_unreachable(self._detector, self._scenes, Search(), "detect.min_size=")
 
     def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
         if not (settings := checkpoint.recipe.course[stage].bootstrap):
             return
-        if not self._scenes:
-            log.warning(
-                "There are no scenes to bootstrap from. Train from the image files, or build with `background`."
-            )
+        numbers = [*range(len(self._scenes)), *(-1 - stage * LARGEST - k for k in range(settings.mosaics))]
+        if not numbers:
+            log.warning("There are no scenes to bootstrap from. Give data.scenes, or ask for bootstrap.mosaics.")
             return
-        each = -(-FAIR_SHARES * settings.most // len(self._scenes))
-        rows = [np.zeros((0, 7))]
-        with progress.meter("Looking for false alarms", len(self._scenes)) as advance:
-            for number, scene in enumerate(self._scenes):
-                turns = [0, 1 + stage % 3] if settings.turn and not scene.boxes else [0]
-                rows.append(self._false_alarms(number, turns, settings, each))
+        each, rows = -(-FAIR_SHARES * settings.most // len(numbers)), []
+        with progress.meter("Looking for false alarms", len(numbers)) as advance:
+            for number in numbers:
+                rows.append(self._false_alarms(number, 1 + stage % 3 if settings.turn else 0, settings, each))
                 advance(1)
         found = np.concatenate(rows)
         worst = found[np.argsort(-found[:, 6], kind="stable")[: settings.most], :6]
-        log.info(f"Stage {stage} adds {len(worst):,} false alarms from {len(self._scenes):,} scenes to the background.")
+        log.info(f"Stage {stage} adds {len(worst):,} false alarms from {len(numbers):,} scenes to the background.")
         checkpoint.extras[FALSE_ALARMS] = np.concatenate([checkpoint.extras.get(FALSE_ALARMS, worst[:0]), worst])
 
-    def _false_alarms(self, number: int, turns: list[int], settings: Bootstrap, most: int) -> np.ndarray:
-        detector, scene, rows = self._detector, self._scenes[number], []
-        image, truth = detector.open(scene.path), np.array([box[1:5] for box in scene.boxes or ()]).reshape(-1, 4)
-        for turn in turns:
-            pyramid = self._turned(image, turn)
+    def _scene(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Its pixels and its true boxes. A negative number draws a mosaic of training samples."""
+        if number >= 0:
+            scene = self._scenes[number]
+            return self._detector.open(scene.path), np.array([box[1:5] for box in scene.boxes or ()]).reshape(-1, 4)
+        split, (rows, columns) = self._dataset.splits["train"], self._detector.window
+        random, is_object = np.random.default_rng(-number), split.targets[split.rows] != self._background
+        chances = np.where(is_object, 1 / max(is_object.sum(), 1), 1 / max((~is_object).sum(), 1))
+        chosen = random.choice(split.rows, (MOSAIC_SIDE, MOSAIC_SIDE), p=chances / chances.sum())
+        tops, lefts = np.nonzero(split.targets[chosen] != self._background)
+        windows = np.c_[lefts * columns, tops * rows, np.tile([columns, rows], (len(tops), 1))]
+        pixels = split.inputs[chosen].transpose(2, 0, 3, 1, 4).reshape(-1, MOSAIC_SIDE * rows, MOSAIC_SIDE * columns)
+        return pixels, scaled(windows, self._detector.box_shares[split.targets[chosen[tops, lefts]]])
+
+    def _false_alarms(self, number: int, other_turn: int, settings: Bootstrap, most: int) -> np.ndarray:
+        detector, (image, truth), rows = self._detector, self._scene(number), []
+        for turn in sorted({0, 0 if len(truth) else other_turn}):
+            pyramid = Pyramid(np.rot90(image, turn, (1, 2)))
             # Half the usual levels: neighbours give much the same false alarms.
             search = Search(min_size=detector.min_size / settings.enlarge)
             count = len(detector.levels(pyramid.size, search).heights) // 2 + 2
@@ -80,23 +93,21 @@ class DetectorCoach:
         """Those from validation scenes join the validation data, which keeps it as hard as the training data."""
         dataset, rows = self._dataset, checkpoint.extras.get(FALSE_ALARMS, np.zeros((0, 6)))
         rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
-        background, splits = dataset.task.classes.index(dataset.task.background or ""), dict(dataset.splits)
+        splits = dict(dataset.splits)
         for name, split in dataset.splits.items():
-            mine = [row for row in rows if self._scenes[int(row[0])].split == name]
+            mine = [row for row in rows if (self._scenes[int(row[0])].split if row[0] >= 0 else "train") == name]
             if not mine:
                 continue
             pile = Pile()
             for piece in pieces(split.rows, split.inputs[0].nbytes):
                 pile.add(split.inputs[split.rows[piece]])
             for (number, turn), group in itertools.groupby(mine, lambda row: (int(row[0]), int(row[1]))):
-                pyramid = self._turned(self._detector.open(self._scenes[number].path), turn)
+                pyramid = Pyramid(np.rot90(self._scene(number)[0], turn, (1, 2)))
                 pile.add(pyramid.cut(np.array(list(group))[:, 2:], self._detector.window))
-            splits[name] = Split.whole(pile.finish(), np.r_[split.targets[split.rows], np.full(len(mine), background)])
+            splits[name] = Split.whole(
+                pile.finish(), np.r_[split.targets[split.rows], np.full(len(mine), self._background)]
+            )
         return replace(dataset, splits=splits)
 
     def calibrate(self, model: Model) -> None:
         calibrate(model, self._dataset, self._threads)
-
-    def _turned(self, image: Image.Image, turn: int) -> Pyramid:
-        method = TURNS[turn]
-        return self._detector.pyramid(image if method is None else image.transpose(method))

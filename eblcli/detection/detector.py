@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from eblcli.data.images import ImageFile
 from eblcli.errors import InputError
@@ -61,7 +60,7 @@ class Detector:
     def __init__(self, model: Model, threads: int) -> None:
         self.model, self.settings = model, model.net.detect or Detect()
         self.scanner, self._scorer, self._threads = Scanner(model, threads), Scorer(model, threads), threads
-        self.window, self._loader = self.scanner.window, model.net.input.loader()
+        self.window, self._color = self.scanner.window, model.net.input.loader().color
         classes, background = model.task.classes, model.task.background
         self._background = classes.index(background) if background else None
         plain = 1 / (1 + 2 * (model.task.context or 0))
@@ -76,10 +75,10 @@ class Detector:
     def min_size(self) -> float:
         return self.settings.min_size or self.window[0] * self._plain_share
 
-    def open(self, file: ImageFile) -> Image.Image:
-        loader = self.model.net.input.loader_for(self._loader.color, None)
-        image = loader.open(file)
-        return image.convert("L") if loader.color == "grey" and image.mode == "RGB" else image
+    def open(self, file: ImageFile) -> np.ndarray:
+        """The whole image, upright, with the net's maps."""
+        input = self.model.net.input
+        return input.chosen_channels(input.loader_for(self._color, None).load(file)[None], None)[0]
 
     def levels(self, size: tuple[int, int], search: Search) -> Levels:
         """For an image of this width and height."""
@@ -91,13 +90,14 @@ class Detector:
             raise InputError(f"Objects of {smallest:g} pixels need a level of over 2 gigapixels. Raise --min-size.")
         return levels
 
-    def detect(self, image: Image.Image, search: Search, watch: Callable[[Band], None] | None = None) -> Found:
+    def detect(self, image: np.ndarray, search: Search, watch: Callable[[Band], None] | None = None) -> Found:
         """Boxes round the objects, best first."""
-        pyramid, levels = self.pyramid(image), self.levels(image.size, search)
+        pyramid = Pyramid(image)
+        levels = self.levels(pyramid.size, search)
         least = log_odds(self.threshold if search.threshold is None else search.threshold)
         usual = log_odds(self.threshold)
         peaks = self.peaks(pyramid, levels, max(min(least, usual) - DOUBT, usual - 2 * DOUBT), watch)
-        megapixels = image.width * image.height * self._enlargement(levels.heights[0]) ** 2 / 1e6
+        megapixels = image[0].size * self._enlargement(levels.heights[0]) ** 2 / 1e6
         most = int((peaks.margins >= max(least, usual - 2)).sum() + CANDIDATES * (1 + megapixels))
         candidates = suppress(peaks, max(self.settings.overlap, 0.4), most, nested=False)
         refined = self._refine(pyramid, candidates, levels)
@@ -165,11 +165,6 @@ class Detector:
 
     def _enlargement(self, object_height: float) -> float:
         return self.window[0] * self._plain_share / object_height
-
-    def pyramid(self, image: Image.Image) -> Pyramid:
-        input = self.model.net.input
-        loader = input.loader_for(self._loader.color, None)
-        return Pyramid(image, lambda octave: input.chosen_channels(loader.planes(octave)[None], None)[0])
 
     def margins(self, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For [class, ...] energies, the best class other than the background, and its log-odds against that."""

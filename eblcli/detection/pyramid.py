@@ -1,11 +1,9 @@
 """Which sizes of object to look for, and the image at each of them."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from eblcli.engine import kernels
 
@@ -38,29 +36,29 @@ def plan_levels(smallest: float, largest: float, count: int | None, widest_ratio
 class Pyramid:
     """An image with its halvings, so that any region at any scale costs about its own pixels."""
 
-    def __init__(self, image: Image.Image, to_planes: Callable[[Image.Image], np.ndarray]) -> None:
-        self.size, self._octaves = image.size, [np.ascontiguousarray(to_planes(image).transpose(1, 2, 0))]
-        while max(image.size) >= 16:
-            image = image.reduce(2)
-            self._octaves.append(np.ascontiguousarray(to_planes(image).transpose(1, 2, 0)))
-        is_bytes = self._octaves[0].dtype == np.uint8
-        self._resample = (kernels.resample.from_bytes if is_bytes else kernels.resample.from_floats).function
+    def __init__(self, planes: np.ndarray) -> None:
+        """[map, row, column], bytes or float32."""
+        _, rows, columns = planes.shape
+        self.size, self._octaves = (columns, rows), [np.ascontiguousarray(planes.transpose(1, 2, 0))]
+        while max(rows, columns) >= 16:
+            rows, columns = (rows + 1) // 2, (columns + 1) // 2
+            (half,) = _resampled(self._octaves[-1], np.array([[0, 0, 2 * columns, 2 * rows]]), (rows, columns))
+            self._octaves.append(np.ascontiguousarray(half.transpose(1, 2, 0)))
 
     def cut(self, regions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """[region, map, row, column] for rows of (x, y, width, height). Beyond the image, its edge is repeated."""
-        assert np.isfinite(regions).all() and (regions[:, 2:] > 0).all()
         octaves = np.log2(regions[:, 3] / size[0]).astype(int).clip(0, len(self._octaves) - 1)
-        _, width, maps = self._octaves[0].shape
-        results = np.empty((len(regions), maps, *size), self._octaves[0].dtype)
-        taps = kernels.resample.TAPS * (size[1] + 1)
-        places, work = np.empty(taps, np.int32), np.empty(taps + width * maps, np.float32)
+        results = np.empty((len(regions), self._octaves[0].shape[2], *size), self._octaves[0].dtype)
         for octave in set(octaves.tolist()):
-            image, chosen = (
-                self._octaves[octave],
-                (regions[octaves == octave] / 2**octave).astype(np.float32, order="C"),
-            )
-            part = np.empty((len(chosen), maps, *size), image.dtype)
-            arrays = part, image, chosen, np.array([*image.shape, *size], np.int64), places, work
-            self._resample(0, len(chosen), *(array.ctypes.data for array in arrays))
-            results[octaves == octave] = part
+            results[octaves == octave] = _resampled(self._octaves[octave], regions[octaves == octave] / 2**octave, size)
         return results
+
+
+def _resampled(image: np.ndarray, regions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    assert np.isfinite(regions).all() and (regions[:, 2:] > 0).all() and image.dtype in (np.uint8, np.float32)
+    kernel = kernels.resample.from_bytes if image.dtype == np.uint8 else kernels.resample.from_floats
+    results, taps = np.empty((len(regions), image.shape[2], *size), image.dtype), kernels.resample.TAPS * (size[1] + 1)
+    arrays = [results, image, regions.astype(np.float32, order="C"), np.array([*image.shape, *size], np.int64)]
+    arrays += [np.empty(taps, np.int32), np.empty(taps + image[0].size, np.float32)]
+    kernel.function(0, len(regions), *(array.ctypes.data for array in arrays))
+    return results

@@ -17,41 +17,39 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     """For each array of parameters, the error of the slope along random directions, relative to a typical slope.
 
     In float32, long steps cross kinks and short ones drown in rounding, so each direction counts its best step.
-    A wrong gradient is wrong at every step.
+    A wrong gradient is wrong at every step. Each direction has samples of its own, since one may sit on a kink.
     """
     random = np.random.default_rng(0)
     classes = len(model.task.classes)
-    targets = np.arange(SAMPLES) % classes if classes else random.normal(size=(SAMPLES, model.task.outputs))
+    count = SAMPLES * DIRECTIONS
+    targets = np.arange(count) % classes if classes else random.normal(size=(count, model.task.outputs))
     weights = model.layout.pack(model.parameters)
     for values in model.layout.views(weights).values():  # off the kinks, where biases of zero would sit
         values += random.normal(0, 0.1 * (values.std() or 1), values.shape).astype(np.float32)
-    inputs = random.random((SAMPLES, model.input().size), np.float32)
+    inputs = random.random((count, model.input().size), np.float32)
     arrays = {"weights": weights, "inputs": inputs, "targets": engine_targets(targets)}
-    rows = np.arange(SAMPLES)
 
     objective = Objective.of(model, loss, model.input(), training=True)
     backward = Machine(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
-    backward.run(arrays, rows, rows)
     forward = Machine(model.layout, {"loss": objective.loss}, threads)
 
-    def loss_at(values: np.ndarray, moved: np.ndarray) -> float:
+    def loss_at(rows: np.ndarray, values: np.ndarray, moved: np.ndarray) -> float:
         values[...] = moved
         return float(forward.run(arrays, rows, rows)["loss"].mean(dtype=np.float64))
 
-    errors = {}
-    for name, values in model.layout.views(weights).items():
-        gradient, start = model.layout.views(backward.total)[name].astype(np.float64), values.copy()
-        rounding = 1e-7 * max(1, abs(loss_at(values, start))) / STEPS[0]
-        typical = np.linalg.norm(gradient) + rounding / TOLERANCE * 4
-        misses = []
-        for _ in range(DIRECTIONS):
+    misses: dict[str, list[float]] = {name: [] for name in model.layout.shapes}
+    for rows in np.arange(count).reshape(DIRECTIONS, SAMPLES):
+        backward.run(arrays, rows, rows)
+        for name, values in model.layout.views(weights).items():
+            gradient, start = model.layout.views(backward.total)[name].astype(np.float64), values.copy()
+            rounding = 1e-7 * max(1, abs(loss_at(rows, values, start))) / STEPS[0]
+            typical = np.linalg.norm(gradient) + rounding / TOLERANCE * 4
             direction, best = random.choice([-1.0, 1.0], values.shape), np.inf
             for step in STEPS:
-                rise = loss_at(values, start + step * direction) - loss_at(values, start - step * direction)
+                rise = loss_at(rows, values, start + step * direction) - loss_at(rows, values, start - step * direction)
                 best = min(best, abs(rise / (2 * step) - (gradient * direction).sum()) / typical)
                 if best < TOLERANCE / 20:
                     break
-            misses.append(best)
-        values[...] = start
-        errors[name] = float(np.median(misses))
-    return errors
+            misses[name].append(best)
+            values[...] = start
+    return {name: float(np.median(found)) for name, found in misses.items()}

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from eblcli.config import document
 from eblcli.config.document import Table, is_null, origin_of, placed
-from eblcli.config.options import Count, Fraction, NonNegative, Options, Seed, spelling
+from eblcli.config.options import Count, Fraction, Index, NonNegative, Options, Seed, spelling
 from eblcli.config.overrides import override
 from eblcli.data.dataset import Description, Task
 from eblcli.data.distortions import Distortions
@@ -59,6 +59,7 @@ class Bootstrap(Options):
     threshold: float = Field(0.05, gt=0, lt=1, description="the least score of a false alarm")
     overlap: float = Field(0.3, ge=0, lt=1, description="a window that overlaps a true box by more is no false alarm")
     enlarge: float = Field(1, ge=1, le=4, description="scan the scenes from this many times their size")
+    mosaics: Index = Field(0, description="also scan this many made of training samples, to learn from near misses")
     turn: bool = Field(False, description="also scan scenes without objects turned, another way in each stage")
 
 
