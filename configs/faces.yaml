@@ -6,20 +6,21 @@ data:
   negatives: 40                   # random crops from each scene, to begin with
 input: {shape: [1, 32, 32], normalize: standard}
 layers:                           # no padding and no per-sample normalisation, so a scan is exact
-  - convolution: {kernel: 5, maps: 12}
+  - convolution: {kernel: 5, maps: 16}
   - max_pool: {size: 2}
   - relu
-  - convolution: {kernel: 3, rtbl: [12, 32, 6], bundle: 4}
+  - convolution: {kernel: 3, rtbl: [16, 40, 8], bundle: 4}
   - max_pool: {size: 2}
   - relu
-  - convolution: {kernel: 3, rtbl: [32, 48, 12], bundle: 4}
+  - convolution: {kernel: 3, rtbl: [40, 64, 20], bundle: 4}
   - relu
-  - convolution: {kernel: 4, rtbl: [48, 96, 8], bundle: 4}
+  - convolution: {kernel: 4, rtbl: [64, 128, 16], bundle: 4}
   - relu
   - dropout: {rate: 0.1}
   - full
 energy: two_class
 loss: nll
+detect: {mirror: true}
 train:
   batch: 64
   learning_rate: 3e-3
@@ -27,9 +28,9 @@ train:
   schedule: cosine
   best: last
   warmup: 0.5
-  distortions: {flip: true, shift: 1.5, scale: 0.17, stretch: 0.1, rotation: 15, contrast: 0.8, brightness: 0.2, noise: 0.015, elastic: 0.7}
+  distortions: {flip: true, shift: 1.5, scale: 0.17, stretch: 0.1, rotation: 15, contrast: 0.8, brightness: 0.2, noise: 0.015, blur: 0.7, elastic: 0.7}
 stages:
   - train: {epochs: 6}
   - {bootstrap: {most: 12000}, train: {epochs: 8}}
   - {bootstrap: {most: 12000, turn: true}, train: {epochs: 10}}
-  - {bootstrap: {most: 12000, threshold: 0.02, turn: true}, train: {epochs: 30}}
+  - {bootstrap: {most: 12000, threshold: 0.02, turn: true, enlarge: 1.3}, train: {epochs: 30}}

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,17 @@ def test_detect_streams_and_writes_every_format(trained):
     result = ebl("detect", scene.path, save_image("tiny.png", size=(3, 2)), *model, "--format", "coco", "--scales", 1)
     assert "would cover all sizes" in result.stderr
     assert [image["width"] for image in json.loads(result.stdout)["images"]] == [200, 3]
+
+
+@pytest.mark.xdist_group("detector")
+def test_eval_reads_what_detect_writes_and_detect_skips_its_own_pictures(trained):
+    truth, images = trained / "scenes/test_boxes.json", shutil.copytree(trained / "scenes/images/test", "photos")
+    options = ["--model", trained / "run", "--format", "coco", "--threshold", 0.001, "--draw", "photos/out"]
+    first, second = (ebl("detect", images, *options).stdout for _ in range(2))
+    assert first == second
+    direct = ebl("eval", trained / "run", "--data", truth).records[0]["ap"]
+    assert ebl("eval", write(first, "found.json"), "--data", truth).records[0]["ap"] == pytest.approx(direct, abs=0.05)
+    assert "not a number" in ebl("detect", images, "--threshold", "nan", status=2).stderr
 
 
 def test_bootstrapping_from_crops_and_scenes_resumes_exactly():

@@ -8,6 +8,7 @@ from scipy import ndimage
 from support import load, save_image, shared
 
 from eblcli.data.distortions import Distortions
+from eblcli.data.formats.jpeg import small_jpeg
 from eblcli.data.images import Loader, UnreadableImage, recolor
 from eblcli.data.storage import as_floats
 from eblcli.engine import ops
@@ -126,3 +127,14 @@ def test_blur_mixes_in_a_gaussian():
     shares = (changes * change).sum((1, 2, 3)) / np.square(change).sum()
     np.testing.assert_allclose(changes, shares[:, None, None, None] * change, atol=1e-5)
     assert 0 <= shares.min() < 0.1 and 0.9 < shares.max() <= 1
+
+
+@pytest.mark.parametrize("color", ["grey", "rgb"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}, {"mode": "L"}], ids=str)
+def test_the_short_cut_for_thumbnails_changes_nothing(color, options):
+    path, loader = save_image("a.jpg", size=(21, 13), **{"mode": "RGB"} | options), Loader(color, (8, 8))
+    assert small_jpeg(path, (8, 8), color == "grey")
+    np.testing.assert_array_equal(loader.load(path), loader.load(path.read_bytes()))
+    path.write_bytes(path.read_bytes()[:-60])
+    with pytest.raises(UnreadableImage, match=r"a\.jpg"):
+        loader.load(path)

@@ -56,6 +56,10 @@ def weights():
     return values
 
 
+def test_a_windows_path_finds_the_file_beside_the_conf(weights):
+    assert Conf(write(r"table = C:\eblearn\table.mat", "a.conf")).file("table") == Path("table.mat")
+
+
 def test_a_small_net_by_hand(weights):
     _, model = convert(Conf(write(CONF, "a.conf")))
     picture = np.asarray(Image.effect_noise((4, 4), 60))
@@ -72,6 +76,8 @@ def test_a_small_net_by_hand(weights):
     ("line", "message"),
     [
         ("arch_small = convl0,lua1,branch2", "cannot be converted: lua1, branch2"),
+        ("arch_small = resizepp0\nresizepp0_pp = rgb_to_ypuv0", "cannot be converted: rgb_to_ypuv0"),
+        ("manual_load = 1\nweights =", "a file for each module"),
         ("conv_size = `touch ran`", "never runs"),
         ("linear2_out = 2\narch_small = convl0,subs1,linear2,addc3", "has 26 numbers, but the modules need 28"),
         ("conv_size = ${a0}\n" + "".join(f"a{k} = ${{a{k + 1}}}${{a{k + 1}}}x\n" for k in range(40)), "expands beyond"),

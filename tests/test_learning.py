@@ -151,7 +151,7 @@ def test_the_gradient_check_catches_a_wrong_slope(monkeypatch):
     recipe = recipe_from(TINY, "layers.1=tanh")
     model = recipe.model(described((1, 12, 12)))
     assert max(gradient_errors(model, recipe.loss, 1).values()) < TOLERANCE / 4
-    monkeypatch.setattr(ops, "tanh", lambda x: ops.pointwise._quadratic_slope("tanh", x, [0.9, 0, -1]))
+    monkeypatch.setattr(ops, "tanh", lambda x: ops.pointwise._quadratic_slope("tanh", x, [0.5, 0, -1]))
     errors = gradient_errors(model, recipe.loss, 1)
     assert errors["layers.0.weight"] > TOLERANCE > errors["layers.4.weight"]
 

@@ -8,7 +8,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from support import ebl, shared, write
 
-from eblcli.detection.scoring import Case, by_overlap, match, uiuc_multi, uiuc_single
+from eblcli.detection.scoring import Case, Curve, by_overlap, match, uiuc_multi, uiuc_single
 
 KEYS = ["ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large", "ar1", "ar10", "ar100"]
 
@@ -54,6 +54,13 @@ def test_a_curve_by_hand():
     curve = match([Case(boxes, np.arange(5.0, 0, -1), truth, np.array([0, 0, 0, 1], bool))], by_overlap(0.5))
     assert curve.average_precision == pytest.approx((1 + 2 / 3) / 3)
     assert (curve.recall_at(0), curve.recall_at(1), curve.recall_at_equal_error) == pytest.approx((1 / 3, 2 / 3, 2 / 3))
+
+
+def test_equal_error_is_where_the_curves_cross_and_not_at_a_later_rise():
+    is_hit = np.array([1, 0, 0, 0, 1, 1, 1], bool)
+    assert Curve.of(-np.arange(7.0), is_hit, 4).recall_at_equal_error == 0.25
+    assert Curve.of(np.zeros(7), is_hit, 4).recall_at_equal_error == pytest.approx(4 / 7)  # ties count in proportion
+    assert Curve.of(np.zeros(1), is_hit[:1], 4).recall_at_equal_error == 0.25
 
 
 def test_uiuc_rules():

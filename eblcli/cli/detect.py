@@ -1,4 +1,5 @@
 import io
+import itertools
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -13,6 +14,7 @@ from . import options
 if TYPE_CHECKING:
     from eblcli.detection.pyramid import Levels
 
+LONGEST_STEM = 56  # of a written picture, so that its name fits 255 bytes in any script
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -20,7 +22,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
 @click.option("--model", "model_path", type=options.PATH, envvar="EBL_MODEL", help="Default: EBL_MODEL, or else faces.")
 @options.search
-@click.option("--threshold", type=click.FloatRange(0, 1), metavar="T", help="The least score. Default: the model's.")
+@click.option("--threshold", type=options.Number(0, 1), metavar="T", help="The least score. Default: the model's.")
 @click.option("--format", type=click.Choice(["table", "json", "csv", "coco"], case_sensitive=False))
 @click.option("--draw", type=FOLDER, metavar="DIR", help="Write each image with its boxes.")
 @click.option("--crops", type=FOLDER, metavar="DIR", help="Write each object as an image.")
@@ -63,15 +65,18 @@ def detect(
     note(f"Model: {model_path or 'faces, the bundled detector'}. Threshold: {least:.4g}.")
     if not task.background:
         note("This model has no background class, so windows are judged by their energy alone. Expect false alarms.")
-    for folder in filter(None, (draw, crops, energy_map)):
+    outputs = [folder for folder in (draw, crops, energy_map) if folder]
+    for folder in outputs:
         folder.mkdir(parents=True, exist_ok=True)
 
     objects = [name for name in task.classes if name != task.background]
     writer = detections.DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), objects)
     status, last_coverage = 0, ""
-    for source in (one for group in files_of(images, cast(io.BufferedReader, sys.stdin.buffer)) for one in group):
-        name, stem = (STDIN, "stdin") if isinstance(source, bytes) else (str(source), Path(source).stem)
+    for source in itertools.chain.from_iterable(files_of(images, cast(io.BufferedReader, sys.stdin.buffer), outputs)):
+        name, stem = (STDIN, "stdin") if isinstance(source, bytes) else (str(source), Path(source).stem[:LONGEST_STEM])
         try:
+            if not isinstance(source, bytes) and Path(source).is_dir():
+                raise InputError(f"There are no images in {source}.")
             image = detector.open(source)
             size = image.shape[2], image.shape[1]
             coverage = _coverage(detector.levels(size, search))
@@ -80,7 +85,7 @@ def detect(
             status = error.exit_status
             continue
         if coverage != last_coverage and (scales or not last_coverage):
-            note(last_coverage := coverage)
+            note(f"At {size[0]}×{size[1]}, {(last_coverage := coverage)}")
         energies = detections.EnergyMap(detector, size) if energy_map else None
         found = detector.detect(image, search, energies.add if energies else None)
         del image  # makes room for the coloured one
@@ -104,5 +109,9 @@ def detect(
 
 def _coverage(levels: "Levels") -> str:
     count, sizes = len(levels.heights), f"from {levels.smallest:.0f} to {levels.largest:.0f} pixels tall"
+    if levels.smallest == levels.largest:
+        return f"only objects {levels.largest:.0f} pixels tall are covered. --min-size and --max-size set a range."
+    if count == 1:
+        return f"1 level covers objects {sizes}. --scales {levels.needed} would cover all sizes."
     advice = "would cover all sizes" if count < levels.needed else "is the fewest that covers them"
     return f"{count} levels, {levels.ratio:.2f} apart, cover objects {sizes}. --scales {levels.needed} {advice}."

@@ -21,7 +21,7 @@ LOWEST_SCORE = 1e-3  # of the detections that are ranked
 @click.option("--split", "split_name", metavar="NAME", help="train, validation or test. Default: test.")
 @click.option("--crops", is_flag=True, help="For data with boxes: classify the crops, and do not detect.")
 @click.option(
-    "--overlap", type=click.FloatRange(0, 1, min_open=True), default=0.5, show_default=True, help="Of a right box."
+    "--overlap", type=options.Number(0, 1, min_open=True), default=0.5, show_default=True, help="Of a right box."
 )
 @click.option(
     "--rule", type=click.Choice(["overlap", "uiuc-single", "uiuc-multi"]), default="overlap", help="Of matching."
@@ -70,6 +70,8 @@ def evaluate(
 
     if scoring["plot"] and scoring["plot"].suffix.lower() != ".png":
         raise InputError("The plot is a PNG file, so its name should end in .png.")
+    if scoring["plot"] and len(models) > 1:
+        raise InputError("--plot draws one model. Give each its own command.")
     for path in models:
         if path.suffix.lower() == ".json":
             _score_results(path, data_path, as_json, scoring)

@@ -1,10 +1,18 @@
 """Options that several commands share."""
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+
+
+class Number(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
 
 
 def _threads_or_cores(_: click.Context, __: click.Parameter, threads: int | None) -> int:
@@ -20,7 +28,7 @@ threads = click.option(
     metavar="N",
     help="Default: the cores that this process may use. Results do not depend on it.",
 )
-HEIGHT = click.FloatRange(1, 1e6)
+HEIGHT = Number(1, 1e6)
 
 
 def search(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from eblcli.errors import InputError
 
 from .dataset import Color, Fit
+from .formats.jpeg import small_jpeg
 
 ImageFile = Path | str | bytes
 
@@ -48,9 +49,12 @@ class Loader:
     def open(self, file: ImageFile) -> Image.Image:
         """Decoded and upright, in the mode L, RGB or F. A JPEG far larger than `size` is decoded at a fraction."""
         try:
+            is_grey = self.color == "grey"
+            if self.size and not isinstance(file, bytes) and (small := small_jpeg(file, self.size, is_grey)):
+                return small
             with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=FORMATS) as image:
                 if self.size:
-                    image.draft("L" if self.color == "grey" else None, (2 * max(self.size),) * 2)
+                    image.draft("L" if is_grey else None, (2 * max(self.size),) * 2)
                 image.load()
                 ImageOps.exif_transpose(image, in_place=True)
                 return self._plain(image)

@@ -40,21 +40,28 @@ class ArrayQuery(Query):
         return f"{self.names[0]}[{row}]"
 
 
-def files_of(arguments: Sequence[str], stdin: io.BufferedReader) -> Iterator[Sequence[images.ImageFile]]:
-    """Groups of files that are ready at the same time. Each line of stdin is answered before the next is read."""
+def files_of(
+    arguments: Sequence[str], stdin: io.BufferedReader, outputs: Sequence[Path] = ()
+) -> Iterator[Sequence[images.ImageFile]]:
+    """Groups of files that are ready at the same time. Each line of stdin is answered before the next is read.
+
+    The `outputs` are folders that are left out where they lie inside an argument.
+    """
     for is_stdin, group in itertools.groupby(arguments, STDIN.__eq__):
         if not is_stdin:
-            yield [file for argument in group for file in _expanded(Path(argument))]
+            yield [file for argument in group for file in _expanded(Path(argument), outputs)]
         elif images.is_image_data(stdin.peek(16)[:16]):
             yield [stdin.read()]
         else:
             lines = (os.fsdecode(line.rstrip(b"\r\n")).removeprefix("\ufeff") for line in stdin)
-            yield from (_expanded(Path(line)) for line in lines if line.strip())
+            yield from (_expanded(Path(line), outputs) for line in lines if line.strip())
 
 
-def _expanded(path: Path) -> list[Path]:
+def _expanded(path: Path, outputs: Sequence[Path]) -> list[Path]:
     """A folder without images stays, and is reported when it is read."""
     found = [Path(file) for file in files_below(path) if suffix_of(file) in images.SUFFIXES] if path.is_dir() else []
+    for inner in (folder.resolve() for folder in outputs if found and path.resolve() in folder.resolve().parents):
+        found = [file for file in found if inner not in file.resolve().parents]
     return found or [path]
 
 

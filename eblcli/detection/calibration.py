@@ -15,7 +15,7 @@ from eblcli.model.net import Detect
 from .boxes import Found, log_odds
 from .detector import DOUBT, Detector, Search
 from .evaluation import cases_by_class, detect_all
-from .pyramid import USUAL_RATIO
+from .pyramid import USUAL_RATIO, Pyramid
 from .scoring import Curve, by_overlap, match
 
 log = logging.getLogger(__name__)
@@ -60,8 +60,9 @@ def _threshold(detector: Detector, dataset: Dataset, crops: Split, objects: np.n
         by_class = cases_by_class(scenes, results, detector.model.task.classes)
         curve, worth = match([case for cases in by_class.values() for case in cases], by_overlap(0.5)), 1.0
     else:
-        right = detector.judge(crops.inputs[objects])[1]
-        wrong = Found.joined(results).margins if scenes or not len(others) else detector.judge(crops.inputs[others])[1]
+        right = _margins(detector, crops.inputs[objects])
+        others = others[:: len(others) // MOST_CROPS + 1]
+        wrong = Found.joined(results).margins if scenes or not len(others) else _margins(detector, crops.inputs[others])
         curve = Curve.of(np.r_[right, wrong], np.arange(len(right) + len(wrong)) < len(right), len(right))
         worth = len(right) / max(1, len(scenes) or len(others))
     if not len(curve.scores):
@@ -69,6 +70,11 @@ def _threshold(detector: Detector, dataset: Dataset, crops: Split, objects: np.n
     best = int((curve.hits / (curve.hits + curve.objects + worth * curve.false_alarms)).argmax())
     margin = (curve.scores[best] + np.r_[curve.scores, min(curve.scores[-1], 0)][best + 1]) / 2
     return float(1 / (1 + np.exp(-np.clip(margin, -30, 30))))
+
+
+def _margins(detector: Detector, crops: np.ndarray) -> np.ndarray:
+    whole, labels = np.array([[0, 0, *detector.window[::-1]]]), detector.judge(crops)[0]
+    return np.concatenate([detector.basin_margins(Pyramid(c), whole, labels[[i]]) for i, c in enumerate(crops)])
 
 
 def _widest_ratio(detector: Detector, crops: np.ndarray) -> float:

@@ -23,10 +23,12 @@ PIXELS_AT_ONCE = 1 << 22
 MOST_LEVEL_PIXELS = 1 << 31
 DOUBT = 9  # in log-odds. A scanned window may be this far below the threshold, and still be worth refining
 CANDIDATES = 40  # doubtful ones for each image, and as many more for each megapixel that is scanned
+WINDOWS_AT_ONCE = 500
 MOST_PEAKS = 20_000
 UNMEASURED_RATIO = 1.4
 MOVES = np.array([(-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)])
 REFINING_STEPS = 5
+BASIN = MOVES * (0.05, 0.05, 0.1)  # shares of a window's size
 
 # A region of the image, its rows and columns in a level, and the rows of windows that no other band has.
 Cut = tuple[tuple[float, ...], tuple[int, int], slice]
@@ -101,7 +103,8 @@ class Detector:
         most = int((peaks.margins >= max(least, usual - 2)).sum() + CANDIDATES * (1 + megapixels))
         candidates = suppress(peaks, max(self.settings.overlap, 0.4), most, nested=False)
         refined = self._refine(pyramid, candidates, levels)
-        objects = Found(scaled(refined.boxes, self.box_shares[refined.labels]), refined.labels, refined.margins)
+        margins = self.basin_margins(pyramid, refined.boxes, refined.labels)
+        objects = Found(scaled(refined.boxes, self.box_shares[refined.labels]), refined.labels, margins)
         found = suppress(objects, self.settings.overlap)
         return found[found.margins >= least]
 
@@ -169,17 +172,33 @@ class Detector:
     def margins(self, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For [class, ...] energies, the best class other than the background, and its log-odds against that."""
         objects = [label for label in range(len(energies)) if label != self._background]
-        against = self.model.net.energy.neutral if self._background is None else energies[self._background]
         if len(objects) == 1:
             labels, least = np.broadcast_to(objects[0], energies.shape[1:]), energies[objects[0]]
         else:
             labels, least = np.array(objects)[energies[objects].argmin(0)], energies[objects].min(0)
-        return labels, self.model.beta * (against - least)
+        return labels, self.model.beta * (self._against(energies) - least)
 
     def judge(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The class and the margin of each sample, taken alone as in training."""
-        pieces = self._scorer.in_pieces(samples, np.arange(len(samples)))
-        return self.margins(np.concatenate([scores for _, scores in pieces]).T)
+        return self.margins(self._energies(samples).T)
+
+    def _energies(self, samples: np.ndarray) -> np.ndarray:
+        return np.concatenate([scores for _, scores in self._scorer.in_pieces(samples, np.arange(len(samples)))])
+
+    def basin_margins(self, pyramid: Pyramid, windows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The mean over each window's neighbours. Objects lie in wide basins of energy, and false alarms in pits."""
+        margins = np.zeros(len(windows))
+        for start in range(0, len(windows), WINDOWS_AT_ONCE):
+            chunk = slice(start, start + WINDOWS_AT_ONCE)
+            samples = pyramid.cut(_moved(windows[chunk], BASIN[None]), self.window)
+            views = [samples, np.ascontiguousarray(samples[..., ::-1])] if self.settings.mirror else [samples]
+            energies = np.mean([self._energies(view) for view in views], 0)
+            energies = energies.reshape(-1, len(BASIN), energies.shape[1]).mean(1).T
+            margins[chunk] = self._against(energies) - energies[labels[chunk], np.arange(energies.shape[1])]
+        return self.model.beta * margins
+
+    def _against(self, energies: np.ndarray) -> np.ndarray | float:
+        return self.model.net.energy.neutral if self._background is None else energies[self._background]
 
     def _refine(self, pyramid: Pyramid, found: Found, levels: Levels) -> Found:
         """Place and size are latent variables. Each window takes its best move, or else halves its steps."""
@@ -192,11 +211,8 @@ class Detector:
         hopeless = log_odds(self.threshold) - DOUBT
         for step in range(REFINING_STEPS):
             moving = np.flatnonzero((margins > hopeless + step) | (step == 0))
-            for chunk in np.array_split(moving, -(-len(moving) // 500)) if len(moving) else ():
-                moves = (steps[chunk, None] * MOVES).reshape(-1, 3)
-                tried = np.repeat(windows[chunk], len(MOVES), 0)
-                tried[:, :2] += moves[:, :2] * tried[:, 2:]
-                tried = scaled(tried, np.exp(moves[:, 2:]))
+            for chunk in np.array_split(moving, -(-len(moving) // WINDOWS_AT_ONCE)) if len(moving) else ():
+                tried = _moved(windows[chunk], steps[chunk, None] * MOVES)
                 tried_labels, tried_margins = self.judge(pyramid.cut(tried, self.window))
                 tried_margins[~self._is_allowed(tried, pyramid.size, levels)] = -np.inf
                 best = tried_margins.reshape(len(chunk), -1).argmax(1) + np.arange(len(chunk)) * len(MOVES)
@@ -211,3 +227,11 @@ class Detector:
         inner = scaled(windows, 1 - 2.4 * OVERHANG)
         is_inside = (inner[:, :2] >= 0).all(1) & (inner[:, :2] + inner[:, 2:] <= size).all(1)
         return is_inside & (heights >= levels.smallest / slack) & (heights <= levels.largest * slack)
+
+
+def _moved(windows: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """Each window after each of its [window, move] shifts in x and y and changes of log size."""
+    moves = np.broadcast_to(moves, (len(windows), *moves.shape[1:]))
+    moved, moves = np.repeat(windows, moves.shape[1], 0).astype(np.float64), moves.reshape(-1, 3)
+    moved[:, :2] += moves[:, :2] * moved[:, 2:]
+    return scaled(moved, np.exp(moves[:, 2:]))

@@ -73,17 +73,29 @@ def warn_of_unreachable(detector: Detector, scenes: Sequence[Picture], search: S
 
 
 def read_results(path: Path, truth: Collection) -> list[Found]:
-    """Detections in COCO's results format, for each of the pictures."""
+    """Detections for each of the pictures: COCO's list of results, or a whole COCO file, which is matched by names."""
     label_of = {str(truth.category_ids[name]): number for number, name in enumerate(truth.classes)}
     rows: dict[str, list[list[float]]] = {str(picture.id): [] for picture in truth.pictures}
+    rows_of, records = rows, read_json(path)
     try:
-        for record in read_json(path):
+        if isinstance(records, dict):
+            by_name = {Path(picture.path).name: rows[str(picture.id)] for picture in truth.pictures}
+            if len(by_name) < len(rows):
+                raise InputError(
+                    f"{path} is matched to the true boxes by file name, and some of their images share one."
+                )
+            numbers = {name: number for number, name in enumerate(truth.classes)}
+            rows_of = {str(image["id"]): by_name[Path(image["file_name"]).name] for image in records["images"]}
+            label_of = {str(kind["id"]): numbers[kind["name"]] for kind in records["categories"]}
+            records = records["annotations"]
+        for record in records:
             x, y, width, height = map(float, record["bbox"])
-            rows[str(record["image_id"])].append(
+            rows_of[str(record["image_id"])].append(
                 [x, y, width, height, label_of[str(record["category_id"])], float(record["score"])]
             )
     except (KeyError, TypeError, ValueError) as error:
-        expected = "a list of records with bbox, score, and the true boxes' image_id and category_id"
-        raise InputError(f"{path} must be {expected}. It fails at {error}.") from None
+        expected = "records with bbox and score, for the images and categories of the true boxes"
+        reason = f"{error} is missing, or is not among those" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} must hold {expected}: {reason}.") from None
     tables = (np.array(rows[str(picture.id)]).reshape(-1, 6) for picture in truth.pictures)
     return [Found(table[:, :4], table[:, 4].astype(int), table[:, 5]) for table in tables]

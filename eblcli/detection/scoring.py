@@ -78,8 +78,9 @@ class Curve:
 
     @property
     def recall_at_equal_error(self) -> float:
-        """Where as many objects are missed as false alarms are raised."""
-        return float(np.minimum(self.recall, self.precision).max(initial=0))
+        """Where as many objects are missed as false alarms are raised, which is at one detection for each object."""
+        taken = np.r_[0, self.hits + self.false_alarms]
+        return float(np.interp(self.objects, taken, np.r_[0, self.recall]))
 
 
 def match(cases: Sequence[Case], rule: Rule) -> Curve:

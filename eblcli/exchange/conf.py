@@ -1,7 +1,7 @@
 """EBLearn's `.conf` language: assignments with ${references}. Commands and the environment are never consulted."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from eblcli.errors import InputError
 
@@ -15,7 +15,9 @@ class Conf:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path}: a .conf file may have at most {MOST_BYTES // 10**6} MB.")
         self._written: dict[str, str] = {}
-        for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+        if "\0" in (text := path.read_text(encoding="utf-8-sig", errors="replace")):
+            raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it again as UTF-8.")
+        for line in text.splitlines():
             name, equals, value = re.split("#|;;", line)[0].partition("=")
             if equals:
                 self._written[name.strip()] = re.sub(r'(?<!\\)"', "", value.strip()).replace('\\"', '"')
@@ -47,7 +49,7 @@ class Conf:
         """Where it says, or else beside the .conf, since such paths are often from another computer."""
         if not (written := self.get(name)):
             return None
-        for path in (self.path.parent / written, self.path.with_name(Path(written).name or "?")):
+        for path in (self.path.parent / written, self.path.with_name(PureWindowsPath(written).name or "?")):
             if path.is_file():
                 return path
         raise self.error(name, f"names the file {written}, which is not there. Put it beside the .conf")

@@ -42,7 +42,7 @@ def convert(conf: Conf) -> tuple[Recipe, Model | None]:
     ):
         raise conf.error("answer", "is not a class_answer with an output for each class, which is all that converts")
     converter = _Converter(conf, len(classes))
-    unknown = [item for item in items if not converter.add(item)]
+    unknown = [conf.get(f"{item}_pp", item) for item in items if not converter.add(item)]
     if unknown:
         raise conf.error("arch", f"has modules that cannot be converted: {', '.join(unknown)}")
 
@@ -61,6 +61,8 @@ def convert(conf: Conf) -> tuple[Recipe, Model | None]:
         model = recipe.model(Description(shape, Task(classes=classes, background=background), preparation))
     except InputError as error:
         raise InputError(f"{conf.path}: the modules do not fit together: {error}") from None
+    if conf.get("manual_load", "0") != "0" and not conf.get("weights"):
+        raise conf.error("manual_load", "takes weights from a file for each module. Only one `weights` file converts")
     if not (path := conf.file("weights")):
         return recipe, None
     _fill(model, read_matrix(path).ravel(), conf, is_raw=not converter.is_standardized)

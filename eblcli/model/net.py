@@ -17,6 +17,7 @@ class Detect(Options):
     widest_ratio: float | None = Field(None, gt=1, le=4, description="between levels, that the net can bridge")
     min_size: Positive | None = Field(None, description="the least height of an object; by default, the window's")
     overlap: float = Field(0.3, gt=0, le=1, description="a box that overlaps a better one by more is suppressed")
+    mirror: bool = Field(False, description="also score each box's mirror image, if the net was trained with flips")
     boxes: dict[str, tuple[Positive, Positive]] | None = Field(
         None, description="for each class, its box's width and height as shares of the window's"
     )
