@@ -7,8 +7,7 @@ import numpy as np
 
 def layers_of(model):
     """Each layer, with the shapes of its input and output."""
-    wiring = model.wire(model.input())
-    shapes = [tensor.shape for tensor in (wiring.input, *wiring.layers)]
+    shapes = [tensor.shape for tensor in model.trial.states("layers")]
     return list(zip(model.net.layers, shapes, shapes[1:], strict=False))
 
 

@@ -25,7 +25,7 @@ SAMPLES, CLASSES, ROUNDS, SECONDS = 8192, 10, 5, 0.6
 
 def ebl_trainer(model, recipe, inputs, labels, threads):
     split = Split.whole(inputs, labels)
-    stepper = Stepper(model, recipe, split, Stepper.fresh_state(model, recipe), threads)
+    stepper = Stepper(model, recipe, split, Stepper.fresh_state(model, recipe.train), threads)
     _, keys = epoch_order(split, 0, 0, False)
     return lambda rows: stepper.advance(0, 0, len(rows) // stepper.batch, rows, keys[: len(rows)])
 

@@ -15,8 +15,9 @@ from eblcli.learning.losses import LOSSES
 from eblcli.learning.optimizers import OPTIMIZERS
 from eblcli.learning.recipe import Bootstrap, Stage, Train
 from eblcli.learning.schedules import SCHEDULES
-from eblcli.model.net import Detect
-from eblcli.modules.registry import ENERGIES, LAYERS
+from eblcli.model.net import Detect, Latent, Node
+from eblcli.modules.factors import Factor
+from eblcli.modules.registry import FACTORS, LAYERS
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference of keys
@@ -25,13 +26,14 @@ INTRODUCTION = """# Reference of keys
 A key marked * may be given alone, as in `dropout: 0.3`.
 """
 SECTIONS = {"data": Data, "input": Input, "train": Train, "train.distortions": Distortions, "dataset.yaml": Build}
+SECTIONS |= {"latent.NAME": Latent, "nodes.NAME": Node, "factors.N": Factor}
 SECTIONS |= {"stages.N": Stage, "stages.N.bootstrap": Bootstrap, "detect": Detect}
 NOTES = {
     "train.distortions": [f"{inspect.getdoc(Distortions)}\n"],
     "dataset.yaml": ["These, and the keys of `data` other than `path`, `generate` and `fetch`.\n"],
 }
-NOTES |= {name: [f"{inspect.getdoc(SECTIONS[name])}\n"] for name in ("stages.N", "stages.N.bootstrap", "detect")}
-FAMILIES = {"Layers": LAYERS, "Energies": ENERGIES, "Losses": LOSSES, "Optimisers": OPTIMIZERS}
+NOTES |= {name: [f"{inspect.getdoc(SECTIONS[name])}\n"] for name in list(SECTIONS)[5:]}
+FAMILIES = {"Layers": LAYERS, "Energies and factors": FACTORS, "Losses": LOSSES, "Optimisers": OPTIMIZERS}
 FAMILIES |= {"Schedules": SCHEDULES, "Generators": GENERATORS}
 
 
@@ -55,7 +57,7 @@ def keys_of(options, without=None):
     starred = getattr(options, "shorthand", None)
     rows = [
         f"| `{name}`{'*' * (name == starred)} | {default_of(field)} | {meaning_of(field)} |"
-        for name, field in options.model_fields.items()
+        for name, field in options.fields().items()
         if not without or name not in without.model_fields
     ]
     return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows, ""]) if rows else ""
@@ -68,7 +70,10 @@ def page():
     for title, kinds in FAMILIES.items():
         parts.append(f"## {title}\n")
         for name, kind in kinds.items():
-            parts += [f"**`{name}`**: {inspect.getdoc(kind)}\n", keys_of(kind)]
+            parts += [
+                f"**`{name}`**: {inspect.getdoc(kind)}\n",
+                keys_of(kind, next((b for b in (Factor, Distortions) if issubclass(kind, b)), None)),
+            ]
     return "\n".join(filter(None, parts))
 
 

@@ -73,7 +73,7 @@ def described(shape, classes=3):
 
 def trainer_for(net, *assignments, threads=1, out="run"):
     begun = start.begin(net if isinstance(net, Path) else write(net), typed(assignments), Run(Path(out)), None, threads)
-    return Trainer(begun.checkpoint, begun.dataset, begun.run, threads)
+    return Trainer(begun, threads)
 
 
 def idx_bytes(array):

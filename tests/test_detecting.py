@@ -94,9 +94,7 @@ def test_bootstrapping_from_crops_and_scenes_resumes_exactly():
     net, data = write(TINY + stages), typed(["data.path=crops", "data.scenes=scenes"])
 
     def trainer_of(begun):
-        return Trainer(
-            begun.checkpoint, begun.dataset, begun.run, 2, DetectorCoach(begun.checkpoint.model, begun.dataset, 2)
-        )
+        return Trainer(begun, 2, DetectorCoach(begun.checkpoint.model, begun.course.datasets[0], 2))
 
     unbroken = trainer_of(start.begin(net, data, Run(Path("unbroken")), None, 1))
     assert [line["stage"] for line in unbroken.epochs()] == [0, 0, 1, 1, 2, 2]

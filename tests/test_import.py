@@ -12,7 +12,7 @@ from eblcli.engine.machine import Machine
 from eblcli.errors import InputError
 from eblcli.exchange.conf import Conf
 from eblcli.exchange.eblearn import convert
-from eblcli.inference.answers import Scorer
+from eblcli.inference.answers import Predictor
 from eblcli.model import file
 
 CONF = """
@@ -68,7 +68,7 @@ def test_a_small_net_by_hand(weights):
     maps = np.tanh(np.einsum("ijuv,kuv->kij", windows, kernels.reshape(2, 3, 3)[::-1]) + bias[:, None, None])
     output = matrix.reshape(2, 2) @ (maps.sum((1, 2)) * gains)
     expected = np.square(output - [[1, -1], [-1, 1]]).sum(1) / 2
-    np.testing.assert_allclose(Scorer(model, 1).scores(picture[None].copy(), np.arange(1))[0], expected, rtol=1e-4)
+    np.testing.assert_allclose(Predictor(model, 1).all_of("scores", picture[None].copy())[0], expected, rtol=1e-4)
     assert model.task.classes == ["bg", "car"] and not Path("ran").exists()
 
 

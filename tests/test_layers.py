@@ -12,8 +12,10 @@ from support import described, shared
 from eblcli.data.formats.matrix import read_matrix
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
+from eblcli.engine.graph import parameter
 from eblcli.engine.machine import Machine
-from eblcli.inference.answers import Scorer
+from eblcli.engine.memory import Layout
+from eblcli.inference.answers import Predictor
 from eblcli.learning.recipe import Recipe
 from eblcli.model import file
 from eblcli.modules import tables
@@ -35,6 +37,13 @@ CASES = {
     "divisive_norm": [*NORMS, {"threshold": 0.9}],
     "zero_pad": [{"before": [1, 0], "after": 2}],
     "group_norm": [{}, {"groups": 2}],
+    "transposed_convolution": [
+        {"kernel": 2, "maps": 2},
+        {"kernel": [4, 3], "stride": 2, "padding": 1, "rtbl": [4, 2, 2]},
+    ],
+    "transposed": [],  # needs another layer, so test_graphs.py has it
+    "reshape": [{"shape": [2, 12, 7]}],
+    "upsample": [{"size": [2, 1]}],
 }
 # bbprop drops cross terms at each elementary step, so for these it is not the squared Jacobian of the whole layer.
 CHAINED = {"subtractive_norm", "divisive_norm", "contrast_norm", "global_norm", "group_norm"}
@@ -52,7 +61,7 @@ def model_of(layers, shape, seed=0):
 def run(model, inputs, dy=None, order=1, threads=1, training=False):
     """The outputs; or, for `dy`, the derivatives of the input and the parameters."""
     x, rows = model.input(), np.arange(len(inputs))
-    y = model.wire(x, training).layers[-1]
+    y = model.wire(x, training)["layers"]
     arrays = {"weights": model.weights, "inputs": inputs}
     if dy is None:
         return Machine(model.layout, {"y": y}, threads).run(arrays, rows, rows)["y"]
@@ -147,6 +156,21 @@ def test_any_full_layer(inputs, outputs, threads):
     assert_close(found["layers.0.weight"], dy.T.astype(np.float64) @ x)
 
 
+@given(st.integers(1, 300), st.integers(1, 300), st.integers(1, 100), st.integers(1, 4))
+def test_any_sparse_product(inputs, outputs, count, threads):
+    random, weights = np.random.default_rng(0), parameter("w", (inputs, outputs))
+    layout, x = Layout({"w": weights.shape}), ops.samples("x", (inputs, 1, 1), np.dtype("f4"))
+    w, values = random.normal(size=weights.shape), random.normal(size=(count, inputs)).astype("f4").clip(0)
+    y = ops.sparse_dense(x, weights, None)
+    back = ops.sparse_dense(y, ops.transposed_matrix(weights), None)
+    gradient = derivatives(ops.total(ops.half_square(y)), ops.batch_share(), [weights])[weights]
+    machine = Machine(layout, {"back": back}, threads, {"w": gradient}, count)
+    assert_close(
+        machine.run({"weights": layout.pack({"w": w}), "x": values}, np.arange(count))["back"], values @ w @ w.T
+    )
+    assert_close(layout.views(machine.total)["w"], values.T @ (values @ w) / count)
+
+
 @pytest.mark.parametrize("name", ["tanh", "sigmoid", "stdsig", "relu", "abs"])
 def test_activations_are_accurate_everywhere_and_keep_nan(name):
     magnitudes = np.r_[0, np.geomspace(1e-20, 1e30, 500), np.linspace(0, 20, 500)]
@@ -215,4 +239,4 @@ def test_bytes_are_divided_by_255_for_any_number_of_samples(count, threads):
     model = model_of([{"full": 3}], (1, 5, 7))
     pictures = np.random.default_rng(count).integers(0, 256, (count, 1, 5, 7), np.uint8)
     expected = [twins.energies(model.net, twins.arrays_of(model), x / 255) for x in pictures]
-    assert_close(Scorer(model, threads).scores(pictures, np.arange(count)), expected)
+    assert_close(Predictor(model, threads).all_of("scores", pictures), expected)

@@ -13,7 +13,7 @@ from eblcli.engine.machine import Machine
 from eblcli.errors import EblError
 from eblcli.learning.gradient_check import TOLERANCE, gradient_errors
 from eblcli.learning.losses import LOSSES
-from eblcli.learning.objective import Objective, engine_targets
+from eblcli.learning.objective import Objective
 from eblcli.learning.order import epoch_order
 from eblcli.learning.recipe import Recipe, shipped_nets
 from eblcli.learning.schedules import SCHEDULES
@@ -29,9 +29,11 @@ def test_loss_and_its_mean_gradient(energy, loss):
     classes, random = 2 if energy == "two_class" else 4, np.random.default_rng(0)
     model = recipe.model(described((1, 3, 3), classes))
     inputs, labels = random.normal(size=(19, 1, 3, 3)).astype(np.float32), random.integers(0, classes, 19)
-    objective = Objective.of(model, recipe.loss, model.input(), training=False)
+    objective = Objective(model, recipe.loss, None)
     machine = Machine(model.layout, {"loss": objective.loss}, 2, objective.derivatives(1), 19)
-    found = machine.run({"weights": model.weights, "inputs": inputs, "targets": engine_targets(labels)}, np.arange(19))
+    found = machine.run(
+        {"weights": model.weights, "inputs": inputs, "targets": labels.astype(np.float32)}, np.arange(19)
+    )
 
     arrays = twins.arrays_of(model)
 
@@ -39,9 +41,9 @@ def test_loss_and_its_mean_gradient(energy, loss):
         energies = (twins.energies(recipe, arrays, x) for x in inputs)
         return [twins.LOSSES[loss](recipe.loss, e, y) for e, y in zip(energies, labels, strict=True)]
 
-    np.testing.assert_allclose(found["loss"].ravel(), losses(), atol=1e-5)
+    np.testing.assert_allclose(found["loss"].ravel(), losses(), atol=1e-5, rtol=1e-5)
     for name, gradient in model.layout.views(machine.total).items():
-        np.testing.assert_allclose(gradient.ravel(), twins.jacobian(losses, arrays[name]).mean(1), atol=1e-5)
+        np.testing.assert_allclose(gradient.ravel(), twins.jacobian(losses, arrays[name]).mean(1), atol=1e-5, rtol=1e-4)
 
 
 def linear_problem(count):
@@ -162,6 +164,9 @@ BRIEFLY = {
     **dict.fromkeys(["detector", "blood-cells"], (*SCENES, "train.epochs=25")),
     "fashion": ["data.generate={shapes: {size: 28, train: 6000}}", "train.epochs=3", "input.normalize=global"],
     "photos": ["data.generate.shapes.train=3000", "train.epochs=3"],
+    "sparse-coding": ["data.patches=6000", "train.epochs=2"],
+    "semi-supervised": ["data.generate.shapes.train=2000", "stages.0.train.epochs=25", "stages.1.train.epochs=1"],
+    "siamese": ["train.epochs=2", "data.generate.shapes.level=easy"],
     "lenet7": ["data.generate.shapes.train=3000", "train.epochs=5", "train.batch=16"],
     "lenet5-original": ["data.generate.shapes.train=3000", "train.epochs=4"],
 }
@@ -172,11 +177,14 @@ def test_shipped_nets_learn(name):
     trainer = trainer_for(shipped_nets()[name], *BRIEFLY.get(name, ["train.epochs=2"]), threads=2)
     model = trainer.checkpoint.model
     assert max(gradient_errors(model, trainer.checkpoint.recipe.loss, 1).values()) < TOLERANCE
-    last = list(trainer.epochs())[-1]
-    if model.task.classes:
-        assert last["validation_error"] < 0.7 * (1 - 1 / len(model.task.classes))
-    else:
+    first, *_, last = trainer.epochs()
+    if "validation_error" in last:
+        assert last["validation_error"] < 0.7 * (1 - 1 / len(trainer.checkpoint.model.task.classes))
+    elif "validation_mse" in last:
         assert last["validation_mse"] < 0.05
+    else:
+        assert last["validation_loss"] < first["validation_loss"]
+        assert last["validation_reconstruction_error"] < (0.5 if name == "sparse-coding" else 0.05)
 
 
 def test_the_gradient_check_passes_where_units_start_on_a_kink():

@@ -67,7 +67,7 @@ def test_stopping_at_every_turn_changes_nothing(optimizer):
         except Interrupted:
             stops += 1
             begun = start.resume(Path("net.yaml"), [], Run(Path("run")), 1)
-            trainer = Trainer(begun.checkpoint, begun.dataset, begun.run, 1 + stops % 3)
+            trainer = Trainer(begun, 1 + stops % 3)
     assert stops > 15
     assert files("run") == files("unbroken")
     assert [json.loads(line)["loss"] for line in Path("run/metrics.jsonl").read_text().splitlines()] == unbroken
@@ -129,7 +129,13 @@ def test_help_and_mistakes_do_not_import_numba(arguments, status):
 
 def test_kernels_on_narrower_vectors():
     """A processor without AVX-512 has 8 lanes and other block sizes. `generic` gives those on every host."""
-    tests = [f"{ROOT}/tests/test_layers.py", "-k", "any_convolution or any_full or bytes_are", "-n0", "-q"]
+    tests = [
+        f"{ROOT}/tests/test_layers.py",
+        "-k",
+        "any_convolution or any_full or any_sparse or bytes_are",
+        "-n0",
+        "-q",
+    ]
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
     result = subprocess.run([sys.executable, "-m", "pytest", *tests], env=environment, capture_output=True, text=True)
-    assert "3 passed" in result.stdout, result.stdout
+    assert "4 passed" in result.stdout, result.stdout

@@ -12,7 +12,7 @@ from eblcli.detection.boxes import Found, suppress
 from eblcli.detection.detector import Detector, Search
 from eblcli.detection.pyramid import Pyramid, plan_levels
 from eblcli.detection.scanner import Scanner
-from eblcli.inference.answers import Scorer
+from eblcli.inference.answers import Predictor
 from eblcli.learning.recipe import Recipe
 from eblcli.modules.registry import LAYERS
 
@@ -46,7 +46,7 @@ def test_a_scan_gives_the_energy_of_every_window(net, threads, overhang):
         padded = np.pad(picture, [(0, 0), (overhang * down,) * 2, (overhang * across,) * 2], "edge")
         windows = np.lib.stride_tricks.sliding_window_view(padded, (maps, rows, columns))[0, ::down, ::across]
         samples = windows.reshape(-1, maps, rows, columns).copy()
-        expected = Scorer(model, 1).scores(samples, np.arange(len(samples)))
+        expected = Predictor(model, 1).all_of("scores", samples)
         np.testing.assert_allclose(energies, expected.T.reshape(-1, *windows.shape[:2]), rtol=1e-4, atol=1e-5)
 
 

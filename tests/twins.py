@@ -25,6 +25,15 @@ def convolution(layer, x, own):
     return y + per_map(own["bias"]) if layer.bias else y
 
 
+def transposed_convolution(layer, x, own):
+    (down, across), (top, left), (tall, wide) = layer.stride, layer.padding, layer.kernel
+    y = np.zeros((own["table"][:, 1].max() + 1, (x.shape[1] - 1) * down + tall, (x.shape[2] - 1) * across + wide))
+    for (source, target), kernel in zip(own["table"], own["weight"], strict=True):
+        for u, v in np.ndindex(tall, wide):
+            y[target, u::down, v::across][: x.shape[1], : x.shape[2]] += x[source] * kernel[u, v]
+    return y[:, top : y.shape[1] - top, left : y.shape[2] - left] + per_map(own["bias"])
+
+
 def gaussian(size, c):
     spreads = [c * n / 4 if c else (n / 4) ** 2 for n in size]
     u, v = np.indices(size)
@@ -70,7 +79,11 @@ LAYERS = {
     "abs": lambda _, x, __: np.abs(x),
     "gain": lambda _, x, own: x * per_map(own["weight"]),
     "bias": lambda _, x, own: x + per_map(own["bias"]),
-    "dropout": lambda _, x, __: x,
+    **dict.fromkeys(["dropout", "noise", "distort"], lambda _, x, __: x),
+    "shrink": lambda _, x, own: np.sign(x) * np.maximum(np.abs(x) - per_map(np.abs(own["weight"])), 0),
+    "transposed_convolution": transposed_convolution,
+    "upsample": lambda layer, x, _: x.repeat(layer.size[0], 1).repeat(layer.size[1], 2),
+    "reshape": lambda layer, x, _: x.reshape(layer.shape),
     "subtractive_norm": lambda layer, x, _: x - local_mean(layer, x),
     "divisive_norm": divisive_norm,
     "contrast_norm": lambda layer, x, own: divisive_norm(layer, x - local_mean(layer, x), own),
@@ -90,6 +103,8 @@ LOSSES = {
     "perceptron": lambda _, e, y: e[y] - e.min(),
     "nll": lambda loss, e, y: e[y] + np.logaddexp.reduce(-loss.beta * e) / loss.beta,
     "hinge": lambda loss, e, y: max(0, loss.margin + e[y] - np.delete(e, y).min()),
+    "square_square": lambda loss, e, y: e[y] ** 2 + max(0, loss.margin - np.delete(e, y).min()) ** 2,
+    "square_exponential": lambda loss, e, y: e[y] ** 2 + loss.gamma * np.exp(-np.delete(e, y).min()),
 }
 
 

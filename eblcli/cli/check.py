@@ -14,7 +14,7 @@ from . import options
 @options.threads
 @options.as_json
 def check(net: str, assignments: tuple[str, ...], threads: int, as_json: bool) -> None:
-    """Show a net's layers and costs, and check its gradients numerically.
+    """Show a net's layers, factors and costs, and check its gradients numerically.
 
     \b
     Example:
@@ -26,21 +26,30 @@ def check(net: str, assignments: tuple[str, ...], threads: int, as_json: bool) -
     from eblcli.modules.base import show
 
     recipe = read_recipe(find_net(net), options.typed_here(assignments))
-    model = recipe.model(recipe.describe_data(threads))
+    description, stages = recipe.describe_data(threads), [recipe.staged(n) for n in range(len(recipe.course))]
+    models = [stage.model(description) for stage in stages]
+    model = models[-1]
     for warning in recipe.warnings():
         note(f"Warning: {warning}")
 
     rows = summarize(model)
     total = {"parameters": sum(row.parameters for row in rows), "multiply_adds": sum(row.multiply_adds for row in rows)}
     if wants_tables(as_json):
-        cells = [[r.name, r.layer, show(r.shape), f"{r.parameters:,}", f"{r.multiply_adds:,}"] for r in rows]
+        kinds = [f"{r.layer} ← {', '.join(r.sources)}" if r.sources and not model.net.energy else r.layer for r in rows]
+        cells = [
+            [r.name, kind, show(r.shape), f"{r.parameters:,}", f"{r.multiply_adds:,}"]
+            for r, kind in zip(rows, kinds, strict=True)
+        ]
         cells.append(["total", "", "", *(f"{count:,}" for count in total.values())])
         write_table(["", "layer", "output", "parameters", "multiply-adds"], cells, names=2)
     else:
         for row in rows:
             write_json(asdict(row))
 
-    errors = gradient_errors(model, recipe.loss, threads) if model.layout.size else {}
+    errors: dict[str, float] = {}
+    different = {repr((stage.factors, stage.loss)): (m, stage.loss) for m, stage in zip(models, stages, strict=True)}
+    for staged, loss in different.values() if model.layout.size else ():
+        errors |= {name: max(e, errors.get(name, 0)) for name, e in gradient_errors(staged, loss, threads).items()}
     worst = max(errors.values(), default=0)
     wrong = [name for name, error in errors.items() if not error <= TOLERANCE]
     if not wants_tables(as_json):

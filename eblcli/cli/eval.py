@@ -34,7 +34,12 @@ LOWEST_SCORE = 1e-3  # of the detections that are ranked
     metavar="N",
     help="Give the recall at N.",
 )
-@click.option("--plot", type=options.PATH, metavar="PNG", help="Draw precision against recall.")
+@click.option(
+    "--plot",
+    type=options.PATH,
+    metavar="PNG",
+    help="Draw a detector's precision against recall, or another model's outputs.",
+)
 @options.search
 @options.threads
 @options.as_json
@@ -60,9 +65,11 @@ def evaluate(
       ebl eval runs/shapes
       ebl eval faces --data boxes.json --overlap 0.3 --plot curve.png
     """
+    from eblcli.data.dataset import Task
     from eblcli.data.selection import Skips
     from eblcli.detection import evaluation
     from eblcli.detection.detector import Detector, Search
+    from eblcli.display.embedding import embedding_plot
     from eblcli.display.evaluation import record_of, show_tables
     from eblcli.learning.evaluation import Evaluator
     from eblcli.learning.recipe import recipe_of
@@ -78,14 +85,15 @@ def evaluate(
             continue
         stored = file.load(path)
         model, recipe = stored.model, recipe_of(stored)
-        source = recipe.data.elsewhere(data_path, model.task) if data_path else recipe.data
+        task = model.task if model.answer else Task()
+        source = recipe.data.elsewhere(data_path, task) if data_path else recipe.data
         if not source.has_source or (source.path and not source.path.exists()):
             raise InputError(f"{source.path or 'Its own data'} is not there. Say where the data is with --data.")
         divide = source is recipe.data or bool(split_name)  # otherwise the model has seen none of it
         skips = Skips(source.strict)
         found = source.open(model.net.input, skips)
 
-        if not crops and (scenes := source.boxes(found, divide)):
+        if not crops and model.answer and (scenes := source.boxes(found, divide)):
             name = _chosen_split({scene.split for scene in scenes}, split_name, divide)
             scenes, detector = [scene for scene in scenes if scene.split == name], Detector(model, threads)
             search, names = (
@@ -98,14 +106,15 @@ def evaluate(
             )
             _report({"model": str(path), "split": name, "samples": len(scenes)}, by_class, as_json, **scoring)
             continue
-        if scoring["plot"]:
-            raise InputError("--plot draws a detector's precision and recall, which needs data with boxes.")
         dataset = source.prepare(found, model.net.input, threads, skips, divide)
         name = _chosen_split(dataset.splits, split_name, divide)
-        split = model.net.input.fit_dataset(dataset.only(name)).for_task(model.task, name)
+        dataset = model.net.input.fit_dataset(dataset.only(name))
+        split = dataset.for_task(task, name) if model.answer else dataset.splits[name]
         measures = Evaluator(model, recipe.loss, split, threads).measure()
         record = {"model": str(path), "split": name, **record_of(measures, model.task.classes)}
         (show_tables if wants_tables(as_json) else write_json)(record)
+        if scoring["plot"]:
+            embedding_plot(model, dataset.splits[name], dataset.task, threads).save(scoring["plot"])
 
 
 def _chosen_split(present: Collection[str], asked: str | None, is_divided: bool) -> str:

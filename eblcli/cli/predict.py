@@ -15,11 +15,24 @@ from . import options
 @click.argument("model_path", type=options.PATH, metavar="MODEL")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("--top", type=click.IntRange(1), metavar="K", help="Give the K most probable classes.")
+@click.option("--node", metavar="NAME", help="Give this node, layer (NODE.NUMBER) or latent variable as the output.")
+@click.option("--out", type=options.PATH, metavar="NPY", help="Write only the outputs, as one array.")
+@click.option("--reject", type=options.Number(), metavar="ENERGY", help="Mark inputs of higher energy as `rejected`.")
+@click.option("--rank", is_flag=True, help="Wait for all inputs, and give those of the highest energy first.")
 @click.option("--format", type=click.Choice(["table", "json", "csv"], case_sensitive=False))
 @options.threads
 @options.as_json
 def predict(
-    model_path: Path, inputs: tuple[str, ...], top: int | None, format: str | None, threads: int, as_json: bool
+    model_path: Path,
+    inputs: tuple[str, ...],
+    top: int | None,
+    node: str | None,
+    out: Path | None,
+    reject: float | None,
+    rank: bool,
+    format: str | None,
+    threads: int,
+    as_json: bool,
 ) -> int:
     """Answer for images, or for the rows of arrays.
 
@@ -30,24 +43,52 @@ def predict(
     Examples:
       ebl predict runs/shapes drawing.png --top 3
       find . -name '*.png' | ebl predict runs/shapes - --format csv
+      ebl predict runs/psd patches.npy --node guess --out codes.npy
     """
     import numpy as np
 
     from eblcli.data.queries import files_of, queries
+    from eblcli.data.storage import Pile
     from eblcli.display.predictions import PredictionWriter, records_of
-    from eblcli.inference.answers import Scorer
+    from eblcli.inference.answers import Predictor, usual_output
     from eblcli.model import file
 
     model = file.load(model_path).model
-    if top and not model.task.classes:
-        raise InputError("--top ranks classes, and this model gives real values.")
-    scorer, status = Scorer(model, threads), 0
+    if top and not (model.answer and model.task.classes and not model.task.length):
+        raise InputError("--top ranks classes, and this model gives real values or strings.")
+    if out and (top or rank or reject is not None or format):
+        raise InputError("--out writes the outputs alone, so it does not go with --top, --rank, --reject or --format.")
+    if out and (out.suffix.lower() != ".npy" or out.exists()):
+        raise InputError(f"--out must name a new file that ends in .npy, which {out} is not.")
+    node = node or (usual_output(model) if out else model.net.output)
+    predictor, status = Predictor(model, threads, node, alone=bool(out)), 0
+    held, pile = list[dict](), Pile()
+    for name, latent in model.structure.latent.items():
+        if latent.marginalize and latent.shape:
+            note(f"'{name}' is marginalised only in training. These results are at its least energy.")
+
     writer = PredictionWriter(format or ("table" if wants_tables(as_json) else "json"))
     for query in queries(files_of(inputs, cast(io.BufferedReader, sys.stdin.buffer)), model.net.input, threads):
         if isinstance(query, InputError):
+            if out:  # a missing row would shift all later ones
+                raise query
             note(f"Error: {query}")
             status = query.exit_status
             continue
-        for rows, scores in scorer.in_pieces(query.samples, np.arange(len(query.samples))):
-            writer.write(list(records_of(model, [query.name(row) for row in rows], scores, top)))
+        for rows, results in predictor.in_pieces(query.samples, np.arange(len(query.samples))):
+            if out:
+                pile.add(results["output"])
+                continue
+            records = records_of(model, [query.name(row) for row in rows], results, top)
+            if reject is not None:
+                records = [record | {"rejected": not record["energy"] <= reject} for record in records]
+            (held.extend if rank else writer.write)(records)
+    if held:
+        writer.write(sorted(held, key=lambda record: -record["energy"]))
+    if out:
+        outputs, shape = pile.finish(), model.trial[node or ""].shape
+        is_maps = shape[1:] != (1, 1) and outputs[:1].size == np.prod(shape)
+        with out.open("xb") as target:
+            np.save(target, outputs.reshape(-1, *shape) if is_maps else outputs)
+        note(f"Wrote '{node}' for {len(outputs):,} inputs to {out}.")
     return status

@@ -71,22 +71,21 @@ def train(
 
     checkpoint, folder = begun.checkpoint, shlex.quote(str(begun.run.folder))
     progress, epochs = checkpoint.progress, sum(stage.train.epochs for stage in checkpoint.recipe.course)
+    dataset = begun.course.datasets[progress.stage]
     coach = (
-        DetectorCoach(checkpoint.model, begun.dataset, threads)
-        if is_detector(checkpoint.model, checkpoint.recipe)
-        else None
+        DetectorCoach(checkpoint.model, dataset, threads) if is_detector(checkpoint.model, checkpoint.recipe) else None
     )
     if is_finished(checkpoint) and (progress.is_calibrated or not coach):
         note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. Raise train.epochs to go on.")
         return
     for warning in checkpoint.recipe.warnings():
         note(f"Warning: {warning}")
-    counts = ", ".join(f"{len(split):,} {name}" for name, split in begun.dataset.splits.items())
+    counts = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     weights = sum(values.size for values in checkpoint.model.parameters.values())
     note(f"Run {folder}: {weights:,} weights; samples: {counts}.")
 
     try:
-        trainer = Trainer(checkpoint, begun.dataset, begun.run, threads, coach)
+        trainer = Trainer(begun, threads, coach)
 
         def stop(*_: object) -> None:
             """A second Ctrl-C does not wait. The files are whole at every moment."""
@@ -101,6 +100,6 @@ def train(
                 display.epoch(metrics)
     except (Interrupted, KeyboardInterrupt) as stopped:
         raise Interrupted(f"{str(stopped) or 'Stopped.'} To go on: ebl train {folder} --resume") from None
-    if progress.epochs - progress.stage_start < checkpoint.train.epochs:
+    if progress.epochs - progress.stage_start < checkpoint.train.epochs and not progress.is_reached:
         note(f"Stopped early: {progress.epochs - progress.best_epoch} epochs brought no better model.")
     note(f"The best model is from epoch {progress.best_epoch}. To test it: ebl eval {folder}")

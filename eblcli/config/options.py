@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 import pydantic
 from pydantic import BeforeValidator, Field
+from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
 
 from eblcli.errors import InputError, suggest
@@ -15,6 +16,7 @@ from .document import Origin, Table, is_null, origin_of, placed
 
 LARGEST = 1 << 24  # of any one size
 OTHER_SPELLINGS = {"colour": "color", "gray": "grey", "normalise": "normalize", "optimiser": "optimizer"}
+OTHER_SPELLINGS |= {"marginalise": "marginalize", "labeled": "labelled", "unlabeled": "unlabelled"}
 
 
 class Options(pydantic.BaseModel):
@@ -37,7 +39,12 @@ class Options(pydantic.BaseModel):
 
     def plain(self) -> dict[str, Any]:
         """With every default written out, so that a stored copy does not change when a default does."""
-        return self.model_dump(mode="json", exclude_none=True)
+        return self.model_dump(mode="json", exclude_none=True, by_alias=True)
+
+    @classmethod
+    def fields(cls) -> dict[str, FieldInfo]:
+        """By the keys that users write."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
 
     @pydantic.model_validator(mode="wrap")
     @classmethod
@@ -46,7 +53,7 @@ class Options(pydantic.BaseModel):
             return value
         origin = origin_of(value)
         if not isinstance(value, dict):
-            raise origin.error(f"expected 'key: value' pairs, with keys among: {', '.join(cls.model_fields)}.")
+            raise origin.error(f"expected 'key: value' pairs, with keys among: {', '.join(cls.fields())}.")
         values, origins = cls._known_keys(value)
         try:
             options = validate(values)
@@ -58,16 +65,16 @@ class Options(pydantic.BaseModel):
 
     @classmethod
     def _known_keys(cls, table: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Origin]]:
-        values, origins = {}, dict[str, Origin]()
+        values, origins, fields = {}, dict[str, Origin](), cls.fields()
         for key, value in table.items():
             name, origin = spelling(key), origin_of(key)
-            if name not in cls.model_fields:
+            if name not in fields:
                 raise origin.error(cls._unknown(name))
             if name in origins:
                 raise origin.error(f"given twice, on lines {origins[name].line} and {origin.line}. Keep one.")
             origins[name] = origin
             if not is_null(value):
-                is_choice = isinstance(value, str) and _is_choice(cls.model_fields[name].annotation)
+                is_choice = isinstance(value, str) and _is_choice(fields[name].annotation)
                 values[name] = spelling(value) if is_choice else value
         *others, winner = [name for name in values if name in cls.alternatives] or [""]
         if others and not origins[winner].is_override:
@@ -85,7 +92,7 @@ class Options(pydantic.BaseModel):
         for section, field in cls.model_fields.items():
             if name in getattr(field.annotation, "model_fields", ()):
                 return f"unknown key. Did you mean '{section}.{name}'?"
-        return f"unknown key. {suggest(cls.hints.get(name, name), cls.model_fields)}"
+        return f"unknown key. {suggest(cls.hints.get(name, name), cls.fields())}"
 
 
 def spelling(word: str) -> str:
@@ -166,6 +173,14 @@ def _both_ways(value: Any) -> Any:
     return sizes[0], sizes[-1]
 
 
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, int) else split_sizes(value)
+
+
+def _listed(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
 def _resolve(value: Any) -> Any:
     return (origin_of(value).folder / Path(value).expanduser()).resolve() if isinstance(value, str) else value
 
@@ -178,4 +193,6 @@ NonNegative = Annotated[float, Field(ge=0, le=1e30)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Size = Annotated[tuple[Count, Count], BeforeValidator(_both_ways)]
 Margin = Annotated[tuple[Index, Index], BeforeValidator(_both_ways)]
+Dimensions = Annotated[tuple[Count, ...], BeforeValidator(as_list), Field(min_length=1, max_length=3)]
+Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
 UserPath = Annotated[Path, BeforeValidator(_resolve)]

@@ -94,7 +94,8 @@ def write_images(dataset: Dataset, folder: Path) -> None:
         write_scenes(dataset, aside)
         for name, split in ({} if dataset.scenes else dataset.splits).items():
             for row in split.rows:
-                path = aside / name / dataset.task.classes[split.targets[row]] / f"{row}.png"
+                label = "".join(dataset.task.classes[number] for number in split.targets[row].ravel())
+                path = aside / name / label / f"{row}.png"
                 path.parent.mkdir(parents=True, exist_ok=True)
                 Image.fromarray(split.inputs[row, 0]).save(path)
 
@@ -155,7 +156,8 @@ def _split(folder: Path, name: str, shape: tuple[int, ...], task: Task) -> Split
     inputs, targets = (read_npy(folder / f"{name}_{part}.npy") for part in ("inputs", "targets"))
     is_sound = inputs.shape == shape and inputs.ndim == 4 and inputs.size and inputs.flags.c_contiguous
     if task.classes:
-        is_sound = is_sound and targets.shape == shape[:1] and targets.dtype.kind == "i"
+        is_sound = is_sound and targets.shape == (shape[0], *[task.length] * bool(task.length))
+        is_sound = is_sound and targets.dtype.kind == "i"
         is_sound = is_sound and 0 <= targets.min() <= targets.max() < len(task.classes)
     else:
         is_sound = is_sound and targets.shape == (shape[0], task.outputs)

@@ -18,6 +18,7 @@ Fit = Literal["resize", "pad", "crop"]
 Decimal = Literal["point", "comma"]
 Normalize = Literal["none", "global", "local", "standard"]
 SPLITS = ("train", "validation", "test")
+LONGEST_STRING = 256
 
 
 class Task(Options):
@@ -27,6 +28,7 @@ class Task(Options):
 
     classes: list[str] = Field(default_factory=list)
     outputs: Index = 0
+    length: int | None = Field(None, ge=2, le=LONGEST_STRING)  # the answer is a string of so many classes
     background: str | None = None  # the class that is no object
     context: float | None = None  # for samples cut out round boxes, the margin on each side as a share of the box
     renamed: dict[str, str] | None = None  # other names of the classes, in the source
@@ -65,7 +67,9 @@ class Split:
     """Some rows of a pair of arrays. Splits may share the arrays, which may be larger than memory."""
 
     inputs: np.ndarray  # [sample, map, row, column], bytes or float32
-    targets: np.ndarray  # [sample] class numbers, or [sample, value] float32, with no values if unlabelled
+    targets: (
+        np.ndarray
+    )  # [sample] or [sample, place] class numbers, or [sample, value] float32, with no values if unlabelled
     rows: np.ndarray
 
     @classmethod
@@ -74,6 +78,11 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def is_labelled(self, rows: np.ndarray) -> np.ndarray:
+        """Among labelled samples, one without a label has the class −1, or the value NaN."""
+        first = self.targets.reshape(len(self.targets), -1)[rows, :1]
+        return np.asarray((~np.isnan(first) if first.dtype.kind == "f" else first >= 0).any(1))
 
 
 @dataclass(frozen=True)
@@ -103,7 +112,7 @@ class Dataset:
     def for_task(self, task: Task, name: str) -> Split:
         """The split, with its classes numbered as in `task`. They are matched by name."""
         split = self.splits[name]
-        if bool(task.classes) != bool(self.task.classes) or task.outputs != self.task.outputs:
+        if bool(task.classes) != bool(self.task.classes) or _answers(task, False) != _answers(self.task, False):
             raise InputError(f"The model answers with {_answers(task)}, but the data has {_answers(self.task)}.")
         if not task.classes:
             return split
@@ -120,14 +129,10 @@ class Dataset:
         )
 
 
-def _answers(task: Task) -> str:
-    return (
-        f"{len(task.classes)} classes"
-        if task.classes
-        else f"{task.outputs} real values"
-        if task.outputs
-        else "no labels"
-    )
+def _answers(task: Task, counted: bool = True) -> str:
+    if task.classes:
+        return f"{f'strings of {task.length} from ' * bool(task.length)}{f'{len(task.classes)} ' * counted}classes"
+    return f"{task.outputs} real values" if task.outputs else "no labels"
 
 
 def statistics(values: np.ndarray, rows: np.ndarray, maps: int) -> np.ndarray:

@@ -31,7 +31,8 @@ class Distortions(Options):
     contrast: Fraction = Field(0, description="as `scale`, about each channel's mean")
     noise: NonNegative = Field(0, description="the standard deviation, where white is 1")
 
-    def apply(self, x: Tensor, color: Color | None = None) -> Tensor:
+    def apply(self, x: Tensor, color: Color | None = None, name: str = "") -> Tensor:
+        """Each `name` has draws of its own."""
         maps, rows, columns = x.shape
         reach = [self.shift, math.log1p(self.scale), math.log1p(self.stretch), math.radians(self.rotation)]
         reach += [math.tan(math.radians(self.shear)), self.flip, self.flip_vertical]
@@ -39,21 +40,23 @@ class Distortions(Options):
             if (rows, columns) == (1, 1):
                 raise self.error("only pictures can be moved or turned, and these samples are flat. Use noise alone.")
             knots = (2, *(math.ceil((side - 1) / self.elastic_grid) + 1 + (side == 1) for side in (rows, columns)))
-            x = ops.warp(x, _signed("geometry", (8, 1, 1), 1), reach, _signed("elastic", knots, self.elastic))
+            x = ops.warp(
+                x, _signed(f"{name}geometry", (8, 1, 1), 1), reach, _signed(f"{name}elastic", knots, self.elastic)
+            )
         if self.blur:
             change = ops.subtract(_blurred(x, self.blur), x)
-            x = ops.add(x, ops.multiply(change, ops.repeat(ops.noise("blur", (1, 1, 1)), x.shape)))
+            x = ops.add(x, ops.multiply(change, ops.repeat(ops.noise(f"{name}blur", (1, 1, 1)), x.shape)))
         if self.contrast:
             mean = ops.repeat(ops.mean_over(x, 1, 2), x.shape)
-            gain = ops.exp(_signed("contrast", (1, 1, 1), math.log1p(self.contrast)))
+            gain = ops.exp(_signed(f"{name}contrast", (1, 1, 1), math.log1p(self.contrast)))
             x = ops.add(ops.multiply(ops.subtract(x, mean), ops.repeat(gain, x.shape)), mean)
         if self.brightness:
-            offset = ops.repeat(_signed("brightness", (1, 1, 1), self.brightness), (maps, 1, 1))
+            offset = ops.repeat(_signed(f"{name}brightness", (1, 1, 1), self.brightness), (maps, 1, 1))
             if color == "yuv" and maps == 3:
                 offset = ops.scale_and_shift(offset, constant(np.array([1, 0, 0])), None)
             x = ops.add(x, ops.repeat(offset, x.shape))
         if self.noise:  # the difference of two uniform draws is bell-shaped, and has variance 1/6
-            bell = ops.subtract(ops.noise("noise", x.shape), ops.noise("more noise", x.shape))
+            bell = ops.subtract(ops.noise(f"{name}noise", x.shape), ops.noise(f"{name}more noise", x.shape))
             x = ops.add(x, bell, self.noise * math.sqrt(6))
         return x
 

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from PIL import Image
 from pydantic import BeforeValidator, Field
 
-from eblcli.config.options import Count, Index, Options, Positive, Size, split_sizes
+from eblcli.config.options import Dimensions, Index, Options, Positive, Size, as_list
 from eblcli.errors import InputError
 
 from .dataset import Color, Column, Dataset, Decimal, Description, Fit, Normalize, Preparation
@@ -18,21 +18,14 @@ from .storage import pieces, scratch_array
 MOST_VALUES = 1 << 24
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, int) else split_sizes(value)
-
-
-Shape = Annotated[tuple[Count, ...], BeforeValidator(_as_list), Field(min_length=1, max_length=3)]
-
-
 class Input(Options):
     alternatives = ("shape", "size")
 
-    shape: Shape | None = Field(
+    shape: Dimensions | None = Field(
         None, description="[maps, rows, columns], [rows, columns] or [n]; by default, the data's"
     )
     size: Size | None = Field(None, description="rows and columns alone, leaving the maps to the data")
-    channels: Annotated[tuple[Index, ...], BeforeValidator(_as_list), Field(min_length=1)] | None = Field(
+    channels: Annotated[tuple[Index, ...], BeforeValidator(as_list), Field(min_length=1)] | None = Field(
         None, description="the channels to keep, counted from 0"
     )
     color: Color | None = Field(None, description="by default, as the data and the shape imply")
@@ -40,7 +33,9 @@ class Input(Options):
     normalize: Normalize | None = Field(None, description="by default, as built; `standard` for tables; else `none`")
     backdrop: float | None = Field(None, ge=0, le=1, description="the grey behind transparency; by default 1, white")
     white: Positive | None = Field(None, description="white in files of over 8 bits, if not 65535")
-    picture: Shape | None = Field(None, description="the size of pictures, if `shape` is [n]; by default, the data's")
+    picture: Dimensions | None = Field(
+        None, description="the size of pictures, if `shape` is [n]; by default, the data's"
+    )
     columns: list[Column] | None = Field(None, description="a table's inputs; filled in from the data")
     decimal: Decimal | None = Field(None, description="a table's mark, for new tables that leave it unclear")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from eblcli.config.options import Count, Index, NonNegative, Options, Seed, UserPath
+from eblcli.config.options import Count, Index, Names, NonNegative, Options, Seed, UserPath
 from eblcli.errors import InputError, suggest
 
 from .dataset import Decimal
@@ -16,15 +16,10 @@ TaskName = Literal["classification", "regression"]
 MOST_NAMED = 20
 
 
-def _listed(value: Any) -> Any:
-    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
-
-
 def _from_percent(value: Any) -> Any:
     return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
 
 
-Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
 Share = Annotated[NonNegative, BeforeValidator(_from_percent)]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from eblcli.config.options import UserPath
+from eblcli.config.options import Count, UserPath
 
 from . import built, splitting
 from .dataset import Dataset, Description, Task
@@ -31,6 +31,8 @@ class Data(Selection):
     path: UserPath | None = Field(None, description="anything that `ebl dataset build` reads, or writes")
     generate: AnyGenerator | None = None
     fetch: Name | None = None
+    labelled: Count | None = Field(None, description="train with only this many labels, as if the rest had none")
+    unlabelled: UserPath | None = Field(None, description="more training samples, whose labels are not used")
 
     @property
     def has_source(self) -> bool:
@@ -40,7 +42,7 @@ class Data(Selection):
         """The same way of reading, for other data, which need not have every class."""
         if path.resolve() == self.path:
             return self
-        kind = "classification" if task.classes else "regression"
+        kind = "classification" if task.classes else "regression" if task.outputs else None
         cleared = dict.fromkeys(
             [*self.alternatives, "format", "images", "labels", "max_per_class", "decimal", "scenes"]
         )
@@ -94,11 +96,13 @@ class Data(Selection):
         skips.summarize()
 
         splits, classes = dataset.splits, dataset.task.classes
+        if dataset.task.length and (self.max_per_class or self.classes):
+            raise self.error("a string has several classes, so samples cannot be chosen by class.")
         if self.max_per_class and classes:
             random = np.random.default_rng([self.seed, 1])
             splits = {name: splitting.capped(split, self.max_per_class, random) for name, split in splits.items()}
         if divide:
-            splits = splitting.divide(splits, self, stratify=bool(classes))
+            splits = splitting.divide(splits, self, stratify=bool(classes) and not dataset.task.length)
         if not splits:
             raise self.error("no samples are left after choosing the classes and the splits.")
         if self.background and self.background not in classes and not self._is_lenient:
@@ -131,14 +135,14 @@ class Data(Selection):
         for key in ("patches", "scenes"):
             if getattr(self, key):
                 raise self.error("this needs a source of image files, and not arrays or a built dataset.", key)
-        if not self.classes and not self.rename:
+        if not self.rename and (not self.classes or dataset.task.length):
             return dataset
         present = dataset.task.classes
         classes, numbers = self.chosen(present)
         table, splits = np.array([numbers.get(name, -1) for name in present], np.int32), {}
         for name, split in dataset.splits.items():
             targets = table[split.targets]
-            if len(rows := split.rows[targets[split.rows] >= 0]):
+            if len(rows := split.rows[replace(split, targets=targets).is_labelled(split.rows)]):
                 splits[name] = replace(split, targets=targets, rows=rows)
         scenes = [
             replace(s, boxes=[b._replace(label=classes[numbers[b.label]]) for b in s.boxes or () if b.label in numbers])
@@ -156,6 +160,6 @@ def _warn_of_odd_classes(dataset: Dataset) -> None:
             other = spellings[name.casefold()]
             log.warning(f"'{other}' and '{name}' are two classes. To make them one, use rename: {{{name}: {other}}}.")
     if classes and (train := dataset.splits.get("train")):
-        counts = np.bincount(train.targets[train.rows], minlength=len(classes))
+        counts = np.bincount(train.targets[train.rows].ravel(), minlength=len(classes))
         if absent := [name for name, count in zip(classes, counts, strict=True) if not count]:
             log.warning(f"These classes have no training samples: {', '.join(absent[:20])}.")

@@ -31,7 +31,9 @@ FAIR_SHARES = 8  # one scene may give this many times its share of the false ala
 
 def is_detector(model: Model, recipe: Recipe) -> bool:
     is_wanted = recipe.detect or recipe.data.background or recipe.data.scenes or model.task.context is not None
-    return bool(model.task.background and (is_wanted or any(stage.bootstrap for stage in recipe.course)))
+    return bool(
+        model.task.background and model.net.energy and (is_wanted or any(stage.bootstrap for stage in recipe.course))
+    )
 
 
 class DetectorCoach:
@@ -44,6 +46,7 @@ class DetectorCoach:
     def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
         if not (settings := checkpoint.recipe.course[stage].bootstrap):
             return
+        self._detector = Detector(checkpoint.model, self._threads)  # each stage has a model of its own
         numbers = [*range(len(self._scenes)), *(-1 - stage * LARGEST - k for k in range(settings.mosaics))]
         if not numbers:
             log.warning("There are no scenes to bootstrap from. Give data.scenes, or ask for bootstrap.mosaics.")
@@ -89,9 +92,9 @@ class DetectorCoach:
         found = np.concatenate(rows)
         return found[np.argsort(-found[:, 6], kind="stable")[:most]]
 
-    def data(self, checkpoint: Checkpoint) -> Dataset:
+    def data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset:
         """Those from validation scenes join the validation data, which keeps it as hard as the training data."""
-        dataset, rows = self._dataset, checkpoint.extras.get(FALSE_ALARMS, np.zeros((0, 6)))
+        rows = checkpoint.extras.get(FALSE_ALARMS, np.zeros((0, 6)))
         rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
         splits = dict(dataset.splits)
         for name, split in dataset.splits.items():

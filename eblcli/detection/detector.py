@@ -10,7 +10,7 @@ import numpy as np
 
 from eblcli.data.images import ImageFile
 from eblcli.errors import InputError
-from eblcli.inference.answers import Scorer
+from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
 from eblcli.model.net import Detect
 
@@ -61,7 +61,7 @@ class Band:
 class Detector:
     def __init__(self, model: Model, threads: int) -> None:
         self.model, self.settings = model, model.net.detect or Detect()
-        self.scanner, self._scorer, self._threads = Scanner(model, threads), Scorer(model, threads), threads
+        self.scanner, self._predictor, self._threads = Scanner(model, threads), Predictor(model, threads), threads
         self.window, self._color = self.scanner.window, model.net.input.loader().color
         classes, background = model.task.classes, model.task.background
         self._background = classes.index(background) if background else None
@@ -183,7 +183,7 @@ class Detector:
         return self.margins(self._energies(samples).T)
 
     def _energies(self, samples: np.ndarray) -> np.ndarray:
-        return np.concatenate([scores for _, scores in self._scorer.in_pieces(samples, np.arange(len(samples)))])
+        return self._predictor.all_of("scores", samples)
 
     def basin_margins(self, pyramid: Pyramid, windows: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The mean over each window's neighbours. Objects lie in wide basins of energy, and false alarms in pits."""
@@ -198,7 +198,7 @@ class Detector:
         return self.model.beta * margins
 
     def _against(self, energies: np.ndarray) -> np.ndarray | float:
-        return self.model.net.energy.neutral if self._background is None else energies[self._background]
+        return self.model.structure.factors[0].neutral if self._background is None else energies[self._background]
 
     def _refine(self, pyramid: Pyramid, found: Found, levels: Levels) -> Found:
         """Place and size are latent variables. Each window takes its best move, or else halves its steps."""

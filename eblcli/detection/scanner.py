@@ -10,6 +10,7 @@ from eblcli.engine.graph import Pair, Tensor
 from eblcli.engine.machine import Machine, lanes
 from eblcli.errors import InputError
 from eblcli.model.model import FLOATS, Model
+from eblcli.model.net import LAYERS
 from eblcli.modules.stream import Stream
 
 STRIP_PIXELS = 112  # of new windows across a strip. Wider strips overlap less, and narrower ones fit the cache
@@ -31,18 +32,22 @@ class _Run:
 class Scanner:
     def __init__(self, model: Model, threads: int, strip_pixels: int = STRIP_PIXELS) -> None:
         maps, rows, columns = model.net.input.net_shape
-        if not model.task.classes or min(rows, columns) == 1 or model.states(model.input())[-1].shape[1:] != (1, 1):
+        layers = model.net.layers or []
+        if not model.net.energy or not all(layer.can_scan for layer in layers):
+            raise InputError("Only a list of `layers` with an `energy`, and no decoding layers, can scan an image.")
+        is_classifier = model.task.classes and not model.task.length
+        if not is_classifier or min(rows, columns) == 1 or model.trial[LAYERS].shape[1:] != (1, 1):
             raise InputError("Only a classifier of pictures, whose last layer has one position, can scan an image.")
         self.model, self.window, self._threads = model, (rows, columns), threads
 
         # A trial that is surely wide enough shows the stride, and how many columns the layers use up.
         steps = [
             getattr(layer, "stride", None) or getattr(layer, "size", (1, 1))
-            for layer in model.net.layers
+            for layer in layers
             if hasattr(layer, "stride")
         ]
         tall = int(np.prod([step[0] for step in steps]))
-        wide = (4 + 2 * len(model.net.layers)) * (columns + 16 * int(np.prod([step[1] for step in steps])))
+        wide = (4 + 2 * len(layers)) * (columns + 16 * int(np.prod([step[1] for step in steps])))
         trial, stream = self._wire((maps, tall, wide), FLOATS)
         self._at = stream.position(trial)
         self.stride = self._at.stride

@@ -30,7 +30,8 @@ def record_of(dataset: Dataset, path: object) -> dict[str, Any]:
     }
     if classes:
         counts = {
-            name: np.bincount(split.targets[split.rows], minlength=len(classes)) for name, split in splits.items()
+            name: np.bincount(split.targets[split.rows].ravel(), minlength=len(classes))
+            for name, split in splits.items()
         }
         record["counts"] = {name: dict(zip(classes, row.tolist(), strict=True)) for name, row in counts.items()}
     if dataset.scenes:
@@ -69,7 +70,7 @@ def sample_sheet(dataset: Dataset, distortions: Distortions | None) -> Image.Ima
     """A row for each class. With distortions, a row has one sample, and then distorted copies of it."""
     split, color = dataset.splits.get("train") or next(iter(dataset.splits.values())), dataset.preparation.color
     rows = np.random.default_rng(0).permutation(split.rows)
-    if dataset.task.classes:
+    if dataset.task.classes and not dataset.task.length:
         groups = [(name, rows[split.targets[rows] == k]) for k, name in enumerate(dataset.task.classes[:MOST_ROWS])]
     else:
         groups = [("", rows[start:]) for start in range(0, 8 * COLUMNS, COLUMNS)]

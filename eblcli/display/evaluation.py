@@ -6,24 +6,28 @@ from eblcli.learning.evaluation import Measures
 
 from .output import write_table
 
+SHARES = ("error", "symbol_error", "sparsity")
 WIDEST_MATRIX = 20  # classes; beyond that a terminal gets the commonest mistakes
 
 
 def record_of(measures: Measures, classes: list[str]) -> dict[str, Any]:
-    record: dict[str, Any] = {"samples": measures.samples, "loss": measures.loss}
-    if not classes:
-        return record | {"mse": measures.mse}
+    record: dict[str, Any] = {"samples": measures.samples, **measures.means}
+    if not measures.answers:
+        return record
     confusion = measures.confusion(len(classes))
     counts, right = confusion.sum(1).tolist(), confusion.diagonal().tolist()
     by_class = {name: (n - good) / n if n else None for name, n, good in zip(classes, counts, right, strict=True)}
-    details = {"error_by_class": by_class, "classes": classes, "confusion": confusion.tolist()}
-    return record | {"error": measures.error} | details
+    return record | {"error_by_class": by_class, "classes": classes, "confusion": confusion.tolist()}
 
 
 def show_tables(record: dict[str, Any]) -> None:
-    measure = ("error", f"{record['error']:.2%}") if "error" in record else ("mse", f"{record['mse']:.6g}")
-    summary = [record["model"], record["split"], f"{record['samples']:,}", f"{record['loss']:.4g}", measure[1]]
-    write_table(["model", "split", "samples", "loss", measure[0]], [summary], names=2)
+    means = {
+        key.replace("_", " "): f"{value:.2%}" if key in SHARES else f"{value:.6g}"
+        for key, value in record.items()
+        if isinstance(value, float)
+    }
+    summary = [record["model"], record["split"], f"{record['samples']:,}", *means.values()]
+    write_table(["model", "split", "samples", *means], [summary], names=2)
     if "error" not in record:
         return
     classes, confusion = record["classes"], record["confusion"]

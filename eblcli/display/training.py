@@ -10,13 +10,14 @@ from eblcli.learning.trainer import Status
 from .output import console, note, printable, wants_tables, write_json
 
 LOG_SECONDS = 60  # between lines within a long epoch
+SHOWN = {"mse": "mse", "reconstruction_error": "reconstruction", "loss": "loss"}  # the first that a run has
 
 
 class TrainingDisplay:
     def __init__(self, epochs: int, epochs_done: float, as_json: bool) -> None:
         self._epochs, self._first, self._tables = epochs, epochs_done, wants_tables(as_json)
         self._began = self._logged = time.monotonic()
-        self._validation, self._has_heading = "", False
+        self._validation, self._heading = "", list[str]()
         self._bar = None
         if sys.stderr.isatty():
             from rich.progress import BarColumn, Progress, TextColumn
@@ -46,9 +47,9 @@ class TrainingDisplay:
         if "validation_error" in metrics:
             cells["validation error"] = f"{metrics['validation_error']:.2%}"
             self._validation = f"  error {cells['validation error']}"
-        if "validation_mse" in metrics:
-            cells["validation mse"] = f"{metrics['validation_mse']:.4g}"
-            self._validation = f"  mse {cells['validation mse']}"
+        elif key := next((key for key in SHOWN if f"validation_{key}" in metrics), None):
+            cells[f"validation {SHOWN[key]}"] = value = f"{metrics[f'validation_{key}']:.4g}"
+            self._validation = f"  {SHOWN[key]} {value}"
         cells["samples/s"] = f"{metrics['samples_per_second']:,.0f}"
 
         if not self._bar:
@@ -62,9 +63,9 @@ class TrainingDisplay:
 
     def _table_row(self, cells: dict[str, str]) -> None:
         widths = [max(len(heading), 9) + 2 for heading in cells]
-        if not self._has_heading:
+        if self._heading != list(cells):
             console().print("".join(map(str.rjust, cells, widths)), style="bold")
-            self._has_heading = True
+            self._heading = list(cells)
         console().print(printable("".join(map(str.rjust, cells.values(), widths))))
 
     def _line(self, status: Status) -> str:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -16,6 +18,19 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
 Order = Literal[1, 2]  # 1: the gradient (bprop). 2: the diagonal Gauss-Newton second derivative (bbprop).
+
+
+_part = ContextVar("part", default=("", False))
+
+
+@contextmanager
+def belonging_to(name: str, is_derivative: bool = False) -> Iterator[None]:
+    """Tensors that are made meanwhile count towards this part's time."""
+    token = _part.set((name, is_derivative))
+    try:
+        yield
+    finally:
+        _part.reset(token)
 
 
 @dataclass(frozen=True)
@@ -52,6 +67,11 @@ class Tensor:
     shared: bool = False  # one float an element, like a weight, and not one for each sample
     in_place: bool = False  # the step may write over an input of the same size
     multiply_adds: int = 0
+    offset: int = 0  # the element of its input at which a view begins
+    loop: Loop | None = None  # rewrites the result of the step, again and again
+    outer: tuple[Tensor, Tensor] | None = None  # see `ops.outer`
+    is_sum: bool = False  # of two shared inputs
+    part: tuple[str, bool] = field(default_factory=_part.get)
     serial: int = field(default_factory=itertools.count().__next__)
 
     @property
@@ -63,13 +83,22 @@ class Tensor:
         return self.step is None and bool(self.inputs)
 
 
-def ancestors(tensors: Iterable[Tensor]) -> list[Tensor]:
-    """The tensors and all that they depend on, in an order in which they can be computed."""
+@dataclass(frozen=True)
+class Loop:
+    """`results`, laid end to end, become the next `state`, until the last value is positive in no lane."""
+
+    state: Tensor
+    body: list[Tensor]  # all that depends on the state
+    results: list[Tensor]
+
+
+def ancestors(tensors: Iterable[Tensor], after: int = -1) -> list[Tensor]:
+    """The tensors and all that they depend on, in an order in which they can be computed, from a serial number on."""
     found: set[Tensor] = set()
     waiting = list(tensors)
     while waiting:
         tensor = waiting.pop()
-        if tensor not in found:
+        if tensor not in found and tensor.serial > after:
             found.add(tensor)
             waiting += tensor.inputs
     return sorted(found, key=lambda tensor: tensor.serial)

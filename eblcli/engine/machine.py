@@ -1,16 +1,20 @@
 """Plays a compiled graph over many samples: cuts batches into tiles, and shares the tiles among threads."""
 
+import ctypes
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from . import kernels, tape
+from .gradients import Gradients, Update
 from .graph import Address, Step, Tensor
 from .memory import Layout, aligned_zeros
 
-TILES_PER_MEETING = 4  # each needs a gradient buffer of its own until the threads meet and add them up
+TILES_PER_MEETING = 4, 16  # for each team. Each needs a gradient buffer until the threads meet and add them up
+BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the fewest tiles
 NO_ARRAYS: Mapping[str, np.ndarray] = {}
 
 
@@ -22,12 +26,22 @@ def lanes() -> int:
     return kernels.vectors.LANES
 
 
+class Ranks(Protocol):
+    """Processes that share each batch."""
+
+    rank: int
+    size: int
+
+    def add_up(self, values: np.ndarray) -> None:
+        """Leaves the sum over all ranks in `values`."""
+
+
 class Machine:
     """Computes `outputs` for each sample and, given `gradients`, their mean over each batch.
 
     A round gives each team of threads its tiles, and then all threads add the tiles' gradients in the tiles' order,
-    so no bit depends on the number of threads. `update` steps (an optimiser) consume the sum at the end of a batch;
-    without them, the last batch's sum is left in `total`.
+    so no bit depends on the number of threads. An `update` (an optimiser) consumes the sum at the end of a batch;
+    without one, the last batch's sum is left in `total`. `constraints` then correct the new weights.
 
     Without a `batch`, sample i takes lane i modulo (threads × lanes), and each lane has `memory` values that last from
     one of its samples to the next.
@@ -40,31 +54,41 @@ class Machine:
         threads: int,
         gradients: Mapping[str, Tensor] | None = None,
         batch: int | None = None,
-        update: Sequence[Step] = (),
+        update: Update | None = None,
         memory: int = 0,
+        constraints: Sequence[Step] = (),
+        ranks: Ranks | None = None,
     ) -> None:
-        self._outputs, self._batch, self._updates = dict(outputs), batch, bool(update)
-        results = {Address(f"output {name}"): tensor for name, tensor in outputs.items()}
-        results |= {Address("gradient", layout.offsets[name]): tensor for name, tensor in (gradients or {}).items()}
+        self._outputs, self._batch, self._ranks = dict(outputs), batch, ranks
+        sums = Gradients(layout, gradients or {})
+        results = {Address(f"output {name}"): tensor for name, tensor in outputs.items()} | sums.results
         self._spaces: list[str] = []
-        self._tile, self._meeting = tape.Tape(self._spaces), tape.Tape(self._spaces)
-        scratch = tape.write(self._tile, results, layout)
-        if gradients is not None:
-            for step in (Step(kernels.update.carry, layout.size // lanes(), *summing(layout)), *update):
-                self._meeting.add(step, 40 * step.units)
-        self._tables = self._tile.table(), self._meeting.table()
-        self._player = kernels.player.play.function
+        self.tapes = preparing, self._tile, meeting = [tape.Tape(self._spaces) for _ in range(3)]
+        prepared, scratch = tape.write(preparing, self._tile, results, layout)
 
-        self.tiles_at_once = -(-batch // lanes()) if batch else threads
+        self.tiles_at_once = self._tiles_of_a_rank(batch) if batch else threads
         teams = min(threads, self.tiles_at_once)
         if batch and self._tile.work * self.tiles_at_once < tape.WORK_FOR_A_THREAD:
             teams = 1
+        each = int(np.clip(BUFFERED // max(sums.buffered, 1), *TILES_PER_MEETING))
+        self._teams, self._slots = teams, min(self.tiles_at_once, teams * each)
         self.threads = min(threads, teams * self._tile.widest)
-        self._teams, self._slots = teams, min(self.tiles_at_once, teams * TILES_PER_MEETING)
+        size = layout.size if gradients is not None else 0
+        self.total = aligned_zeros(size)
+        self._own = {"total": self.total, "products": aligned_zeros(size), "prepared": aligned_zeros(prepared)}
         self._scratch = aligned_zeros(teams, scratch)
-        self._gradients = aligned_zeros(self._slots, layout.size if gradients is not None else 0)
-        self._memory = aligned_zeros(self._slots, memory * lanes())
-        self.total = aligned_zeros(self._gradients.shape[1])
+        per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
+        self._per_slot = {name: aligned_zeros(self._slots, floats) for name, floats in per_slot.items()}
+
+        sums.write(meeting, self._slots, update, ranks and _exchange(ranks, self.total))
+        for step in constraints:
+            meeting.add_barrier()
+            meeting.add(step, 400 * step.units)
+        self.tables = [one.table() for one in self.tapes]
+        self._player = kernels.player.play.function
+
+    def _tiles_of_a_rank(self, batch: int) -> int:
+        return -(-batch // (lanes() * (self._ranks.size if self._ranks else 1)))
 
     def run(
         self,
@@ -72,16 +96,18 @@ class Machine:
         rows: np.ndarray,
         keys: np.ndarray | None = None,
         per_batch: Mapping[str, np.ndarray] = NO_ARRAYS,
+        other_rows: Mapping[str, np.ndarray] = NO_ARRAYS,
     ) -> dict[str, np.ndarray]:
         """Take the samples at `rows` of the source arrays through the graph, and return each output for them.
 
         `arrays` has "weights", the sources and any optimiser state. `keys` seed each sample's random draws.
-        `per_batch` arrays have a row for each batch.
+        `per_batch` arrays have a row for each batch. `other_rows` name further samples that go with each of `rows`.
         """
         width, slots = lanes(), self._slots
         position, share, schedule = self._deal(len(rows))
         rounds = len(schedule)
-        per_tile = {"rows": rows[position].astype(np.int64), "share": _aligned(share)}
+        per_tile = {name: chosen[position].astype(np.int64) for name, chosen in {"rows": rows, **other_rows}.items()}
+        per_tile["share"] = _aligned(share)
         if keys is not None:
             per_tile["keys"] = _aligned(keys[position].astype(np.uint32).view(np.float32))
         for name, tensor in self._outputs.items():
@@ -90,20 +116,22 @@ class Machine:
         per_round["schedule"] = schedule
 
         # For each space: its address, and how far that moves for each team, slot and round.
-        spaces = {name: (array.ctypes.data, 0, 0, 0) for name, array in {**arrays, "total": self.total}.items()}
+        spaces = {name: (array.ctypes.data, 0, 0, 0) for name, array in {**arrays, **self._own}.items()}
         spaces |= {name: (a.ctypes.data, 0, a[0, 0].nbytes, a[0].nbytes) for name, a in per_tile.items()}
         spaces |= {name: (a.ctypes.data, 0, 0, a[0].nbytes) for name, a in per_round.items()}
         spaces["scratch"] = (self._scratch.ctypes.data, self._scratch[0].nbytes, 0, 0)
-        spaces["gradient"] = (self._gradients.ctypes.data, 0, self._gradients[0].nbytes, 0)
-        spaces["memory"] = (self._memory.ctypes.data, 0, self._memory[0].nbytes, 0)
+        spaces |= {name: (a.ctypes.data, 0, a[0].nbytes, 0) for name, a in self._per_slot.items()}
         assert all(array.flags.c_contiguous for array in arrays.values())
         self._play(np.array([(0, 0, 0, 0), *(spaces[name] for name in self._spaces)], np.int64), schedule)
 
-        real = share > 0
-        return {
-            name: per_tile[f"output {name}"].swapaxes(2, 3)[real].reshape(-1, *tensor.shape)
-            for name, tensor in self._outputs.items()
-        }
+        real, results = share > 0, {}
+        for name, tensor in self._outputs.items():
+            results[name] = values = per_tile[f"output {name}"].swapaxes(2, 3)[real].reshape(-1, *tensor.shape)
+            if self._ranks:
+                results[name] = np.zeros((len(rows), *tensor.shape), np.float32)
+                results[name][position[real]] = values
+                self._ranks.add_up(results[name])
+        return results
 
     def _deal(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each [round, slot, lane], a sample and its share of its batch's mean; and each round's schedule.
@@ -112,24 +140,26 @@ class Machine:
         """
         width, slots = lanes(), self._slots
         batch = min(self._batch or count, count)
-        rounds = -(-batch // (slots * width))
+        own = self._tiles_of_a_rank(batch) * width
+        rounds, first = -(-own // (slots * width)), own * (self._ranks.rank if self._ranks else 0)
         starts = np.arange(0, count, batch)[:, None]
         sizes = np.minimum(batch, count - starts)
-        lane = np.arange(rounds * slots * width)
+        lane, ends = first + np.arange(rounds * slots * width), np.minimum(sizes, first + own)
         position = (starts + np.minimum(lane, sizes - 1)).reshape(-1, slots, width)
-        share = ((lane < sizes) / sizes).reshape(-1, slots, width)
+        share = ((lane < ends) / sizes).reshape(-1, slots, width)
 
         schedule = np.zeros((len(starts), rounds, kernels.player.SCHEDULE), np.int64)
-        schedule[..., kernels.player.TILES] = np.clip(-(-sizes // width) - np.arange(rounds) * slots, 0, slots)
+        tiles = -((first - ends) // width)
+        schedule[..., kernels.player.TILES] = np.clip(tiles - np.arange(rounds) * slots, 0, slots)
         schedule[:, 1:, kernels.player.CARRIES] = True
-        schedule[:, -1, kernels.player.UPDATES] = self._updates
+        schedule[:, -1, kernels.player.ENDS] = True
         return position, share, schedule.reshape(-1, kernels.player.SCHEDULE)
 
     def _play(self, spaces: np.ndarray, schedule: np.ndarray) -> None:
-        teams = min(self._teams, int(schedule[0, kernels.player.TILES]))
+        teams = max(1, min(self._teams, int(schedule[0, kernels.player.TILES])))
         threads = min(self.threads, teams * self._tile.widest)
         signals = np.zeros((2 + teams, kernels.player.SIGNAL), np.int64)
-        tables = [word for table in (*self._tables, spaces, schedule) for word in (table.ctypes.data, len(table))]
+        tables = [word for table in (*self.tables, spaces, schedule) for word in (table.ctypes.data, len(table))]
         shared = (threads, teams, *tables, signals.ctypes.data, kernels.player.YIELD)
         helpers = [threading.Thread(target=self._player, args=(thread, *shared)) for thread in range(1, threads)]
         try:
@@ -145,9 +175,12 @@ class Machine:
                     helper.join()
 
 
-def summing(layout: Layout) -> tuple[Address | int, ...]:
-    """The arguments with which an update kernel finds the sum of a batch's gradients."""
-    return Address("gradient"), layout.size // lanes(), Address("total"), Address("schedule")
+def _exchange(ranks: Ranks, total: np.ndarray) -> Step:
+    def add_up(first: int, last: int, schedule: int) -> None:
+        if ctypes.c_int64.from_address(schedule + 8 * kernels.player.ENDS).value:
+            ranks.add_up(total)
+
+    return Step(kernels.jit.Callback(add_up), 1, Address("schedule"))
 
 
 def _aligned(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Aligned arrays, the flat block that holds all parameters, and the allocator behind the memory plan."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -31,6 +31,14 @@ class Layout:
         for name, shape in shapes.items():
             self.offsets[name] = self.size
             self.size += whole_lines(math.prod(shape))
+
+    def spans(self, names: Collection[str]) -> list[range]:
+        """The fewest runs of the block that hold these arrays."""
+        runs: list[range] = []
+        for name in (name for name in self.shapes if name in names):
+            start, stop = self.offsets[name], self.offsets[name] + whole_lines(math.prod(self.shapes[name]))
+            runs.append(range(runs.pop().start if runs and runs[-1].stop == start else start, stop))
+        return runs
 
     def views(self, block: np.ndarray) -> dict[str, np.ndarray]:
         return {

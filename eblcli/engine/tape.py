@@ -1,14 +1,20 @@
 """The compiler: from a graph to a memory plan and a tape, a table of integers with one kernel call in each row."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from . import kernels, ops
-from .graph import Address, Argument, Step, Tensor, ancestors
+from .graph import Address, Argument, Loop, Step, Tensor, ancestors
 from .memory import Arena, Layout, whole_lines
 
+if TYPE_CHECKING:
+    from .kernels.jit import Kernel
+
 WORK_FOR_A_THREAD = 40_000  # vector operations, about 10 µs: less is not worth a meeting of threads
+USUAL_TURNS = 10  # of a loop
 
 
 class Tape:
@@ -18,16 +24,31 @@ class Tape:
         self.spaces = spaces  # shared by the tapes of one machine, and extended by them
         self.work = 0
         self.widest = 1  # the most threads that any step can use
+        self.made: dict[int, tuple[Kernel, Tensor | None]] = {}  # what each row calls, and for what
         self._rows: list[list[int]] = []
         self._constants: list[np.ndarray] = []  # kept alive, because the rows hold their addresses
 
-    def add(self, step: Step, work: int) -> None:
+    def add(self, step: Step, work: int, tensor: Tensor | None = None) -> None:
         assert len(step.arguments) == step.kernel.argument_count <= kernels.player.ARGUMENTS
         parts = max(1, min(step.units, work // WORK_FOR_A_THREAD))
         self.work, self.widest = self.work + work, max(self.widest, parts)
-        row = [step.kernel.address, step.units, parts]
-        for argument in step.arguments:
-            row += self._encode(argument)
+        self.made[len(self)] = step.kernel, tensor
+        self._add_row([step.kernel.address, step.units, parts], *step.arguments)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add_jump(self, row: int, condition: Argument) -> None:
+        """Back to `row`, while any lane of the condition is positive."""
+        self._add_row([kernels.player.CONTROL, row, 2], condition)
+        self.work *= USUAL_TURNS if self.work < 1 << 40 else 1
+
+    def add_barrier(self) -> None:
+        """Among the steps of a meeting: the threads wait for each other."""
+        self._add_row([kernels.player.CONTROL, 0, 0])
+
+    def _add_row(self, row: list[int], *arguments: Argument) -> None:
+        row += [word for argument in arguments for word in self._encode(argument)]
         self._rows.append(row + [0] * (kernels.player.ROW - len(row)))
 
     def table(self) -> np.ndarray:
@@ -50,34 +71,76 @@ def floats_in(tensor: Tensor) -> int:
     return whole_lines(tensor.size if tensor.shared else tensor.size * kernels.vectors.LANES)
 
 
-def write(tape: Tape, results: Mapping[Address, Tensor], layout: Layout) -> int:
-    """Add the steps that leave each result at its address. Returns the floats of "scratch" space that they need."""
-    places: dict[Tensor, Address | np.ndarray] = {}
+def write(preparing: Tape, tape: Tape, results: Mapping[Address, Tensor], layout: Layout) -> tuple[int, int]:
+    """Add the steps that leave each result at its address. Those that read only weights are done once for a batch.
+
+    Returns the floats that they need in the spaces "prepared" and "scratch".
+    """
+    writer = _Writer(preparing, tape, layout)
     for address, result in results.items():
         owner = _owner(result)
-        places[owner if owner.step and owner not in places else ops.copy(result)] = address
+        is_free = owner.step and not owner.loop and owner not in writer.places and owner.size == result.size
+        writer.places[owner if is_free else ops.copy(result)] = address
+    writer.write(ancestors(writer.places))
+    return writer.prepared, writer.arena.size
 
-    tensors = ancestors(places)
-    last_reader = {_owner(source): tensor for tensor in tensors if tensor.step for source in tensor.inputs}
-    arena = Arena()
-    in_scratch: dict[Tensor, int] = {}
-    for tensor in tensors:
-        if tensor.parameter:
-            places[tensor] = Address("weights", layout.offsets[tensor.parameter])
-        elif tensor.place is not None:
-            places[tensor] = tensor.place
-        elif tensor.step:
-            sources = [_owner(source) for source in tensor.inputs]
-            dying = [s for s in dict.fromkeys(sources) if s in in_scratch and last_reader[s] is tensor]
-            if tensor not in places:
-                spare = [s for s in dying if tensor.in_place and floats_in(s) == floats_in(tensor)]
-                in_scratch[tensor] = in_scratch.pop(spare[0]) if spare else arena.allocate(floats_in(tensor))
-                places[tensor] = Address("scratch", in_scratch[tensor])
-            tape.add(tensor.step(places[tensor], *(places[source] for source in sources)), _work(tensor))
-            for source in dying:
-                if source in in_scratch:
-                    arena.free(in_scratch.pop(source))
-    return arena.size
+
+class _Writer:
+    def __init__(self, preparing: Tape, tape: Tape, layout: Layout) -> None:
+        self._preparing, self._tape, self._layout, self.arena, self.prepared = preparing, tape, layout, Arena(), 0
+        self.places: dict[Tensor, Address | np.ndarray] = {}
+
+    def _is_known_early(self, tensor: Tensor) -> bool:
+        place = self._place(tensor)
+        return isinstance(place, np.ndarray) or place.space in ("weights", "prepared")
+
+    def write(self, tensors: list[Tensor]) -> None:
+        places, arena = self.places, self.arena
+        last_reader = {_owner(source): tensor for tensor in tensors if tensor.step for source in tensor.inputs}
+        in_scratch: dict[Tensor, int] = {}
+        for tensor in tensors:
+            if tensor.parameter:
+                places[tensor] = Address("weights", self._layout.offsets[tensor.parameter])
+            elif tensor.place is not None:
+                places[tensor] = tensor.place
+            elif (
+                tensor.step and tensor.shared and tensor not in places and all(map(self._is_known_early, tensor.inputs))
+            ):
+                if any(_owner(source).step for source in tensor.inputs):
+                    self._preparing.add_barrier()
+                places[tensor], self.prepared = Address("prepared", self.prepared), self.prepared + floats_in(tensor)
+                self._preparing.add(tensor.step(*map(self._place, (tensor, *tensor.inputs))), tensor.size, tensor)
+            elif tensor.step:
+                sources = dict.fromkeys(map(_owner, tensor.inputs))
+                dying = [s for s in sources if s in in_scratch and last_reader[s] is tensor]
+                if tensor not in places:
+                    spare = [s for s in dying if tensor.in_place and floats_in(s) == floats_in(tensor)]
+                    in_scratch[tensor] = in_scratch.pop(spare[0]) if spare else arena.allocate(floats_in(tensor))
+                    places[tensor] = Address("scratch", in_scratch[tensor])
+                self._tape.add(tensor.step(*map(self._place, (tensor, *tensor.inputs))), _work(tensor), tensor)
+                if tensor.loop:
+                    self._write_loop(tensor.loop, tensor)
+                for source in dying:
+                    if source in in_scratch:
+                        arena.free(in_scratch.pop(source))
+
+    def _write_loop(self, loop: Loop, whole: Tensor) -> None:
+        """The state is overwritten last of all, so results that are parts of it are first put aside."""
+        self.places[loop.state], first_row, offset = self.places[whole], len(self._tape), 0
+        aside = {result: ops.copy(result) for result in loop.results if _owner(result) is loop.state}
+        moves = [ops.copy(aside.get(result, result)) for result in loop.results]
+        for move in moves:
+            self.places[move], offset = self._place(whole, offset), offset + move.size
+        self.write([*loop.body, *aside.values(), *moves])
+        self._tape.add_jump(first_row, self._place(whole, whole.size - 1))
+
+    def _place(self, tensor: Tensor, offset: int = 0) -> Address | np.ndarray:
+        while tensor.is_view:
+            tensor, offset = tensor.inputs[0], offset + tensor.offset
+        place = self.places[tensor]
+        if isinstance(place, Address):
+            return replace(place, offset=place.offset + offset * kernels.vectors.LANES)
+        return place
 
 
 def _owner(tensor: Tensor) -> Tensor:

@@ -90,7 +90,7 @@ def _fill(model: Model, weights: np.ndarray, conf: Conf, is_raw: bool) -> None:
             conf.numbers("data_bias", "0"),
             conf.numbers("data_coeff", conf.get("input_gain", "1")),
         )
-        before = {layer.name for layer in model.net.layers[: int(name.split(".")[1])]}
+        before = {layer.name for layer in list(model.layers.values())[: int(name.split(".")[1])]}
         if bias or first.ndim != 3 or before - {"zero_pad"}:
             raise conf.error("data_bias", "and data_coeff convert only without a bias, and before a convolution")
         first *= 255 * coefficient

@@ -1,37 +1,157 @@
-"""Exhaustive inference: the energy of every class, or for regression the output itself."""
+"""Infers the answer and the latent variables from the input alone."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
+from eblcli.engine import ops
+from eblcli.engine.autodiff import derivatives
+from eblcli.engine.graph import Tensor, reshape
 from eblcli.engine.machine import Machine
+from eblcli.errors import InputError
 from eblcli.model.model import Model
+from eblcli.model.net import INPUT, LABEL, PARTNER
+from eblcli.model.structure import without
+from eblcli.model.wiring import Table, Wiring
+from eblcli.modules.energies import Euclidean
+from eblcli.modules.factors import L1, Factor
+
+from . import neighbours
+from .elimination import eliminated, joined, total
+from .landscape import Landscape, stacked
 
 VALUES_AT_ONCE = 1 << 22
+Results = dict[str, np.ndarray]
 
 
-class Scorer:
-    def __init__(self, model: Model, threads: int) -> None:
-        self.model, self._threads = model, threads
+class Inference:
+    """The tensors of a model's answers. Factors that read the partner are left to `neighbours`."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring, self._model, structure = wiring, wiring.model, wiring.model.structure
+        self._factors = [factor for factor in structure.factors if PARTNER not in structure.read_by([factor])]
+        self._regression = self._plain_regression()
+        self._landscape = Landscape(wiring, without(self._factors, self._regression))
+        self._label = self._landscape.sites.get(LABEL, [])
+
+    def _plain_regression(self) -> list[Factor]:
+        """The one factor that reads a real label, if it is a distance from a node, which then answers."""
+        structure = self._model.structure
+        readers = [factor for factor in self._factors if LABEL in structure.read_by([factor])]
+        if LABEL in self._model.sites or len(readers) != 1 or not isinstance(readers[0], Euclidean | L1):
+            return []
+        others = [name for name in readers[0].variables if name != LABEL]
+        rest = structure.read_by(without(self._factors, readers))
+        is_plain = len(others) == 1 and structure.reads(others) <= {*self._wiring.values, *rest}
+        return readers if is_plain and len(readers[0].variables) == 2 else []
+
+    @cached_property
+    def _over_label(self) -> list[Table]:
+        return self._landscape.without_latent(self._landscape.tables)
+
+    @cached_property
+    def best(self) -> Wiring:
+        """With every variable at its best value. A marginalised discrete one holds its states' probabilities."""
+        probes = {site: ops.fixed(np.zeros(site.states)) for chain in self._landscape.sites.values() for site in chain}
+        tables = [*self._landscape.tables, *(Table((site,), probe) for site, probe in probes.items())]
+        energy = total(eliminated(self._landscape.without_latent(tables), self._label))
+        shares = derivatives(energy, ops.fixed(1), probes.values())
+        values = {name: stacked([shares[probes[s]] for s in chain]) for name, chain in self._landscape.sites.items()}
+        wiring = self._landscape.settled(self._wiring.given(values))
+        for factor in self._regression:
+            (node,) = set(factor.variables) - {LABEL}
+            wiring = wiring.given({LABEL: reshape(wiring[node], self._model.shapes[LABEL])})
+        return wiring
+
+    def answers(self) -> dict[str, Tensor]:
+        """`energy`; for classes the `scores` of each, or a `string` and its `free_energy`; or else an `output`."""
+        model, results = self._model, {"energy": total(eliminated(self._over_label, self._label))}
+        if len(self._label) == 1:
+            return results | {"scores": joined(self._over_label, self._label).energies}
+        if self._label:
+            free_energy = total(eliminated(self._over_label, self._label, model.beta))
+            return results | {"string": self.best[LABEL], "free_energy": free_energy}
+        if model.answer == PARTNER:
+            results["embedding"] = self.value(neighbours.comparison(model)[1])
+        return results | {"output": self.value(usual_output(model))}
+
+    def value(self, name: str) -> Tensor:
+        structure = self._model.structure
+        if fault := structure.unknown(name):
+            raise InputError(fault[0].upper() + fault[1:])
+        if missing := structure.reads([name]) - self.best.values.keys():
+            raise InputError(f"'{name}' needs '{min(missing)}', which the model's factors do not infer from an input.")
+        is_target = name == LABEL and LABEL not in self._model.sites
+        return self._model.standardized(self.best[name], "output", undo=True) if is_target else self.best[name]
+
+    def rebuilt(self) -> Tensor | None:
+        """The input, as the first factor that compares it with something takes it to be."""
+        for factor in (factor for factor in self._factors if INPUT in factor.variables):
+            for name in set(factor.variables) - {INPUT, LABEL}:
+                rebuilt = factor.rebuilt(self._wiring.scope(factor), self.best[name])
+                if rebuilt and rebuilt.size == self.best[INPUT].size:
+                    return rebuilt
+        return None
+
+
+def usual_output(model: Model) -> str:
+    structure = model.structure
+    if model.answer == LABEL:
+        return LABEL
+    read = structure.read_by(structure.factors)
+    embedding = [neighbours.comparison(model)[1]] if model.answer == PARTNER else []
+    nodes = [name for name in structure.nodes if structure.reads([name]) <= read]
+    return model.net.output or next(iter([*embedding, *(n for n in structure.latent if n in read), *nodes]), INPUT)
+
+
+def finished(model: Model, results: Results, node: str | None = None) -> Results:
+    """A machine's results for `Inference.answers`, with a flat row for each sample, and states as their numbers."""
+    name = node or usual_output(model)
+    latent, results = model.structure.latent.get(name), dict(results)
+    is_choice = name in model.sites and not (latent and latent.marginalize)
+    for key, values in results.items():
+        is_states = key == "string" or (key == "output" and is_choice)
+        results[key] = (values.argmax(1) if is_states else values).reshape(len(values), -1)
+    if "embedding" in results:
+        results["scores"] = neighbours.class_energies(model, results.pop("embedding")) + results["energy"]
+        results["energy"] = results["scores"].min(1, keepdims=True)
+    return results
+
+
+class Predictor:
+    """Runs `Inference.answers`. A `node` becomes the output; wanted `alone`, only what it needs is computed."""
+
+    def __init__(self, model: Model, threads: int, node: str | None = None, alone: bool = False) -> None:
+        self.model, self._threads, self._node, self._alone = model, threads, node, alone
         self._machines: dict[np.dtype, Machine] = {}
+        self._widest = max(tensor.size for tensor in (model.input(), *self._outputs(model.input()).values()))
 
-    def scores(self, inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """[sample, class] energies, or [sample, value] outputs, for rows of inputs that are fitted to the model."""
+    def _outputs(self, x: Tensor) -> dict[str, Tensor]:
+        inference = Inference(self.model.wire(x))
+        outputs = {} if self._alone else inference.answers()
+        return outputs | ({"output": inference.value(self._node)} if self._node else {})
+
+    def predict(self, inputs: np.ndarray, rows: np.ndarray) -> Results:
+        """For rows of inputs that are fitted to the model."""
         model = self.model
         assert inputs[0].size == model.input().size and 0 <= rows.min() <= rows.max() < len(inputs)
         if inputs.dtype not in self._machines:
-            wiring = model.wire(model.input(inputs.dtype))
-            outputs = {"scores": wiring.energies or wiring.answer}
-            self._machines[inputs.dtype] = Machine(model.layout, outputs, self._threads)
+            self._machines[inputs.dtype] = Machine(
+                model.layout, self._outputs(model.input(inputs.dtype)), self._threads
+            )
         results = self._machines[inputs.dtype].run({"weights": model.weights, "inputs": inputs}, rows)
-        return results["scores"].reshape(len(rows), -1)
+        return finished(model, results, self._node)
 
-    def in_pieces(self, inputs: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Rows and their scores, few enough at a time to bound the memory and the wait for Ctrl-C."""
-        widest = max(inputs[0].size, len(self.model.task.classes), self.model.task.outputs)
-        size = max(64 * self._threads, min(4096, VALUES_AT_ONCE // widest // 16 * 16))
+    def in_pieces(self, inputs: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Results]]:
+        """Rows and their results, few enough at a time to bound the memory and the wait for Ctrl-C."""
+        size = max(64 * self._threads, min(4096, VALUES_AT_ONCE // self._widest // 16 * 16))
         for start in range(0, len(rows), size):
-            yield rows[start : start + size], self.scores(inputs, rows[start : start + size])
+            yield rows[start : start + size], self.predict(inputs, rows[start : start + size])
+
+    def all_of(self, key: str, inputs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        pieces = self.in_pieces(inputs, np.arange(len(inputs)) if rows is None else rows)
+        return np.concatenate([results[key] for _, results in pieces])
 
 
 def probabilities(energies: np.ndarray, beta: float) -> np.ndarray:

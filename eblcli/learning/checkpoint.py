@@ -16,7 +16,7 @@ from eblcli.model.model import Model
 from .recipe import Override, Recipe, Train
 
 # The data itself is compared by its fingerprint.
-MAY_CHANGE = ("train.epochs", "train.patience", "data.path", "data.scenes", "data.images")
+MAY_CHANGE = ("train.epochs", "train.patience", "data.path", "data.scenes", "data.images", "data.unlabelled")
 EXTRA = "extra."
 
 
@@ -26,6 +26,7 @@ class Progress(Options):
     loss_sum: float = 0  # of those batches' samples
     stage: int = Field(0, ge=0)
     stage_start: int = Field(0, ge=0)  # the epochs of earlier stages
+    is_reached: bool = False  # the stage's `until`
     is_calibrated: bool = False  # a detector's settings have been measured for the best model
     best_epoch: int = 0
     best_score: tuple[float, ...] = ()
@@ -46,10 +47,13 @@ class Checkpoint:
         return self.recipe.course[self.progress.stage].train
 
     def save_model(self, path: Path) -> None:
-        file.save(file.Stored(self.model, {"recipe": self.recipe.plain(), "epoch": self.progress.epochs}), path)
+        file.save(file.Stored(self.model, self._notes()), path)
+
+    def _notes(self) -> dict[str, Any]:
+        return {"recipe": self.recipe.plain(), "epoch": self.progress.epochs, "stage": self.progress.stage}
 
     def save(self, path: Path) -> None:
-        notes = {"recipe": self.recipe.plain(), "epoch": self.progress.epochs, "progress": self.progress.plain()}
+        notes = self._notes() | {"progress": self.progress.plain()}
         notes |= {"overrides": self.overrides, "fingerprint": self.fingerprint}
         layout = self.model.layout
         state = {f"{key}.{name}": a for key, block in self.state.items() for name, a in layout.views(block).items()}

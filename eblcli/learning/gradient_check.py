@@ -1,12 +1,17 @@
 """Compares a net's gradients with finite differences of its loss."""
 
+import copy
+
 import numpy as np
 
+from eblcli.data.dataset import Split
+from eblcli.data.distortions import Distortions
 from eblcli.engine.machine import Machine
 from eblcli.model.model import Model
 
+from .feed import Feed
 from .losses import Loss
-from .objective import Objective, engine_targets
+from .objective import Objective
 
 TOLERANCE = 0.02
 SAMPLES, DIRECTIONS = 4, 3
@@ -18,28 +23,31 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
 
     In float32, long steps cross kinks and short ones drown in rounding, so each direction counts its best step.
     A wrong gradient is wrong at every step. Each direction has samples of its own, since one may sit on a kink.
+    Continuous latent variables are held at random values, because inference is not exact enough for differences.
     """
     random = np.random.default_rng(0)
-    classes = len(model.task.classes)
+    task = model.task
     count = SAMPLES * DIRECTIONS
-    targets = np.arange(count) % classes if classes else random.normal(size=(count, model.task.outputs))
-    weights = model.layout.pack(model.parameters)
+    targets: np.ndarray = random.normal(size=(count, task.outputs))
+    if task.classes:
+        targets = random.integers(0, len(task.classes), (count, task.length) if task.length else count)
+    model = copy.copy(model)
+    weights = model.weights = model.layout.pack(model.parameters)
     for values in model.layout.views(weights).values():  # off the kinks, where biases of zero would sit
         values += random.normal(0, 0.1 * (values.std() or 1), values.shape).astype(np.float32)
-    inputs = random.random((count, model.input().size), np.float32)
-    arrays = {"weights": weights, "inputs": inputs, "targets": engine_targets(targets)}
+    feed = Feed(model, Split.whole(random.random((count, model.input().size), np.float32), targets))
 
-    objective = Objective.of(model, loss, model.input(), training=True)
+    objective = Objective(model, loss, Distortions(), infers=False)
     backward = Machine(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
     forward = Machine(model.layout, {"loss": objective.loss}, threads)
 
     def loss_at(rows: np.ndarray, values: np.ndarray, moved: np.ndarray) -> float:
         values[...] = moved
-        return float(forward.run(arrays, rows, rows)["loss"].mean(dtype=np.float64))
+        return float(feed.run(forward, rows, rows)["loss"].mean(dtype=np.float64))
 
     misses: dict[str, list[float]] = {name: [] for name in model.layout.shapes}
     for rows in np.arange(count).reshape(DIRECTIONS, SAMPLES):
-        backward.run(arrays, rows, rows)
+        feed.run(backward, rows, rows)
         for name, values in model.layout.views(weights).items():
             gradient, start = model.layout.views(backward.total)[name].astype(np.float64), values.copy()
             rounding = 1e-7 * max(1, abs(loss_at(rows, values, start))) / STEPS[0]

@@ -7,17 +7,15 @@ from pydantic import Field
 
 from eblcli.config.options import Kind, NonNegative, Positive, one_of
 from eblcli.engine import ops
-from eblcli.engine.graph import Tensor, detach
-
-OUT_OF_REACH = 1e30
+from eblcli.engine.graph import Tensor
+from eblcli.inference.contrast import Contrast
 
 
 class Loss(Kind):
     beta: Positive = Field(1, description="the inverse temperature β, which also sets the reported probabilities")
 
     @abstractmethod
-    def build(self, right: Tensor, energies: Tensor, is_right: Tensor) -> Tensor:
-        """`right` is E(Y), and `is_right` is 1 at Y and 0 at the other classes."""
+    def build(self, energies: Contrast) -> Tensor: ...
 
 
 class EnergyLoss(Loss):
@@ -25,8 +23,8 @@ class EnergyLoss(Loss):
 
     name = "energy"
 
-    def build(self, right: Tensor, energies: Tensor, is_right: Tensor) -> Tensor:
-        return right
+    def build(self, energies: Contrast) -> Tensor:
+        return energies.right
 
 
 class Perceptron(Loss):
@@ -34,8 +32,8 @@ class Perceptron(Loss):
 
     name = "perceptron"
 
-    def build(self, right: Tensor, energies: Tensor, is_right: Tensor) -> Tensor:
-        return ops.subtract(right, ops.least(energies))
+    def build(self, energies: Contrast) -> Tensor:
+        return ops.subtract(energies.right, energies.least())
 
 
 class NegativeLogLikelihood(Loss):
@@ -44,10 +42,8 @@ class NegativeLogLikelihood(Loss):
     name = "nll"
     shorthand = "beta"
 
-    def build(self, right: Tensor, energies: Tensor, is_right: Tensor) -> Tensor:
-        floor = detach(ops.least(energies))  # cancels out, and keeps exp from overflowing
-        weights = ops.exp(ops.affine(ops.subtract(energies, ops.repeat(floor, energies.shape)), -self.beta))
-        return ops.add(ops.subtract(right, floor), ops.log(ops.sum_over(weights, 0)), 1 / self.beta)
+    def build(self, energies: Contrast) -> Tensor:
+        return ops.subtract(energies.right, energies.least(self.beta))
 
 
 class Hinge(Loss):
@@ -58,12 +54,37 @@ class Hinge(Loss):
 
     margin: NonNegative = 1
 
-    def build(self, right: Tensor, energies: Tensor, is_right: Tensor) -> Tensor:
-        best_wrong = ops.least(ops.add(energies, is_right, OUT_OF_REACH))
-        return ops.relu(ops.affine(ops.subtract(right, best_wrong), 1, self.margin))
+    def build(self, energies: Contrast) -> Tensor:
+        return ops.relu(ops.affine(ops.subtract(energies.right, energies.best_wrong()), 1, self.margin))
 
 
-_LOSSES: list[type[Loss]] = [EnergyLoss, Perceptron, NegativeLogLikelihood, Hinge]
+class SquareSquare(Loss):
+    """E(Y)² + max(0, margin − E(best wrong y))², for energies that are never negative."""
+
+    name = "square_square"
+    shorthand = "margin"
+
+    margin: Positive = 1
+
+    def build(self, energies: Contrast) -> Tensor:
+        shortfall = ops.relu(ops.affine(energies.best_wrong(), -1, self.margin))
+        return ops.add(ops.multiply(energies.right, energies.right), ops.multiply(shortfall, shortfall))
+
+
+class SquareExponential(Loss):
+    """E(Y)² + γ·exp(−E(best wrong y)), for energies that are never negative."""
+
+    name = "square_exponential"
+    shorthand = "gamma"
+
+    gamma: Positive = 1
+
+    def build(self, energies: Contrast) -> Tensor:
+        push = ops.exp(ops.affine(energies.best_wrong(), -1))
+        return ops.add(ops.multiply(energies.right, energies.right), push, self.gamma)
+
+
+_LOSSES: list[type[Loss]] = [EnergyLoss, Perceptron, NegativeLogLikelihood, Hinge, SquareSquare, SquareExponential]
 LOSSES = {kind.name: kind for kind in _LOSSES}
 AnyLoss = Annotated[
     Loss, one_of("loss", LOSSES, {"cross_entropy": "Use nll.", "mse": "Use loss: energy with energy: euclidean."})

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from eblcli.config.options import Count, Fraction, Kind, Positive, one_of
 from eblcli.engine import kernels
+from eblcli.engine.gradients import Sum
 from eblcli.engine.graph import Address, Step
-from eblcli.engine.machine import lanes, summing
-from eblcli.engine.memory import Layout
+from eblcli.engine.machine import lanes
 
 
 class Optimizer(Kind):
@@ -19,15 +19,17 @@ class Optimizer(Kind):
     state: ClassVar[tuple[str, ...]]  # arrays with a number for each weight
 
     @abstractmethod
-    def step(self, layout: Layout, l1: float, l2: float, momentum: float) -> Step: ...
+    def step(self, gradient: Sum, l1: float, l2: float, momentum: float) -> Step:
+        """For one run of the weights."""
 
     def pace(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
         """The numbers that the kernel needs for each of the `steps`, which count from 1."""
         return rates[:, None]
 
-    def _step(self, kernel: str, layout: Layout, settings: list[float], *state: Address | int) -> Step:
-        common = (*summing(layout), Address("weights"), Address("pace"), np.array(settings, np.float32))
-        return Step(getattr(kernels.update, kernel), layout.size // lanes(), *common, *state)
+    def _step(self, kernel: str, gradient: Sum, settings: list[float], *more: int) -> Step:
+        weights, *state = (Address(name, gradient.span.start) for name in ("weights", *self.state))
+        common = (*gradient.arguments, weights, Address("pace"), np.array(settings, np.float32))
+        return Step(getattr(kernels.update, kernel), len(gradient.span) // lanes(), *common, *state, *more)
 
 
 class Sgd(Optimizer):
@@ -37,8 +39,8 @@ class Sgd(Optimizer):
     usual_rate = 0.01
     state = ("velocity",)
 
-    def step(self, layout: Layout, l1: float, l2: float, momentum: float) -> Step:
-        return self._step("sgd", layout, [l1, l2, momentum], Address("velocity"), 0, False)
+    def step(self, gradient: Sum, l1: float, l2: float, momentum: float) -> Step:
+        return self._step("sgd", gradient, [l1, l2, momentum], 0, False)
 
 
 class Adam(Optimizer):
@@ -52,8 +54,8 @@ class Adam(Optimizer):
     beta2: Fraction = 0.999
     epsilon: Positive = 1e-8
 
-    def step(self, layout: Layout, l1: float, l2: float, momentum: float) -> Step:
-        return self._step("adam", layout, [l1, l2, 1 - momentum, 1 - self.beta2], *map(Address, self.state))
+    def step(self, gradient: Sum, l1: float, l2: float, momentum: float) -> Step:
+        return self._step("adam", gradient, [l1, l2, 1 - momentum, 1 - self.beta2])
 
     def pace(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
         settled = np.sqrt(1 - self.beta2**steps)
@@ -71,8 +73,8 @@ class LevenbergMarquardt(Optimizer):
     samples: Count = Field(100, description="h is the mean over this many")
     period: Count = Field(4000, description="h is renewed after this many samples, and at the start of each epoch")
 
-    def step(self, layout: Layout, l1: float, l2: float, momentum: float) -> Step:
-        return self._step("sgd", layout, [l1, l2, momentum], *map(Address, self.state), True)
+    def step(self, gradient: Sum, l1: float, l2: float, momentum: float) -> Step:
+        return self._step("sgd", gradient, [l1, l2, momentum], True)
 
 
 _OPTIMIZERS: list[type[Optimizer]] = [Sgd, Adam, LevenbergMarquardt]

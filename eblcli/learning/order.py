@@ -5,11 +5,20 @@ import numpy as np
 from eblcli.data.dataset import Split
 
 
-def epoch_order(split: Split, seed: int, epoch: int, balance: bool) -> tuple[np.ndarray, np.ndarray]:
+def epoch_order(
+    split: Split, seed: int, epoch: int, balance: bool, labelled_share: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """As many samples as the split has. Scarce labelled ones recur, evenly spread, in place of some of the others."""
     random = np.random.default_rng([seed, epoch, 0])
     rows = random.permutation(split.rows)
-    if balance:
-        rows = _classes_in_turn(rows, split.targets[rows], random)
+    has_label = split.is_labelled(rows)
+    if 0 < has_label.mean() < labelled_share:
+        labelled, others = rows[has_label], rows[~has_label]
+        has_label = np.diff(np.ceil(np.arange(len(rows) + 1) * labelled_share)) > 0
+        rounds = [random.permutation(labelled) for _ in range(-(-has_label.sum() // len(labelled)))]
+        rows[has_label], rows[~has_label] = np.concatenate(rounds)[: has_label.sum()], others[: (~has_label).sum()]
+    if balance and has_label.any():
+        rows[has_label] = _classes_in_turn(rows[has_label], split.targets[rows[has_label]], random)
     return rows, random.integers(0, 1 << 32, len(rows), np.uint32)
 
 

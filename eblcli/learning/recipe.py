@@ -1,5 +1,6 @@
 """A whole YAML file: the net, and the data, loss and settings that train it."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,20 +8,24 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from eblcli.config import document
-from eblcli.config.document import Table, is_null, origin_of, placed
-from eblcli.config.options import Count, Fraction, Index, NonNegative, Options, Seed, spelling
+from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed
 from eblcli.config.overrides import override
 from eblcli.data.dataset import Description, Task
 from eblcli.data.distortions import Distortions
 from eblcli.data.source import Data
-from eblcli.engine.graph import reshape
 from eblcli.errors import InputError, suggest
+from eblcli.inference.answers import Inference
 from eblcli.model.file import Stored
 from eblcli.model.model import Model
-from eblcli.model.net import Net
+from eblcli.model.net import LABEL, PARTNER, Net
+from eblcli.model.structure import Structure
 from eblcli.modules.energies import TwoClass
+from eblcli.modules.registry import AnyFactor
 
-from .losses import AnyLoss, EnergyLoss, Hinge, Perceptron
+from .flaws import flaws
+from .inheritance import with_defaults
+from .losses import AnyLoss, EnergyLoss
+from .objective import Objective
 from .optimizers import Adam, AnyOptimizer
 from .schedules import AnySchedule, Constant
 
@@ -42,6 +47,9 @@ class Train(Options):
     warmup: NonNegative = Field(0, description="epochs, or a part of one, in which the rate rises from zero")
     patience: Count | None = Field(None, description="stop after this many epochs without a better model")
     best: Literal["error", "loss", "last"] = Field("error", description="on validation data; `last` if that is scarce")
+    until: float | None = Field(None, description="stop once the validation measure that `best` names is this low")
+    frozen: Names | None = Field(None, description="nodes or layers, as NODE.NUMBER, whose weights stay as they are")
+    labelled_share: float = Field(0.25, gt=0, lt=1, description="of each batch at least, if some samples have no label")
     balance: bool = Field(False, description="take the classes in turn, so that rare ones are seen as often as others")
     distortions: Distortions = Field(default_factory=Distortions, description="see below")
 
@@ -66,6 +74,10 @@ class Bootstrap(Options):
 class Stage(Options):
     """A phase of training. It starts from the last one's weights, with a fresh optimiser and schedule."""
 
+    data: Data | None = Field(None, description="the keys that differ from the net's `data`")
+    factors: list[AnyFactor] | None = Field(None, min_length=1, description="in place of the net's")
+    loss: AnyLoss | None = Field(None, description="in place of the net's")
+    frozen: Names | None = Field(None, description="the same as `train.frozen`")
     bootstrap: Bootstrap | None = Field(None, description="`{}` for its defaults")
     train: Train = Field(default_factory=Train, description="the keys that differ from the net's `train`")
 
@@ -80,40 +92,77 @@ class Recipe(Net):
     @classmethod
     def _known_keys(cls, table: dict[str, Any]) -> Any:
         values, origins = super()._known_keys(table)
-        if isinstance(stages := values.get("stages"), list) and isinstance(usual := values.get("train", {}), dict):
-            values["stages"] = [_with_defaults(stage, usual) for stage in stages]
+        if isinstance(stages := values.get("stages"), list):
+            values["stages"] = [with_defaults(stage, values) for stage in stages]
         return values, origins
 
     def settle(self) -> None:
+        super().settle()
         if self.stages and self.stages[0].bootstrap:
             raise self.stages[0].error("the first stage has no trained net to scan with. Put a plain one before it.")
+        if any(stage.bootstrap for stage in self.course) and any(stage.data for stage in self.course):
+            raise self.error("stages that bootstrap must all have the net's own data.", "stages")
+        for number in range(len(self.course)):
+            structure = Structure(recipe := self.staged(number))
+            structure.require_known(recipe.train.frozen or (), self.course[number], "frozen")
+
+    def plain(self) -> dict[str, Any]:
+        """A key that a stage leaves blank is written as null, or it would take the net's value when read again."""
+        plain = super().plain()
+        for stage, section in itertools.product(plain.get("stages", ()), ("train", "data")):
+            if section in stage:
+                stage[section] = dict.fromkeys(plain[section]) | stage[section]
+        return plain
 
     @property
     def course(self) -> list[Stage]:
         return self.stages or [Stage(train=self.train)]
 
+    def staged(self, number: int) -> "Recipe":
+        """A recipe that has one stage's settings as its own."""
+        stage = self.course[number]
+        train = stage.train.model_copy(update={"frozen": stage.frozen or stage.train.frozen})
+        own: dict[str, Any] = {"data": stage.data or self.data, "loss": stage.loss or self.loss}
+        own |= {"train": train, "stages": None}
+        if any(other.factors for other in self.course):
+            active = stage.factors or self.active_factors
+            usual = self.active_factors if self.factors or self.energy else []
+            known = {f.key: f for f in (*usual, *(f for other in self.course for f in other.factors or ()))}
+            idle = [factor for key, factor in known.items() if key not in (f.key for f in active)]
+            own |= {"factors": stage.factors, "energy": None} if stage.factors else {}
+            own |= {"idle_factors": idle or None}
+        return self.model_copy(update=own)
+
     def model(self, data: Description, fixed: dict | None = None) -> Model:
-        """An untrained model for such data."""
-        if not data.task.classes and not data.task.outputs:
+        """An untrained model for such data, and the last stage."""
+        recipe = self.staged(-1)
+        structure, task, train = Structure(recipe), data.task, recipe.train
+        read = structure.read_by(structure.all_factors) | structure.reads(structure.nodes)
+        if not read & {LABEL, PARTNER}:
+            task = task if any(latent.like for latent in structure.latent.values()) else Task()
+        elif not task.classes and not task.outputs:
             raise self.data.error("the samples have no labels. Put images in a folder for each class, or list labels.")
-        if not data.task.classes and not isinstance(self.loss, EnergyLoss):
+        if task.outputs and not isinstance(recipe.loss, EnergyLoss):
             raise self.error(f"regression takes the loss 'energy'. {Task.REGRESSION_ADVICE}", "loss")
-        if any(stage.bootstrap for stage in self.course) and not data.task.background:
+        if not read & {LABEL, PARTNER} and not isinstance(recipe.loss, EnergyLoss):
+            raise self.error("no factor reads `label` or `partner`, so no answer is wrong. Use 'energy'.", "loss")
+        if any(stage.bootstrap for stage in self.course) and not task.background:
             advice = "Use data with boxes, add data.scenes=FOLDER, or name the class with data.background=NAME."
             raise self.error(f"bootstrapping needs a background class. {advice}", "stages")
-        if not data.task.classes and any(stage.train.balance for stage in self.course):
-            raise self.train.error(f"only classes can be balanced. {Task.REGRESSION_ADVICE}", "balance")
-        net = self.model_copy(update={"input": self.input.settled(data)})
-        model = Model(net, data.task, self.loss.beta, self.seed, fixed)
-        for stage in self.course:  # refuses distortions that cannot apply
-            stage.train.distortions.apply(reshape(model.input(), net.input.sample_shape))
+        if (train.balance or PARTNER in read) and (not data.task.classes or task.length):
+            what = "only classes can be balanced" if train.balance else "partners are drawn by class"
+            raise self.train.error(f"{what}. {Task.REGRESSION_ADVICE}", "balance" * train.balance)
+        net = recipe.model_copy(update={"input": self.input.settled(data)})
+        model = Model(net, task, recipe.loss.beta, self.seed, fixed)
+        Objective(model, recipe.loss, train.distortions)  # these refuse what cannot be inferred or distorted
+        Inference(model.wire(model.input())).answers()
         return model
 
     def describe_data(self, threads: int) -> Description:
         """A net with an input shape and no data is taken to have the classes that its end implies, or else ten."""
-        if self.data.has_source or not self.input.shape:
-            return self.data.describe(self.input, threads)
-        last = next((layer.plain() for layer in reversed(self.layers) if layer.chooses_outputs), {})
+        if (data := self.staged(-1).data).has_source or not self.input.shape:
+            return data.describe(self.input, threads)
+        last = next((layer.plain() for layer in reversed(self.layers or ()) if layer.chooses_outputs), {})
         count = 2 if isinstance(self.energy, TwoClass) else last.get("outputs") or last.get("maps") or 10
         is_values = self.data.task == "regression" or count == 1
         task = Task(outputs=count) if is_values else Task(classes=[str(number) for number in range(count)])
@@ -121,29 +170,8 @@ class Recipe(Net):
         return Description((max(self.input.channels) + 1 if self.input.channels else maps, *size), task)
 
     def warnings(self) -> list[str]:
-        """Pairs of energy and loss that have a useless optimum."""
-        pair = f"The loss '{self.loss.name}' with the energy '{self.energy.name}'"
-        if isinstance(self.loss, EnergyLoss) and self.energy.flaw:
-            return [f"{pair} pushes no wrong answer up: {self.energy.flaw}. Use nll or hinge."]
-        if isinstance(self.loss, Perceptron) or (isinstance(self.loss, Hinge) and not self.loss.margin):
-            return [f"{pair} has no margin, so it can collapse to a flat energy at no loss. nll and hinge cannot."]
-        return []
-
-
-def _with_defaults(stage: Any, usual: dict[str, Any]) -> Any:
-    """A stage's own keys win over `train`, and the command line wins over the file."""
-    given = Table({stage: None}) if isinstance(stage, str) else stage
-    if not isinstance(given, dict):
-        return stage
-    own = {spelling(key): value for key, value in given.items()}
-    if not isinstance(own.get("train", {}), dict):
-        return stage
-    items = sorted([*usual.items(), *own.get("train", {}).items()], key=lambda item: origin_of(item[0]).is_override)
-    train = placed(Table({spelling(key): (key, value) for key, value in items}.values()), origin_of(stage))
-    others: dict[str, Any] = {
-        key: {} if is_null(value) else value for key, value in given.items() if spelling(key) != "train"
-    }
-    return placed(Table(others, train=train), origin_of(stage))
+        recipes = map(self.staged, range(len(self.course)))
+        return list(dict.fromkeys(flaw for recipe in recipes for flaw in flaws(Structure(recipe), recipe.loss)))
 
 
 def read_recipe(path: Path, overrides: Sequence[Override] = ()) -> Recipe:
@@ -154,7 +182,10 @@ def read_recipe(path: Path, overrides: Sequence[Override] = ()) -> Recipe:
 
 
 def recipe_of(stored: Stored) -> Recipe:
-    return Recipe.model_validate(stored.notes.get("recipe") or stored.model.net.plain())
+    """As it was in the stage that trained the model."""
+    recipe = Recipe.model_validate(stored.notes.get("recipe") or stored.model.net.plain())
+    stage = stored.notes.get("stage", -1)
+    return recipe.staged(stage if stage in range(len(recipe.course)) else -1)
 
 
 def shipped_nets() -> dict[str, Path]:

@@ -1,43 +1,46 @@
 """Takes optimiser steps on the engine."""
 
+from functools import partial
+
 import numpy as np
 
 from eblcli.data.dataset import Split
-from eblcli.engine.graph import reshape
+from eblcli.engine import kernels
+from eblcli.engine.graph import Address, Step
 from eblcli.engine.machine import Machine
 from eblcli.engine.memory import aligned_zeros
 from eblcli.model.model import Model
 
-from .objective import Objective, engine_targets
+from .feed import Feed
+from .objective import Objective
 from .optimizers import LevenbergMarquardt
-from .recipe import Recipe
+from .recipe import Recipe, Train
 
 
 class Stepper:
     """The result depends only on the epoch's order, and not on how its batches are divided among calls."""
 
-    def __init__(
-        self, model: Model, recipe: Recipe, split: Split, state: dict[str, np.ndarray], threads: int, stage: int = 0
-    ) -> None:
-        self._train = train = recipe.course[stage].train
+    def __init__(self, model: Model, recipe: Recipe, split: Split, state: dict[str, np.ndarray], threads: int) -> None:
+        """`recipe` is that of one stage."""
+        self._train = train = recipe.train
         self.batch = min(train.batch, len(split))
         self.batches = -(-len(split) // self.batch)
-        self._arrays = {"weights": model.weights, "inputs": split.inputs, "targets": engine_targets(split.targets)}
-        self._arrays |= state
+        self._feed, self._state, layout = Feed(model, split), state, model.layout
 
-        pictures = reshape(model.input(split.inputs.dtype), model.net.input.sample_shape)
-        x = reshape(train.distortions.apply(pictures, model.net.input.color), model.net.input.net_shape)
-        objective = Objective.of(model, recipe.loss, x, training=True)
-        update = [train.optimizer.step(model.layout, train.l1, train.l2, train.momentum)]
-        outputs = {"loss": objective.loss}
-        self.machine = Machine(model.layout, outputs, threads, objective.derivatives(1), self.batch, update)
+        objective = Objective(model, recipe.loss, train.distortions, split.inputs.dtype, self._feed.lacks_labels)
+        gradients = objective.derivatives(1, train.frozen or ())
+        update = partial(train.optimizer.step, l1=train.l1, l2=train.l2, momentum=train.momentum)
+        norms = [_unit_norm(model, name) for name in model.store.atoms if name in gradients]
+        self.machine = Machine(
+            layout, {"loss": objective.loss}, threads, gradients, self.batch, update, constraints=norms
+        )
         if isinstance(train.optimizer, LevenbergMarquardt):
             samples = min(train.optimizer.samples, len(split))
-            self._curvature = Machine(model.layout, {}, threads, objective.derivatives(2), samples)
+            self._curvature = Machine(layout, {}, threads, objective.derivatives(2, train.frozen or ()), samples)
 
     @staticmethod
-    def fresh_state(model: Model, recipe: Recipe, stage: int = 0) -> dict[str, np.ndarray]:
-        return {name: aligned_zeros(model.layout.size) for name in recipe.course[stage].train.optimizer.state}
+    def fresh_state(model: Model, train: Train) -> dict[str, np.ndarray]:
+        return {name: aligned_zeros(model.layout.size) for name in train.optimizer.state}
 
     def advance(self, epoch: int, first: int, most: int, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Trains on up to `most` batches from batch `first` of a stage's epoch. Returns each sample's loss."""
@@ -48,8 +51,8 @@ class Stepper:
             last = min(last, (first // period + 1) * period)
             if first % period == 0:
                 coming = (start + np.arange(min(train.optimizer.samples, len(rows)))) % len(rows)
-                self._curvature.run(self._arrays, rows[coming], keys[coming])
-                self._arrays["scales"][:] = 1 / (self._curvature.total + np.float32(train.optimizer.mu))
+                self._feed.run(self._curvature, rows[coming], keys[coming])
+                self._state["scales"][:] = 1 / (self._curvature.total + np.float32(train.optimizer.mu))
 
         steps = epoch * self.batches + np.arange(first, last)
         rates = train.learning_rate * train.schedule.at(steps / self.batches, train.epochs)
@@ -57,4 +60,11 @@ class Stepper:
             rates *= np.minimum(1, (steps + 1) / (train.warmup * self.batches))
         pace = train.optimizer.pace(rates, steps + 1, train.momentum).astype(np.float32)
         taken = slice(start, last * self.batch)
-        return self.machine.run(self._arrays, rows[taken], keys[taken], {"pace": pace})["loss"].ravel()
+        return self._feed.run(self.machine, rows[taken], keys[taken], self._state, {"pace": pace})["loss"].ravel()
+
+
+def _unit_norm(model: Model, name: str) -> Step:
+    atoms = model.store.atoms[name].ravel()
+    members, starts = np.argsort(atoms, kind="stable"), np.r_[0, np.cumsum(np.bincount(atoms))]
+    places = Address("schedule"), Address("weights", model.layout.offsets[name])
+    return Step(kernels.update.unit_norm, len(starts) - 1, *places, members.astype(np.int32), starts.astype(np.int32))

@@ -17,8 +17,9 @@ from eblcli.model.model import Model
 
 from .checkpoint import Checkpoint
 from .evaluation import Evaluator
+from .keepsakes import remember_partners
 from .order import epoch_order
-from .run import Run
+from .start import Start
 from .stepper import Stepper
 
 log = logging.getLogger(__name__)
@@ -40,20 +41,18 @@ class Coach(Protocol):
     def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
         """May add to the checkpoint's `extras`."""
 
-    def data(self, checkpoint: Checkpoint) -> Dataset:
+    def data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset:
         """The data, with what the extras stand for."""
 
     def calibrate(self, model: Model) -> None: ...
 
 
 class Trainer:
-    def __init__(
-        self, checkpoint: Checkpoint, dataset: Dataset, run: Run, threads: int, coach: Coach | None = None
-    ) -> None:
-        self.checkpoint, self.run = checkpoint, run
+    def __init__(self, start: Start, threads: int, coach: Coach | None = None) -> None:
+        self.checkpoint, self.run = start.checkpoint, start.run
         self.stop = threading.Event()  # once set, the trainer saves and raises Interrupted
         self.is_training = False  # otherwise there is no unsaved progress, and it may simply be interrupted
-        self._dataset, self._threads, self._coach = dataset, threads, coach
+        self._course, self._threads, self._coach = start.course, threads, coach
         self._enter_stage()
         if self._stepper.machine.tiles_at_once < threads and threads * lanes() <= len(self._split):
             log.info(
@@ -78,11 +77,15 @@ class Trainer:
                 "loss": loss,
                 "samples_per_second": round(speed, 1),
             }
+            remember_partners(checkpoint.model, self._split, self._threads)
             validation, score = self._validate()
             stage = {"stage": progress.stage} if checkpoint.recipe.stages else {}
             metrics = {**metrics, **validation, **stage, "run": str(self.run.folder)}
 
             progress.epochs, progress.batches, progress.loss_sum = progress.epochs + 1, 0, 0
+            progress.is_reached = (
+                bool(score) and checkpoint.train.until is not None and score[0] <= checkpoint.train.until
+            )
             if not score or not progress.best_score or score < progress.best_score:
                 progress.best_epoch, progress.best_score, progress.is_calibrated = progress.epochs, score, False
                 checkpoint.save_model(self.run.best)
@@ -104,26 +107,26 @@ class Trainer:
         if self._coach:
             self._coach.begin_stage(checkpoint, progress.stage + 1)
         progress.stage, progress.stage_start, progress.best_score = progress.stage + 1, progress.epochs, ()
-        checkpoint.state = Stepper.fresh_state(checkpoint.model, checkpoint.recipe, progress.stage)
+        progress.is_reached, checkpoint.model = False, self._course.next_model(progress.stage, checkpoint.model)
+        checkpoint.state = Stepper.fresh_state(checkpoint.model, checkpoint.train)
         self._save()
         self._enter_stage()
 
     def _enter_stage(self) -> None:
         checkpoint, threads = self.checkpoint, self._threads
-        model, recipe, dataset = (
-            checkpoint.model,
-            checkpoint.recipe,
-            self._coach.data(checkpoint) if self._coach else self._dataset,
-        )
+        model, recipe = checkpoint.model, checkpoint.recipe.staged(checkpoint.progress.stage)
+        dataset = self._course.datasets[checkpoint.progress.stage]
+        dataset = self._coach.data(checkpoint, dataset) if self._coach else dataset
         self._split, validation = dataset.splits["train"], dataset.splits.get("validation")
-        self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads, checkpoint.progress.stage)
+        self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads)
         self._evaluator = Evaluator(model, recipe.loss, validation, threads) if validation else None
         self._turn, self._saved_at = 1, time.monotonic()
 
     def _train_epoch(self, report: Callable[[Status], None]) -> tuple[float, float]:
         stepper, progress, recipe = self._stepper, self.checkpoint.progress, self.checkpoint.recipe
         began, samples = time.perf_counter(), 0
-        rows, keys = epoch_order(self._split, recipe.seed, progress.epochs, self.checkpoint.train.balance)
+        train = self.checkpoint.train
+        rows, keys = epoch_order(self._split, recipe.seed, progress.epochs, train.balance, train.labelled_share)
         while True:
             if self.stop.is_set():
                 self._save()
@@ -153,12 +156,12 @@ class Trainer:
         """The metrics, and a score by which lower is better."""
         if self._evaluator is None:
             return {}, ()
-        measures = self._evaluator.measure()
-        if not math.isfinite(measures.loss):
+        measures = self._evaluator.measure().means
+        if not math.isfinite(loss := measures["loss"]):
             raise self._diverged("the validation loss", self._stepper.batches - 1)
-        key, value = ("error", measures.error) if self.checkpoint.model.task.classes else ("mse", measures.mse)
-        score = {"error": (value, measures.loss), "loss": (measures.loss,), "last": ()}[self.checkpoint.train.best]
-        return {f"validation_{key}": value, "validation_loss": measures.loss}, score
+        error = measures.get("error", measures.get("mse", loss))
+        score = {"error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]
+        return {f"validation_{key}": value for key, value in measures.items()}, score
 
     def _save(self) -> None:
         self.checkpoint.save(self.run.last)
@@ -177,7 +180,8 @@ class Trainer:
 def _is_stage_over(checkpoint: Checkpoint) -> bool:
     progress, train = checkpoint.progress, checkpoint.train
     waited = progress.epochs - max(progress.best_epoch, progress.stage_start)
-    return progress.epochs - progress.stage_start >= train.epochs or waited >= (train.patience or math.inf)
+    is_due = progress.epochs - progress.stage_start >= train.epochs
+    return is_due or progress.is_reached or waited >= (train.patience or math.inf)
 
 
 def is_finished(checkpoint: Checkpoint) -> bool:

@@ -1,51 +1,85 @@
 """A net with its sizes settled, its weights, and the names of its answers."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from eblcli.data.dataset import Task
 from eblcli.engine import ops
-from eblcli.engine.graph import Tensor, ancestors, constant, reshape
+from eblcli.engine.graph import Shape, Tensor, ancestors, constant
 from eblcli.engine.memory import Layout
-from eblcli.errors import InputError
-from eblcli.modules.base import MOST_ELEMENTS, Layer, Scope, Store, show
-from eblcli.modules.energies import Euclidean
+from eblcli.modules.base import MOST_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
 from eblcli.modules.normalization import ContrastNorm, GlobalNorm
 from eblcli.modules.stream import Stream
 
-from .net import Net
+from .net import INPUT, LABEL, LAYERS, PARTNER, Net
+from .structure import Structure
+from .wiring import Site, Wiring
 
 MOST_WEIGHTS = 1 << 29
 FLOATS = np.dtype(np.float32)
-
-
-@dataclass(frozen=True)
-class Wiring:
-    """The tensors of one pass through a model."""
-
-    input: Tensor
-    layers: list[Tensor]
-    output: Tensor
-    answer: Tensor  # the output, in the units of regression targets
-    energies: Tensor | None  # one for each class; regression has none, because its best answer is the output
 
 
 class Model:
     def __init__(
         self, net: Net, task: Task, beta: float = 1, seed: int = 0, fixed: dict[str, np.ndarray] | None = None
     ) -> None:
-        """Checks that the layers fit together. Nothing is compiled, and no weight is allocated yet."""
+        """Checks that the parts fit together. Nothing is compiled, and no weight is allocated yet."""
         self.net, self.task, self.beta = net, task, beta
-        self.store = Store(seed, dict(fixed or {}))
-        if not task.classes and not isinstance(net.energy, Euclidean):
-            raise net.error(f"{net.energy.name} needs classes. {Task.REGRESSION_ADVICE}", "energy")
-        tensors = ancestors([(wiring := self.wire(self.input())).energies or wiring.output])
+        self.store, self.structure = Store(seed, dict(fixed or {})), Structure(net)
+        latent = self.structure.latent
+        chains = {name: (variable.states, variable.length) for name, variable in latent.items() if variable.states}
+        for name in (LABEL, *(name for name, variable in latent.items() if variable.like)):
+            if task.classes:
+                chains[name] = len(task.classes), task.length or 1
+            elif name != LABEL:
+                raise latent[name].error("the data has no classes. Give a number of `states`.", "like")
+        self.sites = {name: [Site(name, i, states) for i in range(length)] for name, (states, length) in chains.items()}
+        self.shapes: dict[str, Shape] = {INPUT: net.input.net_shape, PARTNER: net.input.net_shape}
+        self.shapes |= {LABEL: (task.outputs or 1, 1, 1)}
+        self.shapes |= {name: as_maps(variable.shape) for name, variable in latent.items() if variable.shape}
+        self.shapes |= {name: (states, 1, length) for name, (states, length) in chains.items()}
+        self.needed = dict(reversed([*self._needs()]))
+        self._try_out()
+
+    def _needs(self) -> Iterator[tuple[str, Shape]]:
+        """Nodes, and the shapes that their outputs are compared with."""
+        structure = self.structure
+        wishes = [(latent.start, self.shapes[name]) for name, latent in structure.latent.items()]
+        for factor in structure.all_factors:
+            for name, other in itertools.permutations(factor.variables, 2) if len(factor.variables) == 2 else ():
+                if other in self.shapes:
+                    maps, *sides = self.shapes[other]
+                    wishes.append((name, ((factor.outputs(maps) if other in self.sites else None) or maps, *sides)))
+        for node, shape in wishes:
+            while node in structure.nodes and structure.chooser(node) is None:
+                node = structure.nodes[node].sources[0] if len(structure.nodes[node].sources) == 1 else None
+            if node in structure.nodes:
+                yield structure.owner(node), shape
+
+    def _try_out(self) -> None:
+        """Builds everything once, which declares the parameters."""
+        self.trial = self.wire(self.input())
+        self.trial = self.trial.given({name: Tensor(shape) for name, shape in self.shapes.items() if name != INPUT})
+        if self.task.outputs:
+            self.standardized(self.trial[LABEL], "output")
+        ends = [self.trial[name] for name in self.structure.order]
+        for factor in self.structure.all_factors:
+            try:
+                ends += [table.energies for table in self.trial.terms(factor)]
+            except SharingError as error:
+                raise factor.error(f"{error}.") from None
+        for name, latent in self.structure.latent.items():
+            if latent.start and self.trial[latent.start].size != self.trial[name].size:
+                sizes = f"{self.trial[latent.start].size:,} values, and '{name}' has {self.trial[name].size:,}"
+                raise latent.error(f"'{latent.start}' has {sizes}. Give both as many.", "start")
         self.layout = Layout({name: tensor.shape for name, tensor in self.store.parameters.items()})
-        if self.layout.size > MOST_WEIGHTS or sum(t.size for t in tensors if t.step and not t.shared) > MOST_ELEMENTS:
+        values = sum(tensor.size for tensor in ancestors(ends) if not tensor.is_view and not tensor.shared)
+        if self.layout.size > MOST_WEIGHTS or values > MOST_ELEMENTS:
             limits = f"{MOST_WEIGHTS:,} weights, and {MOST_ELEMENTS:,} values for a sample"
-            raise net.error(f"the net is over the limits of {limits}. Use smaller layers.", "layers")
+            raise self.net.error(f"the net is over the limits of {limits}. Use smaller layers.", "layers")
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -56,48 +90,28 @@ class Model:
     def parameters(self) -> dict[str, np.ndarray]:
         return self.layout.views(self.weights)
 
-    def input(self, dtype: np.dtype = FLOATS) -> Tensor:
-        return ops.samples("inputs", self.net.input.net_shape, dtype)
-
     @property
-    def _needed(self) -> int | None:
-        return self.net.energy.outputs(len(self.task.classes)) if self.task.classes else self.task.outputs
+    def layers(self) -> dict[str, Layer]:
+        """By the names under which they keep their weights."""
+        return {f"{name}.{i}": x for name, node in self.structure.nodes.items() for i, x in enumerate(node.layers)}
 
-    @property
-    def _chooser(self) -> int | None:
-        """The layer that sets the number of outputs."""
-        return max((index for index, layer in enumerate(self.net.layers) if layer.chooses_outputs), default=None)
+    @cached_property
+    def answer(self) -> str | None:
+        """The variable whose right value the labels give, if the factors read one."""
+        read = self.structure.read_by(self.structure.factors)
+        return next((name for name in (LABEL, PARTNER) if name in read), None)
 
-    def states(self, x: Tensor, training: bool = False, stream: Stream | None = None) -> list[Tensor]:
-        """The normalised input, and the output of each layer."""
-        layers = self.net.layers
-        trained = [state.shape for state in self.states(self.input())] if stream else [()] * (len(layers) + 1)
-        states = [self._normalized(Scope(self.store, "input", stream=stream, trained_on=trained[0]), x)]
-        chooser, outputs = self._chooser, self._needed or len(self.task.classes)
-        for index, layer in enumerate(layers):
-            scope = Scope(
-                self.store, f"layers.{index}", training, outputs if index == chooser else None, stream, trained[index]
-            )
-            states.append(layer.build(scope, states[-1]))
-            layer.check_size(states[-1].shape)
-        return states
+    def input(self, dtype: np.dtype = FLOATS, rows: str = "rows") -> Tensor:
+        return ops.samples("inputs", self.net.input.net_shape, dtype, rows)
+
+    def wire(self, x: Tensor, training: bool = False, stream: Stream | None = None) -> Wiring:
+        return Wiring(self, {INPUT: self.normalized(x, stream)}, training, stream)
 
     def wire_scan(self, x: Tensor, stream: Stream) -> Tensor:
-        """The energy of each class for every window of a stream of rows."""
-        output = self.states(x, stream=stream)[-1]
-        return self.net.energy.of_classes(Scope(self.store, "energy"), output, len(self.task.classes))
-
-    def wire(self, x: Tensor, training: bool = False) -> Wiring:
-        classes, layers, needed, chooser = self.task.classes, self.net.layers, self._needed, self._chooser
-        first, *outputs = states = self.states(x, training)
-        x = states[-1]
-        if needed and x.size != needed:
-            raise self._wrong_outputs(layers[chooser] if chooser is not None else None, x, needed)
-        output = reshape(x, (x.size, 1, 1))
-        scope = Scope(self.store, "energy", training)
-        energies = self.net.energy.of_classes(scope, output, len(classes)) if classes else None
-        answer = output if classes else self.standardized(output, "output", undo=True)
-        return Wiring(first, outputs, output, answer, energies)
+        """For a list of layers, the energy of each class for every window of a stream of rows."""
+        wiring, (factor,) = self.wire(x, stream=stream), self.structure.factors
+        energies = factor.of_classes(wiring.scope(factor), wiring[LAYERS], len(self.task.classes))
+        return energies if factor.weight == 1 else ops.affine(energies, factor.weight)
 
     def standardized(self, x: Tensor, name: str, undo: bool = False) -> Tensor:
         """Under `normalize: standard`, each map goes to mean 0 and variance 1 by the training data's statistics."""
@@ -109,29 +123,29 @@ class Model:
             return ops.scale_and_shift(x, constant(deviation), constant(mean))
         return ops.scale_and_shift(ops.scale_and_shift(x, None, constant(-mean)), constant(1 / deviation), None)
 
-    def _normalized(self, scope: Scope, x: Tensor) -> Tensor:
-        how = self.net.input.normalize
-        x = self.standardized(x, "input")
+    def normalized(self, x: Tensor, stream: Stream | None = None) -> Tensor:
+        how, scope = self.net.input.normalize, Scope(self.store, INPUT, stream=stream, trained_on=self.shapes[INPUT])
+        x = self.standardized(x, INPUT)
         if how in ("global", "local"):
             x = GlobalNorm().build(scope, x)
         if how == "local":  # with the whole sample at variance 1, a fixed threshold leaves faint noise faint
             x = ContrastNorm(size=(7, 7), threshold=1).build(scope, x)
         return x
 
-    def _wrong_outputs(self, layer: Layer | None, x: Tensor, needed: int) -> InputError:
-        what = f"{len(self.task.classes)} classes" if self.task.classes else f"{needed} target values"
-        message = (
-            f"the net gives {show(x.shape) if x.size > x.shape[0] else x.size} outputs, but {self.net.energy.name} "
-            f"needs {needed} for {what}. End with a plain `full`, which takes its size from the data."
-        )
-        return layer.error(message) if layer else self.net.error(message, "layers")
-
     def take_weights(self, other: "Model") -> list[str]:
         """Copies the parameters that agree in name and shape, and returns their names. Other classes start anew."""
         mine, theirs = self.parameters, other.parameters
         taken = [name for name in mine if name in theirs and mine[name].shape == theirs[name].shape]
-        if self.task.classes != other.task.classes:
-            taken = [name for name in taken if not name.startswith((f"layers.{self._chooser}.", "energy."))]
+        if other.task.classes and self.task.classes != other.task.classes:
+            taken = [name for name in taken if not name.startswith(tuple(self._class_specific()))]
         for name in taken:
             mine[name][...] = theirs[name]
         return taken
+
+    def _class_specific(self) -> Iterator[str]:
+        structure = self.structure
+        for factor in (factor for factor in structure.all_factors if LABEL in factor.variables):
+            yield f"{factor.key}."
+            yield from (
+                f"{structure.owner(n)}.{structure.chooser(n)}." for n in factor.variables if n in structure.nodes
+            )

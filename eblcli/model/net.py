@@ -1,13 +1,73 @@
-"""The part of a YAML file that defines the energy: input, layers and energy function."""
+"""The part of a YAML file that defines the energy: the input, and a list of layers or a factor graph."""
+
+import math
+import re
+from typing import Any, Literal
 
 from pydantic import Field
 
-from eblcli.config.options import Options, Positive
-from eblcli.data.fitting import Input
+from eblcli.config.options import Count, Dimensions, Fraction, Names, Options, Positive
+from eblcli.data.dataset import LONGEST_STRING
+from eblcli.data.fitting import MOST_VALUES, Input
 from eblcli.modules.energies import Euclidean
-from eblcli.modules.registry import AnyEnergy, AnyLayer
+from eblcli.modules.factors import Factor
+from eblcli.modules.registry import AnyEnergy, AnyFactor, AnyLayer
 
-MOST_LAYERS = 1000
+MOST_LAYERS, MOST_NODES = 1000, 200
+INPUT, LABEL, PARTNER, LAYERS = "input", "label", "partner", "layers"
+RESERVED = (INPUT, LABEL, PARTNER, LAYERS, "question", "energy", "factors", "state")  # some begin stored arrays' names
+
+
+class Latent(Options):
+    """A variable that the data does not give. Inference finds it for each sample."""
+
+    alternatives = ("shape", "states", "like")
+    hints = {"size": "shape", "classes": "states", "values": "states", "init": "start", "from": "start"}
+
+    shape: Dimensions | None = Field(None, description="makes it continuous")
+    states: int | None = Field(None, ge=2, le=1 << 16, description="makes it discrete")
+    like: Literal["label"] | None = Field(None, description="makes it discrete, with a state for each class")
+    length: int = Field(1, ge=1, le=LONGEST_STRING, description="a chain of so many discrete variables")
+    infer: Literal["exhaustive", "dynamic_programming", "gradient", "fista"] | None = Field(
+        None, description="by default `dynamic_programming`, or `fista` under an `l1` factor, or else `gradient`"
+    )
+    marginalize: bool = Field(False, description="take −(1/β) log Σ exp(−βE) over it, and not the least energy")
+    start: str | None = Field(None, description="the node whose value continuous inference starts from, and not 0")
+    steps: Count = Field(200, description="the most steps of descent")
+    tolerance: Fraction = Field(1e-6, description="descent ends when a step gains under this share of the energy")
+    langevin_steps: Count = Field(100, description="for each training sample, if it is continuous and marginalised")
+
+    def settle(self) -> None:
+        if not (self.shape or self.states or self.like):
+            raise self.error("give it a `shape` if it is continuous, or a number of `states` if it is discrete.")
+        if self.infer and (self.infer in ("gradient", "fista")) != bool(self.shape):
+            raise self.error(f"{self.infer} needs {'`states`' if self.shape else 'a `shape`'}.", "infer")
+        if self.shape and self.length > 1:
+            raise self.error("only a variable with `states` can be a chain.", "length")
+        if not self.shape and self.start:
+            raise self.error("discrete inference is exact, and needs no start.", "start")
+        if math.prod(self.shape or ()) > MOST_VALUES:
+            raise self.error(f"it may have at most {MOST_VALUES:,} values.", "shape")
+
+
+class Node(Options):
+    """Values that are computed from variables and other nodes."""
+
+    hints = {"input": "from", "inputs": "from", "share": "like", "merge": "combine", "join": "combine"}
+
+    sources: Names = Field(alias="from", description="one name or several")
+    combine: Literal["concatenate", "add", "multiply"] = Field(
+        "concatenate",
+        description="maps of one size are stacked, and others flattened; sides of 1 stretch to add or multiply",
+    )
+    layers: list[AnyLayer] = Field(default_factory=list, max_length=MOST_LAYERS)
+    like: str | None = Field(None, description="use that node's layers and weights")
+
+    def settle(self) -> None:
+        if self.like and self.layers:
+            raise self.error(
+                "`like` takes the other node's layers. Put further ones in a node that reads this.", "like"
+            )
 
 
 class Detect(Options):
@@ -24,7 +84,39 @@ class Detect(Options):
 
 
 class Net(Options):
+    hints = {"latents": "latent"}
+
     input: Input = Field(default_factory=Input)
-    layers: list[AnyLayer] = Field(max_length=MOST_LAYERS)
-    energy: AnyEnergy = Field(default_factory=Euclidean)
+    layers: list[AnyLayer] | None = Field(None, max_length=MOST_LAYERS)
+    energy: AnyEnergy | None = None
+    latent: dict[str, Latent] | None = Field(None, max_length=MOST_NODES)
+    nodes: dict[str, Node] | None = Field(None, max_length=MOST_NODES)
+    factors: list[AnyFactor] | None = Field(None, min_length=1, max_length=MOST_LAYERS)
+    idle_factors: list[AnyFactor] | None = None  # those of other stages: they size layers and keep their weights
+    output: str | None = None
     detect: Detect | None = None
+
+    def settle(self) -> None:
+        if self.energy and self.factors:
+            raise self.error("`factors` replaces it. List it there, between: [layers, label].", "energy")
+        if self.layers is not None and not self.factors:
+            self.energy = self.energy or Euclidean()
+        if self.layers is None and not self.nodes and not self.latent:
+            raise self.error("the key 'layers' is missing. Add it, or `nodes` and `factors`.")
+        if self.energy and self.layers is None:
+            raise self.error("this goes with `layers`. A graph of nodes has `factors`.", "energy")
+        named: list[tuple[str, Any]] = [*(self.latent or {}).items(), *(self.nodes or {}).items()]
+        for name, section in named:
+            if name in RESERVED or sum(name == other for other, _ in named) > 1:
+                raise section.error(f"the name '{name}' is taken. Choose another.")
+            if not re.fullmatch(r"\w[\w-]*", name):
+                raise section.error("a name may have only letters, digits, _ and -.")
+
+    @property
+    def active_factors(self) -> list[Factor]:
+        """`energy` is short for one factor between the layers and the label."""
+        if self.factors:
+            return self.factors
+        if not self.energy:
+            raise self.error("the key 'factors' is missing. Add it, with the terms of the energy.")
+        return [self.energy.model_copy(update={"between": [LAYERS, LABEL], "of": None})]

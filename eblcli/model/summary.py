@@ -1,30 +1,50 @@
-"""Each layer's shape and cost."""
+"""Each part's shape and cost."""
 
 from dataclasses import dataclass
 
 from eblcli.engine.graph import Shape, Tensor, ancestors
 
 from .model import Model
+from .net import INPUT, LAYERS
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     layer: str
+    sources: list[str]
     shape: Shape
     parameters: int
     multiply_adds: int  # in the weighted sums of one sample's forward pass
 
 
+def parts_of(model: Model) -> list[tuple[str, str, list[str], list[Tensor]]]:
+    """The name, kind, sources and results of each variable, layer and factor, in the order in which they are built."""
+    structure, trial = model.structure, model.trial
+    read = structure.reads(structure.nodes) | structure.read_by(structure.all_factors)
+    shown = [name for name in model.shapes if name == INPUT or (name in read and not model.net.energy)]
+    parts = [(name, "latent" if name in structure.latent else name, list[str](), [trial[name]]) for name in shown]
+    for name in structure.order:
+        node, (first, *outputs) = structure.nodes[name], trial.states(name)
+        sources = node.sources
+        if name != LAYERS and (len(sources) > 1 or not outputs):
+            parts.append((name, node.combine if len(sources) > 1 else "copy", sources, [first]))
+            sources = []
+        for index, (layer, output) in enumerate(zip(structure.layers(name), outputs, strict=True)):
+            kind = layer.name + (f", like {node.like}" if node.like else f" {layer.borrows}" if layer.borrows else "")
+            parts.append((f"{name}.{index}", kind, [] if index else sources, [output]))
+    for index, factor in enumerate(structure.factors):
+        name = "energy" if model.net.energy else f"factors.{index}"
+        kind = factor.name + f" × {factor.weight:g}" * (factor.weight != 1)
+        parts.append((name, kind, factor.variables, [table.energies for table in trial.terms(factor)]))
+    return parts
+
+
 def summarize(model: Model) -> list[Row]:
-    wiring = model.wire(model.input())
-    steps = [("input", "input", wiring.input)]
-    steps += [(f"layers.{i}", layer.name, wiring.layers[i]) for i, layer in enumerate(model.net.layers)]
-    steps += [("energy", model.net.energy.name, wiring.energies or wiring.output)]
     rows, seen = [], set[Tensor]()
-    for name, layer, output in steps:
-        own = set(ancestors([output])) - seen
+    for name, kind, sources, results in parts_of(model):
+        own = set(ancestors(results)) - seen
         seen |= own
-        weights = sum(tensor.size for tensor in own if tensor.parameter)
-        rows.append(Row(name, layer, output.shape, weights, sum(tensor.multiply_adds for tensor in own)))
+        weights, work = sum(t.size for t in own if t.parameter), sum(t.multiply_adds for t in own)
+        rows.append(Row(name, kind, sources, (*results[0].shape, 1, 1)[:3], weights, work))
     return rows

@@ -5,7 +5,7 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,19 @@ Draw = Callable[[np.random.Generator], np.ndarray | float]
 MOST_ELEMENTS = 1 << 28  # in one array of weights, or one layer's output for a sample
 
 
+class SharingError(Exception):
+    """Shared weights do not fit one of their users."""
+
+
+class Product(NamedTuple):
+    """A layer's weighted sums, for another layer to transpose."""
+
+    apply: Callable[[Tensor, Tensor], Tensor]  # to an input and the weights
+    weights: Tensor
+    input_shape: Shape
+    output_shape: Shape
+
+
 @dataclass
 class Store:
     """The parameters and fixed arrays of one net. Layers that ask for the same name get the same one."""
@@ -27,13 +40,18 @@ class Store:
     fixed: dict[str, np.ndarray] = field(default_factory=dict)
     parameters: dict[str, Tensor] = field(default_factory=dict)
     draws: dict[str, Draw] = field(default_factory=dict)
+    products: dict[str, Product] = field(default_factory=dict)  # by layer
+    atoms: dict[str, np.ndarray] = field(default_factory=dict)  # each weight's number of a group that keeps length 1
 
     def random(self, name: str) -> np.random.Generator:
         """A stream for each name, so that changing one layer does not redraw the others."""
         return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
 
     def initial_weights(self) -> dict[str, np.ndarray]:
-        return {name: np.asarray(draw(self.random(name))) for name, draw in self.draws.items()}
+        weights = {name: np.asarray(draw(self.random(name))) for name, draw in self.draws.items()}
+        for name, atoms in self.atoms.items():
+            weights[name] = weights[name] / np.sqrt(np.bincount(atoms.ravel(), weights[name].ravel() ** 2))[atoms]
+        return weights
 
 
 @dataclass(frozen=True)
@@ -41,9 +59,10 @@ class Scope:
     store: Store
     name: str
     training: bool = False
-    outputs: int | None = None  # how many the energy needs; known only to the last layer that can choose
+    outputs: Shape | None = None  # what a factor needs; known only to the last layer that can choose
     stream: Stream | None = None  # while a whole image is scanned
     trained_on: Shape = ()  # the shape of this layer's input in training, while scanning
+    place: str = ""  # names the layer's random draws, which differ also between nodes that share weights
 
     def windows(self, x: Tensor, size: Pair, stride: Pair, before: Pair, after: Pair, fill: float = 0) -> Tensor:
         """x, made ready for an unpadded operation on windows. In a scan, the image itself stands in for padding."""
@@ -66,7 +85,15 @@ class Scope:
         if name not in self.store.parameters:
             self.store.parameters[name] = graph.parameter(name, shape)
             self.store.draws[name] = initial if callable(initial) else lambda _: initial
+        if (known := self.store.parameters[name].shape) != shape:
+            raise SharingError(f"{name} has the shape {show(known)}, and this node would need {show(shape)}")
         return self.store.parameters[name]
+
+    def keep_unit_norm(self, weights: Tensor, atoms: np.ndarray) -> None:
+        self.store.atoms[weights.parameter or ""] = np.broadcast_to(atoms, weights.shape)
+
+    def offer(self, product: Product) -> None:
+        self.store.products.setdefault(self.name, product)
 
     def fixed(self, name: str, make: Callable[[np.random.Generator], np.ndarray]) -> np.ndarray:
         """An array that is made once and stored with the model, but not learnt."""
@@ -78,6 +105,12 @@ class Scope:
 
 class Layer(Kind):
     chooses_outputs: ClassVar[bool] = False
+    can_scan: ClassVar[bool] = True  # it also works on a strip of a larger image
+
+    @property
+    def borrows(self) -> str | None:
+        """The layer whose weights it uses."""
+        return None
 
     @abstractmethod
     def build(self, scope: Scope, x: Tensor) -> Tensor: ...
@@ -102,3 +135,8 @@ def show(shape: Shape) -> str:
 def unit_variance(shape: Shape, fan_in: np.ndarray | int) -> Draw:
     """Weights under which inputs of variance 1 give sums of variance 1."""
     return lambda random: (2 * random.random(shape, np.float32) - 1) * np.sqrt(3 / fan_in).astype(np.float32)
+
+
+def as_maps(shape: Shape) -> Shape:
+    """[maps, rows, columns], for a shape that may also be [rows, columns] or [n]."""
+    return (1, *shape) if len(shape) == 2 else (*shape, 1, 1)[:3]

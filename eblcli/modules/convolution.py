@@ -1,4 +1,5 @@
 import re
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
 
 from . import tables
-from .base import Layer, Scope, unit_variance
+from .base import Layer, Product, Scope, unit_variance
 
 CALL = re.compile(r"(ftbl|rtbl)\s*\((.*)\)")
 
@@ -50,6 +51,7 @@ class Convolution(Layer):
     )
     bundle: Count = Field(1, description="with `rtbl`, this many outputs read the same inputs; 4 is fastest")
     bias: bool = True
+    unit_norm: bool = Field(False, description="keep the kernels that read each input map at length 1, together")
 
     @classmethod
     def _known_keys(cls, table: dict[str, Any]) -> Any:
@@ -68,19 +70,29 @@ class Convolution(Layer):
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         if not scope.stream:
             self.check_window(x, self.kernel, self.padding)
-        table = scope.fixed("table", lambda random: self._table(x.shape[0], scope.outputs, random).astype(np.int32))
-        if fault := tables.fault(table, x.shape[0]):
-            raise self.error(fault, "table")
-        fan_in = np.bincount(table[:, 1]) * self.kernel[0] * self.kernel[1]
-        shape = (len(table), *self.kernel)
-        self.check_size(shape)
-        weight = scope.parameter("weight", shape, unit_variance(shape, fan_in[table[:, 1], None, None]))
-        bias = scope.parameter("bias", fan_in.shape, 0) if self.bias else None
+        table, weight, bias = self._arrays(scope, x, self.kernel[0] * self.kernel[1])
         if scope.stream:
             x = scope.stream.windows(x, self.kernel, self.stride, self.padding)
-        return ops.convolve(
-            x, weight, bias, table.astype(np.int64), self.stride, (0, 0) if scope.stream else self.padding
-        )
+            return ops.convolve(x, weight, bias, table, self.stride)
+        y = ops.convolve(x, weight, bias, table, self.stride, self.padding)
+        scope.offer(Product(self._product(table), weight, x.shape, y.shape))
+        return y
+
+    def _product(self, table: np.ndarray) -> Callable[[Tensor, Tensor], Tensor]:
+        return lambda x, weight: ops.convolve(x, weight, None, table, self.stride, self.padding)
+
+    def _arrays(self, scope: Scope, x: Tensor, taps: float) -> tuple[np.ndarray, Tensor, Tensor | None]:
+        """The table, the kernels and the bias. Each kernel adds `taps` terms to an output."""
+        needed = scope.outputs[0] if scope.outputs else None
+        table = scope.fixed("table", lambda random: self._table(x.shape[0], needed, random).astype(np.int32))
+        if fault := tables.fault(table, x.shape[0]):
+            raise self.error(fault, "table")
+        fan_in, shape = np.bincount(table[:, 1]) * taps, (len(table), *self.kernel)
+        self.check_size(shape)
+        weight = scope.parameter("weight", shape, unit_variance(shape, fan_in[table[:, 1], None, None]))
+        if self.unit_norm:
+            scope.keep_unit_norm(weight, table[:, 0, None, None])
+        return table.astype(np.int64), weight, scope.parameter("bias", fan_in.shape, 0) if self.bias else None
 
     def _table(self, inputs: int, needed: int | None, random: np.random.Generator) -> np.ndarray:
         if isinstance(self.table, list):

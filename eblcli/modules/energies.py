@@ -1,44 +1,35 @@
-"""Energies: how badly the net's output G agrees with each answer Y."""
-
-from abc import abstractmethod
-from typing import ClassVar
+"""The factors that a list of layers may name as its `energy`: how badly its output G agrees with each answer Y."""
 
 import numpy as np
 
-from eblcli.config.options import Kind
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, constant, reshape
 
 from .base import Scope
+from .factors import Factor, difference
 
 
-class Energy(Kind):
-    flaw: ClassVar[str | None] = None  # what goes wrong when the loss only pushes the right answer's energy down
-    neutral: ClassVar[float] = 0  # the energy of an answer that is neither likely nor unlikely
+class Euclidean(Factor):
+    """½‖G − target(Y)‖². A class's target is +1 at its own output and −1 at the others; real values are their own.
 
-    def outputs(self, classes: int) -> int | None:
-        """How many values G must have, if that matters."""
-        return classes
-
-    @abstractmethod
-    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
-        """[classes, rows, columns], for an output of [values, rows, columns]."""
-
-
-class Euclidean(Energy):
-    """½‖G − target(Y)‖². A class's target is +1 at its own output and −1 at the others; in regression it is Y."""
+    `of` one variable, it is ½‖G‖².
+    """
 
     name = "euclidean"
     neutral = 1
+    counts = (1, 2)
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         return ops.one_of_k_distances(output)
 
-    def of_values(self, output: Tensor, target: Tensor) -> Tensor:
-        return ops.sum_over(ops.half_square(ops.subtract(output, target)), 0)
+    def of_values(self, *values: Tensor) -> Tensor:
+        return ops.total(ops.half_square(difference(values)))
+
+    def rebuilt(self, scope: Scope, other: Tensor) -> Tensor:
+        return other
 
 
-class TwoClass(Energy):
+class TwoClass(Factor):
     """−Y·G for one output, with Y = −1 for the first class and +1 for the second."""
 
     name = "two_class"
@@ -53,7 +44,7 @@ class TwoClass(Energy):
         return ops.scale_and_shift(ops.repeat(output, (2, *output.shape[1:])), constant(np.array([1, -1])), None)
 
 
-class MultiClass(Energy):
+class MultiClass(Factor):
     """The Y-th output."""
 
     name = "multi_class"
@@ -63,7 +54,7 @@ class MultiClass(Energy):
         return output
 
 
-class Rbf(Energy):
+class Rbf(Factor):
     """½‖G − prototype(Y)‖², with a learnt prototype for each class. G may have any size."""
 
     name = "rbf"
@@ -80,3 +71,10 @@ class Rbf(Energy):
         copies = ops.repeat(reshape(output, (1, *spread[1:])), spread)
         offsets = ops.subtract(copies, ops.repeat(ops.spread(prototypes, (*shape, 1)), spread))
         return reshape(ops.sum_over(ops.half_square(offsets), 1), (classes, rows, columns))
+
+    def rebuilt(self, scope: Scope, other: Tensor) -> Tensor | None:
+        prototypes = scope.store.parameters[f"{scope.name}.prototypes"]
+        if other.size != prototypes.shape[0]:
+            return None
+        chosen = ops.repeat(reshape(other, (other.size, 1)), prototypes.shape)
+        return ops.sum_over(ops.multiply(ops.spread(prototypes, prototypes.shape), chosen), 0)

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 from pydantic import Field
 
 from eblcli.config.options import Count
@@ -7,7 +8,7 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, reshape
 
 from . import tables
-from .base import Layer, Scope, unit_variance
+from .base import Layer, Product, Scope, unit_variance
 
 
 class Full(Layer):
@@ -20,17 +21,21 @@ class Full(Layer):
 
     outputs: Count | None = Field(None, description="by default, the last layer has one for each class or target")
     bias: bool = True
+    unit_norm: bool = Field(False, description="keep each input's weights, an atom of a dictionary, at length 1")
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        outputs = self.outputs or scope.outputs
+        outputs = self.outputs or (math.prod(scope.outputs) if scope.outputs else None)
         if outputs is None:
-            raise self.error("only the last layer may leave out 'outputs'. Write full: {outputs: 100}.")
+            raise self.error("only the last layer before a factor may leave out 'outputs'. Write full: {outputs: 100}.")
         inputs = math.prod(scope.trained_on or x.shape)
         shape = (outputs, inputs)
         self.check_size(shape)
         weight = scope.parameter("weight", shape, unit_variance(shape, inputs))
         bias = scope.parameter("bias", (outputs,), 0) if self.bias else None
+        if self.unit_norm:
+            scope.keep_unit_norm(weight, np.arange(inputs))
         if not scope.stream:
+            scope.offer(Product(lambda x, weight: ops.dense(x, weight, None), weight, x.shape, (outputs, 1, 1)))
             return ops.dense(x, weight, bias)
         maps, rows, columns = scope.trained_on
         x = scope.stream.windows(x, (rows, columns), (1, 1), (0, 0))

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from eblcli.config.options import Fraction
+from eblcli.config.options import Fraction, NonNegative
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
 
@@ -72,6 +72,28 @@ class Bias(Layer):
         return ops.scale_and_shift(x, None, scope.parameter("bias", x.shape[:1], 0))
 
 
+class Shrink(Layer):
+    """Moves each value towards zero, and no further, by a learnt amount for each map, as sparse coding does."""
+
+    name = "shrink"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        amounts = ops.absolute(ops.spread(scope.parameter("weight", x.shape[:1], 0.1), (x.shape[0], 1, 1)))
+        return ops.shrink(x, ops.repeat(amounts, x.shape))
+
+
+class Noise(Layer):
+    """While training, adds Gaussian noise."""
+
+    name = "noise"
+    shorthand = "deviation"
+
+    deviation: NonNegative = 0.1
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.add(x, ops.noise(scope.place, x.shape, normal=True), self.deviation) if scope.training else x
+
+
 class Dropout(Layer):
     """While training, zeroes values at random and scales up the rest, so that the mean stays."""
 
@@ -84,5 +106,5 @@ class Dropout(Layer):
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         if not scope.training or not self.rate:
             return x
-        kept = ops.relu(ops.affine(ops.noise(scope.name, x.shape), 1, -self.rate))
+        kept = ops.relu(ops.affine(ops.noise(scope.place, x.shape), 1, -self.rate))
         return ops.affine(ops.keep_where_positive(x, kept), 1 / (1 - self.rate))

@@ -1,4 +1,4 @@
-"""The layers and energies that a net may name. The tests and the layer reference are driven by these lists."""
+"""The layers, energies and factors that a net may name. The tests and the layer reference are driven by these lists."""
 
 from typing import Annotated
 
@@ -6,21 +6,27 @@ from eblcli.config.options import one_of
 
 from .base import Layer
 from .convolution import Convolution
-from .energies import Energy, Euclidean, MultiClass, Rbf, TwoClass
+from .decoding import Reshape, Transposed, TransposedConvolution, Upsample
+from .distort import Distort
+from .energies import Euclidean, MultiClass, Rbf, TwoClass
+from .factors import L1, CrossEntropy, Dot, Factor, LearntTable
 from .full import Full
 from .normalization import ContrastNorm, DivisiveNorm, GlobalNorm, GroupNorm, SubtractiveNorm
 from .padding import ZeroPad
-from .pointwise import Abs, Bias, Dropout, Gain, Relu, Sigmoid, Stdsig, Tanh
+from .pointwise import Abs, Bias, Dropout, Gain, Noise, Relu, Shrink, Sigmoid, Stdsig, Tanh
 from .pooling import AveragePool, L2Pool, MaxPool, Subsampling
 
 _LAYERS: list[type[Layer]] = [
     *(Convolution, Full, Subsampling, AveragePool, MaxPool, L2Pool, ZeroPad),
-    *(Tanh, Stdsig, Sigmoid, Relu, Abs, Gain, Bias, Dropout),
+    *(Tanh, Stdsig, Sigmoid, Relu, Abs, Gain, Bias, Shrink, Dropout, Noise, Distort),
+    *(TransposedConvolution, Transposed, Upsample, Reshape),
     *(SubtractiveNorm, DivisiveNorm, ContrastNorm, GlobalNorm, GroupNorm),
 ]
-_ENERGIES: list[type[Energy]] = [Euclidean, TwoClass, MultiClass, Rbf]
+_ENERGIES: list[type[Factor]] = [Euclidean, TwoClass, MultiClass, Rbf]
+_FACTORS: list[type[Factor]] = [*_ENERGIES, L1, CrossEntropy, Dot, LearntTable]
 LAYERS = {kind.name: kind for kind in _LAYERS}
 ENERGIES = {kind.name: kind for kind in _ENERGIES}
+FACTORS = {kind.name: kind for kind in _FACTORS}
 
 ADVICE = {
     **dict.fromkeys(
@@ -28,9 +34,12 @@ ADVICE = {
     ),
     **dict.fromkeys(["conv", "conv2d"], "Use convolution."),
     **dict.fromkeys(["linear", "dense"], "Use full."),
+    **{word: f"Give the node `combine: {word}`." for word in ("add", "multiply", "concatenate")},
+    **dict.fromkeys(["deconvolution", "conv_transpose"], "Use transposed_convolution."),
     "flatten": "Leave it out: full reads maps as they are.",
     "softmax": "Leave it out, and use energy: multi_class with loss: nll.",
 }
 
 AnyLayer = Annotated[Layer, one_of("layer", LAYERS, ADVICE)]
-AnyEnergy = Annotated[Energy, one_of("energy", ENERGIES)]
+AnyEnergy = Annotated[Factor, one_of("energy", ENERGIES)]
+AnyFactor = Annotated[Factor, one_of("factor", FACTORS, dict.fromkeys(["l2", "mse"], "Use euclidean."))]

@@ -3,10 +3,11 @@ from typing import Annotated
 from eblcli.config.options import one_of
 
 from .base import Generator
+from .digit_strings import DigitStrings
 from .linear import Linear
 from .scenes import Scenes
 from .shapes import Shapes
 
-_GENERATORS: list[type[Generator]] = [Shapes, Scenes, Linear]
+_GENERATORS: list[type[Generator]] = [Shapes, Scenes, Linear, DigitStrings]
 GENERATORS = {kind.name: kind for kind in _GENERATORS}
 AnyGenerator = Annotated[Generator, one_of("generator", GENERATORS)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from ..dataset import Color, Dataset, Preparation, Split, Task
+from ..dataset import LONGEST_STRING, Color, Dataset, Preparation, Split, Task
 from ..images import COLORS
 from ..names import class_order, split_named_in, words
 from ..pictures import UNSPLIT
@@ -129,7 +129,10 @@ def _text(values: np.ndarray) -> np.ndarray:
 
 
 def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[str] | None) -> tuple[np.ndarray, Task]:
-    """Text, integers and one-hot rows are classes, and other numbers are real values, unless `task` says otherwise."""
+    """Text, integers and one-hot rows are classes, and other numbers are real values, unless `task` says otherwise.
+
+    Several columns of classes are a string.
+    """
     kind = values.dtype.kind
     if not values.shape[1]:
         return values, Task()
@@ -141,7 +144,7 @@ def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[s
         values, kind = values.argmax(1)[:, None], "i"
     if task == "regression" or (task is None and not names and (kind == "f" or values.shape[1] > 1)):
         return values.astype(np.float32), Task(outputs=values.shape[1])
-    if values.shape[1] > 1 or (kind == "f" and (values % 1).any()):
+    if values.shape[1] > LONGEST_STRING or (kind == "f" and (values % 1).any()):
         raise InputError(f"{source}: the targets are not classes, but real values. Use data.task=regression.")
 
     distinct, codes = np.unique(values.ravel().astype(np.int64) if kind == "f" else values.ravel(), return_inverse=True)
@@ -150,13 +153,15 @@ def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[s
             f"{source}: the targets have {len(distinct):,} different values. Say what they are with "
             f"data.task=regression, or data.task=classification for up to {MOST_CLASSES:,} classes."
         )
+    length, shape = (values.shape[1], values.shape) if values.shape[1] > 1 else (None, values.shape[:1])
     if names and kind not in "SU":
         if distinct[0] < 0 or distinct[-1] >= len(names) or len(set(names)) < len(names):
             raise InputError(
                 f"{source}: labels {distinct[0]} to {distinct[-1]} do not match the {len(set(names))} class names."
             )
-        return values.ravel().astype(np.int32), Task(classes=names)
+        return values.reshape(shape).astype(np.int32), Task(classes=names, length=length)
     labels = _text(distinct).tolist()
     classes = class_order(labels)
     number_of = {label: number for number, label in enumerate(classes)}
-    return np.array([number_of[label] for label in labels], np.int32)[codes], Task(classes=classes)
+    numbers = np.array([number_of[label] for label in labels], np.int32)[codes]
+    return numbers.reshape(shape), Task(classes=classes, length=length)

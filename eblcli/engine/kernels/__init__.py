@@ -8,12 +8,27 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import blocks, convolution, dense, maps, player, pointwise, pooling, resample, samples, update, vectors, warp
+    from . import (
+        blocks,
+        convolution,
+        dense,
+        jit,
+        maps,
+        player,
+        pointwise,
+        pooling,
+        resample,
+        samples,
+        update,
+        vectors,
+        warp,
+    )
 
 __all__ = [
     "blocks",
     "convolution",
     "dense",
+    "jit",
     "maps",
     "player",
     "pointwise",

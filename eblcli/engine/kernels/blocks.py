@@ -15,8 +15,7 @@ from .vectors import INT32, INT64, INTEGERS, LANES, REGISTER, broadcast, call, o
 SUMS = 24 if LANES == 16 else 12  # the other registers hold operands
 MOST_MAPS = 4 if LANES == 16 else 3
 MOST_TAPS = SUMS // MOST_MAPS
-MOST_ROWS = 8
-OUTER_ROWS, OUTER_SQUARES = 3, 4
+MOST_ROWS = MOST_RUNS = 8
 
 
 def most_positions(maps: int) -> int:
@@ -133,27 +132,56 @@ def matrix_block(builder: ir.IRBuilder, rows: ir.Value, *arguments: ir.Value) ->
 
 
 @operation(types.void)
-def outer_block(builder: ir.IRBuilder, rows: ir.Value, squares: ir.Value, *arguments: ir.Value) -> None:
-    """out[i·stride + c] = Σ over lanes of dy[i] · x[c], for c < columns. `turned` is x as transposed squares."""
-    out, stride, columns, dy, turned = arguments
+def sparse_block(builder: ir.IRBuilder, columns: ir.Value, *arguments: ir.Value) -> None:
+    """Adds Σₖ values[k] · (the row at matrix + offsets[k]) to the row at out, or without `adds` writes it.
+
+    A row has `columns` floats, at most MOST_RUNS vectors, and these lie `out_step` or `step` floats apart.
+    """
+    out, out_step, adds, matrix, step, offsets, values, count = arguments
     numbers = INTEGERS([INT32(lane) for lane in range(LANES)])
 
-    def emit(m: int, n: int) -> None:
-        block = _Block(builder, m, n)
-        with cgutils.for_range(builder, INT64(LANES)) as lane:
-            block.multiply_add(
-                lambda i: broadcast(builder, builder.load(_at(builder, dy, lane.index, i * LANES))),
-                lambda j: builder.load(_at(builder, turned, lane.index, j * LANES)),
-            )
+    def emit(n: int, is_whole: bool) -> None:
         left = builder.trunc(builder.sub(columns, INT64((n - 1) * LANES)), INT32)
-        inside = builder.icmp_signed("<", numbers, broadcast(builder, left))
-        for i, j, total in block.results():
-            place = builder.bitcast(_at(builder, out, builder.mul(stride, INT64(i)), j * LANES), REGISTER.as_pointer())
-            if j < n - 1:
-                builder.store(total, place, align=4)
-            else:
-                call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), total, place, INT32(4), inside)
+        block, inside = _Block(builder, 1, n), builder.icmp_signed("<", numbers, broadcast(builder, left))
 
-    for m in _sizes(builder, rows, OUTER_ROWS):
-        for n in _sizes(builder, squares, OUTER_SQUARES):
-            emit(m, n)
+        def place(row: ir.Value, apart: ir.Value, j: int) -> ir.Value:
+            return builder.bitcast(_at(builder, row, builder.mul(apart, INT64(j))), REGISTER.as_pointer())
+
+        def load(row: ir.Value, apart: ir.Value, j: int) -> ir.Value:
+            if is_whole or j < n - 1:
+                return builder.load(place(row, apart, j), align=4)
+            name = f"llvm.masked.load.v{LANES}f32.p0"
+            return call(builder, name, REGISTER, place(row, apart, j), INT32(4), inside, REGISTER(None))
+
+        with builder.if_then(builder.icmp_signed("!=", adds, adds.type(0))):
+            for (_, j), total in block.sums.items():
+                builder.store(load(out, out_step, j), total)
+        with cgutils.for_range(builder, count) as loop:
+            row = _at(builder, matrix, builder.load(_at(builder, offsets, loop.index)))
+            value = broadcast(builder, builder.load(_at(builder, values, loop.index)))
+            block.multiply_add(lambda _: value, lambda j: load(row, step, j))
+        for _, j, total in block.results():
+            if is_whole or j < n - 1:
+                builder.store(total, place(out, out_step, j), align=4)
+            else:
+                name = f"llvm.masked.store.v{LANES}f32.p0"
+                call(builder, name, ir.VoidType(), total, place(out, out_step, j), INT32(4), inside)
+
+    with builder.if_else(builder.icmp_signed("==", columns, INT64(MOST_RUNS * LANES))) as (whole, ragged):
+        with whole:
+            emit(MOST_RUNS, True)
+        with ragged:
+            for n in _sizes(builder, builder.sdiv(builder.add(columns, INT64(LANES - 1)), INT64(LANES)), MOST_RUNS):
+                emit(n, False)
+
+
+@operation(types.void)
+def spin_block(builder: ir.IRBuilder, out: ir.Value, turns: ir.Value) -> None:
+    """SUMS multiply-adds in each turn, which touch no memory."""
+    block, operand = _Block(builder, 1, SUMS), builder.load(out)
+    for (_, j), total in block.sums.items():
+        builder.store(builder.load(_at(builder, out, j)), total)
+    with cgutils.for_range(builder, turns):
+        block.multiply_add(lambda _: operand, lambda _: operand)
+    for _, j, total in block.results():
+        builder.store(total, _at(builder, out, j))

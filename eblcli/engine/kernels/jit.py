@@ -32,7 +32,7 @@ class Kernel:
     """A C function whose arguments are all one machine word: an `int`, or a pointer type from `vectors`."""
 
     def __init__(self, source: Callable[..., None]) -> None:
-        self._source = source
+        self._source, self.name = source, source.__name__
         annotations = [kind for name, kind in source.__annotations__.items() if name != "return"]
         self._types = [numba.int64 if kind is int else kind.__metadata__[0] for kind in annotations]
         self.argument_count = len(self._types) - 2  # after the range of units
@@ -54,6 +54,18 @@ class Kernel:
         with event.install_listener("numba:run_pass", _Announcer()):
             function.compile()
         return function
+
+
+class Callback(Kernel):
+    """A Python function in place of a kernel. It takes the range of units, and one more word."""
+
+    def __init__(self, source: Callable[[int, int, int], None]) -> None:
+        self.name, self.argument_count = source.__name__, 1
+        self._pointer = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(source)
+
+    @property
+    def address(self) -> int:
+        return ctypes.cast(self._pointer, ctypes.c_void_p).value or 0
 
 
 def _cache_in(folder: str, function: Any) -> None:

@@ -105,9 +105,16 @@ def remap_back(
 
 
 @Kernel
-def one_hot(first: int, last: int, out: Vectors, label: Vectors) -> None:
+def join(first: int, last: int, out: Vectors, a: Vectors, b: Vectors, a_size: int) -> None:
     for i in range(first, last):
-        out[i] = where(label[0] == i, 1, 0)
+        out[i] = a[i] if i < a_size else b[i - a_size]
+
+
+@Kernel
+def one_hot(first: int, last: int, out: Vectors, labels: Vectors, length: int) -> None:
+    for state in range(first, last):
+        for site in range(length):
+            out[state * length + site] = where(labels[site] == state, 1, 0)
 
 
 @Kernel

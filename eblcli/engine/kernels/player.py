@@ -1,4 +1,4 @@
-"""The loop that every thread runs: tiles through one tape, a meeting, the other tape. Python stays out of it."""
+"""The loop that every thread runs: prepare the weights, take tiles through the net, meet. Python stays out of it."""
 
 import ctypes
 import platform
@@ -9,11 +9,12 @@ from numba import types
 from numba.core import cgutils
 
 from .jit import Kernel, inline
-from .vectors import INT32, INT64, Ints, call, operation
+from .vectors import FLOAT, INT32, INT64, LANES, REGISTER, Ints, call, operation
 
 ARGUMENTS = 16
 ROW = 3 + 2 * ARGUMENTS  # the kernel, its units, the most threads worth using; a space and a number for each argument
-TILES, CARRIES, UPDATES, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; steps the weights
+CONTROL = 0  # in place of a kernel: a jump in a tile's tape, and a barrier in the others
+TILES, CARRIES, ENDS, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; ends a batch
 SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
 SPINS = 300  # before a waiting thread offers its core to others
 
@@ -42,6 +43,13 @@ def call_step(builder: ir.IRBuilder, row: ir.Value, first: ir.Value, last: ir.Va
         arguments.append(value)
     kind = ir.FunctionType(ir.VoidType(), [INT64] * len(arguments))
     builder.call(builder.inttoptr(word(row, 0), kind.as_pointer()), arguments)
+
+
+@operation(types.boolean)
+def any_positive(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    values = builder.load(builder.inttoptr(address, REGISTER.as_pointer()))
+    lanes = builder.bitcast(builder.fcmp_ordered(">", values, REGISTER([FLOAT(0)] * LANES)), ir.IntType(LANES))
+    return builder.icmp_unsigned("!=", lanes, lanes.type(0))
 
 
 @operation(types.int64)
@@ -100,11 +108,24 @@ def play_share(row: Ints, member: int, members: int, spaces: Ints, team: int, sl
         call_step(row, first, last, spaces, team, slot, turn)
 
 
+@inline
+def play_together(
+    tape: Ints, steps: int, thread: int, threads: int, spaces: Ints, turn: int, signals: Ints, yield_core: int
+) -> None:
+    for step in range(steps):
+        if tape[step * ROW] == CONTROL:
+            meet(signals + SIGNAL, threads, signals, yield_core)
+        play_share(tape + step * ROW, thread, threads, spaces, 0, 0, turn)
+    meet(signals + SIGNAL, threads, signals, yield_core)
+
+
 @Kernel
 def play(
     thread: int,
     threads: int,
     teams: int,
+    preparing_tape: Ints,
+    preparing_steps: int,
     tile_tape: Ints,
     tile_steps: int,
     meeting_tape: Ints,
@@ -123,20 +144,24 @@ def play(
     set_float_mode(usual_mode | _FLUSH_DENORMALS)
     was_shared = False
     for turn in range(rounds):
+        if preparing_steps and not schedule[turn * SCHEDULE + CARRIES]:
+            play_together(preparing_tape, preparing_steps, thread, threads, spaces, turn, signals, yield_core)
         slot = team
         while slot < schedule[turn * SCHEDULE + TILES]:
-            for step in range(tile_steps):
-                row = tile_tape + step * ROW
+            step = 0
+            while step < tile_steps:
+                row, step = tile_tape + step * ROW, step + 1
                 if was_shared or row[2] > 1:
                     meet(signals + (2 + team) * SIGNAL, members, signals, yield_core)
                 was_shared = row[2] > 1
-                play_share(row, member, members, spaces, team, slot, turn)
+                if row[0] != CONTROL:
+                    play_share(row, member, members, spaces, team, slot, turn)
+                elif any_positive(spaces[4 * row[3]] + team * spaces[4 * row[3] + 1] + row[4]) and not observe(signals):
+                    step = row[1]
             slot += teams
         if meeting_steps:
             meet(signals + SIGNAL, threads, signals, yield_core)
-            for step in range(meeting_steps):  # in any one round, only one of them has work to do
-                play_share(meeting_tape + step * ROW, thread, threads, spaces, 0, 0, turn)
-            meet(signals + SIGNAL, threads, signals, yield_core)
+            play_together(meeting_tape, meeting_steps, thread, threads, spaces, turn, signals, yield_core)
         if observe(signals):
             break
     set_float_mode(usual_mode)

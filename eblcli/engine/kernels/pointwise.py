@@ -7,6 +7,7 @@ from .vectors import (
     Floats,
     Vector,
     Vectors,
+    exponent_of,
     logarithm,
     magnitude,
     nearest,
@@ -36,10 +37,26 @@ def exp_of(x: Vector) -> Vector:
 
 @inline
 def tanh_of(x: Vector) -> Vector:
-    twice = magnitude(x + x)
-    power, rest = exp_parts(where(twice > 20, 20, twice))
-    less_one = power * rest + (power - 1)  # exp(2|x|) − 1, accurate near zero too
-    return with_sign_of(less_one / (less_one + 2), x)
+    """A ratio of polynomials, fitted for the least relative error up to 9, where tanh rounds to 1."""
+    x = where(x > 9, 9, x)
+    x = where(x < -9, -9, x)
+    t = x * x
+    above = 1 + t * (0.133839681 + t * (0.00349898162 + t * (2.0661023e-05 + t * 1.3419486e-08)))
+    return x * above / (1 + t * (0.467172896 + t * (0.0258901514 + t * (0.000329101466 + t * 7.80459278e-07))))
+
+
+@inline
+def log_one_plus(x: Vector) -> Vector:
+    """For x from −½ to 1, as 2 artanh(x / (2 + x))."""
+    s = x / (2 + x)
+    t = s * s
+    return s * (2 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7 + t * (2 / 9 + t * (2 / 11 + t * (2 / 13)))))))
+
+
+@Kernel
+def softplus(first: int, last: int, out: Vectors, x: Vectors) -> None:
+    for i in range(first, last):
+        out[i] = where(x[i] < 0, 0, x[i]) + log_one_plus(exp_of(0 - magnitude(x[i])))
 
 
 @Kernel
@@ -139,10 +156,44 @@ def divide(first: int, last: int, out: Vectors, a: Vectors, b: Vectors) -> None:
 
 
 @Kernel
-def noise(first: int, last: int, out: Vectors, keys: Vectors, stream: int) -> None:
-    key = keys[0]
+def above(first: int, last: int, out: Vectors, a: Vectors, b: Vectors) -> None:
     for i in range(first, last):
-        out[i] = uniform(key, stream + i)
+        out[i] = where(a[i] > b[i], 1, 0)
+
+
+@Kernel
+def choose(first: int, last: int, out: Vectors, gate: Vectors, yes: Vectors, no: Vectors) -> None:
+    """One gate for all elements."""
+    is_open = gate[0] > 0
+    for i in range(first, last):
+        out[i] = where(is_open, yes[i], no[i])
+
+
+@Kernel
+def shrink(first: int, last: int, out: Vectors, x: Vectors, amount: Vectors) -> None:
+    for i in range(first, last):
+        left = magnitude(x[i]) - amount[i]
+        out[i] = where(left < 0, 0, with_sign_of(left, x[i]))
+
+
+@Kernel
+def noise(first: int, last: int, out: Vectors, turn: Floats, keys: Vectors, stream: int, size: int) -> None:
+    key, start = keys[0], stream + int(turn[0]) * size
+    for i in range(first, last):
+        out[i] = uniform(key, start + i)
+
+
+@Kernel
+def normal(first: int, last: int, out: Vectors, turn: Floats, keys: Vectors, stream: int, size: int) -> None:
+    """Box and Muller's method."""
+    key, start = keys[0], stream + 2 * int(turn[0]) * size
+    for i in range(first, last):
+        u = 1 - uniform(key, start + 2 * i)
+        exponent = exponent_of(u * math.sqrt(2))
+        radius = square_root(-2 * (exponent * LOG_2 + log_one_plus(u * power_of_two(0 - exponent) - 1)))
+        angle = (uniform(key, start + 2 * i + 1) - 0.5) * math.pi
+        t = angle * angle
+        out[i] = radius * angle * (1 - t * (1 / 6 - t * (1 / 120 - t * (1 / 5040 - t * (1 / 362880)))))
 
 
 @Kernel

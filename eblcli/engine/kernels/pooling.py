@@ -51,19 +51,27 @@ def total_back(first: int, last: int, dx: Vectors, dy: Vectors, sizes: Ints, sca
                         target[c * across] = share if tiled else target[c * across] + share
 
 
+@inline
+def largest(x: Vectors, width: int, tall: int, wide: int) -> Vector:
+    best = x[0]
+    for u in range(tall):
+        for v in range(wide):
+            best = where(best > x[u * width + v], best, x[u * width + v])
+    return best
+
+
 @Kernel
 def maximum(first: int, last: int, out: Vectors, x: Vectors, sizes: Ints) -> None:
     height, width, rows, columns, tall, wide, down, across = geometry(sizes)
     for unit in range(first, last):
         for r in range(rows):
             line, top = out + (unit * rows + r) * columns, x + (unit * height + r * down) * width
-            for c in range(columns):
-                line[c] = top[c * across]
-            for u in range(tall):
-                for v in range(0 if u else 1, wide):
-                    source = top + (u * width + v)
-                    for c in range(columns):
-                        line[c] = where(line[c] > source[c * across], line[c], source[c * across])
+            if tall == wide == 2:  # the usual case, unrolled
+                for c in range(columns):
+                    line[c] = largest(top + c * across, width, 2, 2)
+            else:
+                for c in range(columns):
+                    line[c] = largest(top + c * across, width, tall, wide)
 
 
 @inline

@@ -3,18 +3,24 @@
 A unit is a vector of weights. `pace` holds the numbers that change with each batch, and `settings` the others.
 """
 
+import math
+
 from .jit import Kernel, inline
-from .player import CARRIES, TILES, UPDATES
-from .vectors import Floats, Ints, Vector, Vectors, splat, square_root, where
+from .player import CARRIES, ENDS, TILES
+from .vectors import Floats, Indices, Ints, Vector, Vectors, splat, square_root, where
+
+TILED, PRODUCTS, TOTAL = 1, 2, 4  # the sources of a gradient: the tiles' buffers, outer products, or a finished sum
 
 
 @inline
-def summed(i: int, gradients: Vectors, stride: int, total: Vectors, tiles: int, carries: int) -> Vector:
+def summed(
+    i: int, gradients: Vectors, total: Vectors, products: Vectors, stride: int, sources: int, tiles: int, carries: int
+) -> Vector:
     """Strictly in the order of the tiles, however they fell into rounds."""
-    result = total[i] if carries else splat(0)
-    for tile in range(tiles):
+    result = total[i] if sources == TOTAL or (carries and sources & TILED) else splat(0)
+    for tile in range(tiles if sources & TILED else 0):
         result += gradients[tile * stride + i]
-    return result
+    return result + products[i] if sources & PRODUCTS else result
 
 
 @inline
@@ -23,11 +29,21 @@ def decayed(gradient: Vector, weight: Vector, l1: float, l2: float) -> Vector:
 
 
 @Kernel
-def carry(first: int, last: int, gradients: Vectors, stride: int, total: Vectors, schedule: Ints) -> None:
-    tiles, carries = schedule[TILES], schedule[CARRIES]
-    if not schedule[UPDATES]:
+def carry(
+    first: int,
+    last: int,
+    gradients: Vectors,
+    total: Vectors,
+    products: Vectors,
+    stride: int,
+    sources: int,
+    schedule: Ints,
+    at_the_end_too: int,
+) -> None:
+    tiles, carries, sources = schedule[TILES], schedule[CARRIES], sources if schedule[ENDS] else sources & TILED
+    if at_the_end_too or not schedule[ENDS]:
         for i in range(first, last):
-            total[i] = summed(i, gradients, stride, total, tiles, carries)
+            total[i] = summed(i, gradients, total, products, stride, sources, tiles, carries)
 
 
 @Kernel
@@ -35,8 +51,10 @@ def sgd(
     first: int,
     last: int,
     gradients: Vectors,
-    stride: int,
     total: Vectors,
+    products: Vectors,
+    stride: int,
+    sources: int,
     schedule: Ints,
     weights: Vectors,
     pace: Floats,
@@ -48,9 +66,10 @@ def sgd(
     """With `scales`, each weight has a rate of its own."""
     tiles, carries, rate = schedule[TILES], schedule[CARRIES], pace[0]
     l1, l2, momentum = settings[0], settings[1], settings[2]
-    if schedule[UPDATES]:
+    if schedule[ENDS]:
         for i in range(first, last):
-            gradient = decayed(summed(i, gradients, stride, total, tiles, carries), weights[i], l1, l2)
+            gradient = summed(i, gradients, total, products, stride, sources, tiles, carries)
+            gradient = decayed(gradient, weights[i], l1, l2)
             move = velocity[i] * momentum + gradient
             velocity[i] = move
             weights[i] -= (move * scales[i] if has_scales else move) * rate
@@ -61,8 +80,10 @@ def adam(
     first: int,
     last: int,
     gradients: Vectors,
-    stride: int,
     total: Vectors,
+    products: Vectors,
+    stride: int,
+    sources: int,
     schedule: Ints,
     weights: Vectors,
     pace: Floats,
@@ -73,10 +94,24 @@ def adam(
     """`pace` has the rate and epsilon, both with the bias corrections folded in."""
     tiles, carries, rate, epsilon = schedule[TILES], schedule[CARRIES], pace[0], pace[1]
     l1, l2, forget_mean, forget_square = settings[0], settings[1], settings[2], settings[3]
-    if schedule[UPDATES]:
+    if schedule[ENDS]:
         for i in range(first, last):
-            gradient = decayed(summed(i, gradients, stride, total, tiles, carries), weights[i], l1, l2)
+            gradient = summed(i, gradients, total, products, stride, sources, tiles, carries)
+            gradient = decayed(gradient, weights[i], l1, l2)
             average = mean[i] + (gradient - mean[i]) * forget_mean
             square = mean_square[i] + (gradient * gradient - mean_square[i]) * forget_square
             mean[i], mean_square[i] = average, square
             weights[i] -= average * rate / (square_root(square) + epsilon)
+
+
+@Kernel
+def unit_norm(first: int, last: int, schedule: Ints, weights: Floats, members: Indices, starts: Indices) -> None:
+    """A unit is a group of weights, listed in `members` from its start, which is brought to length 1."""
+    if schedule[ENDS]:
+        for group in range(first, last):
+            square = 1e-30
+            for i in range(starts[group], starts[group + 1]):
+                square += weights[members[i]] * weights[members[i]]
+            factor = 1 / math.sqrt(square)
+            for i in range(starts[group], starts[group + 1]):
+                weights[members[i]] *= factor

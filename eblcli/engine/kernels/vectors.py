@@ -157,6 +157,13 @@ def power_of_two(builder: ir.IRBuilder, exponent: ir.Value) -> ir.Value:
 
 
 @operation(vector)
+def exponent_of(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """floor(log₂ x), for positive x."""
+    biased = builder.lshr(builder.bitcast(x, INTEGERS), every_lane(23))
+    return builder.sitofp(builder.sub(biased, every_lane(127)), REGISTER)
+
+
+@operation(vector)
 def uniform(builder: ir.IRBuilder, keys: ir.Value, counter: ir.Value) -> ir.Value:
     """A number in [0, 1) that depends only on each lane's 32-bit key and on the counter."""
 
@@ -188,11 +195,22 @@ def as_floats(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
     return builder.bitcast(pointer, FLOAT.as_pointer())
 
 
-@operation(Pointer(vector))
-def local_vectors(builder: ir.IRBuilder) -> ir.Value:
-    """Two squares of LANES vectors on the stack, set to zero."""
-    array = cgutils.alloca_once(builder, ir.ArrayType(REGISTER, 2 * LANES))
-    return builder.gep(array, [INT32(0), INT32(0)])
+def _local(kind: types.Type, element: ir.Type, count: int, zeroed: bool = False) -> Any:
+    """An array on the stack."""
+
+    def emit(builder: ir.IRBuilder) -> ir.Value:
+        with builder.goto_entry_block():
+            array = builder.alloca(ir.ArrayType(element, count))
+            if zeroed:
+                builder.store(array.type.pointee(None), array)
+        return builder.gep(array, [INT32(0), INT32(0)])
+
+    return operation(Pointer(kind))(emit)
+
+
+LOCAL = 1024
+local_vectors = _local(vector, REGISTER, 2 * LANES, zeroed=True)
+local_ints, local_floats = _local(types.int64, INT64, LOCAL), _local(types.float32, FLOAT, LOCAL)
 
 
 @operation(vector)
@@ -201,6 +219,11 @@ def load_run(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
     kind = ir.VectorType(pointer.type.pointee, LANES)
     run = builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
     return run if kind == REGISTER else builder.uitofp(run, REGISTER)
+
+
+@operation(types.void)
+def store_run(builder: ir.IRBuilder, pointer: ir.Value, value: ir.Value) -> None:
+    builder.store(value, builder.bitcast(pointer, REGISTER.as_pointer()), align=4)
 
 
 @operation(vector)

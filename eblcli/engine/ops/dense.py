@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Step, Tensor, constant
+from ..graph import Argument, Order, Shape, Step, Tensor, constant
 from ..memory import whole_lines
 from .maps import total_of_maps
 from .pointwise import raised
@@ -20,18 +20,46 @@ def dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
     def input_step(*places: Argument) -> Step:
         return Step(kernels.dense.backward, -(-inputs // kernels.blocks.MOST_ROWS), *places, *sizes)
 
-    def turn_step(*places: Argument) -> Step:
-        return Step(kernels.dense.turn, -(-inputs // kernels.vectors.LANES), *places, inputs)
-
-    def weight_step(*places: Argument) -> Step:
-        return Step(kernels.dense.weight_gradient, -(-outputs // kernels.blocks.OUTER_ROWS), *places, *sizes)
-
     def backward(dy: Tensor, order: Order) -> list[Tensor]:
         dx = Tensor(x.shape, (dy, raised(weights, order)), input_step, multiply_adds=work)
-        turned = Tensor((whole_lines(inputs),), (raised(x, order),), turn_step)
-        d_weights = Tensor(weights.shape, (dy, turned), weight_step, shared=True, multiply_adds=work)
-        return [dx, d_weights, total_of_maps(dy, (outputs,))]
+        return [dx, outer(dy, raised(x, order), weights.shape), total_of_maps(dy, (outputs,))]
 
     return Tensor(
         (outputs, 1, 1), (x, weights, bias or constant(np.zeros(outputs))), step, backward, multiply_adds=work
     )
+
+
+def sparse_dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+    """For [input, output] weights. Its time is in proportion to the values of x that are not zero."""
+    inputs, outputs = weights.shape
+    assert inputs == x.size
+
+    def step(*places: Argument) -> Step:
+        return Step(kernels.dense.sparse_forward, -(-outputs // kernels.dense.SPAN), *places, outputs, inputs)
+
+    def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
+        dx = dense(dy, raised(weights, order), None)
+        return [None, dx, outer(raised(x, order), dy, weights.shape), total_of_maps(dy, (outputs,))]
+
+    sources = (x, weights, bias or constant(np.zeros(outputs)))
+    padded = Tensor((whole_lines(outputs),), sources, step, multiply_adds=weights.size)
+    return Tensor((outputs, 1, 1), (padded, *sources), backward=backward)
+
+
+def transposed_matrix(weights: Tensor) -> Tensor:
+    """No derivative passes through it."""
+    rows, columns = weights.shape
+
+    def step(*places: Argument) -> Step:
+        return Step(kernels.dense.transposed_matrix, -(-rows // kernels.vectors.LANES), *places, rows, columns)
+
+    return Tensor((columns, rows), (weights,), step, shared=True)
+
+
+def outer(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
+    """The sum of a·bᵀ over the samples. It may only be added to a gradient, since the machine forms it for a batch."""
+
+    def step(*places: Argument) -> Step:
+        return Step(kernels.dense.turn, -(-b.size // kernels.vectors.LANES), *places, b.size)
+
+    return Tensor(shape, shared=True, outer=(a, Tensor((whole_lines(b.size),), (b,), step)))

@@ -1,11 +1,12 @@
 """Operations along the axes of a tensor: sums, repeats, padding, and one gain and bias for each map."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from .. import kernels
-from ..graph import Address, Argument, Order, Pair, Shape, Step, Tensor, constant
+from ..graph import Address, Argument, Order, Pair, Shape, Step, Tensor, constant, reshape
 from .pointwise import add, affine, multiply, raised
 
 
@@ -64,8 +65,8 @@ def sum_over(x: Tensor, *axes: int) -> Tensor:
 
 
 def mean_over(x: Tensor, *axes: int) -> Tensor:
-    total = sum_over(x, *axes)
-    return x if total is x else affine(total, total.size / x.size)
+    summed = sum_over(x, *axes)
+    return x if summed is x else affine(summed, summed.size / x.size)
 
 
 def repeat(x: Tensor, shape: Shape) -> Tensor:
@@ -100,16 +101,75 @@ def pad(x: Tensor, before: Pair, after: Pair, fill: float = 0) -> Tensor:
     return remap(x, rows, columns, fill)
 
 
-def one_hot(label: Tensor, classes: int) -> Tensor:
-    return Tensor((classes, 1, 1), (label,), lambda *at: Step(kernels.maps.one_hot, classes, *at))
+def take(x: Tensor, indices: np.ndarray) -> Tensor:
+    """The listed elements, in the shape of the list. A negative index gives zero."""
+    return reshape(remap(reshape(x, (1, 1, x.size)), np.arange(1), indices.ravel()), indices.shape)
+
+
+def part(x: Tensor, start: int, shape: Shape) -> Tensor:
+    """A run of consecutive elements, which is not copied."""
+    size = math.prod(shape)
+    assert 0 <= start <= x.size - size and not x.shared
+
+    def backward(dy: Tensor, _: Order) -> list[Tensor]:
+        return [take(dy, np.arange(-start, x.size - start).reshape(x.shape))]
+
+    return Tensor(shape, (x,), backward=backward, offset=start)
+
+
+def concatenate(tensors: Sequence[Tensor]) -> Tensor:
+    """All their elements in order, as [size, 1, 1]."""
+    if len(tensors) == 1:
+        return reshape(tensors[0], (tensors[0].size, 1, 1))
+    a, b = concatenate(tensors[: len(tensors) // 2]), concatenate(tensors[len(tensors) // 2 :])
+    size = a.size + b.size
+
+    def backward(dy: Tensor, _: Order) -> list[Tensor]:
+        return [part(dy, 0, a.shape), part(dy, a.size, b.shape)]
+
+    return Tensor((size, 1, 1), (a, b), lambda *at: Step(kernels.maps.join, size, *at, a.size), backward)
+
+
+def fixed(values: np.ndarray | float) -> Tensor:
+    """The same values for every sample."""
+    values = np.asarray(values)
+    return spread(constant(values.ravel()), values.shape or (1, 1, 1))
+
+
+def total(x: Tensor) -> Tensor:
+    """The sum of all elements."""
+    return reshape(sum_over(x, *range(len(x.shape))), (1, 1, 1))
+
+
+def scaled(x: Tensor, factor: Tensor) -> Tensor:
+    """x times one number for each sample."""
+    return multiply(x, repeat(reshape(factor, (1,)), (x.size,)))
+
+
+def choose(gate: Tensor, yes: Tensor, no: Tensor) -> Tensor:
+    """`yes` for the samples whose gate is positive. Not even NaN leaks from the other."""
+    assert gate.size == 1 and yes.size == no.size
+
+    def backward(dy: Tensor, _: Order) -> list[Tensor | None]:
+        zeros = fixed(np.zeros(dy.shape))
+        return [None, choose(gate, dy, zeros), choose(gate, zeros, dy)]
+
+    return Tensor(yes.shape, (gate, yes, no), lambda *at: Step(kernels.pointwise.choose, yes.size, *at), backward)
+
+
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    """[class, 1, label]. A number that is no class gives zeros."""
+    return Tensor(
+        (classes, 1, labels.size), (labels,), lambda *at: Step(kernels.maps.one_hot, classes, *at, labels.size)
+    )
 
 
 def one_of_k_distances(x: Tensor) -> Tensor:
     """½‖x − t‖² for each target t that is +1 at one element and −1 at the others."""
 
     def backward(dy: Tensor, order: Order) -> list[Tensor]:
-        total = repeat(sum_over(dy, 0), x.shape)
-        return [add(multiply(affine(x, 1, 1), total), dy, -2) if order == 1 else total]
+        summed = repeat(sum_over(dy, 0), x.shape)
+        return [add(multiply(affine(x, 1, 1), summed), dy, -2) if order == 1 else summed]
 
     classes, positions = x.shape[0], x.size // x.shape[0]
     return Tensor(

@@ -1,6 +1,7 @@
 """Operations on each element alone."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,6 +52,27 @@ def exp(x: Tensor) -> Tensor:
     return _quadratic_slope("exp", x, [0, 1, 0])
 
 
+def softplus(x: Tensor) -> Tensor:
+    """log(1 + exp(x))"""
+    return _each("softplus", (x,), backward=_chained(lambda d: multiply(d, sigmoid(x))))
+
+
+def above(a: Tensor, b: Tensor) -> Tensor:
+    """1 where a > b, and 0 elsewhere, also where either is NaN."""
+    return _each("above", (a, b))
+
+
+def shrink(x: Tensor, amount: Tensor) -> Tensor:
+    """x moved towards zero by `amount`, and no further."""
+
+    def backward(dy: Tensor, order: Order) -> list[Tensor]:
+        dx = keep_where_positive(dy, absolute(y))
+        return [dx, affine(_each("times_sign", (dy, y)), -1) if order == 1 else dx]
+
+    y: Tensor = _each("shrink", (x, amount), backward=backward)
+    return y
+
+
 def relu(x: Tensor) -> Tensor:
     y: Tensor = _each("relu", (x,), backward=lambda dy, _: [keep_where_positive(dy, y)])
     return y
@@ -89,7 +111,7 @@ def add(a: Tensor, b: Tensor, times: float = 1) -> Tensor:
     """a + times · b"""
     if a.shared:
         assert times == 1
-        return _each("combine_shared", (a, b), 1)
+        return replace(_each("combine_shared", (a, b), 1), is_sum=True)
 
     def backward(dy: Tensor, order: Order) -> list[Tensor]:
         return [dy, dy if times**order == 1 else affine(dy, times**order)]

@@ -3,8 +3,9 @@
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Pair, Shape, Step, Tensor, reshape
-from .pointwise import affine
+from ..graph import Argument, Order, Pair, Shape, Step, Tensor, detach, reshape
+from .maps import repeat, sum_over
+from .pointwise import add, affine, exp, log, subtract
 
 
 def slide(shape: Shape, window: Pair, stride: Pair, padding: Pair = (0, 0)) -> Pair:
@@ -42,7 +43,13 @@ def max_pool(x: Tensor, window: Pair, stride: Pair) -> Tensor:
     return y
 
 
-def least(x: Tensor) -> Tensor:
-    """The smallest of all elements."""
-    whole = (1, x.size)
-    return affine(max_pool(reshape(affine(x, -1), (1, *whole)), whole, whole), -1)
+def least(x: Tensor, beta: float | None = None) -> Tensor:
+    """The minimum over the first axis; or with `beta`, the soft minimum −(1/β) log Σ exp(−βx)."""
+    length, rest = x.shape[0], x.shape[1:] or (1,)
+    rows = reshape(x, (1, length, x.size // length))
+    floor = affine(max_pool(affine(rows, -1), (length, 1), (length, 1)), -1)
+    if beta:
+        floor = detach(floor)  # cancels out, and keeps exp from overflowing
+        weights = exp(affine(subtract(rows, repeat(floor, rows.shape)), -beta))
+        floor = add(floor, log(sum_over(weights, 1)), -1 / beta)
+    return reshape(floor, rest)

@@ -6,17 +6,17 @@ import zlib
 import numpy as np
 
 from .. import kernels
-from ..graph import Address, Argument, Shape, Step, Tensor
+from ..graph import Address, Argument, Shape, Step, Tensor, constant
 
 
-def samples(source: str, shape: Shape, dtype: np.dtype) -> Tensor:
+def samples(source: str, shape: Shape, dtype: np.dtype, rows: str = "rows") -> Tensor:
     """Rows of the array named `source`: float32 as they are, or bytes divided by 255."""
     assert dtype in (np.uint8, np.float32)
     size = math.prod(shape)
 
     def step(out: Argument) -> Step:
         kernel = kernels.samples.load_bytes if dtype == np.uint8 else kernels.samples.load_floats
-        return Step(kernel, -(-size // kernels.vectors.LANES), out, Address(source), Address("rows"), size)
+        return Step(kernel, -(-size // kernels.vectors.LANES), out, Address(source), Address(rows), size)
 
     return Tensor(shape, step=step)
 
@@ -26,10 +26,18 @@ def batch_share() -> Tensor:
     return Tensor((1, 1, 1), place=Address("share"))
 
 
-def noise(name: str, shape: Shape) -> Tensor:
-    """Uniform in [0, 1), fixed by the sample's key and by the name, and so the same on any number of threads."""
-    stream = zlib.crc32(name.encode())
-    return Tensor(shape, step=lambda out: Step(kernels.pointwise.noise, math.prod(shape), out, Address("keys"), stream))
+def noise(name: str, shape: Shape, turn: Tensor | None = None, normal: bool = False) -> Tensor:
+    """Uniform in [0, 1), or standard normal. It is the same on any number of threads.
+
+    It follows from the sample's key, the name, and in a loop the `turn`, a count that is equal in all lanes.
+    """
+    size, stream = math.prod(shape), zlib.crc32(name.encode())
+
+    def step(*places: Argument) -> Step:
+        kernel = kernels.pointwise.normal if normal else kernels.pointwise.noise
+        return Step(kernel, size, *places, Address("keys"), stream, size)
+
+    return Tensor(shape, (turn or constant(np.zeros(1)),), step)
 
 
 def warp(x: Tensor, draws: Tensor, reach: list[float], knots: Tensor) -> Tensor:

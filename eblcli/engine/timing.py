@@ -1,0 +1,58 @@
+"""Times each step of a machine as it really runs, and measures what the processor can do at best."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from . import kernels
+from .graph import Tensor
+from .machine import Machine
+from .memory import aligned_zeros
+
+
+class Timing(NamedTuple):
+    kernel: str
+    tensor: Tensor | None  # None for the optimiser
+    seconds: float  # in all
+
+
+def step_times(machine: Machine, run: Callable[[], object]) -> list[Timing]:
+    """`run` plays the machine, which has one thread. A call back to the clock goes before every step."""
+    ticks, plain = list[tuple[int, float]](), machine.tables
+    clock = kernels.jit.Callback(lambda _, __, row: ticks.append((row, time.perf_counter())))
+    tables, made = [], {}
+    for tape, table in zip(machine.tapes, plain, strict=True):
+        first = sum(map(len, plain[: len(tables)]))
+        made |= {first + row: what for row, what in tape.made.items()}
+        timed = np.zeros((2 * len(table) + 2, table.shape[1]), np.int64)
+        timed[:, :3] = clock.address, 1, 1
+        timed[::2, 4], timed[-2:, 4] = first + np.arange(len(table) + 1), (-1, -2)  # the last two time the clock itself
+        timed[1:-1:2] = table
+        timed[timed[:, 0] == kernels.player.CONTROL, 1] *= 2
+        tables.append(timed)
+    machine.tables = tables
+    try:
+        run()
+    finally:
+        machine.tables = plain
+
+    rows, moments = np.array(ticks).T
+    rows, spans = rows[:-1].astype(int), np.diff(moments)
+    spans -= np.median(spans[rows == -1])
+    return [  # the median leaves out moments in which the system ran something else
+        Timing(kernel.name, tensor, max(0, float(np.median(spans[rows == row]) * (rows == row).sum())))
+        for row, (kernel, tensor) in made.items()
+    ]
+
+
+def peak_rate() -> float:
+    """The multiply-adds in a second of one core that does nothing else."""
+    turns, out, rates = 1 << 20, aligned_zeros(kernels.blocks.SUMS, kernels.vectors.LANES), []
+    spin = kernels.dense.spin.function
+    for _ in range(20):
+        began = time.perf_counter()
+        spin(0, turns, out.ctypes.data)
+        rates.append(turns * out.size / (time.perf_counter() - began))
+    return max(rates)

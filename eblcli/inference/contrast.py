@@ -1,0 +1,32 @@
+"""The energies that losses compare."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from eblcli.engine.graph import Tensor
+from eblcli.model.wiring import Site, Table
+
+from .elimination import clamped, eliminated, forbidding, total
+
+
+@dataclass(frozen=True)
+class Contrast:
+    tables: list[Table]  # over the answer alone
+    truth: dict[Site, Tensor]  # 1 at the right state of each of the answer's sites
+
+    @cached_property
+    def right(self) -> Tensor:
+        tables = []
+        for table in self.tables:
+            for site in table.sites:
+                table = clamped(table, site, self.truth[site])
+            tables.append(table)
+        return total(tables)
+
+    def least(self, beta: float | None = None) -> Tensor:
+        """Over all answers. With `beta`, it is −(1/β) log Σ exp(−βE)."""
+        return total(eliminated(self.tables, self.truth, beta))
+
+    def best_wrong(self) -> Tensor:
+        tables = [*self.tables, *forbidding(list(self.truth), list(self.truth.values()))]
+        return total(eliminated(tables, dict.fromkeys(site for table in tables for site in table.sites)))

@@ -1,0 +1,47 @@
+"""Hands a split's arrays to the machines that read them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from eblcli.data.dataset import Split
+from eblcli.engine.machine import NO_ARRAYS, Machine
+from eblcli.model.model import Model
+from eblcli.model.net import PARTNER
+
+from .objective import PARTNERS
+
+
+class Feed:
+    def __init__(self, model: Model, split: Split) -> None:
+        self._model, self._split = model, split
+        self._arrays = {"inputs": split.inputs, "targets": np.ascontiguousarray(split.targets, np.float32)}
+        labelled = split.rows[split.is_labelled(split.rows)]
+        self.lacks_labels = len(labelled) < len(split)
+        self._has_partners = PARTNER in model.structure.read_by(model.structure.factors)
+        if self._has_partners:
+            self._by_class = labelled[np.argsort(split.targets[labelled], kind="stable")]
+            self._place = np.zeros(len(split.targets), np.int64)
+            self._place[self._by_class] = np.arange(len(labelled))
+            self._ends = np.cumsum(np.r_[0, np.bincount(split.targets[labelled])])
+
+    def run(
+        self,
+        machine: Machine,
+        rows: np.ndarray,
+        keys: np.ndarray,
+        state: Mapping[str, np.ndarray] = NO_ARRAYS,
+        per_batch: Mapping[str, np.ndarray] = NO_ARRAYS,
+    ) -> dict[str, np.ndarray]:
+        partners = dict(zip(PARTNERS, self.partners(rows, keys), strict=True)) if self._has_partners else {}
+        return machine.run({"weights": self._model.weights, **self._arrays, **state}, rows, keys, per_batch, partners)
+
+    def partners(self, rows: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, another of its class and one of another class, as its key draws them."""
+        place, everyone = self._place[rows], len(self._by_class)
+        label = self._split.targets[self._by_class[place]]
+        start, count = self._ends[label], np.diff(self._ends)[label]
+        near, far = np.divmod(keys.astype(np.int64), np.maximum(count - 1, 1))[::-1]
+        same = start + (place - start + 1 + near) % count
+        different = (start + count + (far + keys) % np.maximum(everyone - count, 1)) % everyone
+        return self._by_class[same], self._by_class[different]

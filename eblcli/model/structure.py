@@ -1,0 +1,109 @@
+"""Who reads whom in a factor graph. It knows names alone, and no sizes."""
+
+import graphlib
+from collections.abc import Iterable, Sequence
+
+from eblcli.config.options import Options
+from eblcli.errors import suggest
+from eblcli.modules.base import Layer
+from eblcli.modules.factors import Factor
+
+from .net import INPUT, LABEL, LAYERS, PARTNER, Net, Node
+
+OBSERVED = (INPUT, LABEL, PARTNER)
+
+
+class Structure:
+    """Variables are observed or latent. Nodes are computed from them, and NODE.N names the output of a node's layer."""
+
+    def __init__(self, net: Net) -> None:
+        self.latent = net.latent or {}
+        self.nodes = {LAYERS: Node(**{"from": [INPUT]}, layers=net.layers)} if net.layers is not None else {}
+        self.nodes |= net.nodes or {}
+        self.factors = net.active_factors
+        self.all_factors = [*self.factors, *(net.idle_factors or ())]
+        self._reads = {name: frozenset([name]) for name in (*OBSERVED, *self.latent)}
+
+        for node in self.nodes.values():
+            if node.like and (node.like not in self.nodes or self.nodes[node.like].like):
+                owners = [name for name, other in self.nodes.items() if not other.like]
+                raise node.error(f"no node '{node.like}' has layers to share. {suggest(node.like, owners)}", "like")
+        self.order = self._sorted()
+        for name in self.order:
+            self._reads[name] = self.reads(self.nodes[name].sources)
+        for factor in self.all_factors:
+            if len(factor.variables) not in factor.counts:
+                forms = {1: "of: NAME", 2: "between: [NAME, NAME]"}
+                raise factor.error(f"say what it applies to, with {' or '.join(forms[n] for n in factor.counts)}.")
+            self.require_known(factor.variables, factor)
+        for latent in (latent for latent in self.latent.values() if latent.start):
+            self.require_known([latent.start or ""], latent, "start")
+            if self.reads([latent.start or ""]) & {LABEL, PARTNER, *self.latent}:
+                raise latent.error("inference can start only from a node that follows from the input alone.", "start")
+        self.require_known([net.output] if net.output else [], net, "output")
+
+    def _sorted(self) -> list[str]:
+        needs = {}
+        for name, node in self.nodes.items():
+            self.require_known(node.sources, node, "from")
+            for layer in node.layers:
+                self.require_known([layer.borrows] if layer.borrows else [], layer)
+            borrowed = [node_of(layer.borrows) for layer in node.layers if layer.borrows]
+            needs[name] = [*map(node_of, node.sources), *(n for n in [*borrowed, node.like] if n and n != name)]
+        try:
+            return [name for name in graphlib.TopologicalSorter(needs).static_order() if name in self.nodes]
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            raise self.nodes[cycle[0]].error(
+                f"the nodes form a cycle: {' → '.join(cycle)}. Each must follow from earlier ones. "
+                "To let values agree in a circle, make one of them latent, and join the ends with a factor."
+            ) from None
+
+    def require_known(self, names: Iterable[str], section: Options, key: str = "") -> None:
+        for name in names:
+            if fault := self.unknown(name):
+                raise section.error(fault, key)
+
+    def unknown(self, name: str) -> str | None:
+        """Why a name stands for nothing, if it does."""
+        node, dot, index = name.partition(".")
+        if node not in self.nodes and (dot or name not in self._reads):
+            return f"nothing is named '{name}'. {suggest(name, {*self._reads, *self.nodes})}"
+        if dot and index not in map(str, range(count := len(self.layers(node)))):
+            return f"'{node}' has {count} layers, numbered from 0, so there is no '{name}'."
+        return None
+
+    def owner(self, node: str) -> str:
+        """The node that has the weights."""
+        return self.nodes[node].like or node
+
+    def layers(self, node: str) -> list[Layer]:
+        return self.nodes[self.owner(node)].layers
+
+    def chooser(self, node: str) -> int | None:
+        """The layer that sets the number of outputs."""
+        return max((index for index, layer in enumerate(self.layers(node)) if layer.chooses_outputs), default=None)
+
+    def reads(self, names: Iterable[str]) -> frozenset[str]:
+        """The variables that these follow from."""
+        return frozenset().union(*(self._reads[node_of(name)] for name in names))
+
+    def read_by(self, factors: Iterable[Factor]) -> frozenset[str]:
+        return self.reads(name for factor in factors for name in factor.variables)
+
+    def tied_to(self, variable: str, factors: Sequence[Factor]) -> list[Factor]:
+        """Those that read the variable, or share latent variables with those that do."""
+        reached = {variable}
+        while True:
+            tied = [factor for factor in factors if self.read_by([factor]) & reached]
+            if (latent := self.read_by(tied) & self.latent.keys()) <= reached:
+                return tied
+            reached |= latent
+
+
+def node_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def without(factors: Iterable[Factor], others: Sequence[Factor]) -> list[Factor]:
+    return [factor for factor in factors if not any(factor is other for other in others)]

@@ -1,0 +1,165 @@
+"""Builds the tensors of nodes and factors, for given values of the variables."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from eblcli.data.dataset import Task
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor, belonging_to, reshape
+from eblcli.errors import InputError
+from eblcli.modules.base import Scope, SharingError, show
+from eblcli.modules.factors import Factor
+from eblcli.modules.stream import Stream
+
+from .net import LABEL, Node
+
+if TYPE_CHECKING:
+    from .model import Model
+
+
+class Site(NamedTuple):
+    """A discrete variable, or one place in a chain."""
+
+    variable: str
+    place: int
+    states: int
+
+
+class Table(NamedTuple):
+    """An energy for each joint state of some sites, with the last site's changing fastest."""
+
+    sites: tuple[Site, ...]
+    energies: Tensor
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """A discrete variable's value is [state, 1, place], with 1 at its state. Nodes are built when first asked for."""
+
+    model: Model
+    values: Mapping[str, Tensor]
+    training: bool = False
+    stream: Stream | None = None
+    _earlier: Wiring | None = None
+    _changed: frozenset[str] = frozenset()
+    _states: dict[str, list[Tensor]] = field(default_factory=dict)
+
+    def given(self, values: Mapping[str, Tensor]) -> Wiring:
+        """With more values. Nodes that read none of them are shared, and computed once."""
+        return replace(self, values={**self.values, **values}, _earlier=self, _changed=frozenset(values), _states={})
+
+    def __getitem__(self, name: str) -> Tensor:
+        node, _, layer = name.partition(".")
+        return self.values[name] if name in self.values else self.states(node)[int(layer) + 1 if layer else -1]
+
+    def states(self, name: str) -> list[Tensor]:
+        """A node's input, and the output of each of its layers."""
+        if self._earlier and not self.model.structure.reads([name]) & self._changed:
+            return self._earlier.states(name)
+        if name not in self._states:
+            self._states[name] = self._build(name)
+        return self._states[name]
+
+    def _build(self, name: str) -> list[Tensor]:
+        model, structure = self.model, self.model.structure
+        node, owner, chooser = structure.nodes[name], structure.owner(name), structure.chooser(name)
+        states = [_combined(node, [self[source] for source in node.sources])]
+        for index, layer in enumerate(structure.layers(name)):
+            outputs = model.needed.get(owner) if index == chooser else None
+            trained_on = model.trial.states(name)[index].shape if self.stream else ()
+            place = f"{name}.{index}"
+            scope = Scope(model.store, f"{owner}.{index}", self.training, outputs, self.stream, trained_on, place)
+            try:
+                with belonging_to(place):
+                    states.append(layer.build(scope, states[-1]))
+            except SharingError as error:
+                raise node.error(f"{error}. Nodes that share weights need inputs of one size.", "like") from None
+            layer.check_size(states[-1].shape)
+        return states
+
+    def scope(self, factor: Factor) -> Scope:
+        return Scope(self.model.store, factor.key, self.training)
+
+    def terms(self, factor: Factor) -> list[Table]:
+        """Its energy, for all states of the discrete variables that it names. Their values are not used."""
+        chains = [self.model.sites[name] for name in factor.variables if name in self.model.sites]
+        names = [name for name in factor.variables if name not in self.model.sites]
+        if not chains:
+            tables = [Table((), self._of_values(factor))]
+        elif names:
+            tables = self._of_classes(factor, names[0], chains[0])
+        else:
+            energies = factor.of_states(self.scope(factor), tuple(chain[0].states for chain in chains))
+            tables = [Table(sites, energies) for sites in _paired(factor, chains)]
+        return tables if factor.weight == 1 else [Table(s, ops.affine(e, factor.weight)) for s, e in tables]
+
+    def _of_values(self, factor: Factor) -> Tensor:
+        first, *others = values = [self[name] for name in factor.variables]
+        if others and others[0].size != first.size:
+            if LABEL in factor.variables:
+                name = factor.variables[1 - factor.variables.index(LABEL)]
+                raise self._misfit(factor, name, self[LABEL].size, f"{self[LABEL].size} target values")
+            shapes = " and ".join(f"'{n}' is {show(x.shape)}" for n, x in zip(factor.variables, values, strict=True))
+            raise factor.error(f"{shapes}, so they cannot be compared. Give both as many values.")
+        try:
+            return factor.of_values(first, *(reshape(other, first.shape) for other in others))
+        except InputError as error:
+            raise InputError(f"{error} {Task.REGRESSION_ADVICE}") if LABEL in factor.variables else error from None
+
+    def _of_classes(self, factor: Factor, name: str, chain: list[Site]) -> list[Table]:
+        x, states, length = self[name], chain[0].states, len(chain)
+        each = factor.outputs(states) or max(1, x.size // length)
+        if x.size != each * length or (length > 1 and x.shape[0] not in (each, x.size)):
+            what = f"{states} classes" + (f" at each of {length} places, as {each}×1×{length}" if length > 1 else "")
+            raise self._misfit(factor, name, each * length, what)
+        energies = factor.of_classes(self.scope(factor), reshape(x, (each, 1, length)), states)
+        return [Table((site,), at_site(energies, site)) for site in chain]
+
+    def _misfit(self, factor: Factor, name: str, needed: int, what: str) -> InputError:
+        x, structure = self[name], self.model.structure
+        chooser = structure.chooser(name) if name in structure.nodes else None
+        return (factor if chooser is None else structure.layers(name)[chooser]).error(
+            f"'{name}' gives {show(x.shape) if x.size > x.shape[0] else x.size} outputs, but {factor.name} needs "
+            f"{needed} for {what}. End with a plain `full`, which takes its size from the data."
+        )
+
+
+def at_site(x: Tensor, site: Site) -> Tensor:
+    """One place's part of a [state, 1, place] tensor."""
+    return ops.take(x, np.arange(site.place, x.size, x.size // site.states))
+
+
+def _paired(factor: Factor, chains: list[list[Site]]) -> list[tuple[Site, ...]]:
+    """Neighbours in one chain, the same places in two, or a single variable with every place."""
+    if len(chains) == 2 and chains[0] is chains[1]:
+        if len(chains[0]) == 1:
+            raise factor.error(f"'{chains[0][0].variable}' is no chain, so it has no neighbours.")
+        return list(zip(chains[0], chains[0][1:], strict=False))
+    length = max(map(len, chains))
+    if any(len(chain) not in (1, length) for chain in chains):
+        raise factor.error("chains of different lengths cannot be paired.")
+    return list(zip(*(chain * (length // len(chain)) for chain in chains), strict=True))
+
+
+def _combined(node: Node, inputs: list[Tensor]) -> Tensor:
+    if len(inputs) == 1:
+        return inputs[0]
+    if node.combine == "concatenate":
+        sides = {x.shape[1:] for x in inputs}
+        joined, side = ops.concatenate(inputs), sides.pop() if len(sides) == 1 else (1, 1)
+        return reshape(joined, (joined.size // math.prod(side), *side))
+    shape = tuple(map(max, *(x.shape for x in inputs)))
+    if len({x.size for x in inputs}) == 1 and any(x.size == x.shape[0] for x in inputs):  # flat ones take any shape
+        shape = min(x.shape for x in inputs)
+        inputs = [reshape(x, shape) for x in inputs]
+    if any(side not in (1, most) for x in inputs for side, most in zip(x.shape, shape, strict=True)):
+        shapes = " and ".join(f"'{name}' is {show(x.shape)}" for name, x in zip(node.sources, inputs, strict=True))
+        raise node.error(f"{shapes}. To {node.combine} them, each side must be equal, or be 1.", "from")
+    return functools.reduce(ops.add if node.combine == "add" else ops.multiply, (ops.repeat(x, shape) for x in inputs))
