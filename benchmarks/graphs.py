@@ -120,7 +120,7 @@ def psd(net):
     objective, least, theirs = lasso(run.model, few)
     assert objective(exact.all_of("output", few)) < 1.005 * least
     ratio = theirs / len(few) / (timed(lambda: guess.all_of("output", test))[1] / len(test))
-    return f"the encoder is {ratio:,.0f}× faster than the lasso; linear error {errors[0]:.2%}, on exact codes {errors[1]:.2%}"
+    return f"encoder {ratio:,.0f}× faster than the lasso; linear error {errors[0]:.2%}, on exact codes {errors[1]:.2%}"
 
 
 def semi_supervised(net):

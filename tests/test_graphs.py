@@ -176,7 +176,10 @@ nodes:
   product: {from: [b, gate], combine: multiply}
   sum: {from: [a, product], combine: add}
   classes: {from: [sum, gate], layers: [full]}
-factors: [cross_entropy: [classes, label], l1: {between: [back, input], weight: 0.1}, dot: {between: [a, b], weight: 0.1}]
+factors:
+  - cross_entropy: [classes, label]
+  - l1: {between: [back, input], weight: 0.1}
+  - dot: {between: [a, b], weight: 0.1}
 """
 
 
@@ -205,9 +208,13 @@ def test_shared_transposed_and_combined_nodes():
 
 
 def test_one_array_may_serve_a_matrix_product_and_a_convolution():
-    small = "{from: input, layers: [max_pool: 2]}"
-    nodes = f"{{a: {{from: input, layers: [convolution: {{kernel: 2, maps: 3}}]}}, small: {small}, b: {{from: small, like: a}}}}"
-    recipe = recipe_from(f"nodes: {nodes}\nfactors: [euclidean: {{of: a}}, cross_entropy: [b, label]]")
+    recipe = recipe_from("""
+nodes:
+  a: {from: input, layers: [convolution: {kernel: 2, maps: 3}]}
+  small: {from: input, layers: [max_pool: 2]}
+  b: {from: small, like: a}
+factors: [euclidean: {of: a}, cross_entropy: [b, label]]
+""")
     assert max(gradient_errors(recipe.model(described((1, 4, 4))), recipe.loss, 2).values()) < TOLERANCE
 
 

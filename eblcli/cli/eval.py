@@ -40,6 +40,8 @@ LOWEST_SCORE = 1e-3  # of the detections that are ranked
     metavar="PNG",
     help="Draw a detector's precision against recall, or another model's outputs.",
 )
+@click.option("--chains", type=click.IntRange(2, 100_000), default=100, show_default=True, help="Of an RBM's AIS.")
+@click.option("--temperatures", type=click.IntRange(1), default=14_500, show_default=True, help="Of an RBM's AIS.")
 @options.search
 @options.threads
 @options.as_json
@@ -48,6 +50,8 @@ def evaluate(
     data_path: Path | None,
     split_name: str | None,
     crops: bool,
+    chains: int,
+    temperatures: int,
     scales: int | None,
     min_size: float | None,
     max_size: float | None,
@@ -55,7 +59,7 @@ def evaluate(
     as_json: bool,
     **scoring: Any,
 ) -> None:
-    """Measure a model's error, or a detector's precision and recall.
+    """Measure a model's error, an RBM's likelihood, or a detector's precision and recall.
 
     MODEL is a run folder, which stands for its best model, a model file, or `faces`. On data with boxes, it detects.
     MODEL may then also be a JSON file of detections in COCO's results format.
@@ -108,10 +112,12 @@ def evaluate(
             continue
         dataset = source.prepare(found, model.net.input, threads, skips, divide)
         name = _chosen_split(dataset.splits, split_name, divide)
-        dataset = model.net.input.fit_dataset(dataset.only(name))
-        split = dataset.for_task(task, name) if model.answer else dataset.splits[name]
-        measures = Evaluator(model, recipe.loss, split, threads).measure()
-        record = {"model": str(path), "split": name, **record_of(measures, model.task.classes)}
+        dataset = model.net.input.fit_dataset(dataset.only(name, *["train"] * bool(model.rbms)))
+        splits = {key: dataset.for_task(task, key) if model.answer else own for key, own in dataset.splits.items()}
+        evaluator = Evaluator(model, recipe.loss, splits[name], threads, splits.get("train"))
+        record = {"model": str(path), "split": name, **record_of(evaluator.measure(), model.task.classes)}
+        if evaluator.rbm_meter:
+            record |= evaluator.rbm_meter.log_likelihood(record["free_energy"], chains, temperatures)
         (show_tables if wants_tables(as_json) else write_json)(record)
         if scoring["plot"]:
             embedding_plot(model, dataset.splits[name], dataset.task, threads).save(scoring["plot"])

@@ -17,6 +17,7 @@ from .document import Origin, Table, is_null, origin_of, placed
 LARGEST = 1 << 24  # of any one size
 OTHER_SPELLINGS = {"colour": "color", "gray": "grey", "normalise": "normalize", "optimiser": "optimizer"}
 OTHER_SPELLINGS |= {"marginalise": "marginalize", "labeled": "labelled", "unlabeled": "unlabelled"}
+OTHER_SPELLINGS |= {"centred": "centered", "binarise": "binarize"}
 
 
 class Options(pydantic.BaseModel):

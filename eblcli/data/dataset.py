@@ -97,8 +97,8 @@ class Dataset:
     def description(self) -> Description:
         return Description(next(iter(self.splits.values())).inputs.shape[1:], self.task, self.preparation)
 
-    def only(self, name: str) -> "Dataset":
-        return replace(self, splits={name: self.splits[name]})
+    def only(self, *names: str) -> "Dataset":
+        return replace(self, splits={name: split for name, split in self.splits.items() if name in names})
 
     def fingerprint(self) -> int:
         """Of the targets and a spread of the inputs: enough to notice other data, without reading all of it."""

@@ -7,6 +7,17 @@ from eblcli.learning.evaluation import Measures
 from .output import write_table
 
 SHARES = ("error", "symbol_error", "sparsity")
+METHODS = {"exact": "exact, in nats", "ais": "in nats, estimated by AIS, which tends to flatter"}
+MEANINGS = {  # of an RBM's measures
+    "loss": "mean-field reconstruction, in nats",
+    "free_energy": "says nothing alone",
+    "free_energy_gap": "above the training data's; it grows with overfitting",
+    "reconstruction_error": "squared, for each unit; it is low also when chains mix badly",
+    "pseudo_likelihood": "a proxy, from each unit given all others",
+    "redundancy": "root mean square correlation of hidden units",
+    "reverse_log_likelihood": "by reverse AIS, which tends to be too low",
+    "last_frame_error": "of repeating the last frame",
+}
 WIDEST_MATRIX = 20  # classes; beyond that a terminal gets the commonest mistakes
 
 
@@ -20,14 +31,18 @@ def record_of(measures: Measures, classes: list[str]) -> dict[str, Any]:
     return record | {"error_by_class": by_class, "classes": classes, "confusion": confusion.tolist()}
 
 
+def _meaning(key: str, record: dict[str, Any]) -> str:
+    return METHODS[record["method"]] if key == "log_likelihood" else MEANINGS.get(key, "") * ("free_energy" in record)
+
+
 def show_tables(record: dict[str, Any]) -> None:
-    means = {
-        key.replace("_", " "): f"{value:.2%}" if key in SHARES else f"{value:.6g}"
+    means = [
+        (key.replace("_", " "), f"{value:.2%}" if key in SHARES else f"{value:.6g}", _meaning(key, record))
         for key, value in record.items()
         if isinstance(value, float)
-    }
-    summary = [record["model"], record["split"], f"{record['samples']:,}", *means.values()]
-    write_table(["model", "split", "samples", *means], [summary], names=2)
+    ]
+    means += [(f"error on {topic}", f"{error:.2%}", "") for topic, error in record.get("error_by_topic", {}).items()]
+    write_table([record["model"], f"{record['samples']:,} {record['split']} samples", ""], means, names=3)
     if "error" not in record:
         return
     classes, confusion = record["classes"], record["confusion"]

@@ -10,7 +10,8 @@ from eblcli.learning.trainer import Status
 from .output import console, note, printable, wants_tables, write_json
 
 LOG_SECONDS = 60  # between lines within a long epoch
-SHOWN = {"mse": "mse", "reconstruction_error": "reconstruction", "loss": "loss"}  # the first that a run has
+SHOWN = {"mse": "mse", "log_likelihood": "log-likelihood", "next_frame_error": "next frame"}  # the first that a run has
+SHOWN |= {"pseudo_likelihood": "pseudo-likelihood", "reconstruction_error": "reconstruction", "loss": "loss"}
 
 
 class TrainingDisplay:

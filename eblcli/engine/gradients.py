@@ -67,17 +67,17 @@ class Gradients:
             tape.add_barrier()
 
         leaves_total = bool(exchange or not update)
-        for sources, (span, arguments) in self._sums():
+        for sources, (span, sums) in self._sums():
             if leaves_total or sources & kernels.update.TILED:
                 units = len(span) // kernels.vectors.LANES
-                tape.add(Step(kernels.update.carry, units, *arguments, leaves_total), 40 * units)
+                tape.add(Step(kernels.update.carry, units, *sums, leaves_total), 40 * units)
         if exchange:
             tape.add_barrier()
             tape.add(exchange, 0)
             tape.add_barrier()
-        for _, total in self._sums(kernels.update.TOTAL if exchange else 0) if update else ():
-            assert update
-            tape.add(step := update(total), 40 * step.units)
+        if update:
+            for _, total in self._sums(kernels.update.TOTAL if exchange else 0):
+                tape.add(step := update(total), 40 * step.units)
 
     def _sums(self, instead: int = 0) -> Iterator[tuple[int, Sum]]:
         for sources in sorted(set(self._sources.values())):

@@ -59,7 +59,7 @@ class Machine:
         constraints: Sequence[Step] = (),
         ranks: Ranks | None = None,
     ) -> None:
-        self._outputs, self._batch, self._ranks = dict(outputs), batch, ranks
+        self._outputs, self.batch, self._ranks = dict(outputs), batch, ranks
         sums = Gradients(layout, gradients or {})
         results = {Address(f"output {name}"): tensor for name, tensor in outputs.items()} | sums.results
         self._spaces: list[str] = []
@@ -80,7 +80,7 @@ class Machine:
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
         self._per_slot = {name: aligned_zeros(self._slots, floats) for name, floats in per_slot.items()}
 
-        sums.write(meeting, self._slots, update, ranks and _exchange(ranks, self.total))
+        sums.write(meeting, self._slots, update, _exchange(ranks, self.total) if ranks else None)
         for step in constraints:
             meeting.add_barrier()
             meeting.add(step, 400 * step.units)
@@ -139,7 +139,7 @@ class Machine:
         Spare lanes repeat the batch's last sample with no share, which keeps their arithmetic as finite as its own.
         """
         width, slots = lanes(), self._slots
-        batch = min(self._batch or count, count)
+        batch = min(self.batch or count, count)
         own = self._tiles_of_a_rank(batch) * width
         rounds, first = -(-own // (slots * width)), own * (self._ranks.rank if self._ranks else 0)
         starts = np.arange(0, count, batch)[:, None]

@@ -31,12 +31,12 @@ def descend(smooth: Energy, start: Tensor, l1: np.ndarray, momentum: bool, steps
         if l1.any():
             tried = ops.shrink(tried, ops.scaled(ops.fixed(l1), size))
         step, move = ops.subtract(tried, y), ops.subtract(tried, z)
-        gain = ops.multiply(_dot(step, step), ops.affine(curvature, 0.5))
-        parabola = ops.add(ops.add(height, _dot(slope, step)), gain)
+        gain = ops.multiply(ops.dot(step, step), ops.affine(curvature, 0.5))
+        parabola = ops.add(ops.add(height, ops.dot(slope, step)), gain)
         scale = ops.affine(ops.absolute(height), 1, TINY / ROUNDING)
         is_taken = ops.multiply(going, ops.above(ops.add(parabola, scale, ROUNDING), smooth(tried)))
         is_settled = ops.multiply(is_taken, ops.above(ops.affine(scale, tolerance), gain))
-        next_streak = ops.multiply(ops.affine(streak, 1, 1), ops.above(_dot(step, move), zero))
+        next_streak = ops.multiply(ops.affine(streak, 1, 1), ops.above(ops.dot(step, move), zero))
         return [
             ops.choose(is_taken, tried, z),
             ops.choose(is_taken, move, last_move),
@@ -58,7 +58,7 @@ def langevin(energy: Energy, start: Tensor, beta: float, steps: int) -> Tensor:
         tried = ops.add(ops.add(z, ops.scaled(slope, size), -beta), ops.scaled(kick, ops.sqrt(ops.affine(size, 2))))
         new_height, new_slope = _with_slope(energy, tried)
         back = ops.add(ops.subtract(z, tried), ops.scaled(new_slope, size), beta)
-        balance = ops.add(ops.affine(_dot(kick, kick), 0.5), ops.divide(_dot(back, back), size), -0.25)
+        balance = ops.add(ops.affine(ops.dot(kick, kick), 0.5), ops.divide(ops.dot(back, back), size), -0.25)
         odds = ops.exp(ops.add(balance, ops.subtract(height, new_height), beta))
         is_taken = ops.above(odds, ops.noise("metropolis", (1, 1, 1), turn))
         tuned = ops.multiply(size, ops.affine(is_taken, 0.6, 0.7))  # steady where 57% are taken, which is best
@@ -72,7 +72,3 @@ def langevin(energy: Energy, start: Tensor, beta: float, steps: int) -> Tensor:
 def _with_slope(energy: Energy, z: Tensor) -> tuple[Tensor, Tensor]:
     height = energy(z := detach(z))
     return height, derivatives(height, ops.fixed(1), [z]).get(z) or ops.fixed(np.zeros(z.shape))
-
-
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return ops.total(ops.multiply(a, b))

@@ -13,6 +13,7 @@ from eblcli.errors import InputError
 from eblcli.model import file
 from eblcli.model.model import Model
 
+from .rbm_losses import CHAINS
 from .recipe import Override, Recipe, Train
 
 # The data itself is compared by its fingerprint.
@@ -38,7 +39,7 @@ class Checkpoint:
     recipe: Recipe
     overrides: list[Override]
     fingerprint: int  # of the data
-    state: dict[str, np.ndarray]  # the optimiser's
+    state: dict[str, np.ndarray]  # the optimiser's, and persistent chains
     progress: Progress
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # what stages have added to the data
 
@@ -56,7 +57,9 @@ class Checkpoint:
         notes = self._notes() | {"progress": self.progress.plain()}
         notes |= {"overrides": self.overrides, "fingerprint": self.fingerprint}
         layout = self.model.layout
-        state = {f"{key}.{name}": a for key, block in self.state.items() for name, a in layout.views(block).items()}
+        state = {name: array for name, array in self.state.items() if name.startswith(CHAINS)}
+        for key in self.train.optimizer.state:
+            state |= {f"{key}.{name}": array for name, array in layout.views(self.state[key]).items()}
         state |= {EXTRA + name: array for name, array in self.extras.items()}
         file.save(file.Stored(self.model, notes, state), path)
 
@@ -71,6 +74,7 @@ class Checkpoint:
                 key: layout.pack({name: stored.state[f"{key}.{name}"] for name in layout.shapes})
                 for key in recipe.course[progress.stage].train.optimizer.state
             }
+            state |= {name: array for name, array in stored.state.items() if name.startswith(CHAINS)}
             overrides = [(str(assignment), str(folder)) for assignment, folder in notes["overrides"]]
             extras = {name.removeprefix(EXTRA): a for name, a in stored.state.items() if name.startswith(EXTRA)}
             return cls(stored.model, recipe, overrides, notes["fingerprint"], state, progress, extras)

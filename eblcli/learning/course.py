@@ -13,7 +13,7 @@ from eblcli.model.model import Model
 from eblcli.model.net import LABEL, PARTNER
 from eblcli.model.structure import Structure
 
-from .keepsakes import place_prototypes
+from .keepsakes import place_prototypes, start_rbms
 from .objective import Objective
 from .recipe import Recipe
 
@@ -75,6 +75,7 @@ class Course:
         for factor in model.structure.factors:
             if factor.key not in trained or f"{factor.key}.prototypes" not in taken:
                 place_prototypes(model, factor, train, self._threads)
+        start_rbms(model, train, self._threads)
         return model, taken
 
 

@@ -1,6 +1,7 @@
 """Measures a model on data."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ from eblcli.model.net import INPUT, LABEL
 from .feed import Feed
 from .losses import Loss
 from .objective import Objective
+from .rbm_losses import RbmLoss
+from .rbm_measures import RbmMeter
 
 SAMPLES_AT_ONCE = 2048
 
@@ -32,31 +35,38 @@ class Measures:
         return matrix
 
 
+def main_measure(means: Mapping[str, float]) -> tuple[str, float]:
+    """The one by which models are ranked, and its value, with the sign that makes lower better."""
+    keys = ("error", "mse", "log_likelihood", "next_frame_error", "pseudo_likelihood", "loss")
+    key = next(key for key in keys if key in means)
+    return key, -means[key] if key.endswith("likelihood") else means[key]
+
+
 class Evaluator:
-    def __init__(self, model: Model, loss: Loss, split: Split, threads: int) -> None:
+    def __init__(self, model: Model, loss: Loss, split: Split, threads: int, train: Split | None = None) -> None:
+        """An RBM's free energy is compared with that on `train`."""
         self._model, self._split, self._feed = model, split, Feed(model, split)
+        self.rbm_meter = RbmMeter(model, split, train, threads) if isinstance(loss, RbmLoss) else None
         objective = Objective(model, loss, None, split.inputs.dtype)
         inference = Inference(objective.wiring)
-        outputs = {"loss": objective.loss, **inference.answers()}
+        outputs = inference.answers() | ({} if self.rbm_meter else {"loss": objective.loss})
         if rebuilt := inference.rebuilt():
             miss = ops.subtract(objective.wiring[INPUT], rebuilt)
-            outputs["reconstruction_error"] = ops.affine(ops.total(ops.multiply(miss, miss)), 1 / miss.size)
-        self._machine = Machine(model.layout, outputs, threads)
+            outputs["reconstruction_error"] = ops.affine(ops.dot(miss, miss), 1 / miss.size)
+        self._machine = Machine(model.layout, outputs, threads) if model.answer or not self.rbm_meter else None
         self._at_once = max(64, min(SAMPLES_AT_ONCE, VALUES_AT_ONCE // max(x.size for x in outputs.values())))
 
     def measure(self) -> Measures:
         split, sums, answers = self._split, defaultdict[str, float](float), Counter[tuple[int, int]]()
-        random = np.random.default_rng(0)
-        for start in range(0, len(split), self._at_once):
-            rows = split.rows[start : start + self._at_once]
-            results = finished(self._model, self._feed.run(self._machine, rows, random.integers(0, 1 << 32, len(rows))))
-            truth = split.targets[rows]
+        for rows, found in self._feed.outputs(self._machine, split.rows, self._at_once) if self._machine else ():
+            results, truth = finished(self._model, found), split.targets[rows]
             if "scores" in results or "string" in results:
                 results["label"] = results["string"] if "string" in results else results["scores"].argmin(1)
                 answers.update(zip(truth.ravel().tolist(), results["label"].ravel().tolist(), strict=True))
             for key, values in self._of_each(results, truth).items():
                 sums[key] += float(values.sum(dtype=np.float64))
-        return Measures(len(split), {key: total / len(split) for key, total in sums.items()}, answers)
+        means = {key: total / len(split) for key, total in sums.items()}
+        return Measures(len(split), means | (self.rbm_meter.measure() if self.rbm_meter else {}), answers)
 
     def _of_each(self, results: Results, truth: np.ndarray) -> Results:
         model, measures = self._model, Results()

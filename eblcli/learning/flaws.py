@@ -6,15 +6,18 @@ from eblcli.model.net import LABEL, PARTNER
 from eblcli.model.structure import Structure, without
 from eblcli.modules.energies import MultiClass, TwoClass
 from eblcli.modules.factors import L1, Dot, LearntTable
+from eblcli.modules.rbm import FreeEnergy
 
 from .losses import EnergyLoss, Hinge, Loss, Perceptron, SquareExponential, SquareSquare
+from .rbm_losses import RbmLoss
 
-SIGNED = MultiClass | TwoClass | Dot | LearntTable
+SIGNED = MultiClass | TwoClass | Dot | LearntTable | FreeEnergy
 
 
 def flaws(structure: Structure, loss: Loss) -> Iterator[str]:
-    paired = structure.tied_to(PARTNER, structure.factors)
-    answering = structure.tied_to(LABEL, structure.factors) + paired
+    factors = [f for f in structure.factors if not (isinstance(f, FreeEnergy) and isinstance(loss, RbmLoss))]
+    paired = structure.tied_to(PARTNER, factors)
+    answering = structure.tied_to(LABEL, factors) + paired
     for factor in answering:
         pair = f"The loss '{loss.name}' with the energy '{factor.name}'"
         flaw = "every input can collapse to one embedding" if factor in paired else factor.flaw
@@ -25,7 +28,7 @@ def flaws(structure: Structure, loss: Loss) -> Iterator[str]:
         elif isinstance(loss, SquareSquare | SquareExponential) and isinstance(factor, SIGNED):
             yield f"{pair} pulls a negative energy of the right answer up to zero. Use nll or hinge, or a distance."
 
-    for factor in without(structure.factors, answering):
+    for factor in without(factors, answering):
         if isinstance(factor, SIGNED):
             yield f"No wrong answer is pushed up against the factor '{factor.name}', so {factor.flaw}."
         if isinstance(factor, L1) and (name := factor.variables[0]) in structure.latent and len(factor.variables) == 1:

@@ -10,8 +10,9 @@ from eblcli.engine.machine import Machine
 from eblcli.model.model import Model
 
 from .feed import Feed
-from .losses import Loss
+from .losses import EnergyLoss, Loss
 from .objective import Objective
+from .rbm_losses import RbmLoss
 
 TOLERANCE = 0.02
 SAMPLES, DIRECTIONS = 4, 3
@@ -24,6 +25,7 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     In float32, long steps cross kinks and short ones drown in rounding, so each direction counts its best step.
     A wrong gradient is wrong at every step. Each direction has samples of its own, since one may sit on a kink.
     Continuous latent variables are held at random values, because inference is not exact enough for differences.
+    For an RBM, whose update is the gradient of nothing, it checks the free energy.
     """
     random = np.random.default_rng(0)
     task = model.task
@@ -37,7 +39,7 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
         values += random.normal(0, 0.1 * (values.std() or 1), values.shape).astype(np.float32)
     feed = Feed(model, Split.whole(random.random((count, model.input().size), np.float32), targets))
 
-    objective = Objective(model, loss, Distortions(), infers=False)
+    objective = Objective(model, EnergyLoss() if isinstance(loss, RbmLoss) else loss, Distortions(), infers=False)
     backward = Machine(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
     forward = Machine(model.layout, {"loss": objective.loss}, threads)
 
@@ -45,10 +47,11 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
         values[...] = moved
         return float(feed.run(forward, rows, rows)["loss"].mean(dtype=np.float64))
 
-    misses: dict[str, list[float]] = {name: [] for name in model.layout.shapes}
+    misses: dict[str, list[float]] = {name: [] for name in model.layout.shapes if name not in model.store.tracked}
     for rows in np.arange(count).reshape(DIRECTIONS, SAMPLES):
         feed.run(backward, rows, rows)
-        for name, values in model.layout.views(weights).items():
+        for name in misses:
+            values = model.layout.views(weights)[name]
             gradient, start = model.layout.views(backward.total)[name].astype(np.float64), values.copy()
             rounding = 1e-7 * max(1, abs(loss_at(rows, values, start))) / STEPS[0]
             typical = np.linalg.norm(gradient) + rounding / TOLERANCE * 4

@@ -3,14 +3,22 @@
 import numpy as np
 
 from eblcli.data.dataset import Split
+from eblcli.engine import ops
+from eblcli.engine.machine import Machine
 from eblcli.inference import neighbours
-from eblcli.inference.answers import Predictor
+from eblcli.inference.answers import VALUES_AT_ONCE, Predictor
 from eblcli.model.model import Model
 from eblcli.model.net import INPUT, PARTNER
 from eblcli.modules.energies import Rbf
 from eblcli.modules.factors import Factor
+from eblcli.modules.rbm import UpDown, below
+from eblcli.modules.units import Gaussian
+
+from .feed import Feed
+from .observed import Observed
 
 MOST_SAMPLES = 3000
+ROUNDING = 1e-4
 CANDIDATES = 30  # for each prototype
 
 
@@ -41,3 +49,32 @@ def place_prototypes(model: Model, factor: Factor, split: Split, threads: int) -
         distances = np.minimum(nearest, squares[tried, None] + squares - 2 * points[tried] @ points.T).clip(1e-30)
         best = distances.sum(1).argmin()
         prototype[:], nearest = points[tried[best]], distances[best]
+
+
+def start_rbms(model: Model, split: Split, threads: int) -> None:
+    """Visible biases start at the data's base rates, and generative weights as copies of the tied ones."""
+    parameters, feed = model.parameters, Feed(model, split)
+    for factor in model.rbms:
+        rbm = Observed(model, split.inputs.dtype).whole.machine(factor)
+        rows = split.rows[split.is_labelled(split.rows)] if model.answer else split.rows
+        outputs = {"data": rbm.data, "read": rbm.visible.joined(rbm.parts)}
+        is_chance, total = ~rbm.visible.mask(Gaussian), np.zeros(rbm.visible.size)
+        for _, results in feed.outputs(Machine(model.layout, outputs, threads), rows, 1 + VALUES_AT_ONCE // total.size):
+            values = results["read"].reshape(-1, total.size)
+            low, high = values.min(0)[is_chance].min(initial=0), values.max(0)[is_chance].max(initial=0)
+            if not -ROUNDING <= low <= high <= 1 + ROUNDING:
+                raise factor.error(
+                    f"{rbm.name} takes values from 0 to 1, and gets some from {low:.3g} to {high:.3g}. "
+                    "Scale the data, without input.normalize, or give the RBM `visible: gaussian`."
+                )
+            total += results["data"].sum(0, dtype=np.float64).ravel()
+        if not (bias := parameters[f"{rbm.name}.visible_bias"]).any():
+            means = (total / len(rows)).reshape(len(bias), -1).mean(1)
+            parameters[f"{rbm.name}.visible_mean"][:] = means
+            bias[:] = rbm.visible.sums_for(means.repeat(total.size // len(bias))).reshape(len(bias), -1)[:, 0]
+
+        for lower in below(model.store, rbm) if isinstance(factor, UpDown) else ():
+            if not (generative := parameters[f"{lower.name}.generative_weight"]).any():
+                at_rest = Machine(model.layout, {"sums": lower.down(ops.fixed(np.zeros(lower.hidden.shape)))}, 1)
+                parameters[f"{lower.name}.generative_bias"][:] = feed.run(at_rest, rows[:1], rows[:1])["sums"].ravel()
+                generative[...] = parameters[f"{lower.name}.weight"]

@@ -1,11 +1,10 @@
 """Losses: each turns the energies of all answers into one number to lower."""
 
 from abc import abstractmethod
-from typing import Annotated
 
 from pydantic import Field
 
-from eblcli.config.options import Kind, NonNegative, Positive, one_of
+from eblcli.config.options import Kind, NonNegative, Positive
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
 from eblcli.inference.contrast import Contrast
@@ -86,6 +85,3 @@ class SquareExponential(Loss):
 
 _LOSSES: list[type[Loss]] = [EnergyLoss, Perceptron, NegativeLogLikelihood, Hinge, SquareSquare, SquareExponential]
 LOSSES = {kind.name: kind for kind in _LOSSES}
-AnyLoss = Annotated[
-    Loss, one_of("loss", LOSSES, {"cross_entropy": "Use nll.", "mse": "Use loss: energy with energy: euclidean."})
-]

@@ -8,7 +8,7 @@ import numpy as np
 from eblcli.data.distortions import Distortions
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
-from eblcli.engine.graph import Order, Tensor, reshape
+from eblcli.engine.graph import Order, Tensor
 from eblcli.inference.contrast import Contrast
 from eblcli.inference.elimination import total
 from eblcli.inference.landscape import Landscape
@@ -17,8 +17,11 @@ from eblcli.model.net import LABEL, PARTNER
 from eblcli.model.structure import node_of, without
 from eblcli.model.wiring import Wiring, at_site
 from eblcli.modules.factors import Factor
+from eblcli.modules.rbm import FreeEnergy, UpDown
 
 from .losses import Loss
+from .observed import Observed
+from .rbm_losses import Lesson, RbmLoss, sleep, training_data, wake
 
 PARTNERS = ("same", "different")  # the rows of the right partner, and of the wrong one
 
@@ -26,7 +29,7 @@ PARTNERS = ("same", "different")  # the rows of the right partner, and of the wr
 class Objective:
     """The loss compares answers on the factors that are tied to them. The other factors add their plain energy.
 
-    `distortions` are None unless it trains. The arrays that it reads come from a `Feed`.
+    `distortions` are None unless it trains.
     """
 
     def __init__(
@@ -38,54 +41,55 @@ class Objective:
         lacks_labels: bool = False,
         infers: bool = True,
     ) -> None:
-        self._model, self._loss, self._distortions, self._dtype = model, loss, distortions, dtype
-        structure = model.structure
-        self.wiring = wiring = model.wire(self._sample("rows"), training=distortions is not None)
+        self._model, self._loss, structure = model, loss, model.structure
+        self._observed = observed = Observed(model, dtype, distortions)
+        self.wiring = wiring = model.wire(observed.input, training=distortions is not None)
+        self.lessons: list[Lesson] = []
         if not infers:
             continuous = [name for name, latent in structure.latent.items() if latent.shape]
             wiring = wiring.given({name: ops.noise(name, model.shapes[name], normal=True) for name in continuous})
 
-        rest, parts = list(structure.factors), []
+        rest, parts = list(structure.factors), list[tuple[Tensor, ...]]()
+        if isinstance(loss, RbmLoss):
+            rest = without(rest, model.rbms)
+            for factor in model.rbms:
+                term = ops.affine(self._rbm_term(loss, factor), factor.weight)
+                if lacks_labels and LABEL in structure.read_by([factor]):
+                    term = ops.choose(observed.has_label, term, ops.fixed(0))
+                parts.append((term, term))
         for answer in (PARTNER, LABEL):
             if tied := structure.tied_to(answer, rest):
                 rest, part = without(rest, tied), self._contrasted(wiring, tied, answer)
                 if lacks_labels:
-                    unaided = [factor for factor in tied if not structure.read_by([factor]) & {LABEL, PARTNER}]
-                    energy = _least(wiring, unaided)
-                    part = (
-                        ops.choose(self._has_label(), part[0], energy),
-                        ops.choose(self._has_label(), part[1], energy),
-                    )
+                    unaided = _least(wiring, [f for f in tied if not structure.read_by([f]) & {LABEL, PARTNER}])
+                    part = tuple(ops.choose(observed.has_label, value, unaided) for value in part)
                 parts.append(part)
         if rest:
             parts.append((energy := _least(wiring, rest), energy))
         self.loss, self._energy = (functools.reduce(ops.add, column) for column in zip(*parts, strict=True))
 
-    def _sample(self, rows: str) -> Tensor:
-        x, input = self._model.input(self._dtype, rows), self._model.net.input
-        if self._distortions:
-            x = self._distortions.apply(reshape(x, input.sample_shape), input.color, rows.removeprefix("rows"))
-        return reshape(x, input.net_shape)
+    def _rbm_term(self, loss: RbmLoss, factor: FreeEnergy) -> Tensor:
+        model, terms = self._model, list[Tensor]()
+        if model.structure.read_by([factor]) - self._observed.whole.values.keys():
+            raise factor.error("an RBM's visible units must follow from the data, and from no latent variable.")
+        rbm = self._observed.whole.machine(factor)
+        data = wake(model, rbm, terms) if isinstance(factor, UpDown) else training_data(rbm)
+        self.lessons.append(lesson := Lesson(model, rbm, data))
+        terms.append(loss.term(lesson))
+        if isinstance(factor, UpDown):
+            if not lesson.fantasy:
+                raise factor.error("this needs the loss contrastive_divergence.")
+            sleep(model, rbm, lesson.fantasy, terms)
+        return functools.reduce(ops.add, terms)
 
-    @functools.cached_property
-    def _targets(self) -> Tensor:
-        task = self._model.task
-        return ops.samples("targets", (task.outputs or task.length or 1, 1, 1), FLOATS)
-
-    def _has_label(self) -> Tensor:
-        return ops.above(ops.part(self._targets, 0, (1, 1, 1)), ops.fixed(-np.inf if self._model.task.outputs else -1))
-
-    def _contrasted(self, wiring: Wiring, factors: Sequence[Factor], answer: str) -> tuple[Tensor, Tensor]:
+    def _contrasted(self, wiring: Wiring, factors: Sequence[Factor], answer: str) -> tuple[Tensor, ...]:
         """The loss, and the right answer's energy."""
-        model = self._model
+        model, right, partners = self._model, self._observed.label, []
         if not model.task.classes:
-            known = ops.choose(self._has_label(), self._targets, ops.fixed(np.zeros(self._targets.shape)))
-            energy = _least(wiring.given({LABEL: model.standardized(known, "output")}), factors)
-            return energy, energy
-        right, partners = ops.one_hot(self._targets, len(model.task.classes)), []
+            return (_least(wiring.given({LABEL: right}), factors),) * 2
         if answer == PARTNER:
             wiring, right = wiring.given({LABEL: right}), ops.fixed(np.array([1, 0]))
-            partners = [model.normalized(self._sample(rows)) for rows in PARTNERS]
+            partners = [model.normalized(self._observed.sample(rows)) for rows in PARTNERS]
         landscape = Landscape(wiring, factors, partners)
         truth = {site: at_site(right, site) for site in landscape.sites[answer]}
         contrast = Contrast(landscape.without_latent(landscape.tables), truth)

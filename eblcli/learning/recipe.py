@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from eblcli.config import document
-from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed
+from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed, one_of
 from eblcli.config.overrides import override
 from eblcli.data.dataset import Description, Task
 from eblcli.data.distortions import Distortions
@@ -20,15 +20,20 @@ from eblcli.model.model import Model
 from eblcli.model.net import LABEL, PARTNER, Net
 from eblcli.model.structure import Structure
 from eblcli.modules.energies import TwoClass
+from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.registry import AnyFactor
 
 from .flaws import flaws
 from .inheritance import with_defaults
-from .losses import AnyLoss, EnergyLoss
+from .losses import LOSSES, EnergyLoss, Loss
 from .objective import Objective
-from .optimizers import Adam, AnyOptimizer
+from .optimizers import Adam, AnyOptimizer, LevenbergMarquardt
+from .rbm_losses import RBM_LOSSES, ContrastiveDivergence, RbmLoss
 from .schedules import AnySchedule, Constant
 
+ADVICE = {"cross_entropy": "Use nll.", "mse": "Use loss: energy with energy: euclidean."}
+ADVICE |= {"pcd": "Use {cd: {persistent: true}}.", "up_down": "That is a factor. Use it with the loss cd."}
+AnyLoss = Annotated[Loss, one_of("loss", LOSSES | RBM_LOSSES | {"cd": ContrastiveDivergence}, ADVICE)]
 Override = tuple[str, str]  # KEY=VALUE, and the working folder in which it was typed
 
 
@@ -98,6 +103,10 @@ class Recipe(Net):
 
     def settle(self) -> None:
         super().settle()
+        if "loss" not in self.model_fields_set and any(
+            isinstance(f, FreeEnergy) for f in self.factors or [self.energy]
+        ):
+            self.loss = ContrastiveDivergence()
         if self.stages and self.stages[0].bootstrap:
             raise self.stages[0].error("the first stage has no trained net to scan with. Put a plain one before it.")
         if any(stage.bootstrap for stage in self.course) and any(stage.data for stage in self.course):
@@ -154,6 +163,10 @@ class Recipe(Net):
             raise self.train.error(f"{what}. {Task.REGRESSION_ADVICE}", "balance" * train.balance)
         net = recipe.model_copy(update={"input": self.input.settled(data)})
         model = Model(net, task, recipe.loss.beta, self.seed, fixed)
+        if isinstance(recipe.loss, RbmLoss) and not model.rbms:
+            raise self.error(f"'{recipe.loss.name}' trains RBMs, and there is no `free_energy` factor.", "loss")
+        if isinstance(recipe.loss, RbmLoss) and isinstance(train.optimizer, LevenbergMarquardt):
+            raise train.error("an RBM's update has no curvature. Use sgd or adam.", "optimizer")
         Objective(model, recipe.loss, train.distortions)  # these refuse what cannot be inferred or distorted
         Inference(model.wire(model.input())).answers()
         return model

@@ -5,35 +5,51 @@ from functools import partial
 import numpy as np
 
 from eblcli.data.dataset import Split
-from eblcli.engine import kernels
+from eblcli.engine import kernels, ops
 from eblcli.engine.graph import Address, Step
-from eblcli.engine.machine import Machine
+from eblcli.engine.machine import Machine, Ranks
 from eblcli.engine.memory import aligned_zeros
+from eblcli.errors import InputError
 from eblcli.model.model import Model
 
 from .feed import Feed
+from .normalizer import Normalizer
 from .objective import Objective
 from .optimizers import LevenbergMarquardt
+from .rbm_losses import CHAINS, PLACES
 from .recipe import Recipe, Train
 
 
 class Stepper:
     """The result depends only on the epoch's order, and not on how its batches are divided among calls."""
 
-    def __init__(self, model: Model, recipe: Recipe, split: Split, state: dict[str, np.ndarray], threads: int) -> None:
-        """`recipe` is that of one stage."""
+    def __init__(
+        self,
+        model: Model,
+        recipe: Recipe,
+        split: Split,
+        state: dict[str, np.ndarray],
+        threads: int,
+        ranks: Ranks | None = None,
+    ) -> None:
+        """`recipe` is that of one stage. Persistent chains are added to `state`, if it lacks them."""
         self._train = train = recipe.train
         self.batch = min(train.batch, len(split))
         self.batches = -(-len(split) // self.batch)
-        self._feed, self._state, layout = Feed(model, split), state, model.layout
+        self._feed, self._state, self._ranks, layout = Feed(model, split), state, ranks, model.layout
 
         objective = Objective(model, recipe.loss, train.distortions, split.inputs.dtype, self._feed.lacks_labels)
+        self._chains = {CHAINS + lesson.rbm.name: lesson.chains for lesson in objective.lessons if lesson.chains}
+        for name, chains in self._chains.items():
+            kept = state.setdefault(name, np.zeros((self.batch, chains.size), np.float32))
+            if kept.shape != (self.batch, chains.size) or kept.dtype != np.float32:
+                raise InputError("The run's persistent chains are damaged. Start from its weights with --from.")
+        outputs = {"loss": objective.loss} | {name: ops.store(h, name, PLACES) for name, h in self._chains.items()}
         gradients = objective.derivatives(1, train.frozen or ())
         update = partial(train.optimizer.step, l1=train.l1, l2=train.l2, momentum=train.momentum)
         norms = [_unit_norm(model, name) for name in model.store.atoms if name in gradients]
-        self.machine = Machine(
-            layout, {"loss": objective.loss}, threads, gradients, self.batch, update, constraints=norms
-        )
+        self.machine = Machine(layout, outputs, threads, gradients, self.batch, update, constraints=norms, ranks=ranks)
+        self._exact = [Normalizer(model, one.enumeration, threads) for one in objective.lessons if one.enumeration]
         if isinstance(train.optimizer, LevenbergMarquardt):
             samples = min(train.optimizer.samples, len(split))
             self._curvature = Machine(layout, {}, threads, objective.derivatives(2, train.frozen or ()), samples)
@@ -45,7 +61,7 @@ class Stepper:
     def advance(self, epoch: int, first: int, most: int, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Trains on up to `most` batches from batch `first` of a stage's epoch. Returns each sample's loss."""
         train, start = self._train, first * self.batch
-        last = min(first + most, self.batches)
+        last = min(first + (1 if self._exact else most), self.batches)
         if isinstance(train.optimizer, LevenbergMarquardt):
             period = max(1, train.optimizer.period // self.batch)
             last = min(last, (first // period + 1) * period)
@@ -60,7 +76,14 @@ class Stepper:
             rates *= np.minimum(1, (steps + 1) / (train.warmup * self.batches))
         pace = train.optimizer.pace(rates, steps + 1, train.momentum).astype(np.float32)
         taken = slice(start, last * self.batch)
-        return self._feed.run(self.machine, rows[taken], keys[taken], self._state, {"pace": pace})["loss"].ravel()
+        arrays = self._state | (self._exact[0].arrays() if self._exact else {})
+        before = {name: arrays[name].copy() for name in self._chains if self._ranks}
+        losses = self._feed.run(self.machine, rows[taken], keys[taken], arrays, {"pace": pace})["loss"].ravel()
+        for name, earlier in before.items():  # each rank has moved only the chains of its own samples
+            assert self._ranks
+            self._ranks.add_up(moves := arrays[name] - earlier)
+            arrays[name][...] = earlier + moves
+        return losses
 
 
 def _unit_norm(model: Model, name: str) -> Step:

@@ -16,7 +16,7 @@ from eblcli.model import file
 from eblcli.model.model import Model
 
 from .checkpoint import Checkpoint
-from .evaluation import Evaluator
+from .evaluation import Evaluator, main_measure
 from .keepsakes import remember_partners
 from .order import epoch_order
 from .start import Start
@@ -119,7 +119,7 @@ class Trainer:
         dataset = self._coach.data(checkpoint, dataset) if self._coach else dataset
         self._split, validation = dataset.splits["train"], dataset.splits.get("validation")
         self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads)
-        self._evaluator = Evaluator(model, recipe.loss, validation, threads) if validation else None
+        self._evaluator = Evaluator(model, recipe.loss, validation, threads, self._split) if validation else None
         self._turn, self._saved_at = 1, time.monotonic()
 
     def _train_epoch(self, report: Callable[[Status], None]) -> tuple[float, float]:
@@ -159,7 +159,7 @@ class Trainer:
         measures = self._evaluator.measure().means
         if not math.isfinite(loss := measures["loss"]):
             raise self._diverged("the validation loss", self._stepper.batches - 1)
-        error = measures.get("error", measures.get("mse", loss))
+        error = main_measure(measures)[1]
         score = {"error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]
         return {f"validation_{key}": value for key, value in measures.items()}, score
 

@@ -12,6 +12,7 @@ from eblcli.engine.graph import Shape, Tensor, ancestors, constant
 from eblcli.engine.memory import Layout
 from eblcli.modules.base import MOST_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
 from eblcli.modules.normalization import ContrastNorm, GlobalNorm
+from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
 from .net import INPUT, LABEL, LAYERS, PARTNER, Net
@@ -100,6 +101,10 @@ class Model:
         """The variable whose right value the labels give, if the factors read one."""
         read = self.structure.read_by(self.structure.factors)
         return next((name for name in (LABEL, PARTNER) if name in read), None)
+
+    @property
+    def rbms(self) -> list[FreeEnergy]:
+        return [factor for factor in self.structure.factors if isinstance(factor, FreeEnergy)]
 
     def input(self, dtype: np.dtype = FLOATS, rows: str = "rows") -> Tensor:
         return ops.samples("inputs", self.net.input.net_shape, dtype, rows)

@@ -11,11 +11,12 @@ from eblcli.data.dataset import LONGEST_STRING
 from eblcli.data.fitting import MOST_VALUES, Input
 from eblcli.modules.energies import Euclidean
 from eblcli.modules.factors import Factor
+from eblcli.modules.rbm import FreeEnergy, Stochastic
 from eblcli.modules.registry import AnyEnergy, AnyFactor, AnyLayer
 
 MOST_LAYERS, MOST_NODES = 1000, 200
-INPUT, LABEL, PARTNER, LAYERS = "input", "label", "partner", "layers"
-RESERVED = (INPUT, LABEL, PARTNER, LAYERS, "question", "energy", "factors", "state")  # some begin stored arrays' names
+INPUT, LABEL, PARTNER, QUESTION, LAYERS = "input", "label", "partner", "question", "layers"
+RESERVED = (INPUT, LABEL, PARTNER, QUESTION, LAYERS, "energy", "factors", "state")  # some begin stored arrays' names
 
 
 class Latent(Options):
@@ -100,7 +101,8 @@ class Net(Options):
         if self.energy and self.factors:
             raise self.error("`factors` replaces it. List it there, between: [layers, label].", "energy")
         if self.layers is not None and not self.factors:
-            self.energy = self.energy or Euclidean()
+            ends_in_rbm = self.layers and isinstance(self.layers[-1], Stochastic)
+            self.energy = self.energy or (FreeEnergy() if ends_in_rbm else Euclidean())
         if self.layers is None and not self.nodes and not self.latent:
             raise self.error("the key 'layers' is missing. Add it, or `nodes` and `factors`.")
         if self.energy and self.layers is None:
@@ -119,4 +121,7 @@ class Net(Options):
             return self.factors
         if not self.energy:
             raise self.error("the key 'factors' is missing. Add it, with the terms of the energy.")
+        if isinstance(self.energy, FreeEnergy):
+            last = max((i for i, layer in enumerate(self.layers or ()) if isinstance(layer, Stochastic)), default=0)
+            return [self.energy.model_copy(update={"of": f"{LAYERS}.{last}"})]
         return [self.energy.model_copy(update={"between": [LAYERS, LABEL], "of": None})]

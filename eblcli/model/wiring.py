@@ -15,10 +15,12 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, belonging_to, reshape
 from eblcli.errors import InputError
 from eblcli.modules.base import Scope, SharingError, show
+from eblcli.modules.boltzmann import Boltzmann
 from eblcli.modules.factors import Factor
+from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
-from .net import LABEL, Node
+from .net import LABEL, QUESTION, Node
 
 if TYPE_CHECKING:
     from .model import Model
@@ -70,12 +72,15 @@ class Wiring:
     def _build(self, name: str) -> list[Tensor]:
         model, structure = self.model, self.model.structure
         node, owner, chooser = structure.nodes[name], structure.owner(name), structure.chooser(name)
-        states = [_combined(node, [self[source] for source in node.sources])]
+        inputs = [self[source] for source in node.sources]
+        states, parts = [_combined(node, inputs)], inputs if node.combine == "concatenate" else []
+        discrete = [value for variable, value in self.values.items() if variable in model.sites or variable == QUESTION]
         for index, layer in enumerate(structure.layers(name)):
             outputs = model.needed.get(owner) if index == chooser else None
             trained_on = model.trial.states(name)[index].shape if self.stream else ()
             place = f"{name}.{index}"
             scope = Scope(model.store, f"{owner}.{index}", self.training, outputs, self.stream, trained_on, place)
+            scope = replace(scope, parts=parts if states[-1] is states[0] else (), discrete=discrete)
             try:
                 with belonging_to(place):
                     states.append(layer.build(scope, states[-1]))
@@ -87,11 +92,16 @@ class Wiring:
     def scope(self, factor: Factor) -> Scope:
         return Scope(self.model.store, factor.key, self.training)
 
+    def machine(self, factor: FreeEnergy) -> Boltzmann:
+        return factor.machine(self.model.store, self[factor.variables[0]])
+
     def terms(self, factor: Factor) -> list[Table]:
         """Its energy, for all states of the discrete variables that it names. Their values are not used."""
         chains = [self.model.sites[name] for name in factor.variables if name in self.model.sites]
         names = [name for name in factor.variables if name not in self.model.sites]
-        if not chains:
+        if isinstance(factor, FreeEnergy):
+            tables = [Table((), factor.of_machine(self.model.store, self.machine(factor)))]
+        elif not chains:
             tables = [Table((), self._of_values(factor))]
         elif names:
             tables = self._of_classes(factor, names[0], chains[0])

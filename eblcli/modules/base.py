@@ -3,7 +3,7 @@
 import math
 import zlib
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -13,6 +13,7 @@ from eblcli.config.options import Kind
 from eblcli.engine import graph, ops
 from eblcli.engine.graph import Pair, Shape, Tensor
 
+from .boltzmann import Boltzmann
 from .stream import Stream
 
 Draw = Callable[[np.random.Generator], np.ndarray | float]
@@ -42,6 +43,8 @@ class Store:
     draws: dict[str, Draw] = field(default_factory=dict)
     products: dict[str, Product] = field(default_factory=dict)  # by layer
     atoms: dict[str, np.ndarray] = field(default_factory=dict)  # each weight's number of a group that keeps length 1
+    tracked: set[str] = field(default_factory=set)  # parameters that follow a mean, and not the energy's gradient
+    machines: dict[Tensor, Boltzmann] = field(default_factory=dict)  # by the outputs of their layers
 
     def random(self, name: str) -> np.random.Generator:
         """A stream for each name, so that changing one layer does not redraw the others."""
@@ -63,6 +66,8 @@ class Scope:
     stream: Stream | None = None  # while a whole image is scanned
     trained_on: Shape = ()  # the shape of this layer's input in training, while scanning
     place: str = ""  # names the layer's random draws, which differ also between nodes that share weights
+    parts: Sequence[Tensor] = ()  # of the input, where a node has concatenated them
+    discrete: Collection[Tensor] = ()  # the values of discrete variables
 
     def windows(self, x: Tensor, size: Pair, stride: Pair, before: Pair, after: Pair, fill: float = 0) -> Tensor:
         """x, made ready for an unpadded operation on windows. In a scan, the image itself stands in for padding."""

@@ -99,7 +99,7 @@ class Dot(Factor):
         return ops.affine(output, -1)
 
     def of_values(self, *values: Tensor) -> Tensor:
-        return ops.affine(ops.total(ops.multiply(values[0], values[1])), -1)
+        return ops.affine(ops.dot(values[0], values[1]), -1)
 
 
 class LearntTable(Factor):

@@ -15,15 +15,16 @@ from .normalization import ContrastNorm, DivisiveNorm, GlobalNorm, GroupNorm, Su
 from .padding import ZeroPad
 from .pointwise import Abs, Bias, Dropout, Gain, Noise, Relu, Shrink, Sigmoid, Stdsig, Tanh
 from .pooling import AveragePool, L2Pool, MaxPool, Subsampling
+from .rbm import ConvolutionalRbm, FreeEnergy, Rbm, UpDown
 
 _LAYERS: list[type[Layer]] = [
     *(Convolution, Full, Subsampling, AveragePool, MaxPool, L2Pool, ZeroPad),
     *(Tanh, Stdsig, Sigmoid, Relu, Abs, Gain, Bias, Shrink, Dropout, Noise, Distort),
-    *(TransposedConvolution, Transposed, Upsample, Reshape),
+    *(TransposedConvolution, Transposed, Upsample, Reshape, Rbm, ConvolutionalRbm),
     *(SubtractiveNorm, DivisiveNorm, ContrastNorm, GlobalNorm, GroupNorm),
 ]
 _ENERGIES: list[type[Factor]] = [Euclidean, TwoClass, MultiClass, Rbf]
-_FACTORS: list[type[Factor]] = [*_ENERGIES, L1, CrossEntropy, Dot, LearntTable]
+_FACTORS: list[type[Factor]] = [*_ENERGIES, L1, CrossEntropy, Dot, LearntTable, FreeEnergy, UpDown]
 LAYERS = {kind.name: kind for kind in _LAYERS}
 ENERGIES = {kind.name: kind for kind in _ENERGIES}
 FACTORS = {kind.name: kind for kind in _FACTORS}
@@ -41,5 +42,5 @@ ADVICE = {
 }
 
 AnyLayer = Annotated[Layer, one_of("layer", LAYERS, ADVICE)]
-AnyEnergy = Annotated[Factor, one_of("energy", ENERGIES)]
+AnyEnergy = Annotated[Factor, one_of("energy", ENERGIES | {FreeEnergy.name: FreeEnergy})]
 AnyFactor = Annotated[Factor, one_of("factor", FACTORS, dict.fromkeys(["l2", "mse"], "Use euclidean."))]

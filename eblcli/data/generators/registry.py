@@ -5,9 +5,10 @@ from eblcli.config.options import one_of
 from .base import Generator
 from .digit_strings import DigitStrings
 from .linear import Linear
+from .moving_shapes import MovingShapes
 from .scenes import Scenes
 from .shapes import Shapes
 
-_GENERATORS: list[type[Generator]] = [Shapes, Scenes, Linear, DigitStrings]
+_GENERATORS: list[type[Generator]] = [Shapes, Scenes, Linear, DigitStrings, MovingShapes]
 GENERATORS = {kind.name: kind for kind in _GENERATORS}
 AnyGenerator = Annotated[Generator, one_of("generator", GENERATORS)]

@@ -8,7 +8,6 @@ from .vectors import (
     Vector,
     Vectors,
     exponent_of,
-    logarithm,
     magnitude,
     nearest,
     power_of_two,
@@ -51,6 +50,13 @@ def log_one_plus(x: Vector) -> Vector:
     s = x / (2 + x)
     t = s * s
     return s * (2 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7 + t * (2 / 9 + t * (2 / 11 + t * (2 / 13)))))))
+
+
+@inline
+def log_of(x: Vector) -> Vector:
+    exponent = exponent_of(x * math.sqrt(2))
+    usual = exponent * LOG_2 + log_one_plus(x * power_of_two(0 - exponent) - 1)
+    return where(x > 0, where(x < 1e38, usual, math.inf), where(x == 0, -math.inf, math.nan))
 
 
 @Kernel
@@ -125,7 +131,7 @@ def sqrt(first: int, last: int, out: Vectors, x: Vectors) -> None:
 @Kernel
 def log(first: int, last: int, out: Vectors, x: Vectors) -> None:
     for i in range(first, last):
-        out[i] = logarithm(x[i])
+        out[i] = log_of(x[i])
 
 
 @Kernel
@@ -188,9 +194,7 @@ def normal(first: int, last: int, out: Vectors, turn: Floats, keys: Vectors, str
     """Box and Muller's method."""
     key, start = keys[0], stream + 2 * int(turn[0]) * size
     for i in range(first, last):
-        u = 1 - uniform(key, start + 2 * i)
-        exponent = exponent_of(u * math.sqrt(2))
-        radius = square_root(-2 * (exponent * LOG_2 + log_one_plus(u * power_of_two(0 - exponent) - 1)))
+        radius = square_root(-2 * log_of(1 - uniform(key, start + 2 * i)))
         angle = (uniform(key, start + 2 * i + 1) - 0.5) * math.pi
         t = angle * angle
         out[i] = radius * angle * (1 - t * (1 / 6 - t * (1 / 120 - t * (1 / 5040 - t * (1 / 362880)))))

@@ -29,3 +29,12 @@ def load_bytes(first: int, last: int, out: Vectors, source: Bytes, rows: Ints, s
 @Kernel
 def load_floats(first: int, last: int, out: Vectors, source: Floats, rows: Ints, size: int) -> None:
     load(first, last, out, source, rows, size, 1.0)
+
+
+@Kernel
+def store(first: int, last: int, out: Vectors, x: Vectors, target: Floats, rows: Ints, size: int) -> None:
+    """The way back. A unit is a lane."""
+    for lane in range(first, last):
+        row, values = target + rows[lane] * size, as_floats(x) + lane
+        for i in range(size):
+            row[i] = values[i * LANES]

@@ -145,7 +145,7 @@ def _from_llvm(name: str) -> Any:
     return operation(vector)(lambda builder, *values: call(builder, f"llvm.{name}.v{LANES}f32", REGISTER, *values))
 
 
-magnitude, with_sign_of, square_root, logarithm = map(_from_llvm, ["fabs", "copysign", "sqrt", "log"])
+magnitude, with_sign_of, square_root = map(_from_llvm, ["fabs", "copysign", "sqrt"])
 nearest, floor, sine, cosine = map(_from_llvm, ["rint", "floor", "sin", "cos"])
 
 

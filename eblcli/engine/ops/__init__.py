@@ -11,8 +11,10 @@ from .maps import (
     choose,
     concatenate,
     delay,
+    dot,
     fixed,
     mean_over,
+    once,
     one_hot,
     one_of_k_distances,
     pad,
@@ -50,7 +52,7 @@ from .pointwise import (
     tanh,
 )
 from .pooling import least, max_pool, slide, sum_pool
-from .samples import batch_share, noise, samples, warp
+from .samples import batch_share, noise, samples, store, warp
 
 __all__ = [
     "above",
@@ -66,6 +68,7 @@ __all__ = [
     "delay",
     "dense",
     "divide",
+    "dot",
     "exp",
     "fixed",
     "half_square",
@@ -78,6 +81,7 @@ __all__ = [
     "mean_over",
     "multiply",
     "noise",
+    "once",
     "one_hot",
     "one_of_k_distances",
     "outer",
@@ -98,6 +102,7 @@ __all__ = [
     "spread",
     "sqrt",
     "stdsig",
+    "store",
     "subtract",
     "sum_over",
     "sum_pool",

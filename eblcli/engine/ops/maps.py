@@ -1,12 +1,13 @@
 """Operations along the axes of a tensor: sums, repeats, padding, and one gain and bias for each map."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from .. import kernels
 from ..graph import Address, Argument, Order, Pair, Shape, Step, Tensor, constant, reshape
+from ..memory import LINE, aligned_zeros
 from .pointwise import add, affine, multiply, raised
 
 
@@ -31,7 +32,23 @@ def scale_and_shift(x: Tensor, gain: Tensor | None, bias: Tensor | None) -> Tens
 def total_of_maps(x: Tensor, shape: Shape) -> Tensor:
     """Sums x over the samples, and over all but its leading `shape`: the gradient of a bias."""
     maps = math.prod(shape)
-    return Tensor(shape, (x,), lambda *at: Step(kernels.maps.total, maps, *at, x.size // maps), shared=True)
+
+    def backward(dy: Tensor, _: Order) -> list[Tensor]:
+        return [repeat(spread(dy, (maps, 1)), (maps, x.size // maps))]
+
+    return Tensor(shape, (x,), lambda *at: Step(kernels.maps.total, maps, *at, x.size // maps), backward, shared=True)
+
+
+def once(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """A linear function of an x that all samples share. It is zero in all lanes but one, for kernels that skip zeros."""
+    first_lane = aligned_zeros(LINE)
+    first_lane[0] = 1
+    y = product(scaled(x, Tensor((1, 1, 1), place=first_lane)))
+    return spread(total_of_maps(y, y.shape), y.shape)
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    return total(multiply(a, b))
 
 
 def spread(values: Tensor, shape: Shape) -> Tensor:

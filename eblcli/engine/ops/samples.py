@@ -21,6 +21,15 @@ def samples(source: str, shape: Shape, dtype: np.dtype, rows: str = "rows") -> T
     return Tensor(shape, step=step)
 
 
+def store(x: Tensor, target: str, rows: str) -> Tensor:
+    """Writes x to rows of the array named `target`, if the result, which has no value, is among a machine's outputs."""
+
+    def step(*places: Argument) -> Step:
+        return Step(kernels.samples.store, kernels.vectors.LANES, *places, Address(target), Address(rows), x.size)
+
+    return Tensor((1, 1, 1), (x,), step)
+
+
 def batch_share() -> Tensor:
     """One over the size of the sample's batch, and zero in the spare lanes of a short tile."""
     return Tensor((1, 1, 1), place=Address("share"))

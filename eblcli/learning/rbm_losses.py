@@ -1,0 +1,147 @@
+"""Ways to train RBMs. Each gives a tensor whose gradient is the update, though the update may minimise nothing."""
+
+import functools
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+from pydantic import Field
+
+from eblcli.config.options import Count, NonNegative
+from eblcli.engine import ops
+from eblcli.engine.graph import Address, Tensor, ancestors, detach, reshape
+from eblcli.inference.partition import Enumeration
+from eblcli.model.model import FLOATS, Model
+from eblcli.modules.boltzmann import Boltzmann
+
+from .losses import EnergyLoss
+
+CHAINS, PLACES = "chains.", "places"
+MOST_EXACT = 20
+
+
+@dataclass
+class Lesson:
+    """What one RBM is trained on, and what its loss asks of the stepper."""
+
+    model: Model
+    rbm: Boltzmann
+    data: Tensor
+    chains: Tensor | None = None  # the hidden states to keep for the next batch
+    fantasy: Tensor | None = None  # a draw from the model
+    enumeration: Enumeration | None = None  # whose gradient it reads from the array "normalizer"
+    silent: list[Tensor] = field(default_factory=list)  # terms that count for the gradient, and not for the value
+
+
+class RbmLoss(EnergyLoss):
+    """Factors that are no free energies add their plain energy."""
+
+    hints = {"n": "steps", "k": "steps"}
+
+    reconstruction: NonNegative = Field(0, description="the weight of the mean-field reconstruction error, as a term")
+    sparsity: float | None = Field(None, gt=0, lt=1, description="the target for each hidden unit's mean")
+    sparsity_weight: NonNegative = Field(1, description="the pull towards that target")
+    decorrelation: NonNegative = Field(0, description="the weight of Σₖ mean of (qₖ·qₗ)² over l ≠ k")
+
+    @abstractmethod
+    def main_term(self, lesson: Lesson) -> Tensor: ...
+
+    def term(self, lesson: Lesson) -> Tensor:
+        rbm, v, term = lesson.rbm, lesson.data, self.main_term(lesson)
+        chances = rbm.hidden.mean(rbm.up(v))
+        if self.reconstruction:
+            term = ops.add(term, rbm.visible.surprise(rbm.rebuilt(v), v), self.reconstruction)
+        if self.decorrelation and (maps := chances.shape[0]) > 1:
+            squares = ops.multiply(chances, chances)
+            summed = ops.sum_over(squares, 0)
+            term = ops.add(
+                term, ops.subtract(ops.dot(summed, summed), ops.dot(squares, squares)), self.decorrelation / (maps - 1)
+            )
+        if self.sparsity:  # the slope of the cross-entropy between the target and the running mean
+            lesson.silent.append(
+                ops.dot(
+                    rbm.up(v),
+                    ops.affine(detach(rbm.hidden_mean), self.sparsity_weight, -self.sparsity * self.sparsity_weight),
+                )
+            )
+        for side, mean, values in (("visible", rbm.visible_mean, v), ("hidden", rbm.hidden_mean, chances)):
+            each = lesson.model.store.parameters[f"{rbm.name}.{side}_mean"].size / mean.size
+            lesson.silent.append(ops.affine(ops.total(ops.half_square(ops.subtract(mean, detach(values)))), each))
+        silent = functools.reduce(ops.add, lesson.silent)
+        return Tensor(term.shape, (term, silent), backward=lambda dy, _: [dy, dy])
+
+
+class ContrastiveDivergence(RbmLoss):
+    """Lowers the free energy of the data, and raises that of draws from Gibbs steps. Also spelt `cd`."""
+
+    name = "contrastive_divergence"
+    shorthand = "steps"
+
+    steps: Count = Field(1, le=100_000)
+    persistent: bool = Field(False, description="a chain for each place in the batch goes on, and not from the data")
+
+    def main_term(self, lesson: Lesson) -> Tensor:
+        rbm, name = lesson.rbm, lesson.rbm.name
+        if self.persistent and rbm.past:
+            raise self.error("a temporal RBM differs for each sample, so its chains cannot persist.", "persistent")
+        h = rbm.hidden.draw(rbm.up(lesson.data), f"{name} start")
+        h = ops.samples(CHAINS + name, rbm.hidden.shape, FLOATS, PLACES) if self.persistent else h
+        v = rbm.visible.draw(rbm.down(h), f"{name} first")
+        if self.steps > 1:
+            (v,) = ops.loop([v], lambda turn, v: [rbm.visible.draw(rbm.bounce(v, turn), name, turn)], self.steps - 1)
+        lesson.fantasy, lesson.chains = v, rbm.hidden.draw(rbm.up(v), f"{name} next") if self.persistent else None
+        return ops.subtract(rbm.free_energy(lesson.data), rbm.free_energy(v))
+
+
+class Likelihood(RbmLoss):
+    """−log p(v) with its exact gradient, for one RBM that has a binary layer of at most 20 units."""
+
+    name = "likelihood"
+
+    def main_term(self, lesson: Lesson) -> Tensor:
+        model, lesson.enumeration = lesson.model, Enumeration(lesson.rbm)
+        if lesson.enumeration.units > MOST_EXACT or len(model.rbms) > 1:
+            raise self.error(
+                f"this takes one RBM, with no history and a binary layer of at most {MOST_EXACT} units. Use cd."
+            )
+        for weights in (tensor for tensor in ancestors([lesson.enumeration.free_energy()]) if tensor.parameter):
+            place = Address("normalizer", model.layout.offsets[weights.parameter or ""])
+            slopes = Tensor(weights.shape, place=place, shared=True)
+            lesson.silent.append(ops.dot(*(ops.spread(x, (x.size,)) for x in (weights, slopes))))
+        log_partition = ops.spread(Tensor((1,), place=Address("log partition"), shared=True), (1, 1, 1))
+        return ops.add(lesson.rbm.free_energy(lesson.data), log_partition)
+
+
+class Reconstruction(RbmLoss):
+    """−log p(v | h) at the mean of h given v: cross-entropy, or for Gaussian units half the squared error."""
+
+    name = "reconstruction"
+
+    def main_term(self, lesson: Lesson) -> Tensor:
+        return lesson.rbm.visible.surprise(lesson.rbm.rebuilt(lesson.data), lesson.data)
+
+
+def training_data(rbm: Boltzmann) -> Tensor:
+    return detach(rbm.state() if rbm.draws_data else rbm.data)
+
+
+def wake(model: Model, rbm: Boltzmann, terms: list[Tensor]) -> Tensor:
+    """Draws an RBM's visible units from the data upwards. The generative weights learn to rebuild each layer."""
+    values = [value for _, value in rbm.visible.split(training_data(rbm))]
+    for number, part in enumerate(rbm.parts):
+        if lower := model.store.machines.get(part):
+            v = wake(model, lower, terms)
+            values[number] = h = lower.hidden.draw(lower.up(v), f"{lower.name} wake")
+            terms.append(lower.visible.surprise(lower.untied(h), v))
+    return rbm.visible.joined(values)
+
+
+def sleep(model: Model, rbm: Boltzmann, fantasy: Tensor, terms: list[Tensor]) -> None:
+    """Draws downwards from a fantasy. The recognition weights learn to tell each layer's causes."""
+    for part, (_, h) in zip(rbm.parts, rbm.visible.split(fantasy), strict=True):
+        if lower := model.store.machines.get(part):
+            v = lower.visible.draw(lower.untied(h := reshape(h, lower.hidden.shape)), f"{lower.name} sleep")
+            terms.append(lower.hidden.surprise(lower.up(v), h))
+            sleep(model, lower, v, terms)
+
+
+RBM_LOSSES = {kind.name: kind for kind in (ContrastiveDivergence, Likelihood, Reconstruction)}

@@ -1,0 +1,168 @@
+"""The tensors of one restricted Boltzmann machine, whose energy is −(v − μ)ᵀW(h − λ) − b·v − c·h.
+
+The offsets μ and λ are the units' means if it is centred, and otherwise zero. Gaussian units add ½‖v‖².
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from eblcli.engine import ops
+from eblcli.engine.autodiff import transposed
+from eblcli.engine.graph import Shape, Tensor, detach, reshape
+
+from .units import Mixed, Units
+
+if TYPE_CHECKING:
+    from .base import Scope
+
+
+class Link(ABC):
+    """Products with the weights."""
+
+    @abstractmethod
+    def up(self, v: Tensor, weight: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def down(self, h: Tensor, weight: Tensor, is_drawn: bool) -> Tensor:
+        """A state that `is_drawn` has many zeros, and needs no derivative."""
+
+    def less(self, product: Callable[[Tensor], Tensor], offset: Tensor) -> Callable[[Tensor], Tensor]:
+        """x ↦ product(x − offset)"""
+        return lambda x: product(ops.subtract(x, offset))
+
+
+class FullLink(Link):
+    def __init__(self) -> None:
+        self._transposed: dict[Tensor, Tensor] = {}
+
+    def up(self, v: Tensor, weight: Tensor) -> Tensor:
+        return ops.sparse_dense(v, weight, None)
+
+    def down(self, h: Tensor, weight: Tensor, is_drawn: bool) -> Tensor:
+        if not is_drawn:
+            return ops.dense(h, weight, None)
+        return ops.sparse_dense(h, self._transposed.setdefault(weight, ops.transposed_matrix(weight)), None)
+
+    def less(self, product: Callable[[Tensor], Tensor], offset: Tensor) -> Callable[[Tensor], Tensor]:
+        shift = ops.once(product, offset)  # so that x keeps its zeros
+        return lambda x: ops.subtract(product(x), shift)
+
+
+class ConvolutionLink(Link):
+    def __init__(self, product: Callable[[Tensor, Tensor], Tensor], shape: Shape) -> None:
+        self._product, self._shape = product, shape
+
+    def up(self, v: Tensor, weight: Tensor) -> Tensor:
+        return self._product(reshape(v, self._shape), weight)
+
+    def down(self, h: Tensor, weight: Tensor, is_drawn: bool) -> Tensor:
+        return transposed(self._product, self._shape, h, weight)
+
+
+class Boltzmann:
+    """`parts` are the tensors that it reads, and `data` their values on the visible units."""
+
+    def __init__(
+        self,
+        scope: "Scope",
+        link: Link,
+        weight: Tensor,
+        layers: tuple[Mixed, Units],
+        parts: Sequence[Tensor],
+        data: Tensor,
+        centered: bool,
+        draws_data: bool,
+    ) -> None:
+        self.name, self.parts, self.data, self.draws_data = scope.name, parts, data, draws_data
+        self._scope, self._link, self.weight, self._centered = scope, link, weight, centered
+        self.visible, self.hidden = layers
+        self.past: Tensor | None = None  # the earlier frames, for a temporal one
+        self.visible_bias = self._for_each("visible_bias", self.visible, 0)
+        self.hidden_bias = self._for_each("bias", self.hidden, 0)
+        self.visible_mean = self._for_each("visible_mean", self.visible, 0)
+        self.hidden_mean = self._for_each("hidden_mean", self.hidden, 0.5 / np.prod(getattr(self.hidden, "block", 1)))
+        scope.store.tracked |= {f"{self.name}.visible_mean", f"{self.name}.hidden_mean"}
+        self._pulls: dict[Tensor, Tensor] = {}
+
+    def _for_each(self, name: str, units: Units, initial: float) -> Tensor:
+        """A learnt number for each unit, or in a convolution for each map."""
+        maps = units.size if isinstance(self._link, FullLink) else units.shape[0]
+        values = ops.spread(self._scope.parameter(name, (maps,), initial), (maps, 1))
+        return reshape(ops.repeat(values, (maps, units.size // maps)), units.shape)
+
+    def _centring(self, product: Callable[[Tensor], Tensor], mean: Tensor) -> Callable[[Tensor], Tensor]:
+        return self._link.less(product, detach(mean)) if self._centered else product
+
+    @cached_property
+    def _up(self) -> Callable[[Tensor], Tensor]:
+        return self._centring(lambda v: self._link.up(v, self.weight), self.visible_mean)
+
+    @cached_property
+    def _down(self) -> Callable[[Tensor], Tensor]:
+        return self._centring(lambda h: self._link.down(h, self.weight, False), self.hidden_mean)
+
+    @cached_property
+    def _drawn_down(self) -> Callable[[Tensor], Tensor]:
+        return self._centring(lambda h: self._link.down(h, self.weight, True), self.hidden_mean)
+
+    def _pull(self, v: Tensor) -> Tensor:
+        if v not in self._pulls:
+            self._pulls[v] = self._up(v)
+        return self._pulls[v]
+
+    def up(self, v: Tensor) -> Tensor:
+        """The sums of the hidden units."""
+        return ops.add(self.hidden_bias, self._pull(v))
+
+    def down(self, h: Tensor, is_drawn: bool = True) -> Tensor:
+        """The sums of the visible units."""
+        return ops.add(self.visible_bias, (self._drawn_down if is_drawn else self._down)(h))
+
+    def state(self) -> Tensor:
+        """The data, as a state of the visible units."""
+        return self.visible.observed(self.data, f"{self.name} data")
+
+    def free_energy(self, v: Tensor, beta: Tensor | None = None, base: Tensor | None = None) -> Tensor:
+        """−log Σₕ exp(−E). With `beta`, it lies so far on the way from independent units whose sums are `base`."""
+        energy = self.visible.energy(_blended(self.visible_bias, beta, base), v)
+        if self._centered:
+            energy = ops.add(energy, _blended(ops.dot(self._pull(v), detach(self.hidden_mean)), beta))
+        return ops.subtract(energy, self.hidden.log_partition(_blended(self.up(v), beta)))
+
+    def free_energy_of_hidden(self, h: Tensor) -> Tensor:
+        pull, energy = self._down(h), self.hidden.energy(self.hidden_bias, h)
+        energy = ops.add(energy, ops.dot(pull, detach(self.visible_mean))) if self._centered else energy
+        return ops.subtract(energy, self.visible.log_partition(ops.add(self.visible_bias, pull)))
+
+    def bounce(self, v: Tensor, turn: Tensor | None, beta: Tensor | None = None, base: Tensor | None = None) -> Tensor:
+        """Most of a Gibbs step: the visible units' sums, for a draw of the hidden ones."""
+        h = self.hidden.draw(_blended(self.up(v), beta), f"{self.name} bounce", turn)
+        return _blended(self.down(h), beta, base)
+
+    def rebuilt(self, v: Tensor) -> Tensor:
+        """The visible units' sums, for the means of the hidden ones."""
+        return self.down(self.hidden.mean(self.up(v)), is_drawn=False)
+
+    def last_frame(self) -> Tensor:
+        assert self.past
+        return ops.part(self.past, self.past.size - self.visible.size, self.visible.shape)
+
+    def next_frame(self) -> Tensor:
+        """By mean field, starting from the last frame."""
+        return ops.loop([self.last_frame()], lambda _, v: [self.visible.mean(self.rebuilt(v))], 10)[0]
+
+    def untied(self, h: Tensor) -> Tensor:
+        """As `down`, through the generative weights that up-down learning gives to a belief net's lower layers."""
+        weight = self._scope.parameter("generative_weight", self.weight.shape, 0)
+        bias = ops.spread(self._scope.parameter("generative_bias", (self.visible.size,), 0), self.visible.shape)
+        return ops.add(bias, self._link.down(h, weight, False))
+
+
+def _blended(values: Tensor, beta: Tensor | None, base: Tensor | None = None) -> Tensor:
+    if not beta:
+        return values
+    return ops.add(base, ops.scaled(ops.subtract(values, base), beta)) if base else ops.scaled(values, beta)

@@ -1,0 +1,141 @@
+"""Restricted Boltzmann machines as layers, and the factors that make their free energy count."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from eblcli.config.options import Count, Index, Size
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor
+
+from .base import Layer, Scope, Store, show
+from .boltzmann import Boltzmann, ConvolutionLink, FullLink, Link
+from .convolution import Convolution
+from .factors import Factor
+from .units import Binary, Gaussian, Mixed, Pooled, Softmax, Units
+
+KINDS: dict[str, type[Units]] = {"binary": Binary, "gaussian": Gaussian, "softmax": Softmax}
+
+
+class Stochastic(Layer):
+    can_scan = False
+
+    visible: Literal["binary", "gaussian", "softmax"] = Field(
+        "binary", description="Gaussian ones have variance 1; softmax ones have one map on at each position"
+    )
+    binarize: Literal["sample", "threshold", "none"] = Field(
+        "sample", description="for binary units: inputs are chances, or are cut at 0.5, or are trained on as they are"
+    )
+    centered: bool = Field(False, description="subtract each unit's running mean, which usually learns a better model")
+
+    def units(self, scope: Scope, parts: Sequence[Tensor]) -> Mixed:
+        return Mixed([(Softmax if part in scope.discrete else KINDS[self.visible])(part.shape) for part in parts])
+
+    def machine(self, scope: Scope, link: Link, weight: Tensor, parts: Sequence[Tensor], hidden: Units) -> Boltzmann:
+        visible = self.units(scope, parts)
+        data = visible.joined(parts)
+        if self.binarize == "threshold" and self.visible == "binary":
+            data = ops.above(data, ops.fixed(np.full(data.shape, 0.5)))
+        return Boltzmann(scope, link, weight, (visible, hidden), parts, data, self.centered, self.binarize == "sample")
+
+    @staticmethod
+    def output(scope: Scope, machine: Boltzmann) -> Tensor:
+        output = machine.hidden.output(machine.up(machine.data))
+        scope.store.machines[output] = machine
+        return output
+
+
+class Rbm(Stochastic):
+    """An RBM whose visible units are its input, a label being softmax units. Its output is p(h = 1 | v)."""
+
+    name = "rbm"
+    shorthand = "hidden"
+    hints = dict.fromkeys(["outputs", "units", "size"], "hidden")
+
+    hidden: Count
+    history: Index = Field(0, description="makes it temporal: so many first maps are earlier frames, and are given")
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        parts, past = scope.parts or [x], None
+        if self.history:
+            if not 0 < x.shape[0] - self.history <= self.history or len(parts) > 1:
+                raise self.error(f"{show(x.shape)} arrive. The frame to model must follow one as large.", "history")
+            past = ops.part(x, 0, (self.history, *x.shape[1:]))
+            parts = [ops.part(x, past.size, (x.shape[0] - self.history, *x.shape[1:]))]
+        size = sum(part.size for part in parts)
+        weight = self._matrix(scope, "weight", size, self.hidden)
+        machine = self.machine(scope, FullLink(), weight, parts, Binary((self.hidden, 1, 1)))
+        if past:
+            to_hidden = ops.sparse_dense(past, self._matrix(scope, "past_to_hidden", past.size, self.hidden), None)
+            to_visible = ops.sparse_dense(past, self._matrix(scope, "past_to_visible", past.size, size), None)
+            machine.past, machine.hidden_bias = past, ops.add(machine.hidden_bias, to_hidden)
+            machine.visible_bias = ops.add(machine.visible_bias, to_visible)
+        return self.output(scope, machine)
+
+    def _matrix(self, scope: Scope, name: str, *shape: int) -> Tensor:
+        self.check_size(shape)
+        return scope.parameter(name, shape, lambda random: 0.01 * random.standard_normal(shape, np.float32))
+
+
+class ConvolutionalRbm(Stochastic, Convolution):
+    """An RBM whose weights are a convolution, with its keys. Its output is the chance that a pool has a unit on."""
+
+    name = "convolutional_rbm"
+    chooses_outputs = False
+
+    pool: Size = Field((1, 1), description="probabilistic max pooling: at most one unit is on in each such block")
+
+    def settle(self) -> None:
+        super().settle()
+        if not self.bias:
+            raise self.error("an RBM always has biases.", "bias")
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        self.check_window(x, self.kernel, self.padding)
+        table, weight, _ = self._arrays(scope, x, 10 * self.kernel[0] * self.kernel[1])  # small weights, to mix well
+        shape = (int(table[:, 1].max()) + 1, *ops.slide(x.shape, self.kernel, self.stride, self.padding))
+        if shape[1] % self.pool[0] or shape[2] % self.pool[1]:
+            raise self.error(f"{show(self.pool)} does not divide maps of {show(shape[1:])}. Change the kernel.", "pool")
+        hidden = Binary(shape) if self.pool == (1, 1) else Pooled(shape, self.pool)
+        return self.output(
+            scope, self.machine(scope, ConvolutionLink(self._product(table), x.shape), weight, [x], hidden)
+        )
+
+
+class FreeEnergy(Factor):
+    """−log Σₕ exp(−E(v, h)) `of` an RBM layer. As the `energy` of a list of layers, it is that of the last RBM."""
+
+    name = "free_energy"
+    shorthand = "of"
+    counts = (1,)
+    flaw = "the free energy can fall without bound"
+
+    def machine(self, store: Store, output: Tensor) -> Boltzmann:
+        if output not in store.machines:
+            raise self.error(f"'{self.variables[0]}' is no rbm or convolutional_rbm layer. Name one, as NODE.NUMBER.")
+        return store.machines[output]
+
+    def of_machine(self, store: Store, machine: Boltzmann) -> Tensor:
+        return machine.free_energy(machine.data)
+
+
+class UpDown(FreeEnergy):
+    """The free energy `of` a belief net's top RBM. Contrastive divergence also tunes the RBMs below, by wake-sleep."""
+
+    name = "up_down"
+
+    def of_machine(self, store: Store, machine: Boltzmann) -> Tensor:
+        for lower in below(store, machine):
+            if isinstance(lower.hidden, Pooled) or lower.past:
+                raise self.error(f"{lower.name} has a `pool` or a `history`, and cannot be tuned in this way.")
+            lower.untied(lower.hidden_mean)  # declares the generative weights
+        return super().of_machine(store, machine)
+
+
+def below(store: Store, machine: Boltzmann) -> Iterator[Boltzmann]:
+    """The RBMs whose hidden units are this one's visible units, and so on down."""
+    for lower in filter(None, map(store.machines.get, machine.parts)):
+        yield lower
+        yield from below(store, lower)
