@@ -13,6 +13,7 @@ from eblcli.data.selection import Selection
 from eblcli.data.source import Data
 from eblcli.learning.losses import LOSSES
 from eblcli.learning.optimizers import OPTIMIZERS
+from eblcli.learning.rbm_losses import RBM_LOSSES
 from eblcli.learning.recipe import Bootstrap, Stage, Train
 from eblcli.learning.schedules import SCHEDULES
 from eblcli.model.net import Detect, Latent, Node
@@ -33,8 +34,8 @@ NOTES = {
     "dataset.yaml": ["These, and the keys of `data` other than `path`, `generate` and `fetch`.\n"],
 }
 NOTES |= {name: [f"{inspect.getdoc(SECTIONS[name])}\n"] for name in list(SECTIONS)[5:]}
-FAMILIES = {"Layers": LAYERS, "Energies and factors": FACTORS, "Losses": LOSSES, "Optimisers": OPTIMIZERS}
-FAMILIES |= {"Schedules": SCHEDULES, "Generators": GENERATORS}
+FAMILIES = {"Layers": LAYERS, "Energies and factors": FACTORS, "Losses": LOSSES, "Losses of RBMs": RBM_LOSSES}
+FAMILIES |= {"Optimisers": OPTIMIZERS, "Schedules": SCHEDULES, "Generators": GENERATORS}
 
 
 def default_of(field):

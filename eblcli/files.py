@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one, and where caches go."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -18,6 +19,12 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         aside.unlink(missing_ok=True)
+
+
+def free_path(path: Path) -> Path:
+    """NAME.png, or else NAME-2.png, and so on."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(candidate for candidate in itertools.chain([path], numbered) if not candidate.exists())
 
 
 def cache_folder() -> Path:

@@ -42,11 +42,13 @@ CASES = {
         {"kernel": [4, 3], "stride": 2, "padding": 1, "rtbl": [4, 2, 2]},
     ],
     "transposed": [],  # needs another layer, so test_graphs.py has it
+    "rbm": [{"hidden": 5}],
+    "convolutional_rbm": [{"kernel": 3, "maps": 2}, {"kernel": [3, 2], "maps": 2, "pool": 2}],
     "reshape": [{"shape": [2, 12, 7]}],
     "upsample": [{"size": [2, 1]}],
 }
 # bbprop drops cross terms at each elementary step, so for these it is not the squared Jacobian of the whole layer.
-CHAINED = {"subtractive_norm", "divisive_norm", "contrast_norm", "global_norm", "group_norm"}
+CHAINED = {"subtractive_norm", "divisive_norm", "contrast_norm", "global_norm", "group_norm", "convolutional_rbm"}
 EVERY_CASE = [{name: options} for name in LAYERS for options in CASES.get(name, [{}])]
 
 

@@ -64,7 +64,22 @@ def stdsig(_, x, __):
     return np.sign(x) * 1.71593428 * np.where(np.abs(x) >= 13, 1, (p - 1) / (p + 1))
 
 
+def sigmoid(x):
+    return (1 + np.tanh(x / 2)) / 2
+
+
+def convolutional_rbm(layer, x, own):
+    odds = pooled_odds(np.exp(convolution(layer, x, own)), layer.pool)
+    return odds / (1 + odds)
+
+
+def pooled_odds(odds, block):
+    return windows(odds, block, block).sum((3, 4))
+
+
 LAYERS = {
+    "rbm": lambda _, x, own: per_map(sigmoid(x.ravel() @ own["weight"] + own["bias"])),
+    "convolutional_rbm": convolutional_rbm,
     "convolution": convolution,
     "full": lambda _, x, own: per_map(own["weight"] @ x.ravel() + own.get("bias", 0)),
     "subsampling": lambda layer, x, own: pooled(layer, x).sum((3, 4)) * per_map(own["weight"]) + per_map(own["bias"]),
@@ -74,7 +89,7 @@ LAYERS = {
     "zero_pad": lambda layer, x, _: np.pad(x, [(0, 0), *zip(layer.before, layer.after, strict=True)]),
     "tanh": lambda _, x, __: np.tanh(x),
     "stdsig": stdsig,
-    "sigmoid": lambda _, x, __: (1 + np.tanh(x / 2)) / 2,
+    "sigmoid": lambda _, x, __: sigmoid(x),
     "relu": lambda _, x, __: np.maximum(x, 0),
     "abs": lambda _, x, __: np.abs(x),
     "gain": lambda _, x, own: x * per_map(own["weight"]),

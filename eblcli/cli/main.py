@@ -21,13 +21,14 @@ from .eval import evaluate
 from .import_ import import_eblearn
 from .new import new
 from .predict import predict
+from .sample import sample
 from .train import train
 
 BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS}
 
 
 @click.group(
-    commands=[train, evaluate, predict, detect, check, new, dataset, import_eblearn],
+    commands=[train, evaluate, predict, detect, sample, check, new, dataset, import_eblearn],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="ebl")

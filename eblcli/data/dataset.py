@@ -33,6 +33,9 @@ class Task(Options):
     context: float | None = None  # for samples cut out round boxes, the margin on each side as a share of the box
     renamed: dict[str, str] | None = None  # other names of the classes, in the source
 
+    def spelt(self, string: list[int]) -> str:
+        return (" " if max(map(len, self.classes)) > 1 else "").join(self.classes[number] for number in string)
+
 
 class Column(Options):
     """An input column of a table: a number, or with `categories` one input for each of them."""

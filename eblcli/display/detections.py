@@ -12,6 +12,7 @@ from eblcli.data.images import ImageFile, Loader
 from eblcli.data.pictures import Box
 from eblcli.detection.boxes import Found
 from eblcli.detection.detector import Band, Detector
+from eblcli.files import free_path
 
 from .drawing import as_image, draw_boxes
 from .output import write_csv, write_json, write_table
@@ -116,7 +117,4 @@ def crop(image: Image.Image, box: list[float]) -> Image.Image:
 
 def save_new(image: Image.Image, folder: Path, stem: str, suffix: str) -> None:
     """Under a name that is free, so that no input or earlier result is overwritten."""
-    path, number = folder / f"{stem}{suffix}", 1
-    while path.exists():
-        path, number = folder / f"{stem}-{number + 1}{suffix}", number + 1
-    image.save(path, quality=92, compress_level=3)
+    image.save(free_path(folder / f"{stem}{suffix}"), quality=92, compress_level=3)

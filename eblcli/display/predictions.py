@@ -29,9 +29,8 @@ def _answers(model: Model, results: Results, top: int | None) -> Iterator[dict[s
     classes = model.task.classes
     if "string" in results:
         chances = np.exp(model.beta * (results["free_energy"] - results["energy"])).clip(0, 1).ravel().tolist()
-        space = " " if max(map(len, classes)) > 1 else ""
         for string, chance in zip(results["string"].tolist(), chances, strict=True):
-            yield {"label": space.join(classes[k] for k in string), "probability": chance}
+            yield {"label": model.task.spelt(string), "probability": chance}
     elif (scores := results.get("scores")) is not None:
         ranks = np.argsort(scores, axis=1, kind="stable")[:, : top or 1]
         chances = np.take_along_axis(probabilities(scores, model.beta), ranks, 1).tolist()

@@ -22,7 +22,7 @@ def step_times(machine: Machine, run: Callable[[], object]) -> list[Timing]:
     """`run` plays the machine, which has one thread. A call back to the clock goes before every step."""
     ticks, plain = list[tuple[int, float]](), machine.tables
     clock = kernels.jit.Callback(lambda _, __, row: ticks.append((row, time.perf_counter())))
-    tables, made = list[np.ndarray](), {}
+    tables, made = list[np.ndarray](), dict[int, tuple[kernels.jit.Kernel, Tensor | None]]()
     for tape, table in zip(machine.tapes, plain, strict=True):
         first = sum(map(len, plain[: len(tables)]))
         made |= {first + row: what for row, what in tape.made.items()}

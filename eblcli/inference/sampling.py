@@ -109,7 +109,7 @@ class Sampler:
 
     def _below(self, rbm: Boltzmann, sums: Tensor, turn: Tensor | None) -> dict[str, Tensor]:
         """Units between RBMs are drawn, and those of variables take their means."""
-        leaves = {}
+        leaves: dict[str, Tensor] = {}
         for part, (units, own) in zip(rbm.parts, rbm.visible.split(sums), strict=True):
             is_between = part in self._model.store.machines
             leaves |= self._leaves(

@@ -19,7 +19,7 @@ from eblcli.model.wiring import Wiring, at_site
 from eblcli.modules.factors import Factor
 from eblcli.modules.rbm import FreeEnergy, UpDown
 
-from .losses import Loss
+from .losses import Loss, NegativeLogLikelihood
 from .observed import Observed
 from .rbm_losses import Lesson, RbmLoss, sleep, training_data, wake
 
@@ -41,7 +41,7 @@ class Objective:
         lacks_labels: bool = False,
         infers: bool = True,
     ) -> None:
-        self._model, self._loss, structure = model, loss, model.structure
+        self._model, structure = model, model.structure
         self._observed = observed = Observed(model, dtype, distortions)
         self.wiring = wiring = model.wire(observed.input, training=distortions is not None)
         self.lessons: list[Lesson] = []
@@ -54,12 +54,15 @@ class Objective:
             rest = without(rest, model.rbms)
             for factor in model.rbms:
                 term = ops.affine(self._rbm_term(loss, factor), factor.weight)
-                if lacks_labels and LABEL in structure.read_by([factor]):
-                    term = ops.choose(observed.has_label, term, ops.fixed(0))
+                if LABEL in structure.read_by([factor]):
+                    if loss.discriminative:
+                        surprise, _ = self._contrasted(wiring, [factor], LABEL, NegativeLogLikelihood())
+                        term = ops.add(term, surprise, loss.discriminative)
+                    term = ops.choose(observed.has_label, term, ops.fixed(0)) if lacks_labels else term
                 parts.append((term, term))
         for answer in (PARTNER, LABEL):
             if tied := structure.tied_to(answer, rest):
-                rest, part = without(rest, tied), self._contrasted(wiring, tied, answer)
+                rest, part = without(rest, tied), self._contrasted(wiring, tied, answer, loss)
                 if lacks_labels:
                     unaided = _least(wiring, [f for f in tied if not structure.read_by([f]) & {LABEL, PARTNER}])
                     part = tuple(ops.choose(observed.has_label, value, unaided) for value in part)
@@ -82,7 +85,7 @@ class Objective:
             sleep(model, rbm, lesson.fantasy, terms)
         return functools.reduce(ops.add, terms)
 
-    def _contrasted(self, wiring: Wiring, factors: Sequence[Factor], answer: str) -> tuple[Tensor, ...]:
+    def _contrasted(self, wiring: Wiring, factors: Sequence[Factor], answer: str, loss: Loss) -> tuple[Tensor, ...]:
         """The loss, and the right answer's energy."""
         model, right, partners = self._model, self._observed.label, []
         if not model.task.classes:
@@ -93,7 +96,7 @@ class Objective:
         landscape = Landscape(wiring, factors, partners)
         truth = {site: at_site(right, site) for site in landscape.sites[answer]}
         contrast = Contrast(landscape.without_latent(landscape.tables), truth)
-        return self._loss.build(contrast), contrast.right
+        return loss.build(contrast), contrast.right
 
     def derivatives(self, order: Order, frozen: Collection[str] = ()) -> dict[str, Tensor]:
         """The loss's gradient; or the curvature of the right answer's energy, which some losses lack themselves."""

@@ -41,6 +41,7 @@ class RbmLoss(EnergyLoss):
     sparsity: float | None = Field(None, gt=0, lt=1, description="the target for each hidden unit's mean")
     sparsity_weight: NonNegative = Field(1, description="the pull towards that target")
     decorrelation: NonNegative = Field(0, description="the weight of Σₖ mean of (qₖ·qₗ)² over l ≠ k")
+    discriminative: NonNegative = Field(0, description="the weight of −log p(label | input), if an RBM reads the label")
 
     @abstractmethod
     def main_term(self, lesson: Lesson) -> Tensor: ...

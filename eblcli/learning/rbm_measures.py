@@ -44,14 +44,14 @@ class RbmMeter:
 
     def measure(self) -> dict[str, float]:
         """Those that are cheap."""
-        sums, moments = defaultdict[str, float](float), 0.0
+        sums, moments = defaultdict[str, float](float), np.zeros(())
         for _, results in self._feed.outputs(self._machine, self._split.rows, self._at_once):
             chances = np.moveaxis(results.pop("chances")[:, :MOST_CORRELATED], 1, -1).astype(np.float64)
             padded = np.insert(chances.reshape(-1, chances.shape[-1]), 0, 1, axis=1)
             moments = moments + padded.T @ padded
             for key, values in results.items():
                 sums[key] += float(values.sum(dtype=np.float64))
-        means = {key: total / len(self._split) for key, total in sums.items()} | _redundancy(np.asarray(moments))
+        means = {key: total / len(self._split) for key, total in sums.items()} | _redundancy(moments)
         if train := self._train:
             rows = train.rows[train.is_labelled(train.rows)] if self._model.answer else train.rows
             pieces = Feed(self._model, train).outputs(self._on_train, rows[:: len(rows) // COMPARED + 1])

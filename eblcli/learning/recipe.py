@@ -103,9 +103,8 @@ class Recipe(Net):
 
     def settle(self) -> None:
         super().settle()
-        if "loss" not in self.model_fields_set and any(
-            isinstance(f, FreeEnergy) for f in self.factors or [self.energy]
-        ):
+        has_rbm = any(isinstance(factor, FreeEnergy) for factor in [*(self.factors or ()), self.energy])
+        if has_rbm and "loss" not in self.model_fields_set:
             self.loss = ContrastiveDivergence()
         if self.stages and self.stages[0].bootstrap:
             raise self.stages[0].error("the first stage has no trained net to scan with. Put a plain one before it.")

@@ -1,4 +1,4 @@
-"""The kinds of stochastic unit. A layer of them takes `sums`, and has a state s with chance ∝ exp(sums·s − own energy)."""
+"""The kinds of stochastic unit. Given its `sums`, a layer has the state s with chance ∝ exp(sums·s − own energy)."""
 
 import itertools
 import math

@@ -20,7 +20,7 @@ def generate(
 ) -> None:
     """Generate a dataset from a seed.
 
-    KIND is shapes, scenes or linear. The keys train, validation and test give the counts.
+    KIND is shapes, scenes, linear, digit_strings or moving_shapes. The keys train, validation and test give the counts.
 
     \b
     Examples:

@@ -40,7 +40,7 @@ def total_of_maps(x: Tensor, shape: Shape) -> Tensor:
 
 
 def once(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """A linear function of an x that all samples share. It is zero in all lanes but one, for kernels that skip zeros."""
+    """A linear function of an x that all samples share. All lanes but one get zeros, which some kernels skip."""
     first_lane = aligned_zeros(LINE)
     first_lane[0] = 1
     y = product(scaled(x, Tensor((1, 1, 1), place=first_lane)))

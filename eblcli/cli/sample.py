@@ -1,0 +1,121 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from eblcli.display.output import note, wants_tables, write_json, write_table
+from eblcli.errors import InputError
+
+from . import options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from eblcli.model.file import Stored
+
+USUAL_STEPS, USUAL_STEPS_FOR_A_FRAME, USUAL_FRAMES = 2000, 10, 12
+
+
+@click.command()
+@click.argument("model_path", type=options.PATH, metavar="MODEL")
+@click.option("--out", type=options.PATH, metavar="FILE", help="A .png, .gif or .npy. Default: a new samples.png.")
+@click.option("--count", type=click.IntRange(1, 4096), default=36, show_default=True)
+@click.option("--steps", type=click.IntRange(1), help=f"Of Gibbs sampling. Default: {USUAL_STEPS}.")
+@click.option("--label", metavar="CLASS", help="Draw this class.")
+@click.option("--image", "images", multiple=True, type=options.PATH, metavar="FILE", help="Pictures, or an array.")
+@click.option(
+    "--keep", default="all", metavar="PART", help="Of --image: top, bottom, left, right, or X,Y,WIDTH,HEIGHT."
+)
+@click.option("--frames", type=click.IntRange(1, 1000), metavar="N", help="Continue --image, or the test sequences.")
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N")
+@options.threads
+@options.as_json
+def sample(
+    model_path: Path,
+    out: Path | None,
+    count: int,
+    steps: int | None,
+    label: str | None,
+    images: tuple[Path, ...],
+    keep: str,
+    frames: int | None,
+    seed: int,
+    threads: int,
+    as_json: bool,
+) -> None:
+    """Draw from an RBM or a belief net: a sheet of samples, or a GIF of their chains.
+
+    \b
+    Examples:
+      ebl sample runs/dbn --label 7 --out sevens.gif
+      ebl sample runs/rbm --image digit.png --keep top
+      ebl sample runs/temporal-rbm --frames 20
+    """
+    import numpy as np
+
+    from eblcli.display import samples
+    from eblcli.files import free_path
+    from eblcli.inference import clamping
+    from eblcli.inference.sampling import Sampler, top_factor
+    from eblcli.model import file
+    from eblcli.model.net import INPUT, LABEL
+
+    stored = file.load(model_path)
+    model, out = stored.model, out or free_path(Path("samples.png"))
+    input, suffix, top = model.net.input, out.suffix.lower(), model.trial.machine(top_factor(model))
+    if suffix not in (".png", ".gif", ".npy") or (suffix != ".npy" and input.sample_shape[1:] == (1, 1)):
+        raise InputError("--out must end in .png or .gif for pictures, or in .npy for any samples.")
+    if frames and not top.past:
+        raise InputError("Only a temporal RBM, one with a `history`, can continue a sequence.")
+    if keep != "all" and not images:
+        raise InputError("--keep names a part of --image. Give that too.")
+
+    known = {LABEL: clamping.known_label(model, label, count)} if label is not None else {}
+    if images or top.past:
+        known[INPUT] = clamping.known_input(model, _given(stored, images, count, threads), keep, count)
+    sampler, last = Sampler(model, known, count, seed), dict[str, np.ndarray]()
+    if top.past:
+        drawn = sampler.sequence(frames or USUAL_FRAMES, steps or USUAL_STEPS_FOR_A_FRAME, threads)
+        film = drawn.reshape(count, -1, *top.visible.shape).swapaxes(0, 1)
+    else:
+        chain = list(sampler.chain(steps or USUAL_STEPS, threads))
+        film, last = np.array([state[INPUT] for state in chain]), chain[-1]
+        drawn = film[-1]
+
+    if suffix == ".npy":
+        with out.open("wb") as target:
+            np.save(target, drawn)
+    elif suffix == ".gif":
+        samples.save_film([samples.sheet(frame, input) for frame in film], out)
+    else:
+        (samples.film_strips(film.swapaxes(0, 1)) if top.past else samples.sheet(drawn, input)).save(out)
+    note(f"Wrote {out}.")
+
+    records: list[dict[str, Any]] = [{"sample": number, "file": str(out)} for number in range(count)]
+    for record, chances in zip(records, last.get(LABEL, ()) if model.task.classes else (), strict=False):
+        record["label"] = model.task.spelt(chances.argmax(0).ravel().tolist())
+    if not wants_tables(as_json):
+        for record in records:
+            write_json(record)
+    elif len(records[0]) > 2:
+        keys = [key for key in records[0] if key != "file"]
+        write_table(keys, ([record[key] for key in keys] for record in records), names=len(keys))
+
+
+def _given(stored: "Stored", files: tuple[Path, ...], count: int, threads: int) -> "np.ndarray":
+    """The files' samples, or without files some of the model's own data."""
+    import numpy as np
+
+    from eblcli.data.queries import queries
+    from eblcli.data.storage import as_floats
+    from eblcli.learning.recipe import recipe_of
+
+    input, pieces = stored.model.net.input, []
+    if not files:
+        split = [*input.fit_dataset(recipe_of(stored).data.load(input, threads)).splits.values()][-1]
+        return as_floats(split.inputs[split.rows[:count]])
+    for query in queries([files], input, threads):
+        if isinstance(query, InputError):
+            raise query
+        pieces.append(as_floats(query.samples[:count]))
+    return np.concatenate(pieces)

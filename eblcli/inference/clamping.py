@@ -1,0 +1,35 @@
+"""What a user gives a sampler: a label, or a picture of which some part is to stay."""
+
+import numpy as np
+
+from eblcli.errors import InputError, suggest
+from eblcli.model.model import Model
+from eblcli.model.net import INPUT, LABEL
+
+from .sampling import Known
+
+
+def known_label(model: Model, label: str, count: int) -> Known:
+    classes = model.task.classes
+    names = (label.split() if " " in label else list(label)) if model.task.length else [label]
+    if not classes or len(names) != model.shapes[LABEL][2]:
+        raise InputError(f"The model's labels have {model.task.length} places." if classes else "It has no classes.")
+    if unknown := [name for name in names if name not in classes]:
+        raise InputError(f"The model has no class '{unknown[0]}'. {suggest(unknown[0], classes)}")
+    states = np.arange(len(classes))[:, None, None] == [classes.index(name) for name in names]
+    return Known(np.tile(states, (count, 1, 1, 1)))
+
+
+def known_input(model: Model, samples: np.ndarray, keep: str, count: int) -> Known:
+    """The samples recur in turn. `keep` is a half, `all`, or X,Y,WIDTH,HEIGHT."""
+    mask = np.zeros(model.net.input.sample_shape, np.float32)
+    _, rows, columns = mask.shape
+    boxes = {"all": (0, 0, columns, rows), "top": (0, 0, columns, rows // 2), "left": (0, 0, columns // 2, rows)}
+    boxes |= {"bottom": (0, rows // 2, columns, rows), "right": (columns // 2, 0, columns, rows)}
+    numbers = [int(part) for part in keep.split(",") if part.strip().isdecimal()]
+    box = numbers if len(numbers) == 4 == keep.count(",") + 1 else boxes.get(keep.lower(), (0, 0, 0, 0))
+    mask[:, box[1] : box[1] + box[3], box[0] : box[0] + box[2]] = 1
+    if not mask.any():
+        raise InputError(f"--keep takes {', '.join(boxes)}, or X,Y,WIDTH,HEIGHT within {columns}×{rows} pixels.")
+    shape = model.shapes[INPUT]
+    return Known(samples[np.arange(count) % len(samples)].reshape(count, *shape), mask.reshape(shape))
