@@ -113,9 +113,11 @@ def evaluate(
         dataset = source.prepare(found, model.net.input, threads, skips, divide)
         name = _chosen_split(dataset.splits, split_name, divide)
         dataset = model.net.input.fit_dataset(dataset.only(name, *["train"] * bool(model.rbms)))
+        dataset = dataset.in_language(model.task.language)
+        topics = dataset.task.language.topics if dataset.task.language else []
         splits = {key: dataset.for_task(task, key) if model.answer else own for key, own in dataset.splits.items()}
         evaluator = Evaluator(model, recipe.loss, splits[name], threads, splits.get("train"))
-        record = {"model": str(path), "split": name, **record_of(evaluator.measure(), model.task.classes)}
+        record = {"model": str(path), "split": name, **record_of(evaluator.measure(), model.task.classes, topics)}
         if evaluator.rbm_meter:
             record |= evaluator.rbm_meter.log_likelihood(record["free_energy"], chains, temperatures)
         (show_tables if wants_tables(as_json) else write_json)(record)

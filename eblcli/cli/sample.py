@@ -22,6 +22,7 @@ USUAL_STEPS, USUAL_STEPS_FOR_A_FRAME, USUAL_FRAMES = 2000, 10, 12
 @click.option("--count", type=click.IntRange(1, 4096), default=36, show_default=True)
 @click.option("--steps", type=click.IntRange(1), help=f"Of Gibbs sampling. Default: {USUAL_STEPS}.")
 @click.option("--label", metavar="CLASS", help="Draw this class.")
+@click.option("--question", metavar="TEXT", help="Draw pictures and answers that go with it.")
 @click.option("--image", "images", multiple=True, type=options.PATH, metavar="FILE", help="Pictures, or an array.")
 @click.option(
     "--keep", default="all", metavar="PART", help="Of --image: top, bottom, left, right, or X,Y,WIDTH,HEIGHT."
@@ -36,6 +37,7 @@ def sample(
     count: int,
     steps: int | None,
     label: str | None,
+    question: str | None,
     images: tuple[Path, ...],
     keep: str,
     frames: int | None,
@@ -49,6 +51,7 @@ def sample(
     Examples:
       ebl sample runs/dbn --label 7 --out sevens.gif
       ebl sample runs/rbm --image digit.png --keep top
+      ebl sample runs/babyai-dbn --question "What color is the triangle?" --label red
       ebl sample runs/temporal-rbm --frames 20
     """
     import numpy as np
@@ -58,7 +61,7 @@ def sample(
     from eblcli.inference import clamping
     from eblcli.inference.sampling import Sampler, top_factor
     from eblcli.model import file
-    from eblcli.model.net import INPUT, LABEL
+    from eblcli.model.net import INPUT, LABEL, QUESTION
 
     stored = file.load(model_path)
     model, out = stored.model, out or free_path(Path("samples.png"))
@@ -71,6 +74,7 @@ def sample(
         raise InputError("--keep names a part of --image. Give that too.")
 
     known = {LABEL: clamping.known_label(model, label, count)} if label is not None else {}
+    known |= {QUESTION: clamping.known_question(model, question, count)} if question is not None else {}
     if images or top.past:
         known[INPUT] = clamping.known_input(model, _given(stored, images, count, threads), keep, count)
     sampler, last = Sampler(model, known, count, seed), dict[str, np.ndarray]()
@@ -92,6 +96,9 @@ def sample(
     note(f"Wrote {out}.")
 
     records: list[dict[str, Any]] = [{"sample": number, "file": str(out)} for number in range(count)]
+    if language := model.task.language:
+        for record, chances in zip(records, last.get(QUESTION, ()), strict=False):
+            record["question"] = language.text(chances.argmax(0).ravel())
     for record, chances in zip(records, last.get(LABEL, ()) if model.task.classes else (), strict=False):
         record["label"] = model.task.spelt(chances.argmax(0).ravel().tolist())
     if not wants_tables(as_json):

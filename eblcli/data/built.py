@@ -1,5 +1,6 @@
 """The built dataset: a folder of `.npy` arrays and a JSON manifest. `docs/formats.md` specifies it."""
 
+import csv
 import glob
 import json
 import os
@@ -18,6 +19,7 @@ from eblcli.errors import InputError
 
 from .dataset import Dataset, Preparation, Split, Task
 from .formats.numpy_files import read_npy
+from .language import Questions
 from .names import MANIFEST, files_below
 from .selection import Skips
 from .sources.coco import as_coco, read_coco, read_json
@@ -75,6 +77,9 @@ def write_built(dataset: Dataset, folder: Path) -> None:
             for name, split in dataset.splits.items():
                 _write_rows(aside / f"{name}_inputs.npy", split.inputs, split.rows, advance)
                 _write_rows(aside / f"{name}_targets.npy", split.targets, split.rows, advance)
+                if split.questions:
+                    _write_rows(aside / f"{name}_questions.npy", split.questions.words, split.rows, lambda _: None)
+                    _write_rows(aside / f"{name}_topics.npy", split.questions.topics, split.rows, lambda _: None)
         write_scenes(dataset, aside)
         manifest = {
             FORMAT_KEY: FORMAT,
@@ -89,15 +94,25 @@ def write_built(dataset: Dataset, folder: Path) -> None:
 
 
 def write_images(dataset: Dataset, folder: Path) -> None:
-    """Plain files of generated grey pictures, in a layout that `dataset build` reads."""
+    """Plain files of generated pictures, in a layout that `dataset build` reads."""
+    language, lines = dataset.task.language, [["image", "question", "answer", "topic", "split"]]
     with replacing(folder) as aside:
         write_scenes(dataset, aside)
         for name, split in ({} if dataset.scenes else dataset.splits).items():
             for row in split.rows:
                 label = "".join(dataset.task.classes[number] for number in split.targets[row].ravel())
-                path = aside / name / label / f"{row}.png"
-                path.parent.mkdir(parents=True, exist_ok=True)
-                Image.fromarray(split.inputs[row, 0]).save(path)
+                file, planes = (
+                    Path("images", f"{name}-{row}.png") if language else Path(name, label, f"{row}.png"),
+                    split.inputs[row],
+                )
+                (aside / file).parent.mkdir(parents=True, exist_ok=True)
+                Image.fromarray(planes.transpose(1, 2, 0) if language else planes[0]).save(aside / file)
+                if language and (asked := split.questions):
+                    topic = language.topics[asked.topics[row]]
+                    lines.append([file.as_posix(), f"{language.text(asked.words[row])}?", label, topic, name])
+        if language:
+            with (aside / "questions.csv").open("w", encoding="utf-8", newline="") as sheet:
+                csv.writer(sheet).writerows(lines)
 
 
 def _write_rows(path: Path, array: np.ndarray, rows: np.ndarray, advance: progress.Advance) -> None:
@@ -161,6 +176,13 @@ def _split(folder: Path, name: str, shape: tuple[int, ...], task: Task) -> Split
         is_sound = is_sound and 0 <= targets.min() <= targets.max() < len(task.classes)
     else:
         is_sound = is_sound and targets.shape == (shape[0], task.outputs)
+    questions = None
+    if language := task.language:
+        words, topics = (read_npy(folder / f"{name}_{part}.npy") for part in ("questions", "topics"))
+        is_sound = is_sound and (words.shape, topics.shape) == ((shape[0], language.length), shape[:1])
+        is_sound = is_sound and words.dtype == topics.dtype == np.int32 and topics.max() < len(language.topics)
+        is_sound = is_sound and 0 <= words.min() <= words.max() <= len(language.vocabulary)
+        questions = Questions(words, topics)
     if not is_sound or inputs.dtype not in (np.uint8, np.float32):
         raise InputError(f"{folder}: the {name} arrays do not match the manifest. Build the dataset again.")
-    return Split.whole(inputs, targets)
+    return Split.whole(inputs, targets, questions)

@@ -10,6 +10,7 @@ from pydantic import Field
 from eblcli.config.options import Index, Options
 from eblcli.errors import InputError
 
+from .language import Language, Questions
 from .pictures import Picture
 from .storage import as_floats, pieces
 
@@ -32,6 +33,7 @@ class Task(Options):
     background: str | None = None  # the class that is no object
     context: float | None = None  # for samples cut out round boxes, the margin on each side as a share of the box
     renamed: dict[str, str] | None = None  # other names of the classes, in the source
+    language: Language | None = None  # each sample has a question
 
     def spelt(self, string: list[int]) -> str:
         return (" " if max(map(len, self.classes)) > 1 else "").join(self.classes[number] for number in string)
@@ -70,14 +72,13 @@ class Split:
     """Some rows of a pair of arrays. Splits may share the arrays, which may be larger than memory."""
 
     inputs: np.ndarray  # [sample, map, row, column], bytes or float32
-    targets: (
-        np.ndarray
-    )  # [sample] or [sample, place] class numbers, or [sample, value] float32, with no values if unlabelled
+    targets: np.ndarray  # [sample] or [sample, place] class numbers, or [sample, value] float32 (none if unlabelled)
     rows: np.ndarray
+    questions: Questions | None = None
 
     @classmethod
-    def whole(cls, inputs: np.ndarray, targets: np.ndarray) -> "Split":
-        return cls(inputs, targets, np.arange(len(inputs)))
+    def whole(cls, inputs: np.ndarray, targets: np.ndarray, questions: Questions | None = None) -> "Split":
+        return cls(inputs, targets, np.arange(len(inputs)), questions)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -108,9 +109,24 @@ class Dataset:
         checksum = zlib.crc32(repr(self.task.plain()).encode())
         for split in (split for name, split in self.splits.items() if name != "test"):
             checksum = zlib.crc32(split.targets[split.rows].tobytes(), checksum)
+            checksum = zlib.crc32(split.questions.words[split.rows].tobytes() if split.questions else b"", checksum)
             for row in split.rows[:: max(1, len(split) // 1000)]:
                 checksum = zlib.crc32(split.inputs[row].tobytes(), checksum)
         return checksum
+
+    def in_language(self, language: Language | None) -> "Dataset":
+        """With the words of its questions numbered as a model has them, if that reads any."""
+        own = self.task.language
+        if not language:
+            return self
+        if not own:
+            raise InputError("The model answers questions, and the data has none. List image, question and answer.")
+        splits = {
+            name: replace(split, questions=split.questions and language.translated(split.questions, own))
+            for name, split in self.splits.items()
+        }
+        task = self.task.model_copy(update={"language": language.model_copy(update={"topics": own.topics})})
+        return replace(self, splits=splits, task=task)
 
     def for_task(self, task: Task, name: str) -> Split:
         """The split, with its classes numbered as in `task`. They are matched by name."""

@@ -17,6 +17,7 @@ from .cutting import Cuts, Cutter, window_round
 from .dataset import Color, Dataset, Preparation, Split, Task
 from .fitting import Input
 from .images import COLORS, Loader, probe
+from .language import Language, Questions
 from .names import class_order
 from .pictures import Collection, Picture
 from .selection import Selection, Skips
@@ -44,6 +45,7 @@ def decode(collection: Collection, choice: Selection, input: Input, threads: int
 
     number_of = {name: number for number, name in enumerate(task.classes)}
     pile, scenes, targets, rows = Pile(), [], list[float](), defaultdict[str, list[int]](list)
+    owners: list[Picture] = []
     for picture, cuts in zip(pictures, _cut_all(pictures, cutter, choice.patches, threads), strict=True):
         for problem in cuts.problems:
             skips.add(problem)
@@ -52,14 +54,24 @@ def decode(collection: Collection, choice: Selection, input: Input, threads: int
             rows[picture.split].append(len(pile))
             targets.append(number_of[label or ""] if task.classes else float(label or 0))
             pile.add(sample[None])
+            owners.append(picture)
     if not len(pile):
         raise InputError(f"No samples could be read. {skips.reasons[0] if skips.reasons else ''}".strip())
 
     inputs = pile.finish()
     values = np.array(targets, np.int32) if task.classes else np.array(targets, np.float32)[:, None][:, : task.outputs]
-    splits = {name: Split(inputs, values, np.array(numbers)) for name, numbers in rows.items()}
+    task.language, questions = _questions(owners) if owners[0].question else (None, None)
+    splits = {name: Split(inputs, values, np.array(numbers), questions) for name, numbers in rows.items()}
     made = Preparation(color=loader.color, fit=loader.fit, backdrop=loader.backdrop, white=loader.white)
     return Dataset(splits, task, made, scenes)
+
+
+def _questions(pictures: list[Picture]) -> tuple[Language, Questions]:
+    texts = [picture.question or "" for picture in pictures]
+    language = Language.of(texts, (picture.topic for picture in pictures if picture.topic))
+    number_of: dict[str | None, int] = {topic: number for number, topic in enumerate(language.topics)}
+    topics = np.array([number_of.get(picture.topic, -1) for picture in pictures], np.int32)
+    return language, Questions(language.encode(texts)[0], topics)
 
 
 def divide_pictures(collection: Collection, choice: Selection) -> Collection:

@@ -25,6 +25,8 @@ class Picture:
     boxes: list[Box] | None = None
     size: tuple[int, int] | None = None  # the width and height to which the boxes refer, where the labels state it
     id: int | str | None = None  # in a COCO file
+    question: str | None = None  # to which the label is the answer
+    topic: str | None = None
 
 
 @dataclass

@@ -24,6 +24,8 @@ def with_unlabelled(dataset: Dataset, data: Data, input: Input, threads: int) ->
         train = replace(train, targets=np.array(train.targets))
         train.targets[hidden.rows] = blank
     if data.unlabelled:
+        if train.questions:
+            raise data.error("these would have no questions. Pre-train on them in a stage of its own.", "unlabelled")
         if not data.unlabelled.exists():
             raise data.error(f"{data.unlabelled} does not exist.", "unlabelled")
         source = Data(path=data.unlabelled, labels="none", strict=data.strict, decimal=data.decimal, ignore=data.ignore)

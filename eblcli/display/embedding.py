@@ -16,9 +16,9 @@ INKS = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377
 def embedding_plot(model: Model, split: Split, task: Task, threads: int) -> Image.Image:
     """Coloured by class. More than two values are projected on their two principal axes."""
     rows = np.random.default_rng(0).permutation(split.rows)[:MOST_POINTS]
-    predictor = Predictor(model, threads)
-    key = next(key for key in ("output", "scores", "string") if key in predictor.predict(split.inputs, rows[:1]))
-    values = np.nan_to_num(predictor.all_of(key, split.inputs, rows).astype(np.float64))
+    results = Predictor(model, threads).all(split.inputs, rows, split.questions and split.questions.words)
+    values = next(results[key] for key in ("output", "scores", "string") if key in results)
+    values = np.nan_to_num(values.astype(np.float64))
     values -= values.mean(0)
     caption = f"{len(rows):,} samples" + f", on the principal axes of {values.shape[1]} values" * (values.shape[1] > 2)
     if values.shape[1] > 2:

@@ -21,8 +21,10 @@ MEANINGS = {  # of an RBM's measures
 WIDEST_MATRIX = 20  # classes; beyond that a terminal gets the commonest mistakes
 
 
-def record_of(measures: Measures, classes: list[str]) -> dict[str, Any]:
+def record_of(measures: Measures, classes: list[str], topics: list[str]) -> dict[str, Any]:
     record: dict[str, Any] = {"samples": measures.samples, **measures.means}
+    if measures.error_by_topic:
+        record["error_by_topic"] = {topics[number]: error for number, error in measures.error_by_topic.items()}
     if not measures.answers:
         return record
     confusion = measures.confusion(len(classes))

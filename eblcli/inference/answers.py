@@ -1,6 +1,5 @@
 """Infers the answer and the latent variables from the input alone."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -132,26 +131,31 @@ class Predictor:
         outputs = {} if self._alone else inference.answers()
         return outputs | ({"output": inference.value(self._node)} if self._node else {})
 
-    def predict(self, inputs: np.ndarray, rows: np.ndarray) -> Results:
-        """For rows of inputs that are fitted to the model."""
-        model = self.model
+    def predict(self, inputs: np.ndarray, rows: np.ndarray, questions: np.ndarray | None = None) -> Results:
+        """For rows of inputs that are fitted to the model, and of the numbers of their questions' words."""
+        model, arrays = self.model, {"weights": self.model.weights, "inputs": inputs}
         assert inputs[0].size == model.input().size and 0 <= rows.min() <= rows.max() < len(inputs)
+        if model.task.language:
+            words = np.zeros((len(inputs), model.task.language.length)) if questions is None else questions
+            arrays |= {"inputs": inputs[rows], "questions": words[rows].astype(np.float32)}
+            rows = np.arange(len(rows))
         if inputs.dtype not in self._machines:
-            self._machines[inputs.dtype] = Machine(
-                model.layout, self._outputs(model.input(inputs.dtype)), self._threads
-            )
-        results = self._machines[inputs.dtype].run({"weights": model.weights, "inputs": inputs}, rows)
-        return finished(model, results, self._node)
+            outputs = self._outputs(model.input(inputs.dtype))
+            self._machines[inputs.dtype] = Machine(model.layout, outputs, self._threads)
+        return finished(model, self._machines[inputs.dtype].run(arrays, rows), self._node)
 
-    def in_pieces(self, inputs: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Results]]:
-        """Rows and their results, few enough at a time to bound the memory and the wait for Ctrl-C."""
-        size = max(64 * self._threads, min(4096, VALUES_AT_ONCE // self._widest // 16 * 16))
-        for start in range(0, len(rows), size):
-            yield rows[start : start + size], self.predict(inputs, rows[start : start + size])
+    @property
+    def at_once(self) -> int:
+        """Samples that are few enough to bound the memory and the wait for Ctrl-C."""
+        return max(64 * self._threads, min(4096, VALUES_AT_ONCE // self._widest // 16 * 16))
+
+    def all(self, inputs: np.ndarray, rows: np.ndarray | None = None, questions: np.ndarray | None = None) -> Results:
+        rows, size = np.arange(len(inputs)) if rows is None else rows, self.at_once
+        pieces = [self.predict(inputs, rows[start : start + size], questions) for start in range(0, len(rows), size)]
+        return {key: np.concatenate([results[key] for results in pieces]) for key in pieces[0]}
 
     def all_of(self, key: str, inputs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        pieces = self.in_pieces(inputs, np.arange(len(inputs)) if rows is None else rows)
-        return np.concatenate([results[key] for _, results in pieces])
+        return self.all(inputs, rows)[key]
 
 
 def probabilities(energies: np.ndarray, beta: float) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""What a user gives a sampler: a label, or a picture of which some part is to stay."""
+"""What a user gives a sampler: a label, a question, or a picture of which some part is to stay."""
 
 import numpy as np
 
+from eblcli.data.language import warn_of_unknown
 from eblcli.errors import InputError, suggest
 from eblcli.model.model import Model
 from eblcli.model.net import INPUT, LABEL
@@ -33,3 +34,11 @@ def known_input(model: Model, samples: np.ndarray, keep: str, count: int) -> Kno
         raise InputError(f"--keep takes {', '.join(boxes)}, or X,Y,WIDTH,HEIGHT within {columns}×{rows} pixels.")
     shape = model.shapes[INPUT]
     return Known(samples[np.arange(count) % len(samples)].reshape(count, *shape), mask.reshape(shape))
+
+
+def known_question(model: Model, text: str, count: int) -> Known:
+    if not (language := model.task.language):
+        raise InputError("This model reads no questions.")
+    words, unknown = language.encode([text])
+    warn_of_unknown(unknown)
+    return Known(np.tile(np.arange(len(language.vocabulary) + 1)[:, None, None] == words, (count, 1, 1, 1)))

@@ -10,7 +10,7 @@ from eblcli.data.dataset import Dataset, Split, statistics
 from eblcli.data.unlabelled import with_unlabelled
 from eblcli.errors import InputError
 from eblcli.model.model import Model
-from eblcli.model.net import LABEL, PARTNER
+from eblcli.model.net import LABEL, PARTNER, QUESTION
 from eblcli.model.structure import Structure
 
 from .keepsakes import place_prototypes, start_rbms
@@ -28,13 +28,22 @@ class Course:
         keys = [repr(stage.data.plain()) for stage in self._recipes]
         different = dict(zip(keys, self._recipes, strict=True))
         loaded = {key: stage.data.load(recipe.input, threads) for key, stage in different.items()}
+        language = next((dataset.task.language for dataset in reversed(loaded.values()) if dataset.task.language), None)
+        for key, stage in different.items():
+            if loaded[key].task.language:
+                loaded[key] = loaded[key].in_language(language)
+            elif QUESTION in (structure := Structure(stage)).read_by(structure.factors):
+                raise stage.data.error("the factors read `question`, and the data has none. List it in a CSV file.")
         tasks = [loaded[key].task for key in keys]
         labelled = next((task for task in reversed(tasks) if task.classes or task.outputs), tasks[-1])
         last = loaded[keys[-1]].description
-        self._descriptions = [replace(last, task=task if task.classes or task.outputs else labelled) for task in tasks]
+        tasks = [task if task.classes or task.outputs else labelled for task in tasks]
+        self._descriptions = [replace(last, task=task.model_copy(update={"language": language})) for task in tasks]
         for key, stage, description in zip(keys, self._recipes, self._descriptions, strict=True):
             _check(recipe, stage, loaded[key], stage.model(description))
 
+        if language and QUESTION not in Structure(self._recipes[-1]).variables:
+            log.warning("The data has questions, and no node of this net reads `question`.")
         input = recipe.input.settled(last)
         self._whole = {
             key: with_unlabelled(input.fit_dataset(loaded[key]), stage.data, input, threads)

@@ -20,6 +20,7 @@ from .rbm_losses import RbmLoss
 from .rbm_measures import RbmMeter
 
 SAMPLES_AT_ONCE = 2048
+WORST = 24
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Measures:
     samples: int
     means: dict[str, float]  # over the samples: the loss, and what else applies
     answers: Counter[tuple[int, int]]  # for classes, how often (truth, answer) occurred
+    error_by_topic: dict[int, float]
+    mistakes: list[tuple[int, int]]  # the row and the wrong answer of those where the right one is furthest behind
 
     def confusion(self, classes: int) -> np.ndarray:
         matrix = np.zeros((classes, classes), np.int64)
@@ -58,15 +61,26 @@ class Evaluator:
 
     def measure(self) -> Measures:
         split, sums, answers = self._split, defaultdict[str, float](float), Counter[tuple[int, int]]()
+        topics, mistakes = Counter[tuple[int, bool]](), list[tuple[float, int, int]]()
         for rows, found in self._feed.outputs(self._machine, split.rows, self._at_once) if self._machine else ():
             results, truth = finished(self._model, found), split.targets[rows]
             if "scores" in results or "string" in results:
                 results["label"] = results["string"] if "string" in results else results["scores"].argmin(1)
                 answers.update(zip(truth.ravel().tolist(), results["label"].ravel().tolist(), strict=True))
-            for key, values in self._of_each(results, truth).items():
+            each = self._of_each(results, truth)
+            for key, values in each.items():
                 sums[key] += float(values.sum(dtype=np.float64))
+            if split.questions and "error" in each:
+                topics.update(zip(split.questions.topics[rows].tolist(), each["error"].tolist(), strict=True))
+            if "scores" in results:
+                wrong, scores = each["error"], results["scores"]
+                gaps = scores[wrong, truth[wrong]] - scores[wrong].min(1)
+                mistakes += zip(gaps.tolist(), rows[wrong].tolist(), results["label"][wrong].tolist(), strict=True)
+                mistakes = sorted(mistakes, reverse=True)[:WORST]
         means = {key: total / len(split) for key, total in sums.items()}
-        return Measures(len(split), means | (self.rbm_meter.measure() if self.rbm_meter else {}), answers)
+        means |= self.rbm_meter.measure() if self.rbm_meter else {}
+        by_topic = {k: topics[k, True] / (topics[k, True] + topics[k, False]) for k, _ in sorted(topics) if k >= 0}
+        return Measures(len(split), means, answers, by_topic, [mistake[1:] for mistake in mistakes])
 
     def _of_each(self, results: Results, truth: np.ndarray) -> Results:
         model, measures = self._model, Results()

@@ -18,6 +18,9 @@ class Feed:
     def __init__(self, model: Model, split: Split) -> None:
         self._model, self._split = model, split
         self._arrays = {"inputs": split.inputs, "targets": np.ascontiguousarray(split.targets, np.float32)}
+        if language := model.task.language:  # a stage that pre-trains on pictures alone has no words
+            words = split.questions.words if split.questions else np.zeros((len(split.inputs), language.length))
+            self._arrays["questions"] = words.astype(np.float32)
         labelled = split.rows[split.is_labelled(split.rows)]
         self.lacks_labels = len(labelled) < len(split)
         self._has_partners = PARTNER in model.structure.read_by(model.structure.factors)

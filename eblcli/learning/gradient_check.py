@@ -6,6 +6,7 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.data.distortions import Distortions
+from eblcli.data.language import Questions
 from eblcli.engine.machine import Machine
 from eblcli.model.model import Model
 
@@ -37,7 +38,10 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     weights = model.weights = model.layout.pack(model.parameters)
     for values in model.layout.views(weights).values():  # off the kinks, where biases of zero would sit
         values += random.normal(0, 0.1 * (values.std() or 1), values.shape).astype(np.float32)
-    feed = Feed(model, Split.whole(random.random((count, model.input().size), np.float32), targets))
+    inputs, questions = random.random((count, model.input().size), np.float32), None
+    if language := task.language:
+        questions = Questions(random.integers(0, len(language.vocabulary), (count, language.length)), np.zeros(count))
+    feed = Feed(model, Split.whole(inputs, targets, questions))
 
     objective = Objective(model, EnergyLoss() if isinstance(loss, RbmLoss) else loss, Distortions(), infers=False)
     backward = Machine(model.layout, {}, threads, objective.derivatives(1), SAMPLES)

@@ -17,7 +17,7 @@ from eblcli.errors import InputError, suggest
 from eblcli.inference.answers import Inference
 from eblcli.model.file import Stored
 from eblcli.model.model import Model
-from eblcli.model.net import LABEL, PARTNER, Net
+from eblcli.model.net import LABEL, PARTNER, QUESTION, Net
 from eblcli.model.structure import Structure
 from eblcli.modules.energies import TwoClass
 from eblcli.modules.rbm import FreeEnergy
@@ -145,9 +145,10 @@ class Recipe(Net):
         """An untrained model for such data, and the last stage."""
         recipe = self.staged(-1)
         structure, task, train = Structure(recipe), data.task, recipe.train
-        read = structure.read_by(structure.all_factors) | structure.reads(structure.nodes)
+        read = structure.variables
+        task = task if QUESTION in read else task.model_copy(update={"language": None})
         if not read & {LABEL, PARTNER}:
-            task = task if any(latent.like for latent in structure.latent.values()) else Task()
+            task = task if any(latent.like for latent in structure.latent.values()) else Task(language=task.language)
         elif not task.classes and not task.outputs:
             raise self.data.error("the samples have no labels. Put images in a folder for each class, or list labels.")
         if task.outputs and not isinstance(recipe.loss, EnergyLoss):

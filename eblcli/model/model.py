@@ -15,7 +15,7 @@ from eblcli.modules.normalization import ContrastNorm, GlobalNorm
 from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
-from .net import INPUT, LABEL, LAYERS, PARTNER, Net
+from .net import INPUT, LABEL, LAYERS, PARTNER, QUESTION, Net
 from .structure import Structure
 from .wiring import Site, Wiring
 
@@ -42,6 +42,10 @@ class Model:
         self.shapes |= {LABEL: (task.outputs or 1, 1, 1)}
         self.shapes |= {name: as_maps(variable.shape) for name, variable in latent.items() if variable.shape}
         self.shapes |= {name: (states, 1, length) for name, (states, length) in chains.items()}
+        if QUESTION in self.structure.variables:
+            if not task.language:
+                raise net.error("the net reads `question`, and the data has none. List image, question and answer.")
+            self.shapes[QUESTION] = (len(task.language.vocabulary) + 1, 1, task.language.length)
         self.needed = dict(reversed([*self._needs()]))
         self._try_out()
 
@@ -110,7 +114,12 @@ class Model:
         return ops.samples("inputs", self.net.input.net_shape, dtype, rows)
 
     def wire(self, x: Tensor, training: bool = False, stream: Stream | None = None) -> Wiring:
-        return Wiring(self, {INPUT: self.normalized(x, stream)}, training, stream)
+        """A net that reads a question finds the numbers of its words in the array "questions"."""
+        values = {INPUT: self.normalized(x, stream)}
+        if QUESTION in self.shapes:
+            states, _, length = self.shapes[QUESTION]
+            values[QUESTION] = ops.one_hot(ops.samples("questions", (length,), FLOATS), states)
+        return Wiring(self, values, training, stream)
 
     def wire_scan(self, x: Tensor, stream: Stream) -> Tensor:
         """For a list of layers, the energy of each class for every window of a stream of rows."""
@@ -138,11 +147,16 @@ class Model:
         return x
 
     def take_weights(self, other: "Model") -> list[str]:
-        """Copies the parameters that agree in name and shape, and returns their names. Other classes start anew."""
+        """Copies the parameters that agree in name, shape, classes and words, and returns their names."""
         mine, theirs = self.parameters, other.parameters
         taken = [name for name in mine if name in theirs and mine[name].shape == theirs[name].shape]
         if other.task.classes and self.task.classes != other.task.classes:
             taken = [name for name in taken if not name.startswith(tuple(self._class_specific()))]
+        if (
+            self.task.language and other.task.language
+        ) and self.task.language.vocabulary != other.task.language.vocabulary:
+            readers = [name for name, node in self.structure.nodes.items() if QUESTION in node.sources]
+            taken = [name for name in taken if name.partition(".")[0] not in map(self.structure.owner, readers)]
         for name in taken:
             mine[name][...] = theirs[name]
         return taken

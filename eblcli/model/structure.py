@@ -8,9 +8,9 @@ from eblcli.errors import suggest
 from eblcli.modules.base import Layer
 from eblcli.modules.factors import Factor
 
-from .net import INPUT, LABEL, LAYERS, PARTNER, Net, Node
+from .net import INPUT, LABEL, LAYERS, PARTNER, QUESTION, Net, Node
 
-OBSERVED = (INPUT, LABEL, PARTNER)
+OBSERVED = (INPUT, LABEL, PARTNER, QUESTION)
 
 
 class Structure:
@@ -41,6 +41,7 @@ class Structure:
             if self.reads([latent.start or ""]) & {LABEL, PARTNER, *self.latent}:
                 raise latent.error("inference can start only from a node that follows from the input alone.", "start")
         self.require_known([net.output] if net.output else [], net, "output")
+        self.variables = self.read_by(self.all_factors) | self.reads(self.nodes)
 
     def _sorted(self) -> list[str]:
         needs = {}

@@ -21,8 +21,7 @@ class Row:
 def parts_of(model: Model) -> list[tuple[str, str, list[str], list[Tensor]]]:
     """The name, kind, sources and results of each variable, layer and factor, in the order in which they are built."""
     structure, trial = model.structure, model.trial
-    read = structure.reads(structure.nodes) | structure.read_by(structure.all_factors)
-    shown = [name for name in model.shapes if name == INPUT or (name in read and not model.net.energy)]
+    shown = [name for name in model.shapes if name == INPUT or (name in structure.variables and not model.net.energy)]
     parts = [(name, "latent" if name in structure.latent else name, list[str](), [trial[name]]) for name in shown]
     for name in structure.order:
         node, (first, *outputs) = structure.nodes[name], trial.states(name)

@@ -84,3 +84,21 @@ class L2Pool(Pooling):
         x = ops.affine(x, 1, 1e-10)
         rows, columns = (gaussian(size, 2) for size in self.size)
         return ops.sqrt(ops.convolve_fixed(ops.multiply(x, x), rows[:, None] * columns, stride))
+
+
+class GlobalMaxPool(Layer):
+    """The largest value of each map."""
+
+    name = "global_max_pool"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return MaxPool(size=(scope.trained_on or x.shape)[1:]).build(scope, x)
+
+
+class GlobalAveragePool(Layer):
+    """The mean of each map."""
+
+    name = "global_average_pool"
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return AveragePool(size=(scope.trained_on or x.shape)[1:]).build(scope, x)

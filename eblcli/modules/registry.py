@@ -14,11 +14,13 @@ from .full import Full
 from .normalization import ContrastNorm, DivisiveNorm, GlobalNorm, GroupNorm, SubtractiveNorm
 from .padding import ZeroPad
 from .pointwise import Abs, Bias, Dropout, Gain, Noise, Relu, Shrink, Sigmoid, Stdsig, Tanh
-from .pooling import AveragePool, L2Pool, MaxPool, Subsampling
+from .pooling import AveragePool, GlobalAveragePool, GlobalMaxPool, L2Pool, MaxPool, Subsampling
 from .rbm import ConvolutionalRbm, FreeEnergy, Rbm, UpDown
+from .selecting import Coordinates, Embedding
 
 _LAYERS: list[type[Layer]] = [
-    *(Convolution, Full, Subsampling, AveragePool, MaxPool, L2Pool, ZeroPad),
+    *(Convolution, Full, Subsampling, AveragePool, MaxPool, L2Pool, GlobalMaxPool, GlobalAveragePool, ZeroPad),
+    *(Embedding, Coordinates),
     *(Tanh, Stdsig, Sigmoid, Relu, Abs, Gain, Bias, Shrink, Dropout, Noise, Distort),
     *(TransposedConvolution, Transposed, Upsample, Reshape, Rbm, ConvolutionalRbm),
     *(SubtractiveNorm, DivisiveNorm, ContrastNorm, GlobalNorm, GroupNorm),

@@ -12,7 +12,9 @@ from .. import options
 @click.argument("kind", default="shapes")
 @options.assignments
 @click.option("--out", type=options.PATH, metavar="DIR", help="Default: datasets/KIND.")
-@click.option("--images", is_flag=True, help="Write plain PNG files: in class folders, or for scenes with COCO boxes.")
+@click.option(
+    "--images", is_flag=True, help="Write plain PNG files: in class folders, or with their boxes or questions."
+)
 @options.threads
 @options.as_json
 def generate(
@@ -20,11 +22,13 @@ def generate(
 ) -> None:
     """Generate a dataset from a seed.
 
-    KIND is shapes, scenes, linear, digit_strings or moving_shapes. The keys train, validation and test give the counts.
+    KIND is shapes, scenes, babyai, linear, spirals, digit_strings or moving_shapes. The keys train, validation and test
+    give the counts.
 
     \b
     Examples:
       ebl dataset generate shapes level=easy seed=1 train=5000
+      ebl dataset generate babyai objects=2 rotation=false
       ebl dataset generate scenes --images --out scenes
     """
     from eblcli.config.overrides import from_assignments

@@ -29,11 +29,11 @@ def random_maps(kinds: np.ndarray, regular: bool, random: np.random.Generator) -
         np.eye(2) * np.stack([np.ones(count), np.ones(count) if regular else random.uniform(0.5, 1, count)], 1)[:, None]
     )
     spin = random.uniform(0, 2 * np.pi, count) * (kinds == FIGURES.index("triangle"))  # would skew a rectangle
-    return _turns(random.uniform(0, 2 * np.pi, count)) @ stretch @ _turns(spin)
+    return turns(random.uniform(0, 2 * np.pi, count)) @ stretch @ turns(spin)
 
 
-def _turns(angles: np.ndarray) -> np.ndarray:
-    return np.stack([np.cos(angles), -np.sin(angles), np.sin(angles), np.cos(angles)], 1).reshape(-1, 2, 2)
+def turns(angles: np.ndarray) -> np.ndarray:
+    return np.stack([np.cos(angles), -np.sin(angles), np.sin(angles), np.cos(angles)], -1).reshape(*angles.shape, 2, 2)
 
 
 def extents(kinds: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

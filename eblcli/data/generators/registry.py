@@ -2,13 +2,15 @@ from typing import Annotated
 
 from eblcli.config.options import one_of
 
+from .babyai.generator import BabyAi
 from .base import Generator
 from .digit_strings import DigitStrings
 from .linear import Linear
 from .moving_shapes import MovingShapes
 from .scenes import Scenes
 from .shapes import Shapes
+from .spirals import Spirals
 
-_GENERATORS: list[type[Generator]] = [Shapes, Scenes, Linear, DigitStrings, MovingShapes]
+_GENERATORS: list[type[Generator]] = [Shapes, Scenes, BabyAi, Linear, Spirals, DigitStrings, MovingShapes]
 GENERATORS = {kind.name: kind for kind in _GENERATORS}
 AnyGenerator = Annotated[Generator, one_of("generator", GENERATORS)]

@@ -10,6 +10,7 @@ from eblcli.errors import InputError
 from ..formats.sheet import MISSING, Sheet, share
 from ..formats.text import lines_of
 from ..images import SUFFIXES
+from ..language import LONGEST_QUESTION, words_of
 from ..names import suffix_of
 from ..pictures import Box, Collection, Picture
 from ..selection import Selection, Skips
@@ -37,6 +38,8 @@ def read_lists(sheets: dict[str, Sheet], choice: Selection, skips: Skips) -> Col
             place = f"{sheet.path}, line {line}"
             if picture.label == "":
                 skips.add(f"{place}: {picture.path} has no label.")
+            elif picture.question is not None and not 0 < len(words_of(picture.question)) <= LONGEST_QUESTION:
+                skips.add(f"{place}: a question needs from 1 to {LONGEST_QUESTION} words.")
             elif not (path := finder.find(picture.path, sheet.path)):
                 skips.add(f"{place}: cannot find the image '{picture.path}'.")
             elif path in known and picture.boxes:
@@ -47,6 +50,8 @@ def read_lists(sheets: dict[str, Sheet], choice: Selection, skips: Skips) -> Col
     if len({picture.label is None for picture in collection.pictures}) > 1:
         bare = next(picture for picture in collection.pictures if picture.label is None)
         raise InputError(f"{bare.path} is listed without a label, and others have one. Add it, or drop the line.")
+    if len({picture.question is None for picture in collection.pictures}) > 1:
+        raise InputError("Only some of the lists have a column named question. Give it to all of them.")
     return collection
 
 
@@ -82,12 +87,13 @@ def _rows(sheet: Sheet, split: str, choice: Selection, collection: Collection) -
     if suffix_of(sheet.header[paths]) in SUFFIXES:
         sheet.without_header()
     marker = tables.split_column(sheet)
-    others = [k for k in range(sheet.width) if k not in (paths, marker) and sheet.header[k] and sheet.cells_of(k)]
-    names = (
-        [sheet.header[k] for k in others]
-        if len(others) <= 1 and not choice.target
-        else tables.target_names(sheet, choice)
-    )
+    question = sheet.find("question", "questions")
+    topic, answer = (None, None) if question is None else (sheet.find("topic"), sheet.find("answer", "answers"))
+    taken = paths, marker, question, topic
+    others = [k for k in range(sheet.width) if k not in taken and sheet.header[k] and sheet.cells_of(k)]
+    others = others if answer is None else [answer]
+    is_plain = len(others) <= 1 and not choice.target
+    names = [sheet.header[k] for k in others] if is_plain else tables.target_names(sheet, choice)
     if len(names) > 1:
         raise choice.error("a list of images takes one target column.", "target")
     label = sheet.require(names[0]) if names and choice.labels != "none" else None
@@ -95,6 +101,8 @@ def _rows(sheet: Sheet, split: str, choice: Selection, collection: Collection) -
     if label is not None and is_numeric and not choice.task and _are_values(sheet, label):
         log.info(f"'{sheet.header[label]}' is taken for regression. The key `task` can say otherwise.")
         collection.are_values = True
+    if question is None and not sheet.header[paths].startswith("column ") and sheet.find("answer") is not None:
+        log.warning(f"{sheet.path} has answers, but no column named question, so the pictures alone are read.")
     headings = next((names for names in CORNERS + SIZED if None not in map(sheet.find, names)), ())
     corners = [sheet.require(name) for name in headings]
 
@@ -113,4 +121,7 @@ def _rows(sheet: Sheet, split: str, choice: Selection, collection: Collection) -
                 if is_value
                 else tables.label_at(sheet, cells[label], is_numeric)
             )
+        if question is not None:
+            picture.question, picture.topic = cells[question], None if topic is None else cells[topic].casefold()
+            picture.label = picture.label and picture.label.casefold().rstrip(".")  # answers are words, too
         yield line, picture

@@ -1,0 +1,39 @@
+# Answers questions about pictures of one to three figures. For your own, add data.path=FILE.csv, with the columns
+# image, question and answer. Then: ebl predict runs/babyai scene.png --question "What color is the triangle?"
+data:
+  generate: {babyai: {objects: [1, 3], train: 200000, validation: 5000, test: 10000}}
+input: {size: 32}
+nodes:
+  words:
+    from: question
+    layers:
+      - embedding: {size: 16}
+      - convolution: {kernel: [1, 5], padding: [0, 2], maps: 24}
+      - relu
+      - full: {outputs: 96}
+      - relu
+  features:                       # what is where, whatever the question
+    from: input
+    layers:
+      - convolution: {kernel: 3, padding: 1, maps: 12}
+      - max_pool: {size: 2}
+      - relu
+      - convolution: {kernel: 3, padding: 1, rtbl: [12, 32, 6], bundle: 4}
+      - max_pool: {size: 2}
+      - relu
+      - convolution: {kernel: 3, padding: 1, rtbl: [32, 48, 16], bundle: 4}
+      - relu
+      - convolution: {kernel: 3, padding: 1, rtbl: [48, 48, 12], bundle: 4}
+      - relu
+      - coordinates
+      - convolution: {kernel: 1, maps: 64}
+  gate: {from: words, layers: [full: {outputs: 64}]}
+  selected:                       # the question scales each map, so that its object stands out
+    from: [features, gate]
+    combine: multiply
+    layers: [bias, relu, convolution: {kernel: 1, maps: 64}, global_max_pool, relu]
+  answer: {from: [selected, words], layers: [full: {outputs: 96}, relu, full]}
+factors:
+  - multi_class: {between: [answer, label]}
+loss: nll
+train: {epochs: 10, batch: 64, learning_rate: 3e-3, schedule: cosine, warmup: 0.1}

@@ -1,0 +1,43 @@
+"""What a net needs to let words select an object, besides a node that multiplies maps by the question's features."""
+
+import numpy as np
+from pydantic import Field
+
+from eblcli.config.options import Count
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor, reshape
+
+from . import tables
+from .base import Layer, Scope, unit_variance
+
+
+class Embedding(Layer):
+    """A learnt vector for each state of a discrete variable, such as each word of `question`, as [size, 1, place]."""
+
+    name = "embedding"
+    shorthand = "size"
+    hints = dict.fromkeys(["outputs", "maps", "dimensions", "dim"], "size")
+    can_scan = False
+
+    size: Count = Field(16, description="of a vector")
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        shape = (self.size, x.shape[0])
+        self.check_size(shape)
+        weight = scope.parameter("weight", shape, unit_variance(shape, 1))
+        return ops.convolve(x, reshape(weight, (weight.size, 1, 1)), None, tables.full(x.shape[0], self.size))
+
+
+class Coordinates(Layer):
+    """Appends two maps that run from −1 to 1, across and down, so that later layers know where they are."""
+
+    name = "coordinates"
+    can_scan = False
+
+    @staticmethod
+    def maps(rows: int, columns: int) -> np.ndarray:
+        return np.stack(np.meshgrid(*((np.arange(side) + 0.5) * 2 / side - 1 for side in (columns, rows))))
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        maps, rows, columns = x.shape
+        return reshape(ops.concatenate([x, ops.fixed(self.maps(rows, columns))]), (maps + 2, rows, columns))
