@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -91,7 +92,7 @@ def exact_coder(model):
     """The same dictionary, without the encoder's pull."""
     net = model.net.plain()
     net["factors"] = [net["factors"][0], net["factors"][-1]]
-    net["latent"]["code"]["steps"] = 200
+    net["latent"]["code"] |= {"steps": 200, "tolerance": 1e-6}
     exact = Model(
         type(model.net).model_validate({key: net[key] for key in ("input", "latent", "nodes", "factors")}), model.task
     )
@@ -167,6 +168,6 @@ if __name__ == "__main__":
     parser.add_argument("nets", nargs="*", default=list(CHECKS))
     parser.add_argument("--split", default="test", help="validation, while choosing settings")
     SETTINGS = parser.parse_args()
-    with threadpool_limits(1):
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # of solvers that are stopped early
         for name in SETTINGS.nets:
             print(f"| `{name}` | {CHECKS[name](name)} |", flush=True)

@@ -23,16 +23,16 @@ nodes:
       - relu
       - convolution: {kernel: 3, padding: 1, rtbl: [32, 48, 16], bundle: 4}
       - relu
-      - convolution: {kernel: 3, padding: 1, rtbl: [48, 48, 12], bundle: 4}
-      - relu
+      - convolution: {kernel: 3, padding: 1, rtbl: [48, 40, 12], bundle: 4}
       - coordinates
-      - convolution: {kernel: 1, maps: 64}
-  gate: {from: words, layers: [full: {outputs: 64}]}
-  selected:                       # the question scales each map, so that its object stands out
-    from: [features, gate]
-    combine: multiply
-    layers: [bias, relu, convolution: {kernel: 1, maps: 64}, global_max_pool, relu]
-  answer: {from: [selected, words], layers: [full: {outputs: 96}, relu, full]}
+  # The question scales each map, and the result says where to look. A comparison needs two looks.
+  gate: {from: words, layers: [full: {outputs: 42}]}
+  where: {from: [features, gate], combine: multiply, layers: [convolution: {kernel: 1, maps: 1}, spatial_softmax]}
+  seen: {from: [features, where], combine: multiply, layers: [global_average_pool]}
+  gate2: {from: words, layers: [full: {outputs: 42}]}
+  where2: {from: [features, gate2], combine: multiply, layers: [convolution: {kernel: 1, maps: 1}, spatial_softmax]}
+  seen2: {from: [features, where2], combine: multiply, layers: [global_average_pool]}
+  answer: {from: [seen, seen2, words], layers: [full: {outputs: 96}, relu, full]}
 factors:
   - multi_class: {between: [answer, label]}
 loss: nll

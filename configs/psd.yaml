@@ -4,13 +4,13 @@ data:
   generate: {shapes: {size: 12}}
 input: {size: 12}
 latent:
-  code: {shape: [128], infer: fista, start: guess}
+  code: {shape: [256], infer: fista, start: guess, tolerance: 1e-4}
 nodes:
   rebuilt: {from: code, layers: [full: {bias: false, unit_norm: true}]}
   guess: {from: input, layers: [full, shrink, gain]}
 factors:
   - euclidean: {between: [rebuilt, input]}
-  - euclidean: {between: [guess, code]}
-  - l1: {of: code, weight: 0.5}
+  - euclidean: {between: [guess, code], weight: 4}
+  - l1: {of: code, weight: 0.2}
 loss: energy
-train: {epochs: 5, batch: 64, learning_rate: 5e-3, schedule: cosine}
+train: {epochs: 4, batch: 64, learning_rate: 5e-3, schedule: cosine}

@@ -1,9 +1,9 @@
 # An RBM. `ebl eval` estimates its likelihood, `ebl sample` draws from it, and `ebl predict` gives its features.
 data:
   generate: {moving_shapes: {frames: 2}}
-  validation: 0.05
+  validation: 0.01
 input: {channels: [0]}
 layers:
   - rbm: {hidden: 500, centered: true}     # greys are the chances of binary units; or visible: gaussian
-loss: {contrastive_divergence: {steps: 2, persistent: true}}   # also takes sparsity and decorrelation
-train: {epochs: 30, batch: 128, learning_rate: 2e-3, schedule: cosine, best: last}
+loss: {contrastive_divergence: {steps: 3, persistent: true, sparsity: 0.12, sparsity_weight: 0.03}}   # or decorrelation
+train: {epochs: 100, batch: 128, optimizer: sgd, learning_rate: 0.03, momentum: 0.9, schedule: cosine, best: last}

@@ -1,4 +1,45 @@
-"""Energy-based learning from one YAML file. The `ebl` command is the public surface; these modules may move."""
+"""Energy-based learning from one YAML file. The names in `__all__` are public, and the modules may move."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import (
+        Detection,
+        EblError,
+        InputError,
+        Layer,
+        Model,
+        Prediction,
+        Scope,
+        Tensor,
+        load,
+        ops,
+        register_layer,
+        train,
+    )
 
 __version__ = "0.1.0"
-__all__ = ["__version__"]
+__all__ = [
+    "Detection",
+    "EblError",
+    "InputError",
+    "Layer",
+    "Model",
+    "Prediction",
+    "Scope",
+    "Tensor",
+    "__version__",
+    "load",
+    "ops",
+    "register_layer",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """They load on first use, so that `ebl --help` is quick."""
+    if name not in __all__:
+        raise AttributeError(f"module 'eblcli' has no attribute '{name}'")
+    from . import api
+
+    return getattr(api, name)

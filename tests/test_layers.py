@@ -49,6 +49,7 @@ CASES = {
 }
 # bbprop drops cross terms at each elementary step, so for these it is not the squared Jacobian of the whole layer.
 CHAINED = {"subtractive_norm", "divisive_norm", "contrast_norm", "global_norm", "group_norm", "convolutional_rbm"}
+CHAINED |= {"spatial_softmax"}
 EVERY_CASE = [{name: options} for name in LAYERS for options in CASES.get(name, [{}])]
 
 

@@ -8,6 +8,7 @@ from support import ROOT
 ROOMS = [
     "cli",
     "display",
+    "api",
     "exchange",
     "detection",
     "learning",

@@ -126,7 +126,7 @@ def test_reconstruction_and_penalties_follow_their_formulas():
         sums = v @ own["weight"] + own["bias"]
         q = twins.sigmoid(sums)
         logits = q @ own["weight"].T + own["visible_bias"]
-        pairs = sum((q[:, i] * q[:, j]) ** 2 for i, j in itertools.permutations(range(3), 2)) / 2
+        pairs = sum(q[:, i] * q[:, j] for i, j in itertools.permutations(range(3), 2)) / 2
         return np.mean(
             (np.logaddexp(0, logits) - logits * v).sum(1) + 3 * pairs + 2 * sums @ (own["hidden_mean"] - 0.1)
         )

@@ -88,6 +88,7 @@ LAYERS = {
     "l2_pool": lambda layer, x, _: np.sqrt(((pooled(layer, x) + 1e-10) ** 2 * gaussian(layer.size, 2)).sum((3, 4))),
     "global_max_pool": lambda _, x, __: per_map(x.max((1, 2))),
     "global_average_pool": lambda _, x, __: per_map(x.mean((1, 2))),
+    "spatial_softmax": lambda _, x, __: np.exp(x) / per_map(np.exp(x).mean((1, 2))),
     "embedding": lambda _, x, own: np.einsum("es,src->erc", own["weight"], x),
     "coordinates": lambda _, x, __: np.r_[
         x, ((2 * np.indices(x.shape[1:]) + 1) / per_map(np.array(x.shape[1:])) - 1)[::-1]

@@ -1,6 +1,7 @@
 import io
 import itertools
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -12,6 +13,7 @@ from eblcli.errors import InputError
 from . import options
 
 if TYPE_CHECKING:
+    from eblcli.data.images import ImageFile
     from eblcli.detection.pyramid import Levels
 
 LONGEST_STEM = 56  # of a written picture, so that its name fits 255 bytes in any script
@@ -53,45 +55,56 @@ def detect(
       ebl detect photo.jpg --scales 4 --draw out
       find . -name '*.jpg' | ebl detect - --model runs/cars | jq .box
     """
+    from eblcli.api import load
     from eblcli.data.queries import STDIN, files_of
-    from eblcli.detection.detector import Detector, Search
+    from eblcli.detection.detector import Search
     from eblcli.display import detections
-    from eblcli.model import file
+    from eblcli.engine.ranks import launched
+    from eblcli.model.file import BUNDLED
 
-    search = Search(min_size, max_size, scales, threshold)
-    detector = Detector(file.load(model_path or file.BUNDLED / "faces.safetensors").model, threads)
+    model, ranks = load(model_path or BUNDLED / "faces.safetensors", threads), launched()
+    detector, search = model._detector, Search(min_size, max_size, scales, threshold)
     task = detector.model.task
     least = detector.threshold if threshold is None else threshold
     note(f"Model: {model_path or 'faces, the bundled detector'}. Threshold: {least:.4g}.")
     if not task.background:
         note("This model has no background class, so windows are judged by their energy alone. Expect false alarms.")
     outputs = [folder for folder in (draw, crops, energy_map) if folder]
-    for folder in outputs:
+    for folder in outputs if ranks.rank == 0 else ():
         folder.mkdir(parents=True, exist_ok=True)
 
     objects = [name for name in task.classes if name != task.background]
     writer = detections.DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), objects)
     status, last_coverage = 0, ""
-    for source in itertools.chain.from_iterable(files_of(images, cast(io.BufferedReader, sys.stdin.buffer), outputs)):
-        name, stem = (STDIN, "stdin") if isinstance(source, bytes) else (str(source), Path(source).stem[:LONGEST_STEM])
+
+    def examine(source: "ImageFile") -> "tuple[ImageFile, detections.Findings] | InputError":
         try:
             if not isinstance(source, bytes) and Path(source).is_dir():
                 raise InputError(f"There are no images in {source}.")
             image = detector.open(source)
             size = image.shape[2], image.shape[1]
-            coverage = _coverage(detector.levels(size, search))
+            levels, energies = (
+                detector.levels(size, search),
+                detections.EnergyMap(detector, size) if energy_map else None,
+            )
         except InputError as error:
-            note(f"Error: {error}")
-            status = error.exit_status
+            return error
+        found = model._find(image, search, energies.add if energies else None)
+        return source, detections.Findings(size, _coverage(levels), found, energies.image() if energies else None)
+
+    sources = itertools.chain.from_iterable(files_of(images, cast(io.BufferedReader, sys.stdin.buffer), outputs))
+    for result in ranks.map(examine, sources):
+        if isinstance(result, InputError):
+            note(f"Error: {result}")
+            status = result.exit_status
             continue
+        source, (size, coverage, found, energies) = result
+        name, stem = (STDIN, "stdin") if isinstance(source, bytes) else (str(source), Path(source).stem[:LONGEST_STEM])
         if coverage != last_coverage and (scales or not last_coverage):
             note(f"At {size[0]}×{size[1]}, {(last_coverage := coverage)}")
-        energies = detections.EnergyMap(detector, size) if energy_map else None
-        found = detector.detect(image, search, energies.add if energies else None)
-        del image  # makes room for the coloured one
-        records = detections.records_of(name, found, task.classes)
+        records = [{"image": name, **asdict(detection)} for detection in found]
         if energies and energy_map:
-            detections.save_new(energies.image(), energy_map, f"{stem}-energy", ".png")
+            detections.save_new(energies, energy_map, f"{stem}-energy", ".png")
         if draw or crops:
             colored, suffix = (
                 detections.in_color(source),

@@ -12,8 +12,6 @@ from . import options
 if TYPE_CHECKING:
     from eblcli.detection.scoring import Case
 
-LOWEST_SCORE = 1e-3  # of the detections that are ranked
-
 
 @click.command("eval")
 @click.argument("models", nargs=-1, required=True, type=options.PATH, metavar="MODEL...")
@@ -101,7 +99,7 @@ def evaluate(
             name = _chosen_split({scene.split for scene in scenes}, split_name, divide)
             scenes, detector = [scene for scene in scenes if scene.split == name], Detector(model, threads)
             search, names = (
-                Search(min_size, max_size, scales, LOWEST_SCORE),
+                Search(min_size, max_size, scales, evaluation.LOWEST_SCORE),
                 evaluation.names_in_truth(detector, scenes),
             )
             evaluation.warn_of_unreachable(detector, scenes, search, "--min-size ")

@@ -5,6 +5,10 @@ import io
 import logging
 import os
 import sys
+import time
+import traceback
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from pathlib import Path
 from typing import cast
 
 import click
@@ -12,27 +16,49 @@ import click
 from eblcli import __version__, progress
 from eblcli.display.meter import meter
 from eblcli.display.output import NoteHandler, note
+from eblcli.engine.ranks import ALONE, launched
 from eblcli.errors import EblError, Interrupted
 
 from .check import check
 from .dataset import dataset, generate
 from .detect import detect
 from .eval import evaluate
+from .export import export
 from .import_ import import_eblearn
 from .new import new
 from .predict import predict
 from .sample import sample
+from .schema import schema
+from .show import show
+from .sweep import sweep
 from .train import train
 
+SHARED_BY_RANKS = ("train", "sweep", "detect")
+LEADER_SECONDS = 3  # in which rank 0 may report a failure that all ranks met
 BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS}
 
 
 @click.group(
-    commands=[train, evaluate, predict, detect, sample, check, new, dataset, import_eblearn],
+    commands=[
+        train,
+        evaluate,
+        predict,
+        detect,
+        sample,
+        show,
+        check,
+        sweep,
+        new,
+        dataset,
+        import_eblearn,
+        export,
+        schema,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="ebl")
-def ebl() -> None:
+@click.pass_context
+def ebl(context: click.Context) -> None:
     """Energy-based learning from one YAML file.
 
     \b
@@ -40,6 +66,8 @@ def ebl() -> None:
       ebl train shapes
       ebl eval runs/shapes
     """
+    if launched().rank and context.invoked_subcommand not in SHARED_BY_RANKS:
+        context.exit()
 
 
 ebl.add_command(generate, "generate-dataset")
@@ -57,19 +85,37 @@ def main() -> None:
 
 
 def _run() -> int:
+    ranks = ALONE
     try:
-        return ebl.main(prog_name="ebl", standalone_mode=False) or 0
-    except click.ClickException as error:
+        with ExitStack() as silence:
+            if (ranks := launched()).rank:
+                nowhere = silence.enter_context(Path(os.devnull).open("w", encoding="utf-8"))
+                silence.enter_context(redirect_stdout(nowhere))
+                silence.enter_context(redirect_stderr(nowhere))
+            return ebl.main(prog_name="ebl", standalone_mode=False) or 0
+    except Exception as error:
+        if ranks.rank:
+            time.sleep(LEADER_SECONDS)
+            note(f"Rank {ranks.rank} failed.")
+        status = _report(error)
+        ranks.abort(status)
+        return status
+
+
+def _report(error: Exception) -> int:
+    if isinstance(error, click.ClickException):
         error.show()
         return error.exit_code
-    except click.Abort:
+    if isinstance(error, click.Abort):
         return Interrupted.exit_status
-    except EblError as error:
+    if isinstance(error, EblError):
         note(str(error) if isinstance(error, Interrupted) else f"Error: {error}")
         return error.exit_status
-    except OSError as error:
+    if isinstance(error, OSError):
         note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")
         return 2 if error.errno in BAD_PATH else 1
-    except MemoryError:
+    if isinstance(error, MemoryError):
         note("Error: out of memory. Use a smaller net or input, or fewer --threads.")
-        return 1
+    else:
+        traceback.print_exception(error)
+    return 1

@@ -13,7 +13,7 @@ SOURCE_LINE = re.compile(r"^  (generate|fetch):.*$", re.MULTILINE)
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=options.nets)
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="Your data, in place of the net's own.")
 @click.option("--out", type=options.PATH, default="net.yaml", show_default=True, help="It is never overwritten.")
 def new(name: str, data: Path | None, out: Path) -> None:

@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
+import glob
 import math
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 
 class Number(click.FloatRange):
@@ -17,8 +20,21 @@ class Number(click.FloatRange):
 
 def _threads_or_cores(_: click.Context, __: click.Parameter, threads: int | None) -> int:
     from eblcli.engine.machine import usable_cores
+    from eblcli.engine.ranks import launched
 
-    return threads or usable_cores()
+    return threads or max(1, min(usable_cores(), (os.cpu_count() or 1) // launched().neighbours))
+
+
+def nets(_: click.Context, __: click.Parameter, begun: str) -> list[CompletionItem]:
+    """For shell completion: the shipped nets that begin so, or else files."""
+    from eblcli.learning.recipe import shipped_nets
+
+    names = [name for name in shipped_nets() if name.startswith(begun)]
+    return (
+        list(map(CompletionItem, names))
+        if names and not any(Path().glob(f"{glob.escape(begun)}*.y*ml"))
+        else [CompletionItem(begun, type="file")]
+    )
 
 
 threads = click.option(

@@ -14,6 +14,7 @@ from . import options
 @click.command()
 @click.argument("model_path", type=options.PATH, metavar="MODEL")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option("--question", metavar="TEXT", help="For a model that answers questions about its input.")
 @click.option("--top", type=click.IntRange(1), metavar="K", help="Give the K most probable classes.")
 @click.option("--node", metavar="NAME", help="Give this node, layer (NODE.NUMBER) or latent variable as the output.")
 @click.option("--out", type=options.PATH, metavar="NPY", help="Write only the outputs, as one array.")
@@ -25,6 +26,7 @@ from . import options
 def predict(
     model_path: Path,
     inputs: tuple[str, ...],
+    question: str | None,
     top: int | None,
     node: str | None,
     out: Path | None,
@@ -43,17 +45,19 @@ def predict(
     Examples:
       ebl predict runs/shapes drawing.png --top 3
       find . -name '*.png' | ebl predict runs/shapes - --format csv
+      ebl predict runs/babyai scene.png --question "What color is the triangle?"
       ebl predict runs/psd patches.npy --node guess --out codes.npy
     """
     import numpy as np
 
+    from eblcli.api import load
     from eblcli.data.queries import files_of, queries
     from eblcli.data.storage import Pile
     from eblcli.display.predictions import PredictionWriter, records_of
-    from eblcli.inference.answers import Predictor, usual_output
-    from eblcli.model import file
+    from eblcli.inference.answers import usual_output
 
-    model = file.load(model_path).model
+    loaded = load(model_path, threads)
+    model = loaded._core
     if top and not (model.answer and model.task.classes and not model.task.length):
         raise InputError("--top ranks classes, and this model gives real values or strings.")
     if out and (top or rank or reject is not None or format):
@@ -61,7 +65,8 @@ def predict(
     if out and (out.suffix.lower() != ".npy" or out.exists()):
         raise InputError(f"--out must name a new file that ends in .npy, which {out} is not.")
     node = node or (usual_output(model) if out else model.net.output)
-    predictor, status = Predictor(model, threads, node, alone=bool(out)), 0
+    predictor, status = loaded._predictor(node, alone=bool(out)), 0
+    loaded._words(question, 1)  # a mistake in it is found before any input is read
     held, pile = list[dict](), Pile()
     for name, latent in model.structure.latent.items():
         if latent.marginalize and latent.shape:
@@ -75,11 +80,13 @@ def predict(
             note(f"Error: {query}")
             status = query.exit_status
             continue
-        for rows, results in predictor.in_pieces(query.samples, np.arange(len(query.samples))):
+        for start in range(0, len(query.samples), predictor.at_once):
+            samples = query.samples[start : start + predictor.at_once]
             if out:
-                pile.add(results["output"])
+                pile.add(predictor.all(samples, questions=loaded._words(question, len(samples))[0])["output"])
                 continue
-            records = records_of(model, [query.name(row) for row in rows], results, top)
+            names = [query.name(start + row) for row in range(len(samples))]
+            records = records_of(names, loaded._answer(samples, question, node), loaded.classes, top)
             if reject is not None:
                 records = [record | {"rejected": not record["energy"] <= reject} for record in records]
             (held.extend if rank else writer.write)(records)

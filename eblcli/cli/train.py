@@ -11,7 +11,7 @@ from . import options
 
 
 @click.command()
-@click.argument("net", default="", metavar="NET")
+@click.argument("net", default="", metavar="NET", shell_complete=options.nets)
 @options.assignments
 @click.option("--out", type=options.PATH, metavar="RUN", help="The run folder. Default: runs/NAME, then runs/NAME-2.")
 @click.option("--resume", is_flag=True, help="Continue a stopped run exactly: the one in --out, or else NET's latest.")
@@ -44,38 +44,23 @@ def train(
       ebl train shapes
       ebl train lenet5 data.path=mnist train.epochs=3
       ebl train runs/lenet5 --resume
+      mpiexec -n 4 ebl train lenet7 train.batch=64
     """
-    from eblcli.detection.coach import DetectorCoach, is_detector
+    from eblcli.api.training import Training
     from eblcli.display.training import TrainingDisplay
-    from eblcli.learning import start
-    from eblcli.learning.recipe import find_net
-    from eblcli.learning.run import Run
-    from eblcli.learning.trainer import Trainer, is_finished
+    from eblcli.engine.ranks import launched
 
     if not net or ("=" in net and not Path(net).exists()):
         if not (resume and out):
             raise click.UsageError("Name a net first, as in: ebl train shapes")
         net, assignments = str(out), (*filter(None, [net]), *assignments)
     overrides = options.typed_here([*assignments, *([] if seed is None else [f"seed={seed}"])])
-    if resume and not out:
-        named = Path(net) if Path(net).is_dir() else Path(net).parent
-        out = named if Run(named).last.exists() else None
-    run = Run(out) if out else Run.latest(find_net(net).stem) if resume else None
-    if resume and run and run.last.exists():
-        is_own_net = Path(net).resolve() in (run.folder.resolve(), run.last.resolve(), run.best.resolve())
-        begun = start.resume(None if is_own_net else find_net(net), overrides, run, threads)
-    else:
-        if resume:
-            note("There is no checkpoint to resume, so training starts from the beginning.")
-        begun = start.begin(find_net(net), overrides, run, weights_from, threads)
-
-    checkpoint, folder = begun.checkpoint, shlex.quote(str(begun.run.folder))
+    training = Training(net, overrides, threads, out, resume, weights_from, launched())
+    if resume and not training.is_resumed:
+        note("There is no checkpoint to resume, so training starts from the beginning.")
+    checkpoint, dataset, folder = training.checkpoint, training.dataset, shlex.quote(str(training.run.folder))
     progress, epochs = checkpoint.progress, sum(stage.train.epochs for stage in checkpoint.recipe.course)
-    dataset = begun.course.datasets[progress.stage]
-    coach = (
-        DetectorCoach(checkpoint.model, dataset, threads) if is_detector(checkpoint.model, checkpoint.recipe) else None
-    )
-    if is_finished(checkpoint) and (progress.is_calibrated or not coach):
+    if training.is_finished:
         note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. Raise train.epochs to go on.")
         return
     for warning in checkpoint.recipe.warnings():
@@ -85,7 +70,7 @@ def train(
     note(f"Run {folder}: {weights:,} weights; samples: {counts}.")
 
     try:
-        trainer = Trainer(begun, threads, coach)
+        trainer = training.trainer()
 
         def stop(*_: object) -> None:
             """A second Ctrl-C does not wait. The files are whole at every moment."""

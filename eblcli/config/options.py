@@ -123,8 +123,21 @@ class Kind(Options):
     shorthand: ClassVar[str | None] = None  # the option that {name: value} sets
 
 
-def one_of(noun: str, kinds: Mapping[str, type[Kind]], advice: Mapping[str, str] | None = None) -> Any:
-    """The annotation for a field that holds one of `kinds`. `advice` answers names that we refuse."""
+FAMILIES: dict[str, Mapping[str, type[Kind]]] = {}
+FAMILY = "x-family"  # marks a field of that sort in a JSON Schema
+
+
+def one_of(
+    noun: str,
+    kinds: Mapping[str, type[Kind]],
+    advice: Mapping[str, str] | None = None,
+    look_for: Callable[[str], None] = lambda _: None,
+) -> Any:
+    """The annotation for a field that holds one of `kinds`.
+
+    `advice` answers names that we refuse. `look_for` gets an unknown name first, and may add it to `kinds`.
+    """
+    FAMILIES[noun] = kinds
 
     def parse(value: Any) -> Kind:
         if isinstance(value, Kind):
@@ -133,6 +146,8 @@ def one_of(noun: str, kinds: Mapping[str, type[Kind]], advice: Mapping[str, str]
         if not isinstance(table, dict) or not table:
             raise origin_of(value).error(f"expected the name of a {noun}: {', '.join(kinds)}.")
         *others, name = [key for key in table if spelling(key) in kinds] or [next(iter(table))]
+        if spelling(name) not in kinds:
+            look_for(spelling(name))
         if spelling(name) not in kinds:
             remedy = (advice or {}).get(spelling(name)) or suggest(name, kinds)
             raise origin_of(name).error(f"there is no {noun} '{name}'. {remedy}")
@@ -158,7 +173,8 @@ def one_of(noun: str, kinds: Mapping[str, type[Kind]], advice: Mapping[str, str]
 
     serializer = core_schema.plain_serializer_function_ser_schema(write)
     return pydantic.GetPydanticSchema(
-        lambda *_: core_schema.no_info_plain_validator_function(parse, serialization=serializer)
+        lambda *_: core_schema.no_info_plain_validator_function(parse, serialization=serializer),
+        lambda *_: {FAMILY: noun},
     )
 
 

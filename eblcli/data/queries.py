@@ -101,14 +101,19 @@ def _query(file: images.ImageFile, input: Input) -> Query:
     array = _array_in(file)
     if array is None:
         return Query(input.fit_image(file)[None], [str(file)])
+    return ArrayQuery(samples_of(array, input, str(file)), [str(file)])
+
+
+def samples_of(array: np.ndarray, input: Input, name: str) -> np.ndarray:
+    """A user's array, fitted to a net."""
     maps, rows, columns = input.sample_shape
     if array.shape in ((maps, rows, columns), (rows, columns, maps), (rows, columns), (maps * rows * columns,)):
         array = array[None] if array.size == maps * rows * columns else array  # one sample, without its row
-    samples = arrays.as_samples(array, str(file))
+    samples = arrays.as_samples(array, name)
     try:
-        return ArrayQuery(input.fit_array(samples, arrays.color_of(samples)), [str(file)])
+        return input.fit_array(samples, arrays.color_of(samples))
     except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+        raise InputError(f"{name}: {error}") from None
 
 
 def _array_in(file: Path) -> np.ndarray | None:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eblcli.data.images import ImageFile
+from eblcli.data.images import ImageFile, recolor
+from eblcli.data.sources.arrays import as_samples
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
@@ -46,6 +47,10 @@ class Search:
     def __post_init__(self) -> None:
         if self.min_size and self.max_size and self.min_size > self.max_size:
             raise InputError("--min-size must not be larger than --max-size.")
+        if not all(value is None or value >= 1 for value in (self.min_size, self.max_size, self.scales)):
+            raise InputError("Sizes and the number of scales must be 1 or more.")
+        if not 0 <= (self.threshold or 0) <= 1:
+            raise InputError("The threshold must be from 0 to 1.")
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,14 @@ class Detector:
         """The whole image, upright, with the net's maps."""
         input = self.model.net.input
         return input.chosen_channels(input.loader_for(self._color, None).load(file)[None], None)[0]
+
+    def take(self, pixels: np.ndarray) -> np.ndarray:
+        """As `open`, for an array of [row, column] or [row, column, RGB]."""
+        if pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (1,), (3,)):
+            raise InputError(f"An image is an array of [row, column] or [row, column, RGB], and not {pixels.shape}.")
+        maps = as_samples(np.atleast_3d(pixels).transpose(2, 0, 1), "The image").swapaxes(0, 1)
+        maps = recolor(maps, "rgb" if maps.shape[1] == 3 else "grey", self._color)
+        return np.ascontiguousarray(self.model.net.input.chosen_channels(maps, None)[0])
 
     def levels(self, size: tuple[int, int], search: Search) -> Levels:
         """For an image of this width and height."""

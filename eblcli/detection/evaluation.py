@@ -17,6 +17,8 @@ from .scoring import Case
 
 log = logging.getLogger(__name__)
 
+LOWEST_SCORE = 1e-3  # of the detections that are ranked
+
 
 def detect_all(detector: Detector, scenes: Sequence[Picture], search: Search, purpose: str) -> list[Found]:
     results = []

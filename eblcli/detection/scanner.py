@@ -29,15 +29,22 @@ class _Run:
     start: int
 
 
+def scan_fault(model: Model) -> str | None:
+    """Why the model cannot scan an image, if it cannot."""
+    if not model.net.energy or not all(layer.can_scan for layer in model.net.layers or ()):
+        return "Only a list of `layers` with an `energy`, and no decoding layers, can scan an image."
+    is_classifier = model.task.classes and not model.task.length
+    if not is_classifier or min(model.net.input.net_shape[1:]) == 1 or model.trial[LAYERS].shape[1:] != (1, 1):
+        return "Only a classifier of pictures, whose last layer has one position, can scan an image."
+    return None
+
+
 class Scanner:
     def __init__(self, model: Model, threads: int, strip_pixels: int = STRIP_PIXELS) -> None:
         maps, rows, columns = model.net.input.net_shape
         layers = model.net.layers or []
-        if not model.net.energy or not all(layer.can_scan for layer in layers):
-            raise InputError("Only a list of `layers` with an `energy`, and no decoding layers, can scan an image.")
-        is_classifier = model.task.classes and not model.task.length
-        if not is_classifier or min(rows, columns) == 1 or model.trial[LAYERS].shape[1:] != (1, 1):
-            raise InputError("Only a classifier of pictures, whose last layer has one position, can scan an image.")
+        if fault := scan_fault(model):
+            raise InputError(fault)
         self.model, self.window, self._threads = model, (rows, columns), threads
 
         # A trial that is surely wide enough shows the stride, and how many columns the layers use up.

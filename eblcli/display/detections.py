@@ -3,14 +3,14 @@
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from eblcli.api import Detection
 from eblcli.data.images import ImageFile, Loader
 from eblcli.data.pictures import Box
-from eblcli.detection.boxes import Found
 from eblcli.detection.detector import Band, Detector
 from eblcli.files import free_path
 
@@ -20,11 +20,13 @@ from .output import write_csv, write_json, write_table
 MAP_SIDE = 1024
 
 
-def records_of(name: str, found: Found, classes: list[str]) -> list[dict[str, Any]]:
-    columns = found.labels.tolist(), found.scores.tolist(), found.boxes.round(1).tolist()
-    return [
-        {"image": name, "label": classes[k], "score": score, "box": box} for k, score, box in zip(*columns, strict=True)
-    ]
+class Findings(NamedTuple):
+    """In one image."""
+
+    size: tuple[int, int]
+    coverage: str
+    detections: list[Detection]
+    energy_map: Image.Image | None
 
 
 class DetectionWriter:

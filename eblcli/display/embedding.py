@@ -16,7 +16,7 @@ INKS = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377
 def embedding_plot(model: Model, split: Split, task: Task, threads: int) -> Image.Image:
     """Coloured by class. More than two values are projected on their two principal axes."""
     rows = np.random.default_rng(0).permutation(split.rows)[:MOST_POINTS]
-    results = Predictor(model, threads).all(split.inputs, rows, split.questions and split.questions.words)
+    results = Predictor(model, threads).all(split.inputs, rows, split.questions.words if split.questions else None)
     values = next(results[key] for key in ("output", "scores", "string") if key in results)
     values = np.nan_to_num(values.astype(np.float64))
     values -= values.mean(0)

@@ -6,37 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from eblcli.inference.answers import Results, probabilities
-from eblcli.model.model import Model
+from eblcli.api import Prediction
 
 from .output import write_csv, write_json, write_table
 
 WIDEST_TABLE = 12
 
 
-def records_of(model: Model, names: list[str], results: Results, top: int | None) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = [{"input": name} for name in names]
-    columns = [_answers(model, results, top), [{"energy": energy} for energy in results["energy"].ravel().tolist()]]
-    if "output" in results:
-        columns.insert(1, [{"output": row} for row in results["output"].tolist()])
-    for column in columns:
-        for record, cells in zip(records, column, strict=False):
-            record |= cells
-    return records
+def records_of(names: list[str], prediction: Prediction, classes: list[str], top: int | None) -> list[dict[str, Any]]:
+    chances, output = (None if x is None else x.tolist() for x in (prediction.probability, prediction.output))
+    columns = {"input": names, "label": prediction.labels, "probability": chances, "energy": prediction.energy.tolist()}
+    columns |= {"top": list(_ranked(prediction, classes, top)) if top else None, "output": output}
+    columns |= {"unknown_words": [list(prediction.unknown_words)] * len(names) if prediction.unknown_words else None}
+    present = {key: column for key, column in columns.items() if column is not None}
+    return [dict(zip(present, row, strict=True)) for row in zip(*present.values(), strict=True)]
 
 
-def _answers(model: Model, results: Results, top: int | None) -> Iterator[dict[str, Any]]:
-    classes = model.task.classes
-    if "string" in results:
-        chances = np.exp(model.beta * (results["free_energy"] - results["energy"])).clip(0, 1).ravel().tolist()
-        for string, chance in zip(results["string"].tolist(), chances, strict=True):
-            yield {"label": model.task.spelt(string), "probability": chance}
-    elif (scores := results.get("scores")) is not None:
-        ranks = np.argsort(scores, axis=1, kind="stable")[:, : top or 1]
-        chances = np.take_along_axis(probabilities(scores, model.beta), ranks, 1).tolist()
-        for columns in zip(ranks.tolist(), chances, np.take_along_axis(scores, ranks, 1).tolist(), strict=True):
-            best = [{"label": classes[k], "probability": p, "energy": e} for k, p, e in zip(*columns, strict=True)]
-            yield best[0] | ({"top": best} if top else {})
+def _ranked(prediction: Prediction, classes: list[str], top: int) -> Iterator[list[dict[str, Any]]]:
+    energies, chances = prediction.class_energies, prediction.class_probabilities
+    assert energies is not None and chances is not None
+    ranks = np.argsort(energies, axis=1, kind="stable")[:, :top]
+    for row in zip(
+        ranks.tolist(), *(np.take_along_axis(x, ranks, 1).tolist() for x in (chances, energies)), strict=True
+    ):
+        yield [{"label": classes[k], "probability": p, "energy": e} for k, p, e in zip(*row, strict=True)]
 
 
 class PredictionWriter:
@@ -74,5 +67,5 @@ def _flat(record: dict[str, Any]) -> list[dict[str, Any]]:
         if key == "output":
             cells |= {key: value[0]} if len(value) == 1 else {f"output_{i}": item for i, item in enumerate(value)}
         elif key != "top":
-            cells[key] = value
+            cells[key] = " ".join(value) if key == "unknown_words" else value
     return [cells | answer | {"rank": rank} for rank, answer in enumerate(record.get("top", ()), 1)] or [cells]

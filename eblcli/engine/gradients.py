@@ -54,9 +54,9 @@ class Gradients:
             size = math.prod(self._layout.shapes[name])
             operands = Address("operands"), self.operands, np.array(places, np.int64), len(places) // 2
             arguments = Address("products", self._layout.offsets[name]), *operands, Address("schedule")
-            step = Step(
-                kernels.dense.outer_products, -(-rows // kernels.dense.OUTER_ROWS), *arguments, rows, size // rows
-            )
+            routines = kernels.dense.sparse_routines(size // rows, kernels.vectors.LANES, kernels.vectors.LANES**2)
+            units = -(-rows // kernels.dense.OUTER_ROWS)
+            step = Step(kernels.dense.outer_products, units, *arguments, rows, size // rows, *routines)
             work = size * len(places) // 2
             tape.add(
                 step,

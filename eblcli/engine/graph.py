@@ -70,6 +70,7 @@ class Tensor:
     offset: int = 0  # the element of its input at which a view begins
     loop: Loop | None = None  # rewrites the result of the step, again and again
     outer: tuple[Tensor, Tensor] | None = None  # see `ops.outer`
+    rising: Callable[[Tensor], Tensor] | None = None  # the function of its input that it is, if that never falls
     is_sum: bool = False  # of two shared inputs
     part: tuple[str, bool] = field(default_factory=_part.get)
     serial: int = field(default_factory=itertools.count().__next__)

@@ -4,7 +4,6 @@ import ctypes
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from . import kernels, tape
 from .gradients import Gradients, Update
 from .graph import Address, Step, Tensor
 from .memory import Layout, aligned_zeros
+from .ranks import ALONE, Ranks
 
 TILES_PER_MEETING = 4, 16  # for each team. Each needs a gradient buffer until the threads meet and add them up
 BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the fewest tiles
@@ -24,16 +24,6 @@ def usable_cores() -> int:
 
 def lanes() -> int:
     return kernels.vectors.LANES
-
-
-class Ranks(Protocol):
-    """Processes that share each batch."""
-
-    rank: int
-    size: int
-
-    def add_up(self, values: np.ndarray) -> None:
-        """Leaves the sum over all ranks in `values`."""
 
 
 class Machine:
@@ -57,7 +47,7 @@ class Machine:
         update: Update | None = None,
         memory: int = 0,
         constraints: Sequence[Step] = (),
-        ranks: Ranks | None = None,
+        ranks: Ranks = ALONE,
     ) -> None:
         self._outputs, self.batch, self._ranks = dict(outputs), batch, ranks
         sums = Gradients(layout, gradients or {})
@@ -80,7 +70,7 @@ class Machine:
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
         self._per_slot = {name: aligned_zeros(self._slots, floats) for name, floats in per_slot.items()}
 
-        sums.write(meeting, self._slots, update, _exchange(ranks, self.total) if ranks else None)
+        sums.write(meeting, self._slots, update, _exchange(ranks, self.total) if ranks.size > 1 and size else None)
         for step in constraints:
             meeting.add_barrier()
             meeting.add(step, 400 * step.units)
@@ -88,7 +78,7 @@ class Machine:
         self._player = kernels.player.play.function
 
     def _tiles_of_a_rank(self, batch: int) -> int:
-        return -(-batch // (lanes() * (self._ranks.size if self._ranks else 1)))
+        return -(-batch // (lanes() * self._ranks.size))
 
     def run(
         self,
@@ -127,7 +117,7 @@ class Machine:
         real, results = share > 0, {}
         for name, tensor in self._outputs.items():
             results[name] = values = per_tile[f"output {name}"].swapaxes(2, 3)[real].reshape(-1, *tensor.shape)
-            if self._ranks:
+            if self._ranks.size > 1:
                 results[name] = np.zeros((len(rows), *tensor.shape), np.float32)
                 results[name][position[real]] = values
                 self._ranks.add_up(results[name])
@@ -141,7 +131,7 @@ class Machine:
         width, slots = lanes(), self._slots
         batch = min(self.batch or count, count)
         own = self._tiles_of_a_rank(batch) * width
-        rounds, first = -(-own // (slots * width)), own * (self._ranks.rank if self._ranks else 0)
+        rounds, first = -(-own // (slots * width)), own * self._ranks.rank
         starts = np.arange(0, count, batch)[:, None]
         sizes = np.minimum(batch, count - starts)
         lane, ends = first + np.arange(rounds * slots * width), np.minimum(sizes, first + own)

@@ -8,6 +8,7 @@ import numpy as np
 from .graph import Shape
 
 LINE = 16  # floats in a cache line, and in the widest vector
+HUGE_PAGE = 1 << 19  # floats. NumPy asks for such pages for large arrays, and they fill a cache without conflicts
 
 
 def whole_lines(floats: int) -> int:
@@ -16,8 +17,10 @@ def whole_lines(floats: int) -> int:
 
 def aligned_zeros(*shape: int) -> np.ndarray:
     size = math.prod(shape)
-    raw = np.zeros(size + LINE, np.float32)
-    start = -raw.ctypes.data % (4 * LINE) // 4
+
+    step = HUGE_PAGE if size >= HUGE_PAGE // 4 else LINE
+    raw = np.zeros(-(-size // step) * step + step, np.float32)
+    start = -raw.ctypes.data % (4 * step) // 4
     return raw[start : start + size].reshape(shape)
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .kernels.jit import Kernel
 
 WORK_FOR_A_THREAD = 40_000  # vector operations, about 10 µs: less is not worth a meeting of threads
+MOST_PREPARED = 4096  # vectors of a value that all tiles share; its room is never reused
 USUAL_TURNS = 10  # of a loop
 
 
@@ -90,9 +91,14 @@ class _Writer:
         self._preparing, self._tape, self._layout, self.arena, self.prepared = preparing, tape, layout, Arena(), 0
         self.places: dict[Tensor, Address | np.ndarray] = {}
 
-    def _is_known_early(self, tensor: Tensor) -> bool:
-        place = self._place(tensor)
-        return isinstance(place, np.ndarray) or place.space in ("weights", "prepared")
+    def _can_be_prepared(self, tensor: Tensor) -> bool:
+        """It reads only weights and constants."""
+        if not tensor.step or not tensor.inputs or tensor.loop or tensor in self.places:
+            return False
+        sources = [self._place(source) for source in tensor.inputs]
+        if not all(map(_is_known_early, sources)) or (not tensor.shared and tensor.size > MOST_PREPARED):
+            return False
+        return all(map(_is_known_early, tensor.step(Address("prepared"), *sources).arguments))
 
     def write(self, tensors: list[Tensor]) -> None:
         places, arena = self.places, self.arena
@@ -103,13 +109,15 @@ class _Writer:
                 places[tensor] = Address("weights", self._layout.offsets[tensor.parameter])
             elif tensor.place is not None:
                 places[tensor] = tensor.place
-            elif (
-                tensor.step and tensor.shared and tensor not in places and all(map(self._is_known_early, tensor.inputs))
-            ):
+            elif tensor.step and self._can_be_prepared(tensor):
                 if any(_owner(source).step for source in tensor.inputs):
                     self._preparing.add_barrier()
                 places[tensor], self.prepared = Address("prepared", self.prepared), self.prepared + floats_in(tensor)
-                self._preparing.add(tensor.step(*map(self._place, (tensor, *tensor.inputs))), tensor.size, tensor)
+                self._preparing.add(
+                    tensor.step(*map(self._place, (tensor, *tensor.inputs))),
+                    _work(tensor) // (6 if tensor.shared else 1),
+                    tensor,
+                )
             elif tensor.step:
                 sources = dict.fromkeys(map(_owner, tensor.inputs))
                 dying = [s for s in sources if s in in_scratch and last_reader[s] is tensor]
@@ -141,6 +149,10 @@ class _Writer:
         if isinstance(place, Address):
             return replace(place, offset=place.offset + offset * kernels.vectors.LANES)
         return place
+
+
+def _is_known_early(argument: Argument) -> bool:
+    return not isinstance(argument, Address) or argument.space in ("weights", "prepared")
 
 
 def _owner(tensor: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Times each step of a machine as it really runs, and measures what the processor can do at best."""
 
+import ctypes
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -50,9 +51,9 @@ def step_times(machine: Machine, run: Callable[[], object]) -> list[Timing]:
 def peak_rate() -> float:
     """The multiply-adds in a second of one core that does nothing else."""
     turns, out, rates = 1 << 20, aligned_zeros(kernels.blocks.SUMS, kernels.vectors.LANES), []
-    spin = kernels.dense.spin.function
+    spin = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(kernels.blocks.spin())
     for _ in range(20):
         began = time.perf_counter()
-        spin(0, turns, out.ctypes.data)
+        spin(out.ctypes.data, turns)
         rates.append(turns * out.size / (time.perf_counter() - began))
     return max(rates)

@@ -1,1 +1,1 @@
-"""Files of other programs: EBLearn's configurations and weights."""
+"""Files of other programs: EBLearn's configurations and weights come in, and ONNX goes out."""

@@ -47,13 +47,13 @@ class Checkpoint:
     def train(self) -> Train:
         return self.recipe.course[self.progress.stage].train
 
-    def save_model(self, path: Path) -> None:
-        file.save(file.Stored(self.model, self._notes()), path)
+    def model_alone(self) -> file.Stored:
+        return file.Stored(self.model, self._notes())
 
     def _notes(self) -> dict[str, Any]:
         return {"recipe": self.recipe.plain(), "epoch": self.progress.epochs, "stage": self.progress.stage}
 
-    def save(self, path: Path) -> None:
+    def whole(self) -> file.Stored:
         notes = self._notes() | {"progress": self.progress.plain()}
         notes |= {"overrides": self.overrides, "fingerprint": self.fingerprint}
         layout = self.model.layout
@@ -61,7 +61,7 @@ class Checkpoint:
         for key in self.train.optimizer.state:
             state |= {f"{key}.{name}": array for name, array in layout.views(self.state[key]).items()}
         state |= {EXTRA + name: array for name, array in self.extras.items()}
-        file.save(file.Stored(self.model, notes, state), path)
+        return file.Stored(self.model, notes, state)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":

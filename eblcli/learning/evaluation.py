@@ -9,6 +9,7 @@ import numpy as np
 from eblcli.data.dataset import Split
 from eblcli.engine import ops
 from eblcli.engine.machine import Machine
+from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.inference.answers import VALUES_AT_ONCE, Inference, Results, finished, usual_output
 from eblcli.model.model import Model
 from eblcli.model.net import INPUT, LABEL
@@ -46,7 +47,9 @@ def main_measure(means: Mapping[str, float]) -> tuple[str, float]:
 
 
 class Evaluator:
-    def __init__(self, model: Model, loss: Loss, split: Split, threads: int, train: Split | None = None) -> None:
+    def __init__(
+        self, model: Model, loss: Loss, split: Split, threads: int, train: Split | None = None, ranks: Ranks = ALONE
+    ) -> None:
         """An RBM's free energy is compared with that on `train`."""
         self._model, self._split, self._feed = model, split, Feed(model, split)
         self.rbm_meter = RbmMeter(model, split, train, threads) if isinstance(loss, RbmLoss) else None
@@ -56,7 +59,8 @@ class Evaluator:
         if rebuilt := inference.rebuilt():
             miss = ops.subtract(objective.wiring[INPUT], rebuilt)
             outputs["reconstruction_error"] = ops.affine(ops.dot(miss, miss), 1 / miss.size)
-        self._machine = Machine(model.layout, outputs, threads) if model.answer or not self.rbm_meter else None
+        is_needed = model.answer or not self.rbm_meter
+        self._machine = Machine(model.layout, outputs, threads, ranks=ranks) if is_needed else None
         self._at_once = max(64, min(SAMPLES_AT_ONCE, VALUES_AT_ONCE // max(x.size for x in outputs.values())))
 
     def measure(self) -> Measures:

@@ -20,6 +20,16 @@ SAMPLES, DIRECTIONS = 4, 3
 STEPS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 
 
+def random_split(model: Model, count: int, random: np.random.Generator) -> Split:
+    task, questions = model.task, None
+    targets: np.ndarray = random.normal(size=(count, task.outputs))
+    if task.classes:
+        targets = random.integers(0, len(task.classes), (count, task.length) if task.length else count)
+    if language := task.language:
+        questions = Questions(random.integers(0, len(language.vocabulary), (count, language.length)), np.zeros(count))
+    return Split.whole(random.random((count, model.input().size), np.float32), targets, questions)
+
+
 def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     """For each array of parameters, the error of the slope along random directions, relative to a typical slope.
 
@@ -28,21 +38,13 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     Continuous latent variables are held at random values, because inference is not exact enough for differences.
     For an RBM, whose update is the gradient of nothing, it checks the free energy.
     """
-    random = np.random.default_rng(0)
-    task = model.task
-    count = SAMPLES * DIRECTIONS
-    targets: np.ndarray = random.normal(size=(count, task.outputs))
-    if task.classes:
-        targets = random.integers(0, len(task.classes), (count, task.length) if task.length else count)
+    random, count = np.random.default_rng(0), SAMPLES * DIRECTIONS
+    split = random_split(model, count, random)
     model = copy.copy(model)
     weights = model.weights = model.layout.pack(model.parameters)
     for values in model.layout.views(weights).values():  # off the kinks, where biases of zero would sit
         values += random.normal(0, 0.1 * (values.std() or 1), values.shape).astype(np.float32)
-    inputs, questions = random.random((count, model.input().size), np.float32), None
-    if language := task.language:
-        questions = Questions(random.integers(0, len(language.vocabulary), (count, language.length)), np.zeros(count))
-    feed = Feed(model, Split.whole(inputs, targets, questions))
-
+    feed = Feed(model, split)
     objective = Objective(model, EnergyLoss() if isinstance(loss, RbmLoss) else loss, Distortions(), infers=False)
     backward = Machine(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
     forward = Machine(model.layout, {"loss": objective.loss}, threads)

@@ -40,7 +40,7 @@ class RbmLoss(EnergyLoss):
     reconstruction: NonNegative = Field(0, description="the weight of the mean-field reconstruction error, as a term")
     sparsity: float | None = Field(None, gt=0, lt=1, description="the target for each hidden unit's mean")
     sparsity_weight: NonNegative = Field(1, description="the pull towards that target")
-    decorrelation: NonNegative = Field(0, description="the weight of Σₖ mean of (qₖ·qₗ)² over l ≠ k")
+    decorrelation: NonNegative = Field(0, description="the weight of Σₖ mean of qₖ·qₗ over l ≠ k, at each position")
     discriminative: NonNegative = Field(0, description="the weight of −log p(label | input), if an RBM reads the label")
 
     @abstractmethod
@@ -52,11 +52,11 @@ class RbmLoss(EnergyLoss):
         if self.reconstruction:
             term = ops.add(term, rbm.visible.surprise(rbm.rebuilt(v), v), self.reconstruction)
         if self.decorrelation and (maps := chances.shape[0]) > 1:
-            squares = ops.multiply(chances, chances)
-            summed = ops.sum_over(squares, 0)
-            term = ops.add(
-                term, ops.subtract(ops.dot(summed, summed), ops.dot(squares, squares)), self.decorrelation / (maps - 1)
-            )
+            summed = ops.sum_over(
+                chances, 0
+            )  # the products count as they are: their squares would keep equal units equal
+            pairs = ops.subtract(ops.dot(summed, summed), ops.dot(chances, chances))
+            term = ops.add(term, pairs, self.decorrelation / (maps - 1))
         if self.sparsity:  # the slope of the cross-entropy between the target and the running mean
             lesson.silent.append(
                 ops.dot(

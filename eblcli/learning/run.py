@@ -6,9 +6,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from eblcli.config import document
+from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
+from eblcli.model import file
 from eblcli.model.file import BEST, LAST
 
 from .recipe import Recipe
@@ -17,45 +21,85 @@ RUNS = Path("runs")
 
 
 class Run:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    """Of several ranks, only the leader writes."""
+
+    def __init__(self, folder: Path, ranks: Ranks = ALONE) -> None:
+        self.folder, self.ranks, self._writes = folder, ranks, ranks.rank == 0
         self.net, self.metrics = folder / "net.yaml", folder / "metrics.jsonl"
         self.best, self.last = folder / BEST, folder / LAST
+        self._lock: filelock.BaseFileLock | None = None
 
     @classmethod
-    def create(cls, name: str) -> "Run":
+    def create(cls, name: str, ranks: Ranks = ALONE) -> "Run":
         """runs/NAME, or the number after the highest in use."""
-        RUNS.mkdir(exist_ok=True)
-        for number in itertools.count(max(_numbered(name), default=0) + 1):
-            folder = RUNS / (name if number == 1 else f"{name}-{number}")
-            try:
-                folder.mkdir()
-                break
-            except FileExistsError:
-                continue
-        return cls(folder)
+        return cls(ranks.leaders(_new_folder(name) if ranks.rank == 0 else RUNS), ranks)
 
     @classmethod
-    def latest(cls, name: str) -> "Run | None":
-        folders = _numbered(name)
-        return cls(folders[max(folders)]) if folders else None
+    def latest(cls, name: str, ranks: Ranks = ALONE) -> "Run | None":
+        folders = ranks.leaders(_numbered(name))
+        return cls(folders[max(folders)], ranks) if folders else None
+
+    def claim(self) -> None:
+        """Keeps other processes out, until `release` or the end of this one, however that comes."""
+        if self._writes and not self._lock:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.folder / ".lock", thread_local=False)
+            try:
+                lock.acquire(timeout=0)
+            except filelock.Timeout:
+                raise InputError(
+                    f"Another process is writing to {self.folder}. Wait, or choose another --out."
+                ) from None
+            self._lock = lock
+
+    def release(self) -> None:
+        if self._lock:
+            self._lock.release()
+            self._lock = None
 
     def require_unused(self) -> None:
-        if self.last.exists():
+        if self._writes and self.last.exists():
             raise InputError(f"{self.folder} already holds a run. Continue it with --resume, or choose another --out.")
         for path in (self.net, self.metrics, self.best):
-            if path.exists():
+            if self._writes and path.exists():
                 raise InputError(f"A new run would overwrite {path}. Choose another --out.")
 
     def restart(self, recipe: Recipe, epochs_done: int) -> None:
         """Writes the net, and drops the metrics of epochs that the checkpoint does not include."""
-        write_atomically(self.net, document.dump(recipe.plain()).encode())
-        lines = self.metrics.read_bytes().splitlines(keepends=True) if self.metrics.exists() else []
-        write_atomically(self.metrics, b"".join(lines[:epochs_done]))
+        if self._writes:
+            write_atomically(self.net, document.dump(recipe.plain()).encode())
+            lines = self.metrics.read_bytes().splitlines(keepends=True) if self.metrics.exists() else []
+            write_atomically(self.metrics, b"".join(lines[:epochs_done]))
+        self.ranks.leaders(None)  # the others may read them next
+
+    def save(self, stored: file.Stored, path: Path) -> None:
+        if self._writes:
+            file.save(stored, path)
 
     def record(self, metrics: dict[str, Any]) -> None:
-        with self.metrics.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(metrics) + "\n")
+        if self._writes:
+            with self.metrics.open("a", encoding="utf-8") as lines:
+                lines.write(json.dumps(metrics) + "\n")
+
+    def history(self) -> list[dict[str, Any]]:
+        """Each epoch's metrics. A line that is still being written is left out."""
+        lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
+        try:
+            return [dict(json.loads(line)) for line in lines if line.strip()]
+        except (ValueError, TypeError):
+            raise InputError(f"{self.metrics} is damaged: each line should be a JSON object.") from None
+
+
+def _new_folder(name: str) -> Path:
+    RUNS.mkdir(exist_ok=True)
+    for number in itertools.count(max(_numbered(name), default=0) + 1):
+        folder = RUNS / (name if number == 1 else f"{name}-{number}")
+        try:
+            folder.mkdir()
+            break
+        except FileExistsError:
+            continue
+    return folder
 
 
 def _numbered(name: str) -> dict[int, Path]:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.model import file
 
 from .checkpoint import Checkpoint, Progress
 from .course import Course
-from .recipe import Override, read_recipe
+from .recipe import Override, Recipe, read_recipe
 from .run import Run
 from .stepper import Stepper
 
@@ -20,19 +21,32 @@ class Start:
     run: Run
 
 
-def begin(net: Path, overrides: list[Override], run: Run | None, weights_from: Path | None, threads: int) -> Start:
+def begin(
+    net: Path, overrides: list[Override], run: Run | None, weights_from: Path | None, threads: int, ranks: Ranks = ALONE
+) -> Start:
     """`run` is where to write, or None for the next numbered folder."""
-    recipe = read_recipe(net, overrides)
-    if run:
-        run.require_unused()
+    return begin_recipe(read_recipe(net, overrides), overrides, run or net.stem, weights_from, threads, ranks)
+
+
+def begin_recipe(
+    recipe: Recipe,
+    overrides: list[Override],
+    where: Run | str,
+    weights_from: Path | None,
+    threads: int,
+    ranks: Ranks = ALONE,
+) -> Start:
+    if isinstance(where, Run):
+        where.require_unused()
     source = file.load(weights_from).model if weights_from else None
     course = Course(recipe, threads)
     model = course.first_model(source)
     state = Stepper.fresh_state(model, recipe.course[0].train)
     checkpoint = Checkpoint(model, recipe, overrides, course.fingerprint(), state, Progress())
-    run = run or Run.create(net.stem)
-    run.folder.mkdir(parents=True, exist_ok=True)
-    checkpoint.save(run.last)
+    run = where if isinstance(where, Run) else Run.create(where, ranks)
+    run.claim()
+    run.require_unused()  # again, since loading the data takes time
+    run.save(checkpoint.whole(), run.last)
     run.restart(recipe, 0)
     return Start(checkpoint, course, run)
 
@@ -42,6 +56,7 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) 
 
     Without `net`, the run's own is used.
     """
+    run.claim()
     checkpoint = Checkpoint.load(run.last)
     if net is None:
         run.restart(checkpoint.recipe, checkpoint.progress.epochs)
@@ -51,6 +66,6 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) 
     course = Course(checkpoint.recipe, threads)
     if course.fingerprint() != checkpoint.fingerprint:
         raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
-    checkpoint.save(run.last)
+    run.save(checkpoint.whole(), run.last)
     run.restart(checkpoint.recipe, checkpoint.progress.epochs)
     return Start(checkpoint, course, run)

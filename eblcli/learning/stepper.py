@@ -7,8 +7,9 @@ import numpy as np
 from eblcli.data.dataset import Split
 from eblcli.engine import kernels, ops
 from eblcli.engine.graph import Address, Step
-from eblcli.engine.machine import Machine, Ranks
+from eblcli.engine.machine import Machine
 from eblcli.engine.memory import aligned_zeros
+from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.model.model import Model
 
@@ -30,7 +31,7 @@ class Stepper:
         split: Split,
         state: dict[str, np.ndarray],
         threads: int,
-        ranks: Ranks | None = None,
+        ranks: Ranks = ALONE,
     ) -> None:
         """`recipe` is that of one stage. Persistent chains are added to `state`, if it lacks them."""
         self._train = train = recipe.train
@@ -77,10 +78,9 @@ class Stepper:
         pace = train.optimizer.pace(rates, steps + 1, train.momentum).astype(np.float32)
         taken = slice(start, last * self.batch)
         arrays = self._state | (self._exact[0].arrays() if self._exact else {})
-        before = {name: arrays[name].copy() for name in self._chains if self._ranks}
+        before = {name: arrays[name].copy() for name in self._chains if self._ranks.size > 1}
         losses = self._feed.run(self.machine, rows[taken], keys[taken], arrays, {"pace": pace})["loss"].ravel()
         for name, earlier in before.items():  # each rank has moved only the chains of its own samples
-            assert self._ranks
             self._ranks.add_up(moves := arrays[name] - earlier)
             arrays[name][...] = earlier + moves
         return losses

@@ -11,7 +11,7 @@ import numpy as np
 
 from eblcli.data.dataset import Dataset
 from eblcli.engine.machine import lanes
-from eblcli.errors import EblError, Interrupted
+from eblcli.errors import EblError, InputError, Interrupted
 from eblcli.model import file
 from eblcli.model.model import Model
 
@@ -52,12 +52,16 @@ class Trainer:
         self.checkpoint, self.run = start.checkpoint, start.run
         self.stop = threading.Event()  # once set, the trainer saves and raises Interrupted
         self.is_training = False  # otherwise there is no unsaved progress, and it may simply be interrupted
-        self._course, self._threads, self._coach = start.course, threads, coach
+        self.longest_turn = MOST_BATCHES_IN_A_TURN  # between reports
+        self._course, self._threads, self._coach, self._ranks = start.course, threads, coach, start.run.ranks
+        if len(set(self._ranks.collect(lanes()))) > 1:
+            raise InputError("Only some of the ranks' processors have AVX-512. Run on computers of one kind.")
         self._enter_stage()
-        if self._stepper.machine.tiles_at_once < threads and threads * lanes() <= len(self._split):
+        workers = threads * self._ranks.size
+        if self._stepper.batch <= (workers - 1) * lanes() and workers * lanes() <= len(self._split):
             log.info(
-                f"A batch of {self._stepper.batch} cannot keep {threads} threads busy. "
-                f"train.batch={threads * lanes()} would."
+                f"A batch of {self._stepper.batch} cannot keep {workers} threads busy. "
+                f"train.batch={workers * lanes()} would."
             )
 
     @property
@@ -88,18 +92,19 @@ class Trainer:
             )
             if not score or not progress.best_score or score < progress.best_score:
                 progress.best_epoch, progress.best_score, progress.is_calibrated = progress.epochs, score, False
-                checkpoint.save_model(self.run.best)
+                self.run.save(checkpoint.model_alone(), self.run.best)
             self.run.record(metrics)
             self._save()  # last of all: a kill before this repeats the epoch, and writes the same files again
             self.is_training = False
             yield metrics
-        if self._coach and not progress.is_calibrated:
+        if self._coach and not progress.is_calibrated and self._ranks.rank == 0:
             best = file.load(self.run.best)
             best.model.net.detect = checkpoint.recipe.detect
             self._coach.calibrate(best.model)
             file.save(best, self.run.best)
             progress.is_calibrated = True
             self._save()
+        self.run.release()
 
     def _next_stage(self) -> None:
         """A stage may change the validation data, so it chooses its own best model."""
@@ -118,8 +123,8 @@ class Trainer:
         dataset = self._course.datasets[checkpoint.progress.stage]
         dataset = self._coach.data(checkpoint, dataset) if self._coach else dataset
         self._split, validation = dataset.splits["train"], dataset.splits.get("validation")
-        self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads)
-        self._evaluator = Evaluator(model, recipe.loss, validation, threads, self._split) if validation else None
+        self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads, self._ranks)
+        self._evaluator = validation and Evaluator(model, recipe.loss, validation, threads, self._split, self._ranks)
         self._turn, self._saved_at = 1, time.monotonic()
 
     def _train_epoch(self, report: Callable[[Status], None]) -> tuple[float, float]:
@@ -128,15 +133,20 @@ class Trainer:
         train = self.checkpoint.train
         rows, keys = epoch_order(self._split, recipe.seed, progress.epochs, train.balance, train.labelled_share)
         while True:
-            if self.stop.is_set():
+            stops, turns = zip(*self._ranks.collect((self.stop.is_set(), self._turn)), strict=True)
+            if any(stops):
                 self._save()
+                self._ranks.leaders(None)  # no rank may end the job before the leader has saved
+                self.run.release()
                 raise Interrupted(f"Stopped in epoch {progress.epochs + 1}, and saved.")
             if time.monotonic() - self._saved_at > SAVE_SECONDS:
                 self._save()
             turn_began = time.perf_counter()
-            losses = stepper.advance(progress.epochs - progress.stage_start, progress.batches, self._turn, rows, keys)
+            losses = stepper.advance(
+                progress.epochs - progress.stage_start, progress.batches, min(*turns, self.longest_turn), rows, keys
+            )
             batches, now = -(-len(losses) // stepper.batch), time.perf_counter()
-            self._turn = max(1, min(int(batches * TURN_SECONDS / (now - turn_began)), MOST_BATCHES_IN_A_TURN))
+            self._turn = max(1, int(batches * TURN_SECONDS / (now - turn_began)))
 
             if not np.isfinite(losses).all():
                 raise self._diverged("the loss", progress.batches + int(np.isfinite(losses).argmin()) // stepper.batch)
@@ -154,9 +164,9 @@ class Trainer:
 
     def _validate(self) -> tuple[dict[str, Any], tuple[float, ...]]:
         """The metrics, and a score by which lower is better."""
-        if self._evaluator is None:
+        if not self._evaluator:
             return {}, ()
-        measures = self._evaluator.measure().means
+        measures = self._ranks.leaders(self._evaluator.measure().means)
         if not math.isfinite(loss := measures["loss"]):
             raise self._diverged("the validation loss", self._stepper.batches - 1)
         error = main_measure(measures)[1]
@@ -164,7 +174,7 @@ class Trainer:
         return {f"validation_{key}": value for key, value in measures.items()}, score
 
     def _save(self) -> None:
-        self.checkpoint.save(self.run.last)
+        self.run.save(self.checkpoint.whole(), self.run.last)
         self._saved_at = time.monotonic()
 
     def _diverged(self, what: str, batch: int) -> EblError:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -66,7 +67,7 @@ class Model:
 
     def _try_out(self) -> None:
         """Builds everything once, which declares the parameters."""
-        self.trial = self.wire(self.input())
+        self.trial = replace(self.wire(self.input()), is_for_speed=False)
         self.trial = self.trial.given({name: Tensor(shape) for name, shape in self.shapes.items() if name != INPUT})
         if self.task.outputs:
             self.standardized(self.trial[LABEL], "output")

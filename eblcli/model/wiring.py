@@ -14,13 +14,14 @@ from eblcli.data.dataset import Task
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, belonging_to, reshape
 from eblcli.errors import InputError
-from eblcli.modules.base import Scope, SharingError, show
+from eblcli.modules.base import Layer, Scope, SharingError, show
 from eblcli.modules.boltzmann import Boltzmann
 from eblcli.modules.factors import Factor
 from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
-from .net import LABEL, QUESTION, Node
+from .bands import in_bands
+from .net import INPUT, LABEL, PARTNER, QUESTION, Node
 
 if TYPE_CHECKING:
     from .model import Model
@@ -49,6 +50,7 @@ class Wiring:
     values: Mapping[str, Tensor]
     training: bool = False
     stream: Stream | None = None
+    is_for_speed: bool = True  # and not for describing the layers
     _earlier: Wiring | None = None
     _changed: frozenset[str] = frozenset()
     _states: dict[str, list[Tensor]] = field(default_factory=dict)
@@ -75,18 +77,27 @@ class Wiring:
         inputs = [self[source] for source in node.sources]
         states, parts = [_combined(node, inputs)], inputs if node.combine == "concatenate" else []
         discrete = [value for variable, value in self.values.items() if variable in model.sites or variable == QUESTION]
-        for index, layer in enumerate(structure.layers(name)):
+        layers = structure.layers(name)
+
+        def build(index: int, layer: Layer, x: Tensor) -> Tensor:
             outputs = model.needed.get(owner) if index == chooser else None
             trained_on = model.trial.states(name)[index].shape if self.stream else ()
             place = f"{name}.{index}"
             scope = Scope(model.store, f"{owner}.{index}", self.training, outputs, self.stream, trained_on, place)
-            scope = replace(scope, parts=parts if states[-1] is states[0] else (), discrete=discrete)
             try:
                 with belonging_to(place):
-                    states.append(layer.build(scope, states[-1]))
+                    y = layer.build(replace(scope, parts=parts if x is states[0] else (), discrete=discrete), x)
             except SharingError as error:
                 raise node.error(f"{error}. Nodes that share weights need inputs of one size.", "like") from None
-            layer.check_size(states[-1].shape)
+            layer.check_size(y.shape)
+            return y
+
+        reads_input = node.sources in ([INPUT], [PARTNER])  # which needs no derivative, a costly thing for bands
+        for index, layer in enumerate(layers):
+            states.append(build(index, layer, states[-1]))
+            if reads_input and self.is_for_speed and not self.stream:
+                with belonging_to(f"{name}.{index}"):
+                    states[-1] = in_bands(layers[: index + 1], states, build)
         return states
 
     def scope(self, factor: Factor) -> Scope:

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from eblcli.config.options import Count
 from eblcli.engine import ops
-from eblcli.engine.graph import Tensor, reshape
+from eblcli.engine.graph import Tensor, detach, reshape
 
 from . import tables
 from .base import Layer, Scope, unit_variance
@@ -41,3 +41,15 @@ class Coordinates(Layer):
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         maps, rows, columns = x.shape
         return reshape(ops.concatenate([x, ops.fixed(self.maps(rows, columns))]), (maps + 2, rows, columns))
+
+
+class SpatialSoftmax(Layer):
+    """exp(x), scaled to a mean of 1 in each map. Multiply maps by it and average them, to read them at its peak."""
+
+    name = "spatial_softmax"
+    can_scan = False
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        highest = detach(ops.max_pool(x, (x.shape[1], x.shape[2]), (1, 1)))  # cancels, and keeps exp from overflowing
+        weights = ops.exp(ops.subtract(x, ops.repeat(highest, x.shape)))
+        return ops.divide(weights, ops.repeat(ops.mean_over(weights, 1, 2), x.shape))

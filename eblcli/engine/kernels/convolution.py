@@ -1,10 +1,12 @@
 """Convolutions of stride 1 over any connection table. `ops.convolution_plan` writes the jobs that they read."""
 
-from .blocks import convolve_block, correlate_block
 from .jit import Kernel
+from .routines import call_routine
 from .vectors import LANES, Floats, Indices, Ints, Vectors, lane_sums, local_vectors, splat
 
-JOB = 8  # integers in the record of a job
+# The record of a job. TARGETS and TAPS are places in the list of offsets, and PACKED one among the packed weights.
+ROUTINE, TARGETS, TAPS, ROW_TAPS, KERNEL_ROWS, PACKED, TAP_SIZE, COLUMN, BLOCKS, JOB = range(10)
+MAPS, SPAN, LAST_ROUTINE = TAP_SIZE, COLUMN, BLOCKS  # in that of a weight gradient
 
 
 @Kernel
@@ -18,37 +20,34 @@ def convolve(
     jobs: Ints,
     job_count: int,
     offsets: Ints,
-    out_maps: int,
+    filled_maps: int,
     out_rows: int,
     out_width: int,
     x_rows: int,
     x_width: int,
-    width: int,
     clips: int,
 ) -> None:
     """A unit is one row of every output map. With `clips`, kernel row u reads row − u of x, where there is one."""
     for row in range(first, last):
-        for target in range(out_maps):
+        for target in range(filled_maps):
             line, start = out + (target * out_rows + row) * out_width, splat(bias[target])
             for column in range(out_width):
                 line[column] = start
         for number in range(job_count):
             job = jobs + number * JOB
-            maps, targets, taps, row_taps, kernel_rows, packed = job[0], job[1], job[2], job[3], job[4], job[5]
-            low, high = (max(0, row - x_rows + 1), min(kernel_rows, row + 1)) if clips else (0, kernel_rows)
-            skipped, span, column = low * row_taps, job[6], 0
-            while column < width and low < high:
-                convolve_block(
-                    maps,
-                    min(span, width - column),
-                    out + (row * out_width + column),
-                    offsets + targets,
-                    x + (row * x_width + column),
-                    offsets + (taps + skipped),
-                    weights + (packed + skipped * maps),
-                    (high - low) * row_taps,
-                )
-                column += span
+            low, high = (max(0, row - x_rows + 1), min(job[KERNEL_ROWS], row + 1)) if clips else (0, job[KERNEL_ROWS])
+            skipped = low * job[ROW_TAPS]
+            call_routine(
+                job[ROUTINE],
+                out + (row * out_width + job[COLUMN]),
+                offsets + job[TARGETS],
+                x + (row * x_width + job[COLUMN]),
+                offsets + (job[TAPS] + skipped),
+                (high - low) * job[ROW_TAPS],
+                weights + (job[PACKED] + skipped * job[TAP_SIZE]),
+                job[BLOCKS],
+                bias,
+            )
 
 
 @Kernel
@@ -68,28 +67,28 @@ def weight_gradient(
     """A unit is a job. It goes through dy in bands of rows that stay in the cache for all of the job's taps."""
     sums = local_vectors()
     for number in range(first, last):
-        job = jobs + number * JOB
-        maps, targets, taps, tap_count, span = job[0], job[1], job[2], job[3], job[6]
-        for top in range(0, rows, band):
-            place = job[5]
-            for tap in range(0, tap_count, span):
-                count = min(span, tap_count - tap)
-                correlate_block(
-                    maps,
-                    count,
+        job, top = jobs + number * JOB, 0
+        while top < rows:
+            place, tap = job[PACKED], 0
+            while tap < job[ROW_TAPS]:
+                count = min(job[SPAN], job[ROW_TAPS] - tap)
+                call_routine(
+                    job[ROUTINE] if count == job[SPAN] else job[LAST_ROUTINE],
                     sums,
                     dy + top * width,
-                    offsets + targets,
+                    offsets + job[TARGETS],
                     x + top * x_width,
-                    offsets + (taps + tap),
+                    offsets + (job[TAPS] + tap),
                     min(band, rows - top),
                     width,
                     x_width,
                 )
-                for start in range(0, maps * count, LANES):
-                    total = lane_sums(sums + start)
+                for square in range((job[MAPS] * count + LANES - 1) // LANES):
+                    total = lane_sums(sums + square * LANES)
                     out[place] = out[place] + total if top else total
                     place += 1
+                tap += count
+            top += band
 
 
 @Kernel

@@ -1,8 +1,10 @@
 """Products of a weight matrix and a tile."""
 
-from .blocks import MOST_ROWS, MOST_RUNS, matrix_block, sparse_block, spin_block
+from . import blocks
+from .blocks import MOST_RUNS
 from .jit import Kernel, inline
 from .player import CARRIES, TILES
+from .routines import call_routine
 from .vectors import (
     LANES,
     LOCAL,
@@ -24,30 +26,44 @@ SPAN = MOST_RUNS * LANES
 OUTER_ROWS, OUTER_SAMPLES = 16, 512 // LANES  # SPAN floats of so many samples stay in the first-level cache
 
 
+def matrix_routines(count: int, rows: int, row_stride: int, column_stride: int) -> tuple[int, int, int]:
+    """For `product`: the rows in a unit, and the code for a whole unit and for the last of `count` rows."""
+    usual, last = (blocks.matrix(n, row_stride, column_stride) for n in (min(rows, count), count % rows or rows))
+    return rows, usual, last
+
+
+def sparse_routines(columns: int, out_step: int, step: int) -> tuple[int, int]:
+    """The code for SPAN columns, and for the last ones."""
+    usual, last = (blocks.sparse(n, out_step, step) for n in (min(SPAN, columns), columns % SPAN or SPAN))
+    return usual, last
+
+
 @Kernel
-def forward(
-    first: int, last: int, out: Vectors, x: Vectors, weights: Floats, bias: Floats, outputs: int, inputs: int
+def product(
+    first: int,
+    last: int,
+    out: Vectors,
+    x: Vectors,
+    weights: Floats,
+    bias: Floats,
+    outputs: int,
+    inputs: int,
+    row_stride: int,
+    column_stride: int,
+    depth: int,
+    rows: int,
+    routine: int,
+    last_routine: int,
 ) -> None:
-    """out = weights · x + bias. A unit is MOST_ROWS outputs."""
-    low, high = first * MOST_ROWS, min(last * MOST_ROWS, outputs)
-    for row in range(low, high):
+    """out = weights · x + bias, for a matrix or its transpose. A unit is `rows` outputs."""
+    for row in range(first * rows, min(last * rows, outputs)):
         out[row] = splat(bias[row])
-    for start in range(0, inputs, DEPTH):
-        for row in range(low, high, MOST_ROWS):
-            rows, count = min(MOST_ROWS, high - row), min(DEPTH, inputs - start)
-            matrix_block(rows, out + row, weights + (row * inputs + start), inputs, 1, x + start, count)
-
-
-@Kernel
-def backward(first: int, last: int, dx: Vectors, dy: Vectors, weights: Floats, outputs: int, inputs: int) -> None:
-    """dx = weightsᵀ · dy. A unit is MOST_ROWS inputs. Few rows of weights at a time, so that each is read in order."""
-    low, high = first * MOST_ROWS, min(last * MOST_ROWS, inputs)
-    for row in range(low, high):
-        dx[row] = splat(0)
-    for start in range(0, outputs, 32):
-        for row in range(low, high, MOST_ROWS):
-            rows, count = min(MOST_ROWS, high - row), min(32, outputs - start)
-            matrix_block(rows, dx + row, weights + (start * inputs + row), 1, inputs, dy + start, count)
+    for piece in range((inputs + depth - 1) // depth):
+        start = piece * depth
+        for unit in range(first, last):
+            row, corner = unit * rows, weights + (unit * rows * row_stride + start * column_stride)
+            code = routine if row + rows <= outputs else last_routine
+            call_routine(code, out + row, corner, x + start, min(depth, inputs - start))
 
 
 @Kernel
@@ -72,6 +88,8 @@ def outer_products(
     schedule: Ints,
     rows: int,
     columns: int,
+    routine: int,
+    last_routine: int,
 ) -> None:
     """out[r] = Σ a[r] · b over a batch's samples, strictly in their order. Zeros in `a` cost nothing.
 
@@ -92,15 +110,24 @@ def outer_products(
                     counts[r] = list_nonzero(offsets + at, values + at, counts[r], a + r * LANES, 1, LANES, b, LANES)
             adds = int(begin > 0 or schedule[CARRIES] > 0)
             for column in range(0, columns, SPAN):
-                width, squares = min(SPAN, columns - column), operands + column * LANES
+                code, squares = routine if column + SPAN <= columns else last_routine, operands + column * LANES
                 for r in range(height):
                     row, at = out + ((top + r) * columns + column), r * OUTER_SAMPLES
-                    sparse_block(width, row, LANES, adds, squares, LANES * LANES, offsets + at, values + at, counts[r])
+                    call_routine(code, row, adds, squares, offsets + at, values + at, counts[r])
 
 
 @Kernel
 def sparse_forward(
-    first: int, last: int, out: Vectors, x: Vectors, weights: Floats, bias: Floats, outputs: int, inputs: int
+    first: int,
+    last: int,
+    out: Vectors,
+    x: Vectors,
+    weights: Floats,
+    bias: Floats,
+    outputs: int,
+    inputs: int,
+    routine: int,
+    last_routine: int,
 ) -> None:
     """out = xᵀ · weights + bias, one sample at a time, so that its zeros cost nothing. A unit is SPAN outputs.
 
@@ -113,10 +140,10 @@ def sparse_forward(
             at, own, size = lane * depth, as_floats(x + start) + lane, min(depth, inputs - start)
             counts[lane] = list_nonzero(offsets + at, values + at, 0, own, LANES, size, start * outputs, outputs)
         for column in range(low, high, SPAN):
-            width, matrix = min(SPAN, high - column), weights + column
+            code, matrix = routine if column + SPAN <= high else last_routine, weights + column
             for lane in range(LANES):
                 row, at = as_floats(out + (column + lane)), lane * depth
-                sparse_block(width, row, LANES * LANES, start, matrix, LANES, offsets + at, values + at, counts[lane])
+                call_routine(code, row, min(start, 1), matrix, offsets + at, values + at, counts[lane])
     for column in range(low, high, LANES):
         transpose(out + column, out + column)
         for i in range(column, min(column + LANES, high)):
@@ -149,9 +176,3 @@ def transposed_matrix(first: int, last: int, out: Floats, matrix: Floats, rows: 
         for column in range(whole, columns):
             for row in range(top, min(top + LANES, rows)):
                 out[column * rows + row] = matrix[row * columns + column]
-
-
-@Kernel
-def spin(first: int, last: int, out: Vectors) -> None:
-    """For measuring the processor's peak."""
-    spin_block(out, last - first)

@@ -49,7 +49,7 @@ class Kernel:
     @cached_property
     def _compiled(self) -> Any:
         function = CFunc(self._source, (tuple(self._types), numba.void), {}, dict(OPTIONS))
-        if folder := _kernel_cache():
+        if folder := kernel_cache():
             _cache_in(folder, function)
         with event.install_listener("numba:run_pass", _Announcer()):
             function.compile()
@@ -93,7 +93,7 @@ class _Announcer(event.Listener):
 
 
 @cache
-def _kernel_cache() -> str:
+def kernel_cache() -> str:
     """Numba watches only a kernel's own file, so the folder's name covers all the sources that it may inline."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     root = Path(numba.config.CACHE_DIR or cache_folder())

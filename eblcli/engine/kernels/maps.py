@@ -111,6 +111,18 @@ def join(first: int, last: int, out: Vectors, a: Vectors, b: Vectors, a_size: in
 
 
 @Kernel
+def paste(
+    first: int, last: int, out: Vectors, whole: Vectors, band: Vectors, size: int, start: int, count: int, copies: int
+) -> None:
+    """A unit is a map of `size` elements, of which `count` come from the band. Usually, out is the whole itself."""
+    for unit in range(first, last):
+        for i in range(unit * size, (unit + copies) * size):
+            out[i] = whole[i]
+        for i in range(count):
+            out[unit * size + start + i] = band[unit * count + i]
+
+
+@Kernel
 def one_hot(first: int, last: int, out: Vectors, labels: Vectors, length: int) -> None:
     for state in range(first, last):
         for site in range(length):

@@ -21,19 +21,29 @@ def clear_unless_tiled(dx: Vectors, sizes: Ints) -> bool:
     return tiled
 
 
+@inline
+def row_sum(x: Vectors, wide: int) -> Vector:
+    """The usual widths take no loop."""
+    result = x[0] + x[1] if wide > 1 else x[0]
+    if wide > 2:
+        result += x[2] + x[3] if wide > 3 else x[2]
+        for v in range(4, wide):
+            result += x[v]
+    return result
+
+
 @Kernel
 def total(first: int, last: int, out: Vectors, x: Vectors, sizes: Ints, scale: Floats) -> None:
+    factor = scale[0]
     height, width, rows, columns, tall, wide, down, across = geometry(sizes)
     for unit in range(first, last):
         for r in range(rows):
             line, top = out + (unit * rows + r) * columns, x + (unit * height + r * down) * width
             for c in range(columns):
-                line[c] = splat(0)
-            for u in range(tall):  # the long loop is the inner one
-                for v in range(wide):
-                    source, factor = top + (u * width + v), scale[0]
-                    for c in range(columns):
-                        line[c] += source[c * across] * factor
+                result = splat(0)
+                for u in range(tall):
+                    result += row_sum(top + (u * width + c * across), wide)
+                line[c] = result * factor
 
 
 @Kernel
@@ -75,26 +85,47 @@ def maximum(first: int, last: int, out: Vectors, x: Vectors, sizes: Ints) -> Non
 
 
 @inline
-def credit_winner(
-    dx: Vectors, x: Vectors, best: Vector, dy: Vector, width: int, tall: int, wide: int, adds: bool
-) -> None:
-    """The first element of a window that equals its maximum takes all of the gradient."""
+def winner_of(x: Vectors, best: Vector, width: int, tall: int, wide: int) -> Vector:
+    """The place in its window of the first element that equals the maximum."""
+    winner = splat(0)
+    for u in range(tall - 1, -1, -1):
+        for v in range(wide - 1, -1, -1):
+            winner = where(x[u * width + v] == best, u * wide + v, winner)
+    return winner
+
+
+@Kernel
+def winners(first: int, last: int, out: Vectors, x: Vectors, y: Vectors, sizes: Ints) -> None:
+    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
+    for unit in range(first, last):
+        for r in range(rows):
+            at, top = (unit * rows + r) * columns, x + (unit * height + r * down) * width
+            if tall == wide == 2:
+                for c in range(columns):
+                    out[at + c] = winner_of(top + c * across, y[at + c], width, 2, 2)
+            else:
+                for c in range(columns):
+                    out[at + c] = winner_of(top + c * across, y[at + c], width, tall, wide)
+
+
+@inline
+def credit(dx: Vectors, winner: Vector, dy: Vector, width: int, tall: int, wide: int, adds: bool) -> None:
     for u in range(tall):
         for v in range(wide):
-            wins = x[u * width + v] == best
-            share, dy = where(wins, dy, 0), where(wins, 0, dy)
+            share = where(winner == u * wide + v, dy, 0)
             dx[u * width + v] = dx[u * width + v] + share if adds else share
 
 
 @Kernel
-def maximum_back(first: int, last: int, dx: Vectors, dy: Vectors, x: Vectors, y: Vectors, sizes: Ints) -> None:
+def maximum_back(first: int, last: int, dx: Vectors, dy: Vectors, winner: Vectors, sizes: Ints) -> None:
     height, width, rows, columns, tall, wide, down, across = geometry(sizes)
     for unit in range(first, last):
         tiled = clear_unless_tiled(dx + unit * height * width, sizes)
         for r in range(rows):
-            for c in range(columns):
-                at, corner = (unit * rows + r) * columns + c, (unit * height + r * down) * width + c * across
-                if tall == wide == down == across == 2:  # the usual case, unrolled
-                    credit_winner(dx + corner, x + corner, y[at], dy[at], width, 2, 2, False)
-                else:
-                    credit_winner(dx + corner, x + corner, y[at], dy[at], width, tall, wide, not tiled)
+            at, top = (unit * rows + r) * columns, dx + (unit * height + r * down) * width
+            if tall == wide == down == across == 2:
+                for c in range(columns):
+                    credit(top + 2 * c, winner[at + c], dy[at + c], width, 2, 2, False)
+            else:
+                for c in range(columns):
+                    credit(top + c * across, winner[at + c], dy[at + c], width, tall, wide, not tiled)

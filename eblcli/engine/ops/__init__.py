@@ -8,6 +8,7 @@ from .convolution import convolve, convolve_fixed
 from .dense import dense, outer, sparse_dense, transposed_matrix
 from .loop import loop
 from .maps import (
+    blank,
     choose,
     concatenate,
     delay,
@@ -19,6 +20,7 @@ from .maps import (
     one_of_k_distances,
     pad,
     part,
+    paste,
     remap,
     repeat,
     scale_and_shift,
@@ -60,6 +62,7 @@ __all__ = [
     "add",
     "affine",
     "batch_share",
+    "blank",
     "choose",
     "concatenate",
     "convolve",
@@ -87,6 +90,7 @@ __all__ = [
     "outer",
     "pad",
     "part",
+    "paste",
     "raised",
     "relu",
     "remap",

@@ -44,12 +44,12 @@ def _convolve_arranged(x: Tensor, weights: Tensor, bias: Tensor, geometry: Geome
     to_weights = cache(lambda: plan_weight_gradient(geometry))
 
     def step(*places: Argument) -> Step:
-        sizes = (*shape, *x.shape[1:], geometry.columns, False)
+        sizes = (0 if forward().starts else shape[0], *shape[1:], *x.shape[1:], False)
         return Step(kernels.convolution.convolve, geometry.rows, *places, *forward().arguments, *sizes)
 
     def input_step(*places: Argument) -> Step:
         planes, rows = x.shape[0] * geometry.phases(0), geometry.span(0)
-        sizes = (planes, rows, x.shape[2], *shape[1:], geometry.columns, True)
+        sizes = (planes, rows, x.shape[2], *shape[1:], True)
         zeros = np.zeros(planes, np.float32)
         return Step(kernels.convolution.convolve, rows, *places, zeros, *to_input().arguments, *sizes)
 

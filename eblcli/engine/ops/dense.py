@@ -1,9 +1,11 @@
 """The product of a weight matrix and all the elements of a sample."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Shape, Step, Tensor, constant
+from ..graph import Argument, Order, Pair, Shape, Step, Tensor, constant
 from ..memory import whole_lines
 from .maps import total_of_maps
 from .pointwise import raised
@@ -12,13 +14,13 @@ from .pointwise import raised
 def dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
     inputs, outputs = x.size, weights.size // x.size
     assert weights.size == inputs * outputs
-    sizes, work = (outputs, inputs), weights.size
+    work = weights.size
 
     def step(*places: Argument) -> Step:
-        return Step(kernels.dense.forward, -(-outputs // kernels.blocks.MOST_ROWS), *places, *sizes)
+        return _product(places, outputs, inputs, (inputs, 1), kernels.dense.DEPTH)
 
-    def input_step(*places: Argument) -> Step:
-        return Step(kernels.dense.backward, -(-inputs // kernels.blocks.MOST_ROWS), *places, *sizes)
+    def input_step(*places: Argument) -> Step:  # few rows of weights at a time, so that each is read in order
+        return _product((*places, np.zeros(inputs, np.float32)), inputs, outputs, (1, inputs), 32)
 
     def backward(dy: Tensor, order: Order) -> list[Tensor]:
         dx = Tensor(x.shape, (dy, raised(weights, order)), input_step, multiply_adds=work)
@@ -29,13 +31,22 @@ def dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
     )
 
 
+def _product(places: Sequence[Argument], outputs: int, inputs: int, strides: Pair, depth: int) -> Step:
+    rows = 8 if strides[0] % 512 == 0 else 16 if kernels.vectors.LANES == 16 else 12  # such rows share a cache set
+    routines = kernels.dense.matrix_routines(outputs, rows, *strides)
+    return Step(kernels.dense.product, -(-outputs // rows), *places, outputs, inputs, *strides, depth, *routines)
+
+
 def sparse_dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
     """For [input, output] weights. Its time is in proportion to the values of x that are not zero."""
     inputs, outputs = weights.shape
     assert inputs == x.size
 
     def step(*places: Argument) -> Step:
-        return Step(kernels.dense.sparse_forward, -(-outputs // kernels.dense.SPAN), *places, outputs, inputs)
+        routines = kernels.dense.sparse_routines(outputs, kernels.vectors.LANES**2, kernels.vectors.LANES)
+        return Step(
+            kernels.dense.sparse_forward, -(-outputs // kernels.dense.SPAN), *places, outputs, inputs, *routines
+        )
 
     def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
         dx = dense(dy, raised(weights, order), None)

@@ -147,6 +147,26 @@ def concatenate(tensors: Sequence[Tensor]) -> Tensor:
     return Tensor((size, 1, 1), (a, b), lambda *at: Step(kernels.maps.join, size, *at, a.size), backward)
 
 
+def paste(whole: Tensor, band: Tensor, top: int) -> Tensor:
+    """With the rows from `top` on replaced, for the first time: the derivative of `whole` ignores that they were."""
+    (maps, rows, columns), height = whole.shape, band.shape[1]
+    assert band.shape == (maps, height, columns) and 0 <= top <= rows - height
+
+    def step(out: Argument, source: Argument, part: Argument) -> Step:
+        sizes = rows * columns, top * columns, height * columns
+        return Step(kernels.maps.paste, maps, out, source, part, *sizes, out != source)
+
+    def backward(dy: Tensor, _: Order) -> list[Tensor]:
+        return [dy, remap(dy, np.arange(top, top + height), np.arange(columns))]
+
+    return Tensor(whole.shape, (whole, band), step, backward, in_place=True)
+
+
+def blank(shape: Shape) -> Tensor:
+    """Room for values that are yet to be pasted."""
+    return Tensor(shape, step=lambda out: Step(kernels.pointwise.affine, 0, out, out, 0.0, 0.0))
+
+
 def fixed(values: np.ndarray | float) -> Tensor:
     """The same values for every sample."""
     values = np.asarray(values)

@@ -12,15 +12,23 @@ STDSIG_HEIGHT, STDSIG_STEEPNESS = 1.71593428, 0.66666666
 
 Backward = Callable[[Tensor, Order], Sequence[Tensor | None]]
 
+Rising = Callable[[Tensor], Tensor] | None
 
-def _each(kernel: str, inputs: tuple[Tensor, ...], *settings: Argument, backward: Backward | None = None) -> Tensor:
+
+def _each(
+    kernel: str,
+    inputs: tuple[Tensor, ...],
+    *settings: Argument,
+    backward: Backward | None = None,
+    rising: Rising = None,
+) -> Tensor:
     first = inputs[0]
     assert all(x.size == first.size and x.shared == first.shared for x in inputs)
 
     def step(*places: Argument) -> Step:
         return Step(getattr(kernels.pointwise, kernel), first.size, *places, *settings)
 
-    return Tensor(first.shape, inputs, step, backward, shared=first.shared, in_place=True)
+    return Tensor(first.shape, inputs, step, backward, shared=first.shared, in_place=True, rising=rising)
 
 
 def _chained(times_slope: Callable[[Tensor], Tensor]) -> Backward:
@@ -28,9 +36,9 @@ def _chained(times_slope: Callable[[Tensor], Tensor]) -> Backward:
 
 
 def _quadratic_slope(kernel: str, x: Tensor, terms: Sequence[float], *settings: float) -> Tensor:
-    coefficients = np.array(terms, np.float32)
+    backward = _chained(lambda d: _each("times_quadratic", (d, y), np.array(terms, np.float32)))
     y: Tensor = _each(
-        kernel, (x,), *settings, backward=_chained(lambda d: _each("times_quadratic", (d, y), coefficients))
+        kernel, (x,), *settings, backward=backward, rising=lambda z: _quadratic_slope(kernel, z, terms, *settings)
     )
     return y
 
@@ -74,7 +82,7 @@ def shrink(x: Tensor, amount: Tensor) -> Tensor:
 
 
 def relu(x: Tensor) -> Tensor:
-    y: Tensor = _each("relu", (x,), backward=lambda dy, _: [keep_where_positive(dy, y)])
+    y: Tensor = _each("relu", (x,), backward=lambda dy, _: [keep_where_positive(dy, y)], rising=relu)
     return y
 
 

@@ -34,12 +34,16 @@ def sum_pool(x: Tensor, window: Pair, stride: Pair, scale: float = 1) -> Tensor:
 
 
 def max_pool(x: Tensor, window: Pair, stride: Pair) -> Tensor:
+    if x.rising:  # the same values, with the function applied to fewer of them
+        return x.rising(max_pool(x.inputs[0], window, stride))
     shape, sizes = _geometry(x, window, stride)
 
     def backward(dy: Tensor, _: Order) -> list[Tensor]:
-        return [Tensor(x.shape, (dy, x, y), lambda *at: Step(kernels.pooling.maximum_back, shape[0], *at, sizes))]
+        return [Tensor(x.shape, (dy, winners), lambda *at: Step(kernels.pooling.maximum_back, shape[0], *at, sizes))]
 
-    y: Tensor = Tensor(shape, (x,), lambda *at: Step(kernels.pooling.maximum, shape[0], *at, sizes), backward)
+    y = Tensor(shape, (x,), lambda *at: Step(kernels.pooling.maximum, shape[0], *at, sizes), backward)
+    # Found at once, if a derivative needs them, so that x need not be kept.
+    winners = Tensor(shape, (x, y), lambda *at: Step(kernels.pooling.winners, shape[0], *at, sizes))
     return y
 
 

@@ -19,7 +19,7 @@ from .plan import ANSWERS, TOPICS, TRAITS, Plan, draw_plan, possible_topics
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = 8192
+AT_ONCE = 16384
 
 
 def _least_and_most(value: Any) -> Any:
@@ -70,7 +70,7 @@ class BabyAi(Generator):
         return plan, draw_layout(plan, self._varied, random), wording.questions(plan, random)
 
     def samples(self) -> Dataset:
-        splits, seen = {}, np.zeros(0, np.uint64)
+        splits, seen = dict[str, Split](), np.zeros(0, np.uint64)
         for name, count, random in self.streams():
             split = self._split(count, random)
             sums = checksums(split.inputs)

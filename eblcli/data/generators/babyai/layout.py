@@ -1,5 +1,6 @@
 """Scenes that fit a plan. Lengths are shares of the picture's side, and areas of its area."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 
@@ -45,7 +46,7 @@ def draw_layout(plan: Plan, varied: Collection[str], random: np.random.Generator
     waiting = np.arange(len(plan.objects))
     result = _attempt(plan, waiting, varied, random)[0]
     while len(waiting):
-        tried = np.resize(waiting, max(len(waiting), 1000))  # the last few take many attempts
+        tried = np.resize(waiting, max(len(waiting), 300))  # the last few take many attempts
         layout, fits = _attempt(plan, tried, varied, random)
         for field in fields(Layout):
             getattr(result, field.name)[tried[fits]] = getattr(layout, field.name)[fits]
@@ -69,6 +70,8 @@ def _attempt(
     colors, shapes = chosen("color", COLOR, len(COLORS), len(COLORS) - 1), chosen("shape", SHAPE, 3, 0)
     low, high = np.log(AREAS)[np.array([[0, 1], [2, 3], [0, 3]])[fixed[..., AREA]]].transpose(2, 0, 1)
     areas = np.exp(random.uniform(low, high) if "area" in varied else (low + high) / 2)
+    is_swapped = is_pair & ((areas[:, 0] > areas[:, 1]) != values)
+    areas[is_swapped, :2] = areas[is_swapped, 1::-1]
     is_long = (random.random(size) < 0.85) & ~np.pad(plan.is_regular[rows], [(0, 0), (0, 1)]) & ("elongation" in varied)
     stretch = np.where(is_long, MOST_ELONGATION ** random.uniform(-0.5, 0.5, size), 1)
     sides = np.stack([stretch, 1 / stretch], 2) * np.sqrt(areas / UNIT_AREAS[shapes])[..., None]
@@ -85,9 +88,11 @@ def _attempt(
 
 def _reach(shapes: np.ndarray, maps: np.ndarray) -> np.ndarray:
     """[scene, figure, direction]: how far it extends from its centre."""
-    pulled = maps.swapaxes(2, 3) @ DIRECTIONS
-    is_round = (shapes == figures.ELLIPSE)[..., None]
-    return np.where(is_round, np.linalg.norm(pulled, axis=2), (figures.CORNERS[shapes] @ pulled).max(2))
+    maps, directions = maps.astype(np.float32), DIRECTIONS.astype(np.float32)
+    x, y = ((maps[..., axis].reshape(-1, 2) @ directions).reshape(*shapes.shape, -1) for axis in (0, 1))
+    corners = figures.CORNERS.astype(np.float32)[shapes, :, :, None]
+    furthest = functools.reduce(np.maximum, (corners[:, :, k, 0] * x + corners[:, :, k, 1] * y for k in range(4)))
+    return np.where((shapes == figures.ELLIPSE)[..., None], np.sqrt(x * x + y * y), furthest)
 
 
 def _centers(places: np.ndarray, reach: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -103,7 +108,7 @@ def _slots(objects: np.ndarray) -> np.ndarray:
 
 def _are_apart(layout: Layout, reach: np.ndarray) -> np.ndarray:
     """All figures lie inside the picture, and some straight line runs between any two."""
-    fronts = layout.centers @ DIRECTIONS + reach
+    fronts = (layout.centers.reshape(-1, 2) @ DIRECTIONS).reshape(reach.shape) + reach
     is_sound = ((fronts[..., ::4] <= [1, 1, 0, 0]).all(2) | ~layout.is_drawn).all(1)
     for one, other in zip(*np.triu_indices(MOST_OBJECTS, 1), strict=True):
         is_sound &= (fronts[:, one] + np.roll(fronts[:, other], 8, 1) <= -GAP).any(1) | ~layout.is_drawn[:, other]

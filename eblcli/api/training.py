@@ -1,0 +1,114 @@
+"""Training, as programs and commands start it."""
+
+import io
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eblcli.detection.coach import DetectorCoach, is_detector
+from eblcli.engine.machine import usable_cores
+from eblcli.engine.ranks import ALONE, Ranks
+from eblcli.errors import InputError
+from eblcli.files import write_atomically
+from eblcli.learning import start
+from eblcli.learning.recipe import Override, find_net, read_recipe
+from eblcli.learning.run import Run
+from eblcli.learning.trainer import Trainer, is_finished
+
+from .models import Location, Model, load
+
+
+class Training:
+    """A run that is begun or resumed, and checked. Nothing is compiled before `trainer` is called."""
+
+    def __init__(
+        self,
+        net: str,
+        overrides: list[Override],
+        threads: int,
+        out: Path | None = None,
+        resume: bool = False,
+        weights_from: Path | None = None,
+        ranks: Ranks = ALONE,
+    ) -> None:
+        if resume and not out:
+            named = Path(net) if Path(net).is_dir() else Path(net).parent
+            out = named if Run(named).last.exists() else None
+        run = Run(out, ranks) if out else Run.latest(find_net(net).stem, ranks) if resume else None
+        self.is_resumed = ranks.leaders(bool(resume and run and run.last.exists()))
+        if run and self.is_resumed:
+            is_own_net = Path(net).resolve() in (run.folder.resolve(), run.last.resolve(), run.best.resolve())
+            self._start = start.resume(None if is_own_net else find_net(net), overrides, run, threads)
+        else:
+            self._start = start.begin(find_net(net), overrides, run, weights_from, threads, ranks)
+        self.run, self.checkpoint, self._threads = self._start.run, self._start.checkpoint, threads
+        self.dataset = self._start.course.datasets[self.checkpoint.progress.stage]
+        model, recipe = self.checkpoint.model, self.checkpoint.recipe
+        self._coach = DetectorCoach(model, self.dataset, threads) if is_detector(model, recipe) else None
+
+    @property
+    def is_finished(self) -> bool:
+        return is_finished(self.checkpoint) and (self.checkpoint.progress.is_calibrated or not self._coach)
+
+    def trainer(self) -> Trainer:
+        return Trainer(self._start, self._threads, self._coach)
+
+    def finish(self, on_epoch: Callable[[dict[str, Any]], object] = lambda _: None) -> None:
+        try:
+            for metrics in () if self.is_finished else self.trainer().epochs():
+                on_epoch(metrics)
+        finally:
+            self.run.release()
+
+
+def train(
+    net: Location,
+    inputs: np.ndarray | None = None,
+    targets: np.ndarray | None = None,
+    *,
+    settings: Mapping[str, object] | None = None,
+    out: Location | None = None,
+    resume: bool = False,
+    weights_from: Location | None = None,
+    threads: int | None = None,
+    on_epoch: Callable[[dict[str, Any]], object] = lambda _: None,
+) -> Model:
+    """Does what `ebl train` does, and returns the best model. `settings` has dotted keys, as the command line has.
+
+    Arrays replace the net's own data. They are saved in the run as data.npz, so that it can resume and be evaluated.
+    """
+    overrides = [(f"{key}={_as_yaml(value)}", str(Path.cwd())) for key, value in (settings or {}).items()]
+    if inputs is None and targets is not None:
+        raise InputError("There are targets, but no inputs.")
+    if inputs is not None:
+        if resume:
+            raise InputError("A run keeps its arrays, so resume it without them.")
+        read_recipe(find_net(os.fspath(net)), overrides)  # finds mistakes before anything is written
+        run = Run(Path(out)) if out else Run.create(find_net(os.fspath(net)).stem)
+        out, overrides = run.folder, [(f"data.path={_kept(run, inputs, targets)}", str(Path.cwd())), *overrides]
+    out_path, source = (Path(path) if path else None for path in (out, weights_from))
+    training = Training(os.fspath(net), overrides, threads or usable_cores(), out_path, resume, source)
+    training.finish(on_epoch)
+    return load(training.run.folder, threads)
+
+
+def _as_yaml(value: object) -> str:
+    return str(value) if isinstance(value, str | os.PathLike) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _kept(run: Run, inputs: np.ndarray, targets: np.ndarray | None) -> Path:
+    run.require_unused()
+    path, content = run.folder / "data.npz", io.BytesIO()
+    labels = None if targets is None else np.asarray(targets)
+    arrays: dict[str, Any] = {"x": np.asarray(inputs)}
+    arrays |= {} if labels is None else {"y": labels.astype(str) if labels.dtype == object else labels}
+    np.savez(content, **arrays)
+    if path.exists() and path.read_bytes() != content.getvalue():
+        raise InputError(f"A new run would overwrite {path}. Choose another folder.")
+    run.folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content.getvalue())
+    return path

@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import click
+
+from eblcli.display.output import note
+from eblcli.errors import InputError
+
+from . import options
+
+
+@click.command()
+@click.argument("model_path", type=options.PATH, metavar="MODEL")
+@click.option("--out", type=options.PATH, metavar="ONNX", help="Default: a new model.onnx.")
+@click.option("--node", metavar="NAME", help="Export only this node or layer (NODE.NUMBER), such as an encoder.")
+def export(model_path: Path, out: Path | None, node: str | None) -> None:
+    """Write a model as ONNX.
+
+    The graph takes float32 [batch, channels, rows, columns] from 0 to 1, and its first output is the energies.
+
+    \b
+    Examples:
+      ebl export runs/shapes --out shapes.onnx
+      ebl export runs/psd --node guess
+    """
+    from eblcli.files import free_path, write_atomically
+    from eblcli.model import file
+
+    if out and out.suffix.lower() != ".onnx":
+        raise InputError(f"{out} should end in .onnx.")
+    try:
+        from eblcli.exchange.onnx_model import to_onnx
+    except ModuleNotFoundError as error:
+        raise InputError(f"Exporting needs the package {error.name}. Install it: pip install 'eblcli[onnx]'") from None
+    exported, out = to_onnx(file.load(model_path).model, node), out or free_path(Path("model.onnx"))
+    write_atomically(out, exported.SerializeToString())
+    note(f"Wrote {out}, with the outputs: {', '.join(output.name for output in exported.graph.output)}.")

@@ -1,0 +1,109 @@
+import io
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import click
+
+from eblcli.display.output import note
+from eblcli.errors import InputError
+
+from . import options
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from eblcli.display.report import Subject
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="MODEL... [INPUT]")
+@click.option("--input", "given", metavar="FILE", help="A picture, or an array whose first row is taken.")
+@click.option("--question", metavar="TEXT", help="With an input, for a model that answers questions.")
+@click.option("--out", type=options.PATH, metavar="FILE", help="An .html, a .png or a .gif. Default: a new file here.")
+@options.threads
+def show(paths: tuple[Path, ...], given: str | None, question: str | None, out: Path | None, threads: int) -> None:
+    """Look inside a model, or report on runs.
+
+    \b
+    .html  A run's report, or a comparison of several. The default for run folders.
+    .png   Kernels and tables; with an input, every layer's state and each answer's
+           energy; for a 1-D or 2-D problem, the energy surface. The default otherwise.
+    .gif   For a 1-D or 2-D problem, the energy surface as training digs it out.
+
+    \b
+    Examples:
+      ebl show runs/shapes runs/shapes-2
+      ebl show runs/shapes drawing.png --out states.png
+      ebl show runs/spirals --out digging.gif
+    """
+    from eblcli.display import report, samples
+    from eblcli.files import free_path, write_atomically
+
+    if len(paths) > 1 and not given and not paths[-1].is_dir() and paths[-1].suffix not in (".safetensors", ""):
+        paths, given = paths[:-1], str(paths[-1])
+    is_report = len(paths) > 1 or (paths[0].is_dir() and not given)
+    name = "runs" if len(paths) > 1 else paths[0].resolve().stem
+    out = out or free_path(Path(f"{name}.html" if is_report else f"{name}-{'states' if given else 'inside'}.png"))
+    suffix = out.suffix.lower()
+    if suffix not in (".html", ".htm", ".png", ".gif"):
+        raise InputError("--out must end in .html, .png or .gif.")
+    if (given and suffix != ".png") or (len(paths) > 1 and suffix in (".png", ".gif")) or (question and not given):
+        raise InputError("Several runs make an .html page, and one model with an input makes a .png.")
+    if given and out.resolve() == Path(given).resolve():
+        raise InputError(f"{out} is the input. Choose another --out.")
+    subjects = [report.Subject(path, threads) for path in paths]
+    if suffix == ".gif":
+        samples.save_film(_film(subjects[0]), out)
+    elif suffix == ".png":
+        _picture(subjects[0], given, question).save(out)
+    else:
+        write_atomically(out, report.report(subjects).encode())
+    note(f"Wrote {out}.")
+
+
+def _picture(subject: "Subject", given: str | None, question: str | None) -> "Image":
+    from eblcli.api import load
+    from eblcli.data.queries import files_of, queries
+    from eblcli.display import inside, surfaces
+    from eblcli.learning.surface import Surface, has_surface
+
+    model = subject.model
+    if given:
+        query = next(queries(files_of([given], cast(io.BufferedReader, sys.stdin.buffer)), model.net.input, 1), None)
+        if query is None or isinstance(query, InputError):
+            raise query or InputError("No input arrived.")
+        words, _ = load(subject.name)._words(question, 1)
+        return inside.stacked(list(inside.state_panels(model, query.samples[:1], words)))
+    panels = list(inside.kernel_panels(model))
+    if has_surface(model):
+        try:
+            surface = Surface(model, subject.split, subject.threads)
+            panels.insert(
+                0, ("the energy surface", surfaces.surface_pictures([("", surface.sheets(model))], surface.ranges)[0])
+            )
+        except InputError as error:
+            note(f"The energy surface is left out. {error}")
+    if not panels:
+        raise InputError("This model has no kernels to draw. With an input, its states are drawn.")
+    return inside.stacked(panels)
+
+
+def _film(subject: "Subject") -> list["Image"]:
+    import numpy as np
+
+    from eblcli.display.surfaces import surface_pictures
+    from eblcli.learning.recipe import Recipe
+    from eblcli.learning.run import Run
+    from eblcli.learning.surface import Surface, has_surface
+    from eblcli.model import file
+
+    if not has_surface(subject.model):
+        raise InputError(
+            "Only a problem of one or two inputs has an energy surface. For an RBM's chain, use ebl sample."
+        )
+    surface, last = Surface(subject.model, subject.split, subject.threads), Run(Path(subject.name)).last
+    frames, model = surface.film(Recipe.model_validate(subject.settings), len(subject.dataset.splits["train"]))
+    if last.exists() and not np.array_equal(model.weights, file.load(last).model.weights):
+        note("The film is of a new run from the same seed. It ends elsewhere: is the run unfinished, or begun --from?")
+    return surface_pictures([(f"epoch {epoch:.2f}: ", sheets) for epoch, sheets in frames], surface.ranges)

@@ -1,0 +1,81 @@
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from eblcli.display.output import wants_tables, write_json, write_table
+from eblcli.errors import InputError, Interrupted
+
+from . import options
+
+
+@click.command()
+@click.argument("net", shell_complete=options.nets)
+@click.argument("assignments", nargs=-1, metavar="[KEY=A,B]...")
+@click.option("--seeds", type=click.IntRange(1, 1000), metavar="N", help="Train each trial with N seeds.")
+@click.option("--random", type=click.IntRange(1), metavar="N", help="Draw N trials. Values may then be LOW..HIGH.")
+@click.option("--by", metavar="MEASURE", help="Of validation. Default: the one that chooses a run's best model.")
+@click.option("--out", type=options.PATH, metavar="DIR", help="Default: runs/NAME-sweep.")
+@click.option("--resume", is_flag=True, help="Go on with the sweep in NET or --out, or else NET's latest.")
+@options.threads
+@options.as_json
+def sweep(
+    net: str,
+    assignments: tuple[str, ...],
+    seeds: int | None,
+    random: int | None,
+    by: str | None,
+    out: Path | None,
+    resume: bool,
+    threads: int,
+    as_json: bool,
+) -> int:
+    """Train with every combination of some settings, and rank them on validation data.
+
+    A run that fails is reported, and the rest go on. The exit status is 1 only if all fail.
+
+    \b
+    Examples:
+      ebl sweep shapes train.learning_rate=1e-3,1e-2 loss=nll,hinge --seeds 3
+      ebl sweep shapes train.learning_rate=1e-4..1e-1 train.epochs=3 --random 10
+      ebl sweep runs/shapes-sweep --resume
+    """
+    from eblcli.api.sweeping import FILE, Sweep, ranking
+    from eblcli.engine.ranks import launched
+    from eblcli.learning.recipe import find_net
+    from eblcli.learning.run import Run
+
+    ranks, is_sweep = launched(), (Path(net) / FILE).exists()
+    out, name = Path(net) if is_sweep else out, "" if is_sweep else f"{find_net(net).stem}-sweep"
+    home = Run(out, ranks) if out else Run.latest(name, ranks) if resume else None
+    earlier = ranks.leaders(Sweep.load(home.folder) if home and (home.folder / FILE).exists() else None)
+    if home and not (earlier and resume) and ranks.rank == 0 and any(home.folder.glob("[!.]*")):
+        raise InputError(f"{home.folder} is in use. Continue a sweep there with --resume, or choose another --out.")
+    plan = earlier or Sweep(net=str(find_net(net).resolve()), folder=str(Path.cwd()), assignments=list(assignments))
+    is_same_net = is_sweep or str(find_net(net).resolve()) == plan.net
+    if earlier and (not is_same_net or list(assignments) not in ([], plan.assignments) or (random and not plan.random)):
+        raise InputError(
+            f"That sweep is of {plan.net} with {shlex.join(plan.assignments)}. Only the counts may change."
+        )
+    plan.seeds, plan.random = seeds or plan.seeds, random or plan.random
+    plan.check()
+    home = home or Run.create(name, ranks)
+    try:
+        records = ranking(plan.trials, plan.run(home, threads, ranks), by)
+    except KeyboardInterrupt:
+        raise Interrupted(f"Stopped. To go on: ebl sweep {shlex.quote(str(home.folder))} --resume") from None
+    if wants_tables(as_json):
+        keys = list(records[0]["settings"])
+        headings = ["", *keys, "run", records[0]["measure"].replace("_", " "), "deviation", "failed"]
+        write_table(headings, map(_cells, records), names=len(keys) + 2)
+    for record in () if wants_tables(as_json) else records:
+        write_json(record)
+    return 0 if records[0]["values"] else 1
+
+
+def _cells(record: dict[str, Any]) -> list[Any]:
+    form = ".2%" if record["measure"] == "validation_error" else ".4g"
+    numbers = ["" if record[key] is None else format(record[key], form) for key in ("mean", "deviation")]
+    run = Path(record["runs"][0]).name
+    return [record["rank"], *record["settings"].values(), run, *numbers, len(record["failures"]) or ""]

@@ -1,0 +1,104 @@
+"""Inner loops that are written in LLVM IR for given sizes. Each compiles in milliseconds, and is kept on disk."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
+
+from .jit import kernel_cache
+from .vectors import FEATURES, FLOAT, INT64, REGISTER, operation
+
+VECTORS, FLOATS, INTS = REGISTER.as_pointer(), FLOAT.as_pointer(), INT64.as_pointer()
+
+
+def routine(*kinds: ir.Type) -> Callable[[Callable[..., None]], Callable[..., int]]:
+    """Turns `emit(builder, arguments, *sizes)` into a function from the sizes to the address of their code."""
+
+    def define(emit: Callable[..., None]) -> Callable[..., int]:
+        def source(name: str, sizes: Sequence[int]) -> str:
+            function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), name)
+            function.attributes.add("nounwind")
+            builder = ir.IRBuilder(function.append_basic_block())
+            emit(builder, function.args, *sizes)
+            builder.ret_void()
+            return str(function.module)
+
+        @functools.cache
+        @functools.wraps(emit)
+        def address(*sizes: int) -> int:
+            name = "_".join(map(str, [emit.__name__, *sizes]))
+            found = _load(name, lambda: source(name, [int(size) for size in sizes]))
+            SIZES[found] = sizes
+            return found
+
+        return address
+
+    return define
+
+
+SIZES: dict[int, tuple[int, ...]] = {}  # for which the routine at each address was written
+
+
+@functools.cache
+def _target() -> tuple[Any, Any, str]:
+    """A compiler for the processor that Numba compiles for, a loader, and a name for that processor."""
+    cpu_target.target_context.codegen()  # starts LLVM
+    cpu, target = numba.config.CPU_NAME or llvm.get_host_cpu_name(), llvm.Target.from_triple(llvm.get_process_triple())
+    compiler, own = (target.create_target_machine(cpu, FEATURES, opt=2, jit=True) for _ in range(2))
+    tag = hashlib.sha256(repr((cpu, FEATURES, llvm.llvm_version_info)).encode()).hexdigest()[:12]
+    return compiler, llvm.create_mcjit_compiler(llvm.parse_assembly(""), own), tag
+
+
+def _load(name: str, source: Callable[[], str]) -> int:
+    compiler, loader, tag = _target()
+    path = Path(kernel_cache(), f"{name}-{tag}.o")
+    saved = path.read_bytes() if kernel_cache() and path.exists() else b""
+    digest, code = saved[:32], saved[32:]
+    if digest != hashlib.sha256(code).digest():  # not there, or cut short
+        code = compiler.emit_object(llvm.parse_assembly(source()))
+        if kernel_cache():
+            aside = path.with_suffix(f".{os.getpid()}")
+            aside.write_bytes(hashlib.sha256(code).digest() + code)
+            aside.replace(path)
+    loader.add_object_file(llvm.ObjectFileRef.from_data(code))
+    loader.finalize_object()
+    return loader.get_function_address(name)
+
+
+@operation(types.void)
+def call_routine(builder: ir.IRBuilder, address: ir.Value, *arguments: ir.Value) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)
+
+
+def at(builder: ir.IRBuilder, pointer: ir.Value, offset: ir.Value | int) -> ir.Value:
+    return builder.gep(pointer, [INT64(offset) if isinstance(offset, int) else offset])
+
+
+def repeated(
+    builder: ir.IRBuilder, count: ir.Value, start: Sequence[ir.Value], step: Callable[..., Sequence[ir.Value]]
+) -> list[ir.Value]:
+    """Emits a loop that applies `step` to some values `count` times, and returns their last state."""
+    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch(builder.icmp_signed(">", count, INT64(0)), body, after)
+    builder.position_at_end(body)
+    first = [count, *start]
+    left, *values = inside = [builder.phi(value.type) for value in first]
+    changed = step(*values)
+    following, last = [builder.sub(left, INT64(1)), *changed], builder.block
+    builder.cbranch(builder.icmp_signed("!=", following[0], INT64(0)), body, after)
+    builder.position_at_end(after)
+    outside = [builder.phi(value.type) for value in first]
+    for phis in (inside, outside):
+        for phi, old, new in zip(phis, first, following, strict=True):
+            phi.add_incoming(old, before)
+            phi.add_incoming(new, last)
+    return outside[1:]

@@ -1,0 +1,50 @@
+"""Where the time of a training step goes."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from eblcli.engine.timing import peak_rate, step_times
+from eblcli.model.model import Model
+
+from .gradient_check import random_split
+from .recipe import Recipe
+from .stepper import Stepper
+
+SECONDS, FEWEST_BATCHES, MOST_BATCHES = 0.4, 3, 200
+OTHER, OPTIMISER = "input and loss", "optimiser"
+
+
+@dataclass
+class Cost:
+    """For one sample."""
+
+    forward_seconds: float = 0
+    backward_seconds: float = 0
+    multiply_adds: float = 0
+
+
+def profile(model: Model, recipe: Recipe) -> tuple[dict[str, Cost], float]:
+    """Each part's cost in training on one thread, and the multiply-adds in a second that the core can reach."""
+    split = random_split(model, recipe.train.batch, np.random.default_rng(0))
+    still = recipe.model_copy(update={"train": recipe.train.model_copy(update={"learning_rate": 0})})
+    stepper = Stepper(model, still, split, Stepper.fresh_state(model, still.train), 1)
+
+    def run(batches: int) -> None:
+        for _ in range(batches):
+            stepper.advance(0, 0, 1, split.rows, split.rows)
+
+    run(1)
+    began = time.perf_counter()
+    run(1)
+    batches = int(np.clip(SECONDS / (time.perf_counter() - began), FEWEST_BATCHES, MOST_BATCHES))
+    costs, samples = defaultdict[str, Cost](Cost), batches * stepper.batch
+    for _, tensor, seconds in step_times(stepper.machine, lambda: run(batches)):
+        name, is_backward = tensor.part if tensor else (OPTIMISER, True)
+        cost = costs[name or OTHER]
+        cost.backward_seconds += seconds / samples * is_backward
+        cost.forward_seconds += seconds / samples * (not is_backward)
+        cost.multiply_adds += tensor.multiply_adds if tensor else 0
+    return costs, peak_rate()

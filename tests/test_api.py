@@ -1,0 +1,108 @@
+"""The Python API, layers from other packages, the schema, and completion."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+from support import TINY, ebl, write
+
+import eblcli
+from eblcli.learning.recipe import shipped_nets
+
+
+def test_train_and_predict_on_arrays():
+    x = np.random.default_rng(0).normal(size=(400, 3))
+    y, seen = np.where(x[:, 0] * x[:, 1] > 0, "same", "mixed"), []
+    model = eblcli.train(
+        "table", x, y, settings={"train.epochs": 30, "loss": {"nll": {"beta": 2}}}, on_epoch=seen.append
+    )
+    prediction = model.predict(x)
+    assert (len(seen), model.classes, model.input_shape) == (30, ["mixed", "same"], (3, 1, 1))
+    assert np.mean(np.array(prediction.labels) == y) > 0.9
+    np.testing.assert_allclose(prediction.class_probabilities.sum(1), 1)
+    np.save("x.npy", x)
+    assert [
+        record["probability"] for record in ebl("predict", model.path, "x.npy").records
+    ] == prediction.probability.tolist()
+    assert model.predict(x[0], node="layers.1").output.shape == (1, 64)
+    eblcli.train(model.path, settings={"train.epochs": 31}, resume=True, on_epoch=seen.append)
+    assert len(seen) == 31
+    with pytest.raises(eblcli.InputError, match=r"shape \[2\], but the net takes"):
+        model.predict(x[:, :2])
+
+
+def test_detect_takes_arrays_and_files_alike():
+    pixels = np.asarray(
+        Image.fromarray(np.random.default_rng(0).integers(0, 256, (12, 16), np.uint8)).resize((160, 120))
+    )
+    Image.fromarray(pixels).save("image.png")
+    model = eblcli.load("faces")
+    found = model.detect(pixels, threshold=1e-4)
+    assert found and found == model.detect("image.png", threshold=1e-4) == model.detect(
+        np.dstack([pixels] * 3), threshold=1e-4
+    )
+    assert [list(one.box) for one in found] == [
+        record["box"] for record in ebl("detect", "image.png", "--threshold", 1e-4).records
+    ]
+
+
+PLUGIN = """
+import eblcli
+
+class Swish(eblcli.Layer):
+    name = "swish"
+    beta: float = 1
+
+    def build(self, scope, x):
+        gain = scope.parameter("weight", x.shape[:1], self.beta)
+        return eblcli.ops.multiply(x, eblcli.ops.sigmoid(eblcli.ops.scale_and_shift(x, gain, None)))
+"""
+
+
+def test_an_installed_package_adds_a_layer():
+    write(PLUGIN, "package/swish.py")
+    project = (
+        '[build-system]\nrequires = []\nbuild-backend = "hatchling.build"\n[project]\nname = "swish"\nversion = "1"\n'
+    )
+    project += (
+        '[project.entry-points."eblcli.layers"]\nswish = "swish:Swish"\n[tool.hatch.build]\ninclude = ["swish.py"]\n'
+    )
+    write(project, "package/pyproject.toml")
+    install = ["install", "-q", "--no-index", "--no-build-isolation", "--target", "site", "./package"]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    installed = os.environ | {"PYTHONPATH": str(Path("site").resolve())}
+    net = write(TINY.replace("- relu", "- swish: {beta: 2}"))
+    assert ebl("check", net, env=installed).records[-1]["gradients_agree"]
+    ebl("train", net, "--out", "run", env=installed)
+    assert ebl("eval", "run", env=installed).records[0]["samples"] == 60
+    assert "no layer 'swish'" in ebl("eval", "run", status=2).stderr
+
+
+def test_the_schema_takes_every_shipped_net_and_no_misspelt_key():
+    validator = jsonschema.Draft202012Validator(json.loads(ebl("schema").stdout))
+    validator.check_schema(validator.schema)
+
+    def as_editors_read(text):  # in YAML 1.2, 1e-3 is a number
+        return yaml.safe_load(re.sub(r"\b(\d)e-(\d)", r"\1.0e-\2", text))
+
+    for path in shipped_nets().values():
+        validator.validate(as_editors_read(path.read_text(encoding="utf-8")))
+    for old, new in [("kernel", "kernal"), ("relu", "rellu"), ("epochs: 2", "epochs: many")]:
+        assert not validator.is_valid(as_editors_read(TINY.replace(old, new)))
+
+
+def test_shell_completion():
+    def completed(line):
+        asking = {"_EBL_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return ebl(env=os.environ | asking).stdout.split()
+
+    assert completed("ebl sw") == ["plain,sweep"]
+    assert "plain,lenet7" in completed("ebl train len")

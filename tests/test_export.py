@@ -1,0 +1,105 @@
+"""ONNX Runtime against `ebl predict`, for every registered layer and energy."""
+
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from support import described, ebl, recipe_from
+from test_layers import EVERY_CASE, model_of
+
+from eblcli.data.dataset import Description, Task
+from eblcli.data.language import Language
+from eblcli.detection.scanner import Scanner
+from eblcli.errors import InputError
+from eblcli.exchange.onnx_model import to_onnx
+from eblcli.inference.answers import Predictor
+from eblcli.learning.recipe import read_recipe, shipped_nets
+from eblcli.model import file
+from eblcli.modules.registry import ENERGIES
+
+ODDITIES = [{"contrast_norm": {"mirror": True, "size": [5, 4]}}, {"subsampling": {"size": 4, "append_zeros": True}}]
+
+
+def run(exported, **inputs):
+    onnx.checker.check_model(exported, full_check=True)
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    return dict(zip((output.name for output in session.get_outputs()), session.run(None, inputs), strict=True))
+
+
+def assert_agrees(model, node=None):
+    random = np.random.default_rng(0)
+    for values in (*model.parameters.values(), *(a for name, a in model.store.fixed.items() if "statistics" in name)):
+        values += random.normal(0, 0.1 * (values.std() or 1), values.shape).astype(np.float32)
+    inputs = {"input": random.random((3, *model.net.input.sample_shape), np.float32)}
+    if language := model.task.language:
+        inputs["question"] = random.integers(0, len(language.vocabulary) + 1, (3, language.length))
+    found, ours = (
+        run(to_onnx(model, node), **inputs),
+        Predictor(model, 1, node).all(inputs["input"], None, inputs.get("question")),
+    )
+    assert next(iter(found)) == ("output" if node else "energies")
+    if not node:
+        found["energies"] = found["energies"] if "scores" in ours else found["energies"].min(1)
+        ours["energies"] = ours.get("scores", ours["energy"])
+    for name, values in found.items():
+        np.testing.assert_allclose(values.ravel(), ours[name].ravel(), atol=1e-4, rtol=2e-6)
+
+
+@pytest.mark.parametrize("layer", EVERY_CASE + ODDITIES, ids=str)
+def test_every_layer(layer):
+    assert_agrees(model_of([layer], (4, 6, 7)), "layers")
+
+
+@pytest.mark.parametrize("normalize", ["none", "global", "local", "standard"])
+@pytest.mark.parametrize("energy", ENERGIES)
+def test_every_energy_and_normalisation(energy, normalize):
+    recipe = recipe_from(f"input: {{normalize: {normalize}}}\nlayers: [full]\nenergy: {energy}")
+    assert_agrees(recipe.model(described((3, 8, 9), 2)))
+
+
+GRAPHS = [
+    "pca",
+    "autoencoder-convolutional",
+    "kmeans",
+    "semi-supervised",
+    "rbm-small",
+    "rbm-convolutional",
+    "dbn",
+    "babyai",
+]
+
+
+@pytest.mark.parametrize("name", [*GRAPHS, "table"])
+def test_feed_forward_graphs(name):
+    task = (
+        Task(outputs=2)
+        if name == "table"
+        else Task(classes=list("abc"), language=Language(vocabulary=list("xyz"), length=4))
+    )
+    recipe = read_recipe(shipped_nets()[name], [("input.normalize=standard", ".")] * (name == "table"))
+    assert_agrees(recipe.model(Description((1, 28, 28), task)))
+
+
+@pytest.mark.parametrize("kind", ["convolution", "transposed_convolution"])
+def test_transposed_convolutions(kind):
+    net = f"nodes: {{x: {{from: input, layers: [{kind}: {{kernel: 3, stride: 2, maps: 3}}, transposed: x.0]}}}}"
+    assert_agrees(recipe_from(net + "\nfactors: [l1: [x, input]]").model(described((2, 8, 7))))
+
+
+def test_inference_by_descent_is_refused_and_its_encoder_exports():
+    model = read_recipe(shipped_nets()["psd"]).model(described((1, 12, 12)))
+    with pytest.raises(InputError, match="--node exports one: guess"):
+        to_onnx(model)
+    assert_agrees(model, "guess")
+
+
+def test_a_detector_takes_any_size():
+    ebl("export", "faces", "--out", "faces.onnx")
+    exported, image = onnx.load("faces.onnx"), np.random.default_rng(0).random((1, 61, 90), np.float32)
+    model = file.load(file.BUNDLED / "faces.safetensors").model
+    assert json.loads({entry.key: entry.value for entry in exported.metadata_props}["classes"]) == model.task.classes
+    np.testing.assert_allclose(
+        run(exported, input=image[None])["energies"][0], Scanner(model, 1).energies([image])[0], atol=1e-4
+    )

@@ -1,0 +1,138 @@
+"""Pictures of models, the HTML report, and the timing of layers."""
+
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import TINY, described, ebl, recipe_from, save_image, trainer_for, write
+from test_rbms import MOVING
+
+from eblcli.display import inside
+from eblcli.display.report import Subject, report
+from eblcli.learning.recipe import find_net
+from eblcli.learning.surface import Surface
+
+HOSTILE = '<img src=x onerror="document.title=1">&amp;'
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def hostile_run():
+    np.savez("data.npz", x=np.random.default_rng(0).random((90, 8, 8)), y=np.array([HOSTILE, "</table>", "b"] * 30))
+    list(trainer_for(TINY, "data.path=data.npz", out="<b>&run").epochs())
+    return "<b>&run"
+
+
+def assert_whole_and_harmless(page):
+    assert {"Curves", "Confusion matrix", "Worst mistakes", "The net", "Kernels", HOSTILE, "<b>&run"} <= set(page.texts)
+    assert all(own["src"].startswith("data:") and "onerror" not in own for tag, own in page.tags if tag == "img")
+    assert not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
+
+
+def test_the_report_of_a_run_in_progress_keeps_names_as_text():
+    with Path(hostile_run(), "metrics.jsonl").open("a") as metrics:
+        metrics.write('{"epoch": 3, "lo')
+    ebl("show", "<b>&run", "--out", "report.html")
+    assert_whole_and_harmless(Page(Path("report.html").read_text(encoding="utf-8")))
+    Path("data.npz").unlink()
+    assert "data.npz is not there" in report([Subject(Path("<b>&run"), 1)])
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_the_report_in_a_browser():
+    page = write(report([Subject(Path(hostile_run()), 1)]), "report.html").resolve().as_uri()
+    options = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-background-networking",
+        "--user-data-dir=profile",
+    ]
+    options += [
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--dump-dom",
+        "--screenshot=shot.png",
+        "--window-size=1100,1400",
+    ]
+    shown = subprocess.run(["chromium", *options, page], capture_output=True, text=True, timeout=120, check=True)
+    assert_whole_and_harmless(Page(shown.stdout))
+    assert (np.asarray(Image.open("shot.png").convert("RGB")) == (0x1F, 0x77, 0xB4)).all(
+        2
+    ).sum() > 500  # the curves' ink
+
+
+def test_runs_are_compared_by_the_settings_that_differ():
+    for name, rate in (("a", 0.01), ("b", 0.02)):
+        list(trainer_for(TINY, f"train.learning_rate={rate}", out=name).epochs())
+    ebl("show", "a", "b")
+    texts = Page(Path("runs.html").read_text(encoding="utf-8")).texts
+    assert texts[texts.index("train.learning_rate") :][:3] == ["train.learning_rate", "0.01", "0.02"]
+    assert "train.epochs" not in texts
+
+
+@pytest.mark.parametrize(
+    ("net", "settings", "heading"),
+    [
+        (MOVING, [], "Samples"),
+        ("autoencoder", ["data.generate.shapes={size: 8, train: 100}"], "Codes"),
+        ("detector", ["data.generate.scenes={train: 20, test: 0, size: 100}", "stages=null"], "Precision and recall"),
+        ("linear-regression", ["data.generate.linear.inputs=1"], "Energy surface"),
+        ("babyai", ["data.generate.babyai={train: 100, test: 0}"], "Worst mistakes"),
+    ],
+    ids=["rbm", "codes", "detector", "regression", "questions"],
+)
+def test_each_kind_of_model_gets_its_own_section(net, settings, heading):
+    list(trainer_for(net if "\n" in net else find_net(net), *settings, "train.epochs=1").epochs())
+    assert heading in Page(report([Subject(Path("run"), 1)])).texts
+
+
+def test_the_pictures_show_the_table_and_the_states():
+    model = recipe_from("layers: [convolution: {kernel: 3, table: [[0, 0], [1, 0], [1, 1]]}, relu, full]").model(
+        described((2, 5, 5))
+    )
+    _, (_, table), _ = inside.kernel_panels(model)
+    assert [[table.getpixel((6 + 10 * x, 6 + 10 * y))[0] < 100 for x in (0, 1)] for y in (0, 1)] == [
+        [True, False],
+        [True, True],
+    ]
+    captions = [caption for caption, _ in inside.state_panels(model, np.zeros((1, 2, 5, 5), np.float32), None)]
+    assert [caption.split()[0] for caption in captions[1:5]] == ["input", "layers.0", "layers.1", "layers.2"]
+    ebl("show", "faces", save_image("face.png"))
+    ebl("show", "faces")
+    assert min(Image.open(f"faces-{kind}.png").height for kind in ("states", "inside")) > 500
+
+
+def test_the_surface_shows_which_loss_collapses():
+    heights = {}
+    for loss in ("energy", "square_square"):
+        list(trainer_for(find_net("spirals"), f"loss={loss}", "train.epochs=10", out=loss).epochs())
+        subject = Subject(Path(loss, "last.safetensors"), 1)
+        heights[loss] = np.median(
+            [sheet.values for sheet in Surface(subject.model, subject.split, 1).sheets(subject.model)]
+        )
+    assert heights["energy"] < heights["square_square"] / 20
+    assert "ends elsewhere" not in ebl("show", "energy", "--out", "film.gif").stderr
+    assert Image.open("film.gif").n_frames > 20
+
+
+def test_check_times_every_layer():
+    *layers, total = ebl("check", write(TINY), "--time").records
+    by_name = {record["name"]: record for record in layers}
+    assert min(by_name["layers.0"][key] for key in ("forward_seconds", "backward_seconds", "share_of_peak")) > 0
+    assert total["backward_seconds"] == pytest.approx(sum(record["backward_seconds"] for record in layers))
+    assert "optimiser" in by_name
