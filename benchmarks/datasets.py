@@ -91,7 +91,7 @@ def growth(scratch):
 
 
 def distortion_cost():
-    from training import ebl_trainer
+    from peers import ebl_runner
 
     from eblcli.data.dataset import Description, Task
     from eblcli.learning.recipe import find_net, read_recipe
@@ -101,7 +101,7 @@ def distortion_cost():
     for overrides in ([], [(AFFINE, ".")]):
         recipe = read_recipe(find_net("lenet5"), overrides)
         model = recipe.model(Description((1, 28, 28), Task(classes=list("0123456789"))))
-        runs.append(ebl_trainer(model, recipe, inputs, labels, 1))
+        runs.append(ebl_runner(model, recipe, inputs, labels, 1))
 
     def seconds(run):
         began = time.perf_counter()

@@ -50,13 +50,25 @@ def torch_net(model):
     return nn.Sequential(*modules)
 
 
-def torch_trainer(model, recipe, inputs, labels, threads, compiled, channels_last):
+def torch_runner(model, recipe, inputs, labels, threads, compiled, channels_last):
+    """Trains on rows of the inputs, or without labels only answers them."""
     import torch
 
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
+    torch.compiler.reset()
     layout = torch.channels_last if channels_last else torch.contiguous_format
     net, train = torch_net(model).to(memory_format=layout), recipe.train
+    if labels is None:
+        net, inputs = net.eval(), torch.from_numpy(inputs)
+
+        def forward(x):
+            return net((x / 255).contiguous(memory_format=layout))
+
+        answer = torch.compile(forward, options={"freezing": True}) if compiled else forward
+        return torch.no_grad()(
+            lambda rows: [answer(inputs[batch]) for batch in torch.from_numpy(rows).split(train.batch)]
+        )
     if train.optimizer.name == "adam":
         optimizer = torch.optim.Adam(net.parameters(), train.learning_rate, fused=True)
     else:
@@ -81,7 +93,7 @@ def torch_trainer(model, recipe, inputs, labels, threads, compiled, channels_las
     return run
 
 
-def jax_trainer(model, recipe, inputs, labels, threads):
+def jax_runner(model, recipe, inputs, labels, threads):
     import jax
     import jax.numpy as jnp
 
@@ -99,7 +111,7 @@ def jax_trainer(model, recipe, inputs, labels, threads):
         (tall, wide), (maps, rows, columns) = layer.size, after
         return x[:, : rows * tall, : columns * wide].reshape(-1, rows, tall, columns, wide, maps)
 
-    def loss_of(parameters, x, y, key):
+    def forward(parameters, x, key):
         x = x / 255
         if model.net.input.normalize == "global":
             x = jax.nn.standardize(x, (1, 2, 3))
@@ -115,9 +127,13 @@ def jax_trainer(model, recipe, inputs, labels, threads):
                 x = windows(x, layer, after).mean((2, 4))
                 x = x * own[0] + own[1] if own else x
             elif layer.name == "dropout":
-                x = x * jax.random.bernoulli(key, 1 - layer.rate, x.shape) / (1 - layer.rate)
+                x = x if key is None else x * jax.random.bernoulli(key, 1 - layer.rate, x.shape) / (1 - layer.rate)
             else:
                 x = {"tanh": jnp.tanh, "relu": jax.nn.relu}[layer.name](x)
+        return x
+
+    def loss_of(parameters, x, y, key):
+        x = forward(parameters, x, key)
         right = jax.nn.one_hot(y, x.shape[1])
         if recipe.loss.name == "nll":
             return -(jax.nn.log_softmax(-x) * right).sum(1).mean()
@@ -140,6 +156,10 @@ def jax_trainer(model, recipe, inputs, labels, threads):
     state = parameters, jax.tree.map(jnp.zeros_like, parameters), jax.tree.map(jnp.zeros_like, parameters), jnp.int32(0)
     inputs = np.ascontiguousarray(inputs.transpose(0, 2, 3, 1))
 
+    if labels is None:
+        answer = jax.jit(lambda x: forward(parameters, x, None))
+        return lambda rows: jax.block_until_ready([answer(inputs[batch]) for batch in rows.reshape(-1, train.batch)])
+
     def run(rows):
         nonlocal state
         for batch in rows.reshape(-1, train.batch):
@@ -149,10 +169,36 @@ def jax_trainer(model, recipe, inputs, labels, threads):
     return run
 
 
-PEERS = {
-    "torch eager": partial(torch_trainer, compiled=False, channels_last=False),
-    "torch eager, channels last": partial(torch_trainer, compiled=False, channels_last=True),
-    "torch.compile": partial(torch_trainer, compiled=True, channels_last=False),
-    "torch.compile, channels last": partial(torch_trainer, compiled=True, channels_last=True),
-    "jax": jax_trainer,
+def onnx_runner(model, recipe, inputs, _, threads):
+    import onnxruntime
+
+    from eblcli.exchange.onnx_model import to_onnx
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session, inputs = (
+        onnxruntime.InferenceSession(to_onnx(model).SerializeToString(), options),
+        inputs / np.float32(255),
+    )
+    return lambda rows: [session.run(None, {"input": inputs[batch]}) for batch in rows.reshape(-1, recipe.train.batch)]
+
+
+def ebl_runner(model, recipe, inputs, labels, threads):
+    from eblcli.data.dataset import Split
+    from eblcli.inference.answers import Predictor
+    from eblcli.learning.stepper import Stepper
+
+    if labels is None:
+        return partial(Predictor(model, threads).all, inputs)
+    stepper = Stepper(model, recipe, Split.whole(inputs, labels), Stepper.fresh_state(model, recipe.train), threads)
+    return lambda rows: stepper.advance(0, 0, len(rows) // stepper.batch, rows, rows)
+
+
+TRAINERS = {
+    "torch eager": partial(torch_runner, compiled=False, channels_last=False),
+    "torch eager, channels last": partial(torch_runner, compiled=False, channels_last=True),
+    "torch.compile": partial(torch_runner, compiled=True, channels_last=False),
+    "torch.compile, channels last": partial(torch_runner, compiled=True, channels_last=True),
+    "JAX": jax_runner,
 }
+PEERS = TRAINERS | {"ONNX Runtime": onnx_runner}

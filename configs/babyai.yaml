@@ -8,10 +8,10 @@ nodes:
     from: question
     layers:
       - embedding: {size: 16}
-      - convolution: {kernel: [1, 5], padding: [0, 2], maps: 24}
-      - relu
-      - full: {outputs: 96}
-      - relu
+      - zero_pad: {before: [0, 6], after: 0}
+      - convolution: {kernel: [1, 7], maps: 48}      # each word, after the six before it
+      - global_max_pool
+      - group_norm
   features:                       # what is where, whatever the question
     from: input
     layers:
@@ -24,16 +24,23 @@ nodes:
       - convolution: {kernel: 3, padding: 1, rtbl: [32, 48, 16], bundle: 4}
       - relu
       - convolution: {kernel: 3, padding: 1, rtbl: [48, 40, 12], bundle: 4}
+      - relu
       - coordinates
+      - convolution: {kernel: 1, maps: 40}
+      - relu
   # The question scales each map, and the result says where to look. A comparison needs two looks.
-  gate: {from: words, layers: [full: {outputs: 42}]}
+  gate: {from: words, layers: [full: {outputs: 40}]}
   where: {from: [features, gate], combine: multiply, layers: [convolution: {kernel: 1, maps: 1}, spatial_softmax]}
   seen: {from: [features, where], combine: multiply, layers: [global_average_pool]}
-  gate2: {from: words, layers: [full: {outputs: 42}]}
+  gate2: {from: words, layers: [full: {outputs: 40}]}
   where2: {from: [features, gate2], combine: multiply, layers: [convolution: {kernel: 1, maps: 1}, spatial_softmax]}
   seen2: {from: [features, where2], combine: multiply, layers: [global_average_pool]}
   answer: {from: [seen, seen2, words], layers: [full: {outputs: 96}, relu, full]}
 factors:
   - multi_class: {between: [answer, label]}
 loss: nll
-train: {epochs: 10, batch: 64, learning_rate: 3e-3, schedule: cosine, warmup: 0.1}
+train: {batch: 64, learning_rate: 4e-3, schedule: cosine, warmup: 0.1}
+stages:
+  - data: {generate: {babyai: {objects: 1, topics: [shape, colour], train: 40000, validation: 1000, test: 0}}}
+    train: {epochs: 3, schedule: constant}      # words can pick out a shape only once the net can see it
+  - train: {epochs: 7}

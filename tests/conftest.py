@@ -1,11 +1,11 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
-# Seeded and quick. HYPOTHESIS_PROFILE=long draws many fresh cases.
+# Seeded and quick. HYPOTHESIS_PROFILE=long draws many fresh cases, and shrinks one that fails.
 common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=40, derandomize=True, **common)
+settings.register_profile("quick", max_examples=40, derandomize=True, phases=[Phase.explicit, Phase.generate], **common)
 settings.register_profile("long", max_examples=1000, **common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

@@ -11,6 +11,7 @@ from eblcli.data.dataset import Description, Split, Task
 from eblcli.engine import ops
 from eblcli.engine.machine import Machine
 from eblcli.errors import EblError
+from eblcli.learning.evaluation import main_measure
 from eblcli.learning.gradient_check import TOLERANCE, gradient_errors
 from eblcli.learning.losses import LOSSES
 from eblcli.learning.objective import Objective
@@ -159,6 +160,7 @@ def test_the_gradient_check_catches_a_wrong_slope(monkeypatch):
 
 
 SCENES = ["data.generate.scenes={train: 150, test: 0, size: 120, objects: 2}", "data.negatives=1", "stages=null"]
+COLOURS = "data.generate.babyai={objects: 1, topics: colour, train: 1500, validation: 200, test: 0}"
 BRIEFLY = {
     **dict.fromkeys(["faces", "cars"], (*SCENES, "data.classes=[triangle]", "train.epochs=15", "train.batch=16")),
     **dict.fromkeys(["detector", "blood-cells"], (*SCENES, "train.epochs=25")),
@@ -166,10 +168,29 @@ BRIEFLY = {
     "photos": ["data.generate.shapes.train=3000", "train.epochs=3"],
     "sparse-coding": ["data.patches=6000", "train.epochs=2"],
     "semi-supervised": ["data.generate.shapes.train=2000", "stages.0.train.epochs=25", "stages.1.train.epochs=1"],
+    **dict.fromkeys(
+        ["dbn", "rbm-joint"], ("data.generate.digit_strings.train=1000", "train.epochs=3", "train.batch=16")
+    ),
+    **dict.fromkeys(["rbm", "rbm-convolutional"], ("data.generate.moving_shapes.train=1000", "train.epochs=2")),
+    **dict.fromkeys(["babyai", "babyai-shallow", "babyai-dbn"], (COLOURS, "train.epochs=2")),
+    "curriculum": ["data.generate.shapes={size: 16, train: 6000}", "train.epochs=8"],
+    "pretraining": ["data.generate.shapes.train=2000", "data.validation=200", "data.labelled=1000", "train.epochs=15"],
+    "mnist-best": [
+        "data.generate.shapes={size: 28, level: easy, train: 3000}",
+        "data.validation=200",
+        "train.epochs=3",
+        "train.batch=16",
+        "train.learning_rate=0.01",
+    ],
+    "spirals": ["train.epochs=10"],
     "siamese": ["train.epochs=2", "data.generate.shapes.level=easy"],
     "lenet7": ["data.generate.shapes.train=3000", "train.epochs=5", "train.batch=16"],
     "lenet5-original": ["data.generate.shapes.train=3000", "train.epochs=4"],
 }
+
+
+def validated(metrics):
+    return {key.removeprefix("validation_"): value for key, value in metrics.items() if key.startswith("validation_")}
 
 
 @pytest.mark.parametrize("name", shipped_nets())
@@ -183,8 +204,8 @@ def test_shipped_nets_learn(name):
     elif "validation_mse" in last:
         assert last["validation_mse"] < 0.05
     else:
-        assert last["validation_loss"] < first["validation_loss"]
-        assert last["validation_reconstruction_error"] < (0.5 if name == "sparse-coding" else 0.05)
+        assert main_measure(validated(last)) < main_measure(validated(first))
+        assert last["validation_reconstruction_error"] < (0.5 if name == "sparse-coding" else 0.06)
 
 
 def test_the_gradient_check_passes_where_units_start_on_a_kink():

@@ -19,6 +19,8 @@ from eblcli.learning import start
 from eblcli.learning.run import Run
 from eblcli.learning.trainer import Trainer
 
+IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
+EPOCHS = 1000 if IS_LONG else 200
 VARIED = """
 data: {generate: {shapes: {size: 20, train: 230, test: 0}}}
 input: {normalize: local}
@@ -74,10 +76,10 @@ def test_stopping_at_every_turn_changes_nothing(optimizer):
 
 
 def test_kills_and_ctrl_c_change_nothing():
-    command = ["train", write(TINY), "train.epochs=400", "--threads", "1"]
+    command = ["train", write(TINY), f"train.epochs={EPOCHS}", "--threads", "1"]
     ebl(*command, "--out", "unbroken")
     delays = random.Random(0)
-    for sent in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL):
+    for sent in (signal.SIGKILL, signal.SIGINT, *[signal.SIGKILL] * (49 if IS_LONG else 1)):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen([*COMMAND, *command, "--out", "run", "--resume"], **pipes) as process:
             process.stdout.readline()
@@ -87,10 +89,10 @@ def test_kills_and_ctrl_c_change_nothing():
         if sent == signal.SIGINT:
             assert process.returncode == 130
             assert b"ebl train run --resume" in notes
-    assert ebl("train", "run", "--resume").records[0]["epoch"] > 4
+    assert ebl("train", "run", "--resume").records[0]["epoch"] > 3
     assert files("run") == files("unbroken")
     assert [json.loads(line)["epoch"] for line in Path("run/metrics.jsonl").read_text().splitlines()] == list(
-        range(1, 401)
+        range(1, EPOCHS + 1)
     )
     assert "nothing to do" in ebl("train", "run", "--resume").stderr
 

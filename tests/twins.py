@@ -93,7 +93,7 @@ LAYERS = {
     "coordinates": lambda _, x, __: np.r_[
         x, ((2 * np.indices(x.shape[1:]) + 1) / per_map(np.array(x.shape[1:])) - 1)[::-1]
     ],
-    "zero_pad": lambda layer, x, _: np.pad(x, [(0, 0), *zip(layer.before, layer.after, strict=True)]),
+    "zero_pad": lambda layer, x, _: np.pad(x, [(0, 0), *zip(layer.before, layer.after or layer.before, strict=True)]),
     "tanh": lambda _, x, __: np.tanh(x),
     "stdsig": stdsig,
     "sigmoid": lambda _, x, __: sigmoid(x),

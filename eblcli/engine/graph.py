@@ -39,6 +39,7 @@ class Address:
 
     space: str
     offset: int = 0  # in floats
+    room: int | None = field(default=None, compare=False)  # floats from there to the end of its buffer, if it has one
 
 
 Argument = int | float | Address | np.ndarray  # floats and arrays reach the kernel as pointers to constants

@@ -7,7 +7,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from eblcli.errors import InputError
+
 from . import kernels, tape
+from .bounds import BoundsError
 from .gradients import Gradients, Update
 from .graph import Address, Step, Tensor
 from .memory import Layout, aligned_zeros
@@ -64,16 +67,19 @@ class Machine:
         self._teams, self._slots = teams, min(self.tiles_at_once, teams * each)
         self.threads = min(threads, teams * self._tile.widest)
         size = layout.size if gradients is not None else 0
+        per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
+        _require_memory(4 * (5 * size + prepared + teams * scratch + self._slots * sum(per_slot.values())))
         self.total = aligned_zeros(size)
         self._own = {"total": self.total, "products": aligned_zeros(size), "prepared": aligned_zeros(prepared)}
         self._scratch = aligned_zeros(teams, scratch)
-        per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
         self._per_slot = {name: aligned_zeros(self._slots, floats) for name, floats in per_slot.items()}
 
         sums.write(meeting, self._slots, update, _exchange(ranks, self.total) if ranks.size > 1 and size else None)
         for step in constraints:
             meeting.add_barrier()
             meeting.add(step, 400 * step.units)
+        needed = [kernel for one in self.tapes for kernel, _ in one.made.values()]
+        kernels.jit.compile_side_by_side([kernels.player.play, *needed], usable_cores() // ranks.neighbours)
         self.tables = [one.table() for one in self.tapes]
         self._player = kernels.player.play.function
 
@@ -112,6 +118,11 @@ class Machine:
         spaces["scratch"] = (self._scratch.ctypes.data, self._scratch[0].nbytes, 0, 0)
         spaces |= {name: (a.ctypes.data, 0, a[0].nbytes, 0) for name, a in self._per_slot.items()}
         assert all(array.flags.c_contiguous for array in arrays.values())
+        assert schedule[:, kernels.player.TILES].max() <= slots and all(len(a) == rounds for a in per_round.values())
+        sizes = {name: array.nbytes for name, array in {**arrays, **self._own}.items()}
+        self._check_bounds(
+            {name: next(filter(None, place[1:]), sizes.get(name, 0)) for name, place in spaces.items()}, per_tile
+        )
         self._play(np.array([(0, 0, 0, 0), *(spaces[name] for name in self._spaces)], np.int64), schedule)
 
         real, results = share > 0, {}
@@ -122,6 +133,16 @@ class Machine:
                 results[name][position[real]] = values
                 self._ranks.add_up(results[name])
         return results
+
+    def _check_bounds(self, sizes: Mapping[str, int], per_tile: Mapping[str, np.ndarray]) -> None:
+        """`sizes` are the bytes of each space that one tile may use."""
+        for one in self.tapes:
+            short = [name for name, reach in one.reach.items() if reach > sizes[name]]
+            for name, rows, each in one.gathers:
+                if per_tile[rows].min() < 0 or (int(per_tile[rows].max()) + 1) * each > sizes[name]:
+                    short.append(name)
+            if short:
+                raise BoundsError(f"The tape would reach outside '{short[0]}'.")
 
     def _deal(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each [round, slot, lane], a sample and its share of its batch's mean; and each round's schedule.
@@ -163,6 +184,15 @@ class Machine:
             for helper in helpers:
                 if helper.is_alive():
                     helper.join()
+
+
+def _require_memory(needed: int) -> None:
+    if needed > 1 << 30:
+        import psutil
+
+        if needed > (total := psutil.virtual_memory().total):
+            sizes = f"{needed / 1e9:,.1f} GB, and this computer has {total / 1e9:,.1f}"
+            raise InputError(f"The net needs {sizes}. Use smaller layers, a smaller input, or fewer --threads.")
 
 
 def _exchange(ranks: Ranks, total: np.ndarray) -> Step:

@@ -1,12 +1,11 @@
 """The compiler: from a graph to a memory plan and a tape, a table of integers with one kernel call in each row."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from . import kernels, ops
+from . import bounds, kernels, ops
 from .graph import Address, Argument, Loop, Step, Tensor, ancestors
 from .memory import Arena, Layout, whole_lines
 
@@ -26,15 +25,31 @@ class Tape:
         self.work = 0
         self.widest = 1  # the most threads that any step can use
         self.made: dict[int, tuple[Kernel, Tensor | None]] = {}  # what each row calls, and for what
+        self.reach: dict[str, int] = {}  # bytes of each space
+        self.gathers: set[tuple[str, str, int]] = set()  # a space of samples, that of their rows, and the bytes of each
         self._rows: list[list[int]] = []
         self._constants: list[np.ndarray] = []  # kept alive, because the rows hold their addresses
 
     def add(self, step: Step, work: int, tensor: Tensor | None = None) -> None:
-        assert len(step.arguments) == step.kernel.argument_count <= kernels.player.ARGUMENTS
+        self._check(step)
         parts = max(1, min(step.units, work // WORK_FOR_A_THREAD))
         self.work, self.widest = self.work + work, max(self.widest, parts)
         self.made[len(self)] = step.kernel, tensor
-        self._add_row([step.kernel.address, step.units, parts], *step.arguments)
+        self._add_row([0, step.units, parts], *step.arguments)
+
+    def _check(self, step: Step) -> None:
+        """Proves that the step stays inside its buffers, and notes what it needs of the spaces that come later."""
+        assert len(step.arguments) <= kernels.player.ARGUMENTS
+        named = dict(zip(step.kernel.element_sizes, step.arguments, strict=True))
+        for (name, argument), reach in zip(named.items(), bounds.reaches(step), strict=True):
+            room = 4 if isinstance(argument, float) else getattr(argument, "nbytes", 0)
+            if isinstance(argument, Address) and reach is not None:
+                room = reach if argument.room is None else 4 * argument.room
+                self.reach[argument.space] = max(self.reach.get(argument.space, 0), 4 * argument.offset + reach)
+                if isinstance(rows := named.get("rows"), Address) and name in ("source", "target"):
+                    self.gathers.add((argument.space, rows.space, reach))
+            if reach is not None and reach > room:
+                raise bounds.BoundsError(f"{step.kernel.name} would reach {reach} bytes into {name}, which has {room}.")
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -53,7 +68,9 @@ class Tape:
         self._rows.append(row + [0] * (kernels.player.ROW - len(row)))
 
     def table(self) -> np.ndarray:
-        return np.array(self._rows, np.int64).reshape(-1, kernels.player.ROW)
+        table = np.array(self._rows, np.int64).reshape(-1, kernels.player.ROW)
+        table[list(self.made), 0] = [kernel.address for kernel, _ in self.made.values()]
+        return table
 
     def _encode(self, argument: Argument) -> tuple[int, int]:
         if isinstance(argument, Address):
@@ -145,9 +162,10 @@ class _Writer:
     def _place(self, tensor: Tensor, offset: int = 0) -> Address | np.ndarray:
         while tensor.is_view:
             tensor, offset = tensor.inputs[0], offset + tensor.offset
-        place = self.places[tensor]
+        place, skipped = self.places[tensor], offset * kernels.vectors.LANES
         if isinstance(place, Address):
-            return replace(place, offset=place.offset + offset * kernels.vectors.LANES)
+            room = floats_in(tensor) if tensor.shared else tensor.size * kernels.vectors.LANES
+            return Address(place.space, place.offset + skipped, room - skipped)
         return place
 
 

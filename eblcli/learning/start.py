@@ -57,6 +57,14 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) 
     Without `net`, the run's own is used.
     """
     run.claim()
+    try:
+        return _resume(net, overrides, run, threads)
+    except BaseException:
+        run.release()
+        raise
+
+
+def _resume(net: Path | None, overrides: list[Override], run: Run, threads: int) -> Start:
     checkpoint = Checkpoint.load(run.last)
     if net is None:
         run.restart(checkpoint.recipe, checkpoint.progress.epochs)

@@ -70,6 +70,12 @@ class Trainer:
 
     def epochs(self, report: Callable[[Status], None] = lambda _: None) -> Iterator[dict[str, Any]]:
         """Yields each epoch's metrics, after they are saved."""
+        try:
+            yield from self._epochs(report)
+        finally:
+            self.run.release()
+
+    def _epochs(self, report: Callable[[Status], None]) -> Iterator[dict[str, Any]]:
         checkpoint, progress = self.checkpoint, self.checkpoint.progress
         while not is_finished(checkpoint):
             if _is_stage_over(checkpoint):
@@ -104,7 +110,6 @@ class Trainer:
             file.save(best, self.run.best)
             progress.is_calibrated = True
             self._save()
-        self.run.release()
 
     def _next_stage(self) -> None:
         """A stage may change the validation data, so it chooses its own best model."""
@@ -137,7 +142,6 @@ class Trainer:
             if any(stops):
                 self._save()
                 self._ranks.leaders(None)  # no rank may end the job before the leader has saved
-                self.run.release()
                 raise Interrupted(f"Stopped in epoch {progress.epochs + 1}, and saved.")
             if time.monotonic() - self._saved_at > SAVE_SECONDS:
                 self._save()

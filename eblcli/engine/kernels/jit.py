@@ -2,9 +2,13 @@
 
 import ctypes
 import hashlib
+import importlib
 import logging
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -21,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # No fast-math: NaN must survive, so that a diverging run is seen. Vector operators allow fused multiply-adds alone.
 OPTIONS = {"error_model": "numpy"}
+KERNELS_FOR_A_PROCESS = 6  # fewer do not repay its start
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -32,10 +37,19 @@ class Kernel:
     """A C function whose arguments are all one machine word: an `int`, or a pointer type from `vectors`."""
 
     def __init__(self, source: Callable[..., None]) -> None:
-        self._source, self.name = source, source.__name__
-        annotations = [kind for name, kind in source.__annotations__.items() if name != "return"]
-        self._types = [numba.int64 if kind is int else kind.__metadata__[0] for kind in annotations]
-        self.argument_count = len(self._types) - 2  # after the range of units
+        self._source, self.name, self.room = source, source.__name__, source.__module__.rpartition(".")[2]
+        kinds = {name: kind for name, kind in source.__annotations__.items() if name != "return"}
+        self._types = [numba.int64 if kind is int else kind.__metadata__[0] for kind in kinds.values()]
+        # For each argument after the range of units: the bytes of what it points to, or 0 for an int.
+        self.element_sizes = {name: 0 if kind is int else kind.__metadata__[1] for name, kind in [*kinds.items()][2:]}
+
+    @property
+    def is_new(self) -> bool:
+        """Neither loaded nor, as far as the files' names tell, in the cache."""
+        return "_compiled" not in vars(self) and not any(Path(kernel_cache()).glob(f"*/{self.room}.{self.name}-*.nbi"))
+
+    def compile_if_new(self) -> None:
+        _ = self.is_new and self._compiled
 
     @property
     def address(self) -> int:
@@ -60,12 +74,39 @@ class Callback(Kernel):
     """A Python function in place of a kernel. It takes the range of units, and one more word."""
 
     def __init__(self, source: Callable[[int, int, int], None]) -> None:
-        self.name, self.argument_count = source.__name__, 1
+        self.name, self.room, self.element_sizes = "callback", "python", {"schedule": 8}
         self._pointer = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(source)
+
+    @property
+    def is_new(self) -> bool:
+        return False
 
     @property
     def address(self) -> int:
         return ctypes.cast(self._pointer, ctypes.c_void_p).value or 0
+
+
+def compile_side_by_side(kernels: Iterable[Kernel], cores: int) -> None:
+    """Other processes put a share of the new kernels into the cache. What they fail at compiles when it is needed."""
+    new = [kernel for kernel in dict.fromkeys(kernels) if kernel_cache() and kernel.is_new]
+    ways = min(cores, len(new) // KERNELS_FOR_A_PROCESS)
+    if ways < 2:
+        return
+    program = f"import sys; sys.path[0] = sys.argv[1]; import {__name__} as jit; jit.compile_named(sys.argv[2:])"
+    command = [sys.executable, "-c", program, str(Path(__file__).parents[3])]
+    quiet: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    with ExitStack() as helpers:
+        for way in range(1, ways):
+            names = [f"{kernel.room}.{kernel.name}" for kernel in new[way::ways]]
+            helpers.enter_context(subprocess.Popen([*command, *names], **quiet))
+        for kernel in [*new[::ways], *reversed(new)]:  # when its own share is done, it helps from the other end
+            kernel.compile_if_new()
+
+
+def compile_named(names: list[str]) -> None:
+    for room, _, name in (name.partition(".") for name in names):
+        kernel = getattr(importlib.import_module(f"{__package__}.{room}"), name)
+        kernel.compile_if_new()
 
 
 def _cache_in(folder: str, function: Any) -> None:

@@ -40,11 +40,11 @@ class _RegisterModel(models.PrimitiveModel):
 
 
 Vector = Any
-Vectors = Annotated[Any, Pointer(vector)]  # aligned
-Floats = Annotated[Any, Pointer(types.float32)]
-Ints = Annotated[Any, Pointer(types.int64)]
-Indices = Annotated[Any, Pointer(types.int32)]
-Bytes = Annotated[Any, Pointer(types.uint8)]
+Vectors = Annotated[Any, Pointer(vector), 4 * LANES]  # aligned. The number is the size of an element
+Floats = Annotated[Any, Pointer(types.float32), 4]
+Ints = Annotated[Any, Pointer(types.int64), 8]
+Indices = Annotated[Any, Pointer(types.int32), 4]
+Bytes = Annotated[Any, Pointer(types.uint8), 1]
 
 
 # Helpers for writing LLVM IR.

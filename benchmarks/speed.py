@@ -1,0 +1,204 @@
+"""Samples/s of ebl and every peer, in one run: python benchmarks/speed.py [WORK ...] [--threads 1 2] [--mnist FOLDER]
+
+Peers have no sparse tables, so ebl also runs a fully connected twin of each sparse net. With MNIST, it also times the
+whole command. WORK is one of the names in WORKS, or odd, faces, ranks, command or compiling.
+"""
+
+import argparse
+import json
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from peers import PEERS, TRAINERS, ebl_runner
+from race import Ratio, Track, heading, row
+
+from eblcli.data.dataset import Description, Task
+from eblcli.errors import InputError
+from eblcli.learning.recipe import Recipe, find_net, read_recipe
+from eblcli.model.summary import summarize
+
+SAMPLES, CLASSES, ODD_NETS = 8192, 10, 5
+TWIN = "ebl, fully connected"
+
+
+@dataclass(frozen=True)
+class Work:
+    title: str
+    net: dict
+    trains: bool = True
+    peers: tuple = tuple(TRAINERS)
+
+    def model(self, is_twin=False):
+        net = json.loads(json.dumps(self.net))
+        recipe = Recipe.model_validate(net)
+        description = Description(recipe.input.shape, Task(classes=[str(number) for number in range(CLASSES)]))
+        for layer, state in zip(net["layers"], recipe.model(description).trial.states("layers")[1:], strict=True):
+            if is_twin and "convolution" in layer:
+                layer["convolution"] |= {"maps": state.shape[0], "table": None, "rtbl": None, "ftbl": None}
+        return (recipe := Recipe.model_validate(net)).model(description), recipe
+
+    @property
+    def is_sparse(self):
+        return self.multiply_adds() < self.multiply_adds(is_twin=True)
+
+    def multiply_adds(self, is_twin=False):
+        """Training adds the gradients of the weights, and of every input but the first layer's."""
+        each = [part.multiply_adds for part in summarize(self.model(is_twin)[0]) if part.multiply_adds]
+        return 3 * sum(each) - each[0] if self.trains else sum(each)
+
+    def __call__(self, name, threads):
+        (model, recipe), random = self.model(name == TWIN), np.random.default_rng(0)
+        inputs = random.integers(0, 256, (SAMPLES, *recipe.input.shape), np.uint8)
+        labels = random.integers(0, CLASSES, SAMPLES) if self.trains else None
+        run = PEERS.get(name, ebl_runner)(model, recipe, inputs, labels, threads)
+
+        def job(batches):
+            run(rows := random.integers(0, SAMPLES, min(batches * recipe.train.batch, SAMPLES)))
+            return len(rows)
+
+        return job
+
+
+def net_of(name, batch=32):
+    beside = Path(__file__).parent / "nets" / f"{name}.yaml"
+    return read_recipe(beside if beside.is_file() else find_net(name), [(f"train.batch={batch}", ".")]).plain()
+
+
+def odd_work(seed):
+    """Kernels of 2 to 9, strides, 3 to 50 maps, and an input that is not square."""
+    random = np.random.default_rng(seed)
+
+    def some(low, high, count=None):
+        return random.integers(low, high + 1, count).tolist()
+
+    while True:
+        shape, layers = [some(1, 3), *some(24, 56, 2)], []
+        for _ in range(some(2, 3)):
+            layers += [{"convolution": {"kernel": some(2, 9, 2), "stride": some(1, 2, 2), "maps": some(3, 50)}}]
+            layers += [["relu", "tanh"][some(0, 1)], *[{["max_pool", "average_pool"][some(0, 1)]: 2}] * some(0, 1)]
+        net = net_of("perceptron") | {
+            "input": {"shape": shape},
+            "layers": [*layers, {"full": some(10, 90)}, "relu", "full"],
+        }
+        try:
+            work = Work(f"Odd net {seed}", net)
+            if shape[1] != shape[2] and work.model():
+                return work
+        except InputError:  # a window that does not fit
+            continue
+
+
+FLAT = ("torch eager", "torch.compile", "JAX")
+WORKS = {
+    "lenet5": Work("LeNet-5", net_of("lenet5")),
+    "lenet7": Work("lenet7", net_of("lenet7")),
+    "wide": Work("Wide 3×3 net", net_of("wide")),
+    "perceptron": Work("Perceptron", net_of("perceptron"), peers=FLAT),
+    "perceptron256": Work("Perceptron, batch 256", net_of("perceptron", 256), peers=FLAT),
+    "online": Work("LeNet-5, batch 1", net_of("lenet5", 1)),
+    "inference": Work("LeNet-5 inference", net_of("lenet5", 256), trains=False, peers=tuple(PEERS)),
+    "tile": Work("lenet7, batch 16", net_of("lenet7", 16), peers=()),
+}
+
+
+def peak(name, threads):
+    """As a contestant, so that it is measured in the same moments."""
+    import ctypes
+
+    from eblcli.engine import kernels
+    from eblcli.engine.memory import aligned_zeros
+
+    spin = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(kernels.blocks.spin())
+    sums = aligned_zeros(kernels.blocks.SUMS, kernels.vectors.LANES)
+    return lambda units: spin(sums.ctypes.data, units << 16) or (units << 16) * sums.size
+
+
+@dataclass(frozen=True)
+class WithPeak:
+    work: Work
+
+    def __call__(self, name, threads):
+        return (peak if name == "peak" else self.work)(name, threads)
+
+
+def races(works, all_threads, wanted_peers):
+    """Prints a table, and returns each work's ratio for each number of threads."""
+    heading("Work", "Threads", "ebl, samples/s", "Of peak", "Fastest peer", "Its samples/s", "Ratio", "Fully connected")
+    ours, ratios, peaks = {}, {}, []
+    for threads in all_threads:
+        with Track(threads) as track:
+            for work in works:
+                peers = [name for name in work.peers if name in wanted_peers]
+                speeds = track.race(WithPeak(work), ["ebl", "peak", *[TWIN] * (work.is_sparse and bool(peers)), *peers])
+                typical = {name: statistics.median(values) for name, values in speeds.items()}
+                cells, share = ["", "", "", ""], typical["ebl"] * work.multiply_adds() / threads / typical["peak"]
+                if peers:
+                    peer = max(peers, key=typical.get)
+                    ratios[work.title, threads] = ratio = Ratio.of(speeds["ebl"], speeds[peer])
+                    twin = f"{Ratio.of(speeds[TWIN], speeds[peer]).median:.1f}×" if TWIN in speeds else ""
+                    cells = [peer, f"{typical[peer]:,.0f}", ratio, twin]
+                row(work.title, threads, f"{typical['ebl']:,.0f}", f"{share:.0%}", *cells)
+                ours[work.title, threads] = typical["ebl"]
+                peaks.append(typical["peak"])
+    print(f"\nPeak of one core: {statistics.median(peaks) / 1e9:.0f} G multiply-adds/s")
+    if {1, 2} <= set(all_threads):
+        print(
+            "Two threads against one:",
+            "; ".join(f"{w.title} {ours[w.title, 2] / ours[w.title, 1]:.2f}×" for w in works),
+        )
+    return ratios
+
+
+def chart(ratios):
+    """An SVG with a bar for each work, on one thread."""
+    bars = {title: ratio.median for (title, threads), ratio in ratios.items() if threads == 1 and "Odd" not in title}
+    if odd := [ratio.median for (title, threads), ratio in ratios.items() if threads == 1 and "Odd" in title]:
+        bars["Odd nets, median"] = statistics.median(odd)
+    unit, parts = 380 / max(bars.values()), []
+    for number, (title, ratio) in enumerate(sorted(bars.items(), key=lambda bar: -bar[1])):
+        top = 36 + 24 * number
+        parts.append(f'<text x="165" y="{top + 13}" text-anchor="end">{title}</text>')
+        parts.append(f'<rect x="175" y="{top}" width="{unit * ratio:.0f}" height="17" fill="#1f77b4"/>')
+        parts.append(f'<text x="{181 + max(unit * ratio, unit):.0f}" y="{top + 13}">{ratio:.1f}×</text>')
+    height = 44 + 24 * len(bars)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="620" height="{height}" font-family="sans-serif" '
+        'font-size="13">'
+        f'<rect width="620" height="{height}" fill="white"/>'
+        '<text x="175" y="20" font-weight="bold">Speed against the fastest peer, on one thread</text>'
+        f'{"".join(parts)}<path d="M{175 + unit:.0f},30 V{height - 6}" stroke="#d62728" stroke-dasharray="4"/></svg>\n'
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("works", nargs="*", default=[*WORKS, "odd", "faces", "ranks", "command", "compiling"])
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--mnist", type=Path, metavar="FOLDER")
+    parser.add_argument("--chart", type=Path, metavar="SVG")
+    settings = parser.parse_args()
+    works = [WORKS[name] for name in settings.works if name in WORKS]
+    if works := works + [odd_work(seed) for seed in range(ODD_NETS * ("odd" in settings.works))]:
+        ratios = races(works, settings.threads, settings.peers)
+        if settings.chart:
+            settings.chart.write_text(chart(ratios), encoding="utf-8")
+    import commands
+
+    if "faces" in settings.works:
+        import detection
+
+        detection.main()
+    if "ranks" in settings.works:
+        commands.ranks()
+    if "command" in settings.works and settings.mnist:
+        commands.to_one_percent(settings.mnist, settings.threads)
+        commands.footprint(settings.mnist)
+    if "compiling" in settings.works:
+        commands.compiling()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""A full disk, two runs in one folder, and first runs that begin together."""
+
+import errno
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import COMMAND, TINY, ebl, trainer_for, write
+
+from eblcli.learning import start
+from eblcli.learning.run import Run
+from eblcli.learning.trainer import Trainer
+
+
+@pytest.mark.parametrize("saves", range(3))
+def test_a_full_disk_loses_nothing(saves, monkeypatch):
+    list(trainer_for(TINY, out="unbroken").epochs())
+    trainer, left = trainer_for(TINY), iter(range(saves))
+
+    def fsync(_):
+        if next(left, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space left.*safetensors"):
+        patch.setattr(os, "fsync", fsync)
+        list(trainer.epochs())
+    assert not list(Path("run").glob("*partial*"))
+    list(Trainer(start.resume(None, [], Run(Path("run")), 1), 1).epochs())
+    assert Path("run/last.safetensors").read_bytes() == Path("unbroken/last.safetensors").read_bytes()
+    assert len(Run(Path("run")).history()) == 2
+
+
+def test_a_second_process_cannot_write_to_a_run():
+    trainer = trainer_for(TINY)
+    assert "Another process" in ebl("train", "run", "--resume", status=2).stderr
+    list(trainer.epochs())
+    assert ebl("train", "run", "--resume", "train.epochs=3").records[0]["epoch"] == 3
+
+
+def test_two_first_runs_share_the_kernel_cache_and_get_a_folder_each(tmp_path):
+    command = [
+        "train",
+        write("data: {generate: {linear: {train: 50}}}\nlayers: [full]\ntrain: {epochs: 1}"),
+        "--threads",
+        "1",
+    ]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    jobs = [
+        subprocess.Popen([*COMMAND, *command], env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        for _ in range(2)
+    ]
+    assert all(b"Compiling" in job.communicate()[1] and job.returncode == 0 for job in jobs)
+    for routine in tmp_path.glob("cache/*/*.o"):
+        routine.write_bytes(routine.read_bytes()[:100])
+    assert "Compiling" not in ebl(*command, env=environment).stderr
+    assert len({path.read_bytes() for path in Path("runs").glob("*/last.safetensors")}) == 1
+    assert len(list(Path("runs").iterdir())) == 3

@@ -1,0 +1,163 @@
+"""Random nets against their twins, with guard zones round every buffer, and the proof that tapes stay inside them."""
+
+import numpy as np
+import pytest
+import twins
+from hypothesis import given, reject
+from hypothesis import strategies as st
+from test_layers import assert_close, model_of, run
+
+from eblcli.engine import kernels, machine, memory, ops, tape
+from eblcli.engine.bounds import BoundsError
+from eblcli.engine.graph import Step, Tensor
+from eblcli.engine.machine import Machine
+from eblcli.engine.memory import Layout
+from eblcli.errors import InputError
+from eblcli.model import bands
+
+GUARD, MARK = 256, np.uint32(0x7FC0BEEF)  # floats, and a NaN, which also spoils any result that reads it
+FLOATS = np.dtype(np.float32)
+
+
+class Guards:
+    """Scratch buffers lie apart and are never reused, and every array of a machine has a margin."""
+
+    def __init__(self, patch):
+        self.zones, self.arenas, guards = [], [], self
+
+        class SpacedArena(memory.Arena):
+            def __init__(self):
+                super().__init__()
+                self.gaps = []
+                guards.arenas.append(self)
+
+            def allocate(self, floats):
+                start = super().allocate(floats + GUARD)
+                self.gaps.append(slice(start + floats, start + floats + GUARD))
+                return start
+
+            def free(self, offset):
+                pass
+
+        def guarded_zeros(*shape):
+            whole = memory.aligned_zeros(int(np.prod(shape)) + 2 * GUARD)
+            self.mark(whole[:GUARD], whole[-GUARD:])
+            array = whole[GUARD:-GUARD].reshape(shape)
+            if self.arenas and shape[1:] == (self.arenas[-1].size,):
+                self.mark(*(array[:, gap] for gap in self.arenas.pop().gaps))
+            return array
+
+        patch.setattr(tape, "Arena", SpacedArena)
+        patch.setattr(machine, "aligned_zeros", guarded_zeros)
+
+    def mark(self, *zones):
+        for zone in zones:
+            self.zones.append(zone.view(np.uint32))
+            self.zones[-1][...] = MARK
+
+    def are_intact(self):
+        return all((zone == MARK).all() for zone in self.zones)
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+def layer(names, **options):
+    return st.builds(lambda name, own: {name: own}, st.sampled_from(names.split()), st.fixed_dictionaries(options))
+
+
+CONVOLUTIONS = layer(
+    "convolution transposed_convolution",
+    kernel=pairs(1, 4),
+    stride=pairs(1, 2),
+    padding=pairs(0, 1),
+    maps=st.integers(1, 6),
+)
+POOLINGS = layer("max_pool average_pool subsampling l2_pool", size=pairs(1, 3), stride=st.none() | pairs(1, 3))
+SMOOTH = layer("tanh sigmoid gain bias")
+LAYERS = st.one_of(
+    CONVOLUTIONS,
+    POOLINGS,
+    SMOOTH,
+    layer("relu abs coordinates spatial_softmax global_max_pool global_average_pool upsample"),
+    layer("subtractive_norm contrast_norm", size=pairs(2, 5)),
+    layer("zero_pad", before=pairs(0, 2)),
+    layer("full", outputs=st.integers(1, 40)),
+)
+
+
+def compare_with_the_twin(layers, shape, threads):
+    try:
+        model = model_of(layers, shape)
+    except InputError:
+        reject()
+    random, arrays = np.random.default_rng(0), twins.arrays_of(model)
+    x = random.normal(size=shape).astype(np.float32)
+    inputs, expected = np.tile(x, (16, 1, 1, 1)), twins.output(model.net, arrays, x)
+    with pytest.MonkeyPatch.context() as patch:
+        guards, dy = Guards(patch), random.normal(size=expected.size).astype(np.float32)
+        patch.setattr(tape, "WORK_FOR_A_THREAD", 300)
+        patch.setattr(bands, "LARGE", 100)
+        patch.setattr(bands, "BAND", 100)
+        y, found = run(model, inputs, threads=threads), run(model, inputs, np.tile(dy, (16, 1)), threads=threads)
+    assert guards.are_intact()
+    np.testing.assert_allclose(y[-1].ravel(), expected, atol=2e-4 * (1 + np.abs(expected).max()))
+    arrays["input"], found["input"] = x.astype(np.float64), 16 * found["input"][0]
+    for name, gradient in found.items():
+        start, direction, step = arrays[name].copy(), random.normal(size=gradient.shape), np.zeros(1)
+
+        def along(name=name, start=start, direction=direction, step=step):
+            arrays[name] = start + step * direction
+            return twins.output(model.net, arrays, arrays["input"]) @ dy
+
+        slope, arrays[name] = twins.jacobian(along, step, 1e-7).item(), start
+        assert (gradient * direction).sum() / 16 == pytest.approx(
+            slope, abs=2e-3 * (1 + float(np.linalg.norm(gradient)) / 16)
+        )
+
+
+@given(
+    st.lists(LAYERS, min_size=1, max_size=5),
+    st.tuples(st.integers(1, 4), st.integers(3, 14), st.integers(3, 14)),
+    st.integers(1, 3),
+)
+def test_any_net(layers, shape, threads):
+    compare_with_the_twin(layers, shape, threads)
+
+
+@given(st.tuples(CONVOLUTIONS, SMOOTH, POOLINGS), st.tuples(st.integers(1, 3), st.integers(12, 24), st.integers(8, 14)))
+def test_any_first_stage_in_bands(layers, shape):
+    compare_with_the_twin(list(layers), shape, 2)
+
+
+def one_too_many():
+    x = ops.samples("x", (5, 1, 1), FLOATS)
+    return {"y": ops.tanh(Tensor(x.shape, (x,), lambda *at: Step(kernels.pointwise.relu, 6, *at)))}
+
+
+def test_the_compiler_refuses_a_step_that_overruns_and_the_guards_would_see_it(monkeypatch):
+    with pytest.raises(BoundsError, match="relu would reach"):
+        Machine(Layout({}), one_too_many(), 1)
+    guards = Guards(monkeypatch)
+    monkeypatch.setattr(tape.Tape, "_check", lambda *_: None)
+    x = ops.samples("x", (5, 1, 1), FLOATS)
+    spilt = Tensor(x.shape, (x,), lambda out, _: Step(kernels.maps.spread, 6, out, np.ones(6, np.float32)))
+    Machine(Layout({}), {"y": ops.total(spilt)}, 1).run({"x": np.ones((1, 5), np.float32)}, np.arange(1))
+    assert not guards.are_intact()
+
+
+@pytest.mark.parametrize("row", [-1, 2])
+def test_a_machine_refuses_rows_outside_its_arrays(row):
+    one = Machine(Layout({}), {"x": ops.samples("x", (5, 1, 1), FLOATS)}, 1)
+    assert_close(one.run({"x": np.ones((2, 5), np.float32)}, np.array([1]))["x"], np.ones(5))
+    with pytest.raises(BoundsError, match="outside 'x'"):
+        one.run({"x": np.ones((2, 5), np.float32)}, np.array([row]))
+
+
+def test_a_net_too_large_for_memory_is_refused(monkeypatch):
+    import psutil
+
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: type("Memory", (), {"total": 2e9}))
+    with pytest.raises(InputError, match="this computer has 2"):
+        run(model_of([{"upsample": 9000}, "global_max_pool"], (1, 1, 1)), np.ones((1, 1), np.float32))

@@ -1,0 +1,40 @@
+"""What earlier releases stored still opens, whole, and gives the same answers."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import ebl, load, sizes
+
+import eblcli
+
+FOLDERS = sorted(Path(__file__).with_name("fixtures").glob("format-*"))
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name, autouse=True)
+def stored(request, in_empty_folder):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+
+def test_models_answer_as_they_did():
+    for command, (expected,) in json.loads(Path("expected.json").read_text(encoding="utf-8")):
+        (found,) = ebl(*command).records
+        for key, value in expected.items():
+            assert found[key] == (value if isinstance(value, str) else pytest.approx(value, rel=2e-3, abs=2e-3))
+
+
+@pytest.mark.parametrize("run", ["classifier", "coder", "rbm", "questions"])
+def test_runs_resume(run):
+    seen = []
+    eblcli.train(run, settings={"train.epochs": 3}, resume=True, on_epoch=seen.append)
+    assert [line["epoch"] for line in seen] == [3]
+
+
+def test_datasets_open():
+    dataset = load("dataset")
+    assert sizes(dataset) == {"train": 4, "test": 2}
+    np.testing.assert_array_equal(dataset.splits["train"].inputs[0].transpose(1, 2, 0), Image.open("picture.png"))
+    assert "the" in dataset.task.language.text(dataset.splits["train"].questions.words.ravel())
