@@ -60,8 +60,8 @@ def full():
 
 
 def baselines():
-    few = {f"{BABYAI}.train": 10_000, f"{BABYAI}.test": 0, "stages": None, "train.epochs": 30}
-    by_topic("`babyai`, 10,000 samples, one stage", lambda _: trained("babyai", "few", few))
+    few = {f"{BABYAI}.train": 10_000, f"{BABYAI}.test": 0, "train.epochs": 30}
+    by_topic("`babyai`, 10,000 samples", lambda _: trained("babyai", "few", few))
     by_topic(
         "`babyai-shallow`",
         lambda n: trained("babyai-shallow", f"shallow-{n}", {f"{BABYAI}.objects": n, f"{BABYAI}.test": 0}),
@@ -122,8 +122,10 @@ def pretraining():
 
 def mutual():
     """Without it, the same terms are computed with a weight of 0."""
-    for title, weight in (("With mutual prediction", 1), ("Without", 0)):
-        settings = {f"stages.0.factors.{number}.weight": weight for number in (2, 3)} | {f"{BABYAI}.test": 0}
+    for title, weight in (("With mutual prediction", 0.1), ("Without", 0)):
+        settings = {f"stages.{stage}.factors.{number}.weight": weight for stage in (0, 1) for number in (2, 3)} | {
+            f"{BABYAI}.test": 0
+        }
         print(
             f"| {title} |",
             over_seeds("babyai-dbn", f"mutual-{weight}", settings, lambda m: wrong_answers(m, 1)[0].mean()),

@@ -26,21 +26,16 @@ nodes:
       - convolution: {kernel: 3, padding: 1, rtbl: [48, 40, 12], bundle: 4}
       - relu
       - coordinates
-      - convolution: {kernel: 1, maps: 40}
-      - relu
-  # The question scales each map, and the result says where to look. A comparison needs two looks.
-  gate: {from: words, layers: [full: {outputs: 40}]}
-  where: {from: [features, gate], combine: multiply, layers: [convolution: {kernel: 1, maps: 1}, spatial_softmax]}
-  seen: {from: [features, where], combine: multiply, layers: [global_average_pool]}
-  gate2: {from: words, layers: [full: {outputs: 40}]}
-  where2: {from: [features, gate2], combine: multiply, layers: [convolution: {kernel: 1, maps: 1}, spatial_softmax]}
-  seen2: {from: [features, where2], combine: multiply, layers: [global_average_pool]}
-  answer: {from: [seen, seen2, words], layers: [full: {outputs: 96}, relu, full]}
+      - convolution: {kernel: 1, maps: 48}
+  gate: {from: words, layers: [full: {outputs: 48}]}
+  shift: {from: words, layers: [full: {outputs: 48}]}
+  gated: {from: [features, gate], combine: multiply}
+  selected:                       # the question scales and shifts each map, so that its object stands out
+    from: [gated, shift]
+    combine: add
+    layers: [relu, convolution: {kernel: 1, maps: 48}, global_max_pool, relu]
+  answer: {from: [selected, words], layers: [full: {outputs: 96}, relu, full]}
 factors:
   - multi_class: {between: [answer, label]}
 loss: nll
-train: {batch: 64, learning_rate: 4e-3, schedule: cosine, warmup: 0.1}
-stages:
-  - data: {generate: {babyai: {objects: 1, topics: [shape, colour], train: 40000, validation: 1000, test: 0}}}
-    train: {epochs: 3, schedule: constant}      # words can pick out a shape only once the net can see it
-  - train: {epochs: 7}
+train: {epochs: 10, batch: 32, learning_rate: 2e-3, schedule: cosine, warmup: 0.1}

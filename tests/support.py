@@ -48,7 +48,7 @@ def ebl(*arguments, status=0, **options):
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
     assert result.returncode == status, result.stderr
     assert "Traceback" not in result.stderr
-    result.records = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
+    result.records = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('{"')]
     return result
 
 

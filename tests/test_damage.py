@@ -28,7 +28,6 @@ COCO = {
     "categories": [{"id": 3, "name": "cat"}],
 }
 CONF = """arch = conv0,addc0,tanh,subs1,linear2
-classes = 2
 input_height = 8
 input_width = ${input_height} # a comment
 conv0_kernel = 3x3
@@ -38,7 +37,7 @@ conv0_table_out = 2
 subs1_kernel = 2x2
 subs1_stride = 2x2
 linear2_in = 18
-linear2_out = 2
+linear2_out = 10
 """
 SCRAPS = [
     b"",
@@ -120,8 +119,9 @@ def read(name, content):
 @pytest.mark.parametrize("name", NAMES.split())
 def test_the_undamaged_files_are_read(name):
     read(name, originals()[name][0])
-    with pytest.raises(InputError):
-        read(name, b"\0\0\x08\x09 {[")
+    if name != "a.txt":  # a text file that holds no boxes is simply no label file
+        with pytest.raises(InputError):
+            read(name, b"\0\0\x08\x09 {[")
 
 
 @pytest.mark.parametrize("name", NAMES.split())

@@ -172,7 +172,7 @@ BRIEFLY = {
         ["dbn", "rbm-joint"], ("data.generate.digit_strings.train=1000", "train.epochs=3", "train.batch=16")
     ),
     **dict.fromkeys(["rbm", "rbm-convolutional"], ("data.generate.moving_shapes.train=1000", "train.epochs=2")),
-    **dict.fromkeys(["babyai", "babyai-shallow", "babyai-dbn"], (COLOURS, "train.epochs=2")),
+    **dict.fromkeys(["babyai", "babyai-curriculum", "babyai-shallow", "babyai-dbn"], (COLOURS, "train.epochs=2")),
     "curriculum": ["data.generate.shapes={size: 16, train: 6000}", "train.epochs=8"],
     "pretraining": ["data.generate.shapes.train=2000", "data.validation=200", "data.labelled=1000", "train.epochs=15"],
     "mnist-best": [

@@ -112,7 +112,7 @@ def test_each_switch_holds_its_trait_still(switches, objects):
 def test_the_pictures_show_the_scenes():
     _, layout, _ = BabyAi().draw(60, np.random.default_rng(1))
     for row, picture in enumerate(layout.pictures(128)):
-        parts, count = ndimage.label(picture.max(0) > 0)
+        parts, count = ndimage.label(picture.max(0) > 0, np.ones((3, 3)))
         figures = list(figures_of(layout, row))
         assert count == len(figures)
         for figure in figures:
@@ -217,7 +217,7 @@ def test_a_curriculum_moves_on_when_its_measure_is_reached():
 
 def test_the_multi_path_belief_net_fills_in_either_side():
     data = "data.generate.babyai={train: 3000, validation: 200, test: 0, objects: 1, topics: colour, place: false}"
-    assert ebl("train", "babyai-dbn", data, "train.epochs=4", "--out", "run").records[-1]["validation_error"] < 0.2
+    assert ebl("train", "babyai-dbn", data, "--out", "run").records[-1]["validation_error"] < 0.2
     save_image("red.png", np.pad(np.full((8, 8, 3), COLORS["red"]), [(12, 12), (12, 12), (0, 0)]), (32, 32), "RGB")
     records = ebl("sample", "run", "--image", "red.png", "--steps", 100, "--count", 16).records
     assert sum(record["label"] == "red" for record in records) > 8

@@ -239,7 +239,8 @@ def test_a_belief_net_draws_the_label_that_it_is_given():
     labels = np.arange(600) % 2
     bars = np.abs(np.eye(2)[labels].repeat(8, 1) - np.random.default_rng(0).uniform(0, 0.05, (600, 16)))
     np.savez("bars.npz", x=bars.reshape(-1, 4, 4), y=labels)
-    sizes = "nodes.features.layers.1.hidden=12", "nodes.features.layers.3.hidden=12", "nodes.top.layers.0.hidden=12"
+    # So few units that the chains mix. With more, training cannot balance two modes that lie this far apart.
+    sizes = "nodes.features.layers.1.hidden=12", "nodes.features.layers.3.hidden=3", "nodes.top.layers.0.hidden=4"
     settings = "train.epochs=15", "train.batch=16", "train.learning_rate=0.01"
     assert ebl("train", "dbn", "data.path=bars.npz", *sizes, *settings).records[-1]["validation_error"] == 0
     for label in (0, 1):

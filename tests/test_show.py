@@ -122,9 +122,8 @@ def test_the_surface_shows_which_loss_collapses():
     for loss in ("energy", "square_square"):
         list(trainer_for(find_net("spirals"), f"loss={loss}", "train.epochs=10", out=loss).epochs())
         subject = Subject(Path(loss, "last.safetensors"), 1)
-        heights[loss] = np.median(
-            [sheet.values for sheet in Surface(subject.model, subject.split, 1).sheets(subject.model)]
-        )
+        sheets = Surface(subject.model, subject.split, 1).sheets(subject.model)
+        heights[loss] = np.median([sheet.values[24:72, 24:72] for sheet in sheets])  # between the samples
     assert heights["energy"] < heights["square_square"] / 20
     assert "ends elsewhere" not in ebl("show", "energy", "--out", "film.gif").stderr
     assert Image.open("film.gif").n_frames > 20

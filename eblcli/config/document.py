@@ -85,7 +85,19 @@ def parse(content: str | bytes, origin: Origin) -> Text | Table | Items | None:
         raise origin.error("this is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
         raise origin.error(f"values are nested more than {MOST_DEPTH} deep.") from None
-    return _Converter().convert(node, origin, 0) if node else None
+    if node and _expanded_size(node, 0, {}) > MOST_VALUES:
+        raise origin.error(f"more than {MOST_VALUES:,} values or {MOST_DEPTH} levels. Do aliases repeat without end?")
+    return _convert(node, origin) if node else None
+
+
+def _expanded_size(node: yaml.Node, depth: int, known: dict[tuple[int, int], int]) -> int:
+    """Counts what an alias stands for without expanding it. Too deep counts as too many."""
+    if depth > MOST_DEPTH or isinstance(node, yaml.ScalarNode):
+        return 1 + MOST_VALUES * (depth > MOST_DEPTH)
+    if (id(node), depth) not in known:
+        inner = node.value if isinstance(node, yaml.SequenceNode) else [value for _, value in node.value]
+        known[id(node), depth] = 1 + sum(_expanded_size(value, depth + 1, known) for value in inner)
+    return known[id(node), depth]
 
 
 def _explain(error: yaml.MarkedYAMLError) -> str:
@@ -95,38 +107,30 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     return f"not valid YAML:{began} {error.problem}. Check the indentation, colons and brackets."
 
 
-class _Converter:
-    def __init__(self) -> None:
-        self.count = 0
+def _convert(node: yaml.Node, parent: Origin) -> Text | Table | Items:
+    origin = replace(parent, line=node.start_mark.line + 1)
+    if isinstance(node, yaml.ScalarNode):
+        text = placed(Text(node.value), origin)
+        text.quoted = bool(node.style)
+        return text
+    if isinstance(node, yaml.SequenceNode):
+        return placed(Items(_convert(v, origin.child(i)) for i, v in enumerate(node.value)), origin)
 
-    def convert(self, node: yaml.Node, parent: Origin, depth: int) -> Text | Table | Items:
-        origin = replace(parent, line=node.start_mark.line + 1)
-        self.count += 1
-        if depth > MOST_DEPTH or self.count > MOST_VALUES:
-            limits = f"more than {MOST_VALUES:,} values or {MOST_DEPTH} levels"
-            raise replace(origin, key="").error(f"{limits}. Do aliases repeat without end?")
-        if isinstance(node, yaml.ScalarNode):
-            text = placed(Text(node.value), origin)
-            text.quoted = bool(node.style)
-            return text
-        if isinstance(node, yaml.SequenceNode):
-            return placed(Items(self.convert(v, origin.child(i), depth + 1) for i, v in enumerate(node.value)), origin)
-
-        table, merged = placed(Table(), origin), dict[str, Any]()
-        for key_node, value_node in node.value:
-            if not isinstance(key_node, yaml.ScalarNode):
-                raise origin.error("a key must be a plain word.")
-            key = placed(Text(key_node.value), replace(origin.child(key_node.value), line=key_node.start_mark.line + 1))
-            value = self.convert(value_node, key.origin, depth + 1)
-            if key == "<<" and isinstance(value, Table):
-                merged |= value
-            elif key in table:
-                first = next(origin_of(other).line for other in table if other == key)
-                raise key.origin.error(f"given twice, on lines {first} and {key.origin.line}. Keep one.")
-            else:
-                table[key] = value
-        table.update({key: value for key, value in merged.items() if key not in table})
-        return table
+    table, merged = placed(Table(), origin), dict[str, Any]()
+    for key_node, value_node in node.value:
+        if not isinstance(key_node, yaml.ScalarNode):
+            raise origin.error("a key must be a plain word.")
+        key = placed(Text(key_node.value), replace(origin.child(key_node.value), line=key_node.start_mark.line + 1))
+        value = _convert(value_node, key.origin)
+        if key == "<<" and isinstance(value, Table):
+            merged |= value
+        elif key in table:
+            first = next(origin_of(other).line for other in table if other == key)
+            raise key.origin.error(f"given twice, on lines {first} and {key.origin.line}. Keep one.")
+        else:
+            table[key] = value
+    table.update({key: value for key, value in merged.items() if key not in table})
+    return table
 
 
 def dump(values: dict[str, Any]) -> str:

@@ -41,6 +41,8 @@ def _loosened(part: Any) -> Any:
     if FAMILY in part:
         return {"$ref": f"#/$defs/{part[FAMILY]}"} | {key: part[key] for key in part.keys() & {"description"}}
     part = {key: _loosened(value) for key, value in part.items()}
+    if "enum" in part:
+        return part | {"enum": list(dict.fromkeys([*part["enum"], *(word.replace("_", "-") for word in part["enum"])]))}
     if part.get("type") == "array" and "$ref" not in part.get("items", {}):
         return part | {"type": ["array", "number", "string"]}
     return part

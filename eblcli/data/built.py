@@ -31,7 +31,10 @@ FORMAT, FORMAT_KEY = 1, "ebl_dataset"
 def is_built(folder: Path) -> bool:
     if not folder.exists() and _previous(folder).is_dir():  # a build was killed between its two renames
         _previous(folder).rename(folder)
-    return (folder / MANIFEST).is_file() and FORMAT_KEY.encode() in (folder / MANIFEST).read_bytes()
+    if not (folder / MANIFEST).is_file():
+        return False
+    # With a damaged manifest, its arrays must not pass for a user's own, whose classes are mere numbers.
+    return FORMAT_KEY.encode() in (folder / MANIFEST).read_bytes() or any(folder.glob("*_inputs.npy"))
 
 
 def require_replaceable(folder: Path) -> None:

@@ -30,7 +30,7 @@ def signed(values: np.ndarray) -> np.ndarray:
     return (255 + np.abs(share) * (np.where(share > 0, POSITIVE, NEGATIVE) - 255)).astype(np.uint8)
 
 
-def mosaic(tiles: np.ndarray, columns: int | None = None, side: int = 56) -> Image.Image:
+def mosaic(tiles: np.ndarray, columns: int | None = None, side: int = 64) -> Image.Image:
     """Of [tile, row, column, RGB] bytes, each enlarged or shrunk towards `side`."""
     _, rows, width, _ = tiles.shape
     room = WIDTH // columns - GAP if columns else WIDTH
@@ -38,7 +38,7 @@ def mosaic(tiles: np.ndarray, columns: int | None = None, side: int = 56) -> Ima
     size = max(1, int(width * zoom)), max(1, int(rows * zoom))
     columns = columns or min(len(tiles), max(1, WIDTH // (size[0] + GAP)))
     whole = columns * (size[0] + GAP) + GAP, -(-len(tiles) // columns) * (size[1] + GAP) + GAP
-    sheet = Image.new("RGB", whole, (GROUND - 40,) * 3)
+    sheet = Image.new("RGB", whole, (GROUND - 15,) * 3)
     for number, tile in enumerate(tiles):
         corner = GAP + number % columns * (size[0] + GAP), GAP + number // columns * (size[1] + GAP)
         sheet.paste(
@@ -115,7 +115,7 @@ def _convolution_panels(title: str, weight: np.ndarray, table: np.ndarray, befor
         )
         return
     rows, columns = min(inputs, MOST_LINKED // 2), min(outputs, MOST_LINKED)
-    tiles, is_shown = np.full((rows, columns, *kernel, 3), GROUND - 40, np.uint8), (table < (rows, columns)).all(1)
+    tiles, is_shown = np.full((rows, columns, *kernel, 3), GROUND - 15, np.uint8), (table < (rows, columns)).all(1)
     tiles[table[is_shown, 0], table[is_shown, 1]] = signed(weight)[is_shown]
     layout = f"a row for each of {_some(inputs, rows)} inputs, a column for each of {_some(outputs, columns)} outputs"
     yield f"{title}: kernels of {show(kernel)}; {layout}", mosaic(tiles.reshape(-1, *kernel, 3), columns, 30)

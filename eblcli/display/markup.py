@@ -39,8 +39,9 @@ def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> Marku
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2530; max-width: 1040px; margin: 2em auto; padding: 0 1em }
 h1, h2 { font-weight: 600; overflow-wrap: anywhere } h2 { margin-top: 1.8em; border-bottom: 1px solid #d5dbe1 }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums } .wide { overflow-x: auto }
-th, td { padding: .2em .7em; text-align: right } th { border-bottom: 1px solid #d5dbe1 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
+.wide { overflow-x: auto; margin: 1em 0 }
+th, td { padding: .2em .45em; text-align: right } th { border-bottom: 1px solid #d5dbe1 }
 th:first-child, td:first-child { text-align: left }
 img { max-width: 100% } figure { margin: 1em 0 } figcaption, .aside { color: #5a6673; font-size: 13px }
 .gallery { display: flex; flex-wrap: wrap; gap: 12px }

@@ -1,5 +1,6 @@
 """`.npy` and `.npz` files, mapped and never unpickled."""
 
+import errno
 import shutil
 import tempfile
 import tokenize
@@ -29,7 +30,9 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
                     shutil.copyfileobj(packed, plain, 1 << 20)
                     plain.seek(0)
                     arrays[name.removesuffix(".npy")] = _mapped(plain, f"{name} in {path}")
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # not from a damaged offset
+            raise
         raise InputError(f"{path} is damaged, or is not an .npz file: {error}.") from None
     return arrays
 
