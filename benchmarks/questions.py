@@ -56,7 +56,8 @@ def by_topic(title, model_for):
 
 
 def full():
-    by_topic("`babyai`", lambda _: trained("babyai", "full"))
+    model = trained("babyai", "full")
+    by_topic("`babyai`", lambda _: model)
 
 
 def baselines():

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -14,6 +16,11 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        for pause in (0.1, 0.5, 2):  # Windows refuses while another process reads the file
+            with suppress(PermissionError):
+                aside.replace(path)
+                return
+            time.sleep(pause)
         aside.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error

@@ -33,7 +33,12 @@ def test_train_and_predict_on_arrays():
         record["probability"] for record in ebl("predict", model.path, "x.npy").records
     ] == prediction.probability.tolist()
     assert model.predict(x[0], node="layers.1").output.shape == (1, 64)
-    eblcli.train(model.path, settings={"train.epochs": 31}, resume=True, on_epoch=seen.append)
+    net = model.path.rename("[moved]") / "net.yaml"
+    net.write_text(net.read_text().replace("epochs: 30", "epochs: 31"))
+    eblcli.train("[moved]", resume=True, on_epoch=seen.append)
+    with pytest.raises(eblcli.InputError):
+        eblcli.train("table", x, y[:50])
+    assert not list(Path("runs").iterdir())
     assert len(seen) == 31
     with pytest.raises(eblcli.InputError, match=r"shape \[2\], but the net takes"):
         model.predict(x[:, :2])

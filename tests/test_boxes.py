@@ -123,3 +123,10 @@ def test_real_counts():
     }.items():
         scenes = load(shared(f"data/{source}"), negatives=0).scenes
         assert (len(scenes), sum(len(s.boxes) for s in scenes)) == counts
+
+
+def test_a_list_of_boxes_may_lack_the_class_but_a_row_may_not():
+    save_image("a.png", size=(40, 40))
+    assert load(write("image,xmin,ymin,xmax,ymax\na.png,2,2,20,20", "one.csv"), negatives=0).task.classes == ["object"]
+    two = load(write("image,class,xmin,ymin,xmax,ymax\na.png,cat,2,2,20,20\na.png,,5,5,30,30", "two.csv"), negatives=0)
+    assert (two.task.classes, len(two.skipped)) == (["cat"], 1)

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import TINY, described, idx_bytes, load, mat_bytes, recipe_from, save_image
 
+from eblcli.display.detections import DetectionWriter
 from eblcli.errors import InputError
 from eblcli.exchange.conf import Conf
 from eblcli.exchange.eblearn import convert
@@ -146,6 +147,12 @@ def test_damaged_files(name, changes):
         read(name, bytes(content))
     except InputError as error:
         assert 10 < len(str(error)) < 2000
+
+
+def test_coco_ids_come_back_on_export(capsys):
+    read("boxes.json", json.dumps(COCO).encode())
+    DetectionWriter("coco", load("source/boxes.json").task).close()
+    assert json.loads(capsys.readouterr().out)["categories"] == COCO["categories"]
 
 
 def npy_header(shape):

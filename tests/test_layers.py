@@ -207,6 +207,14 @@ def test_a_flat_picture_is_harmless(name, level):
     assert np.isfinite(run(model, flat, np.ones_like(y))["input"]).all()
 
 
+@pytest.mark.parametrize(("level", "spread"), [(0, 0), (0.7, 0), (0.7, 1e-3), (0, 1)])
+def test_the_input_is_normalised_as_the_layer_does_it(level, spread):
+    model = Recipe.model_validate({"input": {"normalize": "global"}, "layers": ["full"]}).model(described((3, 37, 41)))
+    x = np.random.default_rng(0).normal(level, spread, (1, 3, 37, 41)).astype(np.float32)
+    expected = twins.LAYERS["global_norm"](None, x.astype(np.float64) - x.flat[0], None)
+    np.testing.assert_allclose(Predictor(model, 1, "input").all_of("output", x)[0], expected.ravel(), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("key", "layer"),
     [

@@ -148,6 +148,7 @@ def test_words():
     language = Language.of(["Isn’t it RED?", "is it big, or not"], [])
     words, unknown = language.encode(["it  is... Mauve RED!"])
     assert (language.text(words[0]), unknown, language.length) == ("it is red", ["mauve"], 5)
+    assert words_of("'रंग' क्या? 红色") == ["रंग", "क्या", "红", "色"]
     assert "isn't" in language.vocabulary
     with pytest.raises(InputError, match="up to 5 words"):
         language.encode(["it " * 6])
@@ -185,7 +186,7 @@ def test_a_users_own_questions_from_a_spreadsheet():
         save_image(f"{number}.png", value=30 + 180 * (number % 2) + number, size=(2, 2))
         lines += [
             f"{['No', 'yes'][number % 2]};{number}.png;Is it light?",
-            f"{['Yes', 'no'][number % 2]};{number}.png;is it DARK",
+            f"{['Yes!', 'no'][number % 2]};{number}.png;is it DARK",
         ]
     write("\n".join([*lines, "yes;1.png;"]), "asked.csv")
     result = ebl("train", write(OWN), "data.path=asked.csv", "--out", "run")

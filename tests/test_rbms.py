@@ -122,15 +122,21 @@ def test_reconstruction_and_penalties_follow_their_formulas():
     twin = Twin("binary", "loss={reconstruction: {decorrelation: 3, sparsity: 0.1, sparsity_weight: 2}}", ONE_STEP)
     own, v = twin.own, twin.v[[1, 12, 23]]
 
-    def loss():
-        sums = v @ own["weight"] + own["bias"]
-        q = twins.sigmoid(sums)
-        logits = q @ own["weight"].T + own["visible_bias"]
-        pairs = sum(q[:, i] * q[:, j] for i, j in itertools.permutations(range(3), 2)) / 2
-        return np.mean(
-            (np.logaddexp(0, logits) - logits * v).sum(1) + 3 * pairs + 2 * sums @ (own["hidden_mean"] - 0.1)
-        )
+    def statistics():
+        q = twins.sigmoid(v @ own["weight"] + own["bias"])
+        deviation = np.sqrt(q.var(0) + 1e-3)
+        return q, deviation, np.cov(q.T, bias=True) / np.outer(deviation, deviation)
 
+    def loss():
+        (q, _, correlation), sums = statistics(), v @ own["weight"] + own["bias"]
+        logits = q @ own["weight"].T + own["visible_bias"]
+        pairs = sum(correlation[pair] ** 2 for pair in itertools.permutations(range(3), 2)) / 2
+        return np.mean((np.logaddexp(0, logits) - logits * v).sum(1) + 2 * sums @ (settled["mean"] - 0.1)) + 3 * pairs
+
+    q, deviation, correlation = statistics()
+    settled = {"mean": q.mean(0), "log_deviation": np.log(deviation), "correlation": correlation}
+    for name, values in settled.items():
+        twin.model.parameters[f"layers.0.hidden_{name}"].flat = values.ravel()
     for key, found in twin.update(np.array([1, 12, 23])).items():
         np.testing.assert_allclose(found.ravel(), twins.jacobian(loss, own[key]).ravel(), atol=2e-5)
 
@@ -211,14 +217,14 @@ def test_binary_units_refuse_other_ranges():
         trainer_for(MOVING, "input.normalize=global")
 
 
-@pytest.mark.parametrize("layer", ["{rbm: 30}", "{convolutional_rbm: {kernel: 7, maps: 8}}"])
+@pytest.mark.parametrize("layer", ["{rbm: 30}", "{convolutional_rbm: {kernel: 3, maps: 6}}"])
 def test_decorrelation_lowers_redundancy(layer):
     def redundancy(weight):
         settings = f"layers=[{layer}]", f"loss={{cd: {{decorrelation: {weight}}}}}", "train.learning_rate=0.03"
         *_, last = trainer_for(MOVING, *settings, "train.epochs=25", out=str(weight)).epochs()
         return last["validation_redundancy"]
 
-    assert redundancy(0.5) < 0.9 * redundancy(0)
+    assert redundancy(3) < 0.85 * redundancy(0)
 
 
 def test_eval_and_sample_commands():

@@ -52,7 +52,14 @@ def test_the_values_of_a_sweep():
 
 
 def test_a_sweep_ranks_survives_a_failure_and_resumes():
-    arguments = "sweep", write(TINY), "train.optimizer=sgd", "train.learning_rate=0,0.1,1e30", "--by", "loss"
+    arguments = (
+        "sweep",
+        write(TINY + "seed: 1"),
+        "train.optimizer=sgd",
+        "train.learning_rate=0,0.1,1e30",
+        "--by",
+        "loss",
+    )
     first = ebl(*arguments, "--seeds", 2).records
     assert [record["settings"]["train.learning_rate"] for record in first] == ["0.1", "0", "1e30"]
     assert first[0]["deviation"] == pytest.approx(np.std(first[0]["values"], ddof=1)) and first[0]["deviation"] > 0
@@ -62,6 +69,8 @@ def test_a_sweep_ranks_survives_a_failure_and_resumes():
     shutil.rmtree(first[1]["runs"][1])
     assert ebl("sweep", "runs/net-sweep", "--resume", "--by", "loss").records == first
     assert Path(first[0]["runs"][0], "best.safetensors").stat().st_mtime_ns == kept
+    write(TINY)
+    assert "has changed" in ebl("sweep", "runs/net-sweep", "--resume", status=2).stderr
     assert "in use" in ebl(*arguments, "--out", "runs/net-sweep", status=2).stderr
     assert "Did you mean" in ebl("sweep", "net.yaml", "train.epoch=1,2", status=2).stderr
 

@@ -63,7 +63,7 @@ class Model:
 
         There is one `question` for all, or one for each. The value of a named `node` becomes the output.
         """
-        return self._answer(samples_of(np.asarray(inputs), self._core.net.input, "The inputs"), question, node)
+        return self._answer(samples_of(as_array(inputs), self._core.net.input, "The inputs"), question, node)
 
     def detect(
         self,
@@ -76,7 +76,8 @@ class Model:
     ) -> list[Detection]:
         """In a file, or in an array of [row, column] or [row, column, RGB]. The best come first."""
         detector, search = self._detector, Search(min_size, max_size, scales, threshold)
-        return self._find(detector.take(image) if isinstance(image, np.ndarray) else detector.open(Path(image)), search)
+        pixels = detector.open(Path(image)) if isinstance(image, str | os.PathLike) else detector.take(as_array(image))
+        return self._find(pixels, search)
 
     @cached_property
     def _detector(self) -> Detector:
@@ -132,6 +133,17 @@ class Model:
 
 def load(model: Location = "faces", threads: int | None = None) -> Model:
     """A run folder, which stands for its best model, a model file, or `faces`. By default, it uses all cores."""
+    return Model(Path(model), thread_count(threads))
+
+
+def thread_count(threads: int | None) -> int:
     if threads is not None and threads < 1:
         raise InputError(f"threads must be 1 or more, not {threads}.")
-    return Model(Path(model), threads or usable_cores())
+    return threads or usable_cores()
+
+
+def as_array(values: object) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError("The samples differ in size, so they make no array. Bring them to one size.") from None

@@ -3,6 +3,7 @@
 import json
 import logging
 import statistics
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,10 @@ from pydantic import Field
 
 from eblcli.config.options import Count, Options
 from eblcli.engine.ranks import Ranks
-from eblcli.errors import EblError, InputError, Interrupted, suggest
+from eblcli.errors import EblError, InputError, suggest
 from eblcli.files import write_atomically
 from eblcli.learning.evaluation import main_measure
-from eblcli.learning.recipe import Override, find_net, read_recipe
+from eblcli.learning.recipe import Override, read_recipe
 from eblcli.learning.run import Run
 from eblcli.learning.trials import space_of, trials_of
 
@@ -29,10 +30,20 @@ Outcome = dict[str, float] | str  # the validation measures of the best model, o
 class Sweep(Options):
     format: int = FORMAT
     net: str
+    checksum: int  # of the net's file
     folder: str  # in which it was typed
     assignments: list[str]
     seeds: Count = Field(1, le=1000)
     random: Count | None = None
+
+    @classmethod
+    def of(cls, net: Path, assignments: Sequence[str]) -> "Sweep":
+        return cls(
+            net=str(net.resolve()),
+            checksum=zlib.crc32(net.read_bytes()),
+            folder=str(Path.cwd()),
+            assignments=list(assignments),
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "Sweep":
@@ -48,18 +59,29 @@ class Sweep(Options):
     def trials(self) -> list[dict[str, str]]:
         return trials_of(space_of(self.assignments).choices, self.random)
 
-    def _overrides(self, trial: dict[str, str], seed: int | None) -> list[Override]:
+    def _overrides(self, trial: dict[str, str], repeat: int = 0) -> list[Override]:
+        """Repeats count up from the net's own seed."""
         typed = [*space_of(self.assignments).fixed, *(f"{key}={value}" for key, value in trial.items())]
-        return [(assignment, self.folder) for assignment in [*typed, *([] if seed is None else [f"seed={seed}"])]]
+        overrides = [(assignment, self.folder) for assignment in typed]
+        return (
+            [*overrides, (f"seed={read_recipe(Path(self.net), overrides).seed + repeat}", self.folder)]
+            if repeat
+            else overrides
+        )
+
+    def _require_same_net(self) -> None:
+        if zlib.crc32(Path(self.net).read_bytes()) != self.checksum:
+            raise InputError(f"{self.net} has changed since the sweep began. Restore it, or start another sweep.")
 
     def check(self) -> None:
         """A mistake that all trials share stops the sweep before it begins."""
-        if self.seeds > 1 and any(text.partition("=")[0].strip().lower() == "seed" for text in self.assignments):
-            raise InputError("--seeds sets the key seed. Give only one of the two.")
+        self._require_same_net()
         faults = []
         for trial in self.trials:
             try:
-                read_recipe(find_net(self.net), self._overrides(trial, None))
+                data = read_recipe(Path(self.net), self._overrides(trial)).staged(-1).data
+                if data.validation == 0:
+                    raise data.error("a sweep ranks by validation data. Raise this.", "validation")
                 return
             except InputError as fault:
                 faults.append(fault)
@@ -77,25 +99,24 @@ class Sweep(Options):
         for job in range(ranks.rank, len(trials) * self.seeds, ranks.size):
             number, seed = divmod(job, self.seeds)
             folder, shown = folders[number][seed], " ".join(f"{key}={value}" for key, value in trials[number].items())
+            self._require_same_net()
             log.info(f"Run {job + 1} of {len(trials) * self.seeds}, {folder.name}: {shown}")
-            own[folder] = self._outcome(self._overrides(trials[number], seed or None), folder, threads)
+            own[folder] = self._outcome(trials[number], seed, folder, threads)
         outcomes = {folder: outcome for share in ranks.collect(own) for folder, outcome in share.items()}
         home.release()
+        for folder, outcome in outcomes.items():
+            if isinstance(outcome, str):
+                log.warning(f"{folder.name} failed: {outcome}")
         return [[(folder, outcomes[folder]) for folder in runs] for runs in folders]
 
-    def _outcome(self, overrides: list[Override], folder: Path, threads: int) -> Outcome:
+    def _outcome(self, trial: dict[str, str], repeat: int, folder: Path, threads: int) -> Outcome:
         try:
-            training = Training(self.net, overrides, threads, folder, resume=True)
-            if "validation" not in training.dataset.splits and not training.checkpoint.recipe.stages:
-                raise InputError("A sweep ranks by validation data, and there is none. Raise data.validation.")
+            training = Training(self.net, self._overrides(trial, repeat), threads, folder, resume=True)
             training.finish()
             best = training.run.history()[training.checkpoint.progress.best_epoch - 1]
             measures = {key.removeprefix("validation_"): value for key, value in best.items() if "validation_" in key}
             return measures or "The last stage has no validation data."
-        except Interrupted:
-            raise
         except (EblError, MemoryError) as error:
-            log.warning(f"{folder.name} failed: {str(error) or 'out of memory.'}")
             return str(error) or "Out of memory."
 
 
@@ -104,14 +125,13 @@ def ranking(
 ) -> list[dict[str, Any]]:
     """The best first. Trials with a failed run come after those with none."""
     found = [outcome for own in runs for _, outcome in own if isinstance(outcome, dict)]
-    measure = (measure or (main_measure(found[0])[0] if found else "loss")).lower().removeprefix("validation_")
-    if found and not any(measure in outcome for outcome in found):
-        raise InputError(
-            f"The runs have no measure '{measure}'. {suggest(measure, found[0])} Add --resume to rank them."
-        )
+    shared = {key: value for outcome in found[:1] for key, value in outcome.items() if all(key in own for own in found)}
+    measure = (measure or (main_measure(shared)[0] if shared else "loss")).lower().removeprefix("validation_")
+    if found and measure not in shared:
+        raise InputError(f"Not all runs have the measure '{measure}'. {suggest(measure, shared)} Add --resume to rank.")
     records: list[dict[str, Any]] = []
     for trial, own in zip(trials, runs, strict=True):
-        values = [outcome[measure] for _, outcome in own if isinstance(outcome, dict) and measure in outcome]
+        values = [outcome[measure] for _, outcome in own if isinstance(outcome, dict)]
         spread = {"mean": statistics.fmean(values) if values else None}
         spread |= {"deviation": statistics.stdev(values) if len(values) > 1 else None}
         failures = [outcome for _, outcome in own if isinstance(outcome, str)]

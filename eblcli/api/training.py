@@ -3,23 +3,24 @@
 import io
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from eblcli.detection.coach import DetectorCoach, is_detector
-from eblcli.engine.machine import usable_cores
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
 from eblcli.learning import start
-from eblcli.learning.recipe import Override, find_net, read_recipe
+from eblcli.learning.recipe import Override, find_net
 from eblcli.learning.run import Run
 from eblcli.learning.trainer import Trainer, is_finished
 
-from .models import Location, Model, load
+from .models import Location, Model, as_array, load, thread_count
 
 
 class Training:
@@ -82,16 +83,20 @@ def train(
     Arrays replace the net's own data. They are saved in the run as data.npz, so that it can resume and be evaluated.
     """
     overrides = [(f"{key}={_as_yaml(value)}", str(Path.cwd())) for key, value in (settings or {}).items()]
-    if inputs is None and targets is not None:
-        raise InputError("There are targets, but no inputs.")
-    if inputs is not None:
-        if resume:
-            raise InputError("A run keeps its arrays, so resume it without them.")
-        read_recipe(find_net(os.fspath(net)), overrides)  # finds mistakes before anything is written
-        run = Run(Path(out)) if out else Run.create(find_net(os.fspath(net)).stem)
-        out, overrides = run.folder, [(f"data.path={_kept(run, inputs, targets)}", str(Path.cwd())), *overrides]
-    out_path, source = (Path(path) if path else None for path in (out, weights_from))
-    training = Training(os.fspath(net), overrides, threads or usable_cores(), out_path, resume, source)
+    name, source = os.fspath(net), Path(weights_from) if weights_from else None
+    start_in = partial(Training, name, threads=thread_count(threads), resume=resume, weights_from=source)
+    if inputs is None:
+        if targets is not None:
+            raise InputError("There are targets, but no inputs.")
+        training = start_in(overrides, out=Path(out) if out else None)
+    elif resume:
+        raise InputError("A run keeps its arrays, so resume it without them.")
+    else:
+        with _holding(Run(Path(out)) if out else Run.create(find_net(name).stem), inputs, targets) as run:
+            training = start_in(
+                [(f"data.path={json.dumps(str(run.arrays), ensure_ascii=False)}", str(Path.cwd())), *overrides],
+                out=run.folder,
+            )
     training.finish(on_epoch)
     return load(training.run.folder, threads)
 
@@ -100,15 +105,22 @@ def _as_yaml(value: object) -> str:
     return str(value) if isinstance(value, str | os.PathLike) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _kept(run: Run, inputs: np.ndarray, targets: np.ndarray | None) -> Path:
+@contextmanager
+def _holding(run: Run, inputs: np.ndarray, targets: np.ndarray | None) -> Iterator[Run]:
+    """Saves the arrays in a new run, and takes them away again if it cannot start."""
     run.require_unused()
-    path, content = run.folder / "data.npz", io.BytesIO()
-    labels = None if targets is None else np.asarray(targets)
-    arrays: dict[str, Any] = {"x": np.asarray(inputs)}
-    arrays |= {} if labels is None else {"y": labels.astype(str) if labels.dtype == object else labels}
-    np.savez(content, **arrays)
-    if path.exists() and path.read_bytes() != content.getvalue():
-        raise InputError(f"A new run would overwrite {path}. Choose another folder.")
-    run.folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, content.getvalue())
-    return path
+    if run.arrays.exists():
+        raise InputError(f"A new run would overwrite {run.arrays}. Choose another folder.")
+    try:
+        arrays: dict[str, Any] = {"x": as_array(inputs)}
+        if targets is not None:
+            arrays["y"] = labels.astype(str) if (labels := as_array(targets)).dtype == object else labels
+        np.savez(content := io.BytesIO(), **arrays)
+        run.folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(run.arrays, content.getvalue())
+        yield run
+    except BaseException:
+        run.arrays.unlink(missing_ok=True)
+        with suppress(OSError):
+            run.folder.rmdir()
+        raise

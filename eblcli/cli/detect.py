@@ -73,8 +73,7 @@ def detect(
     for folder in outputs if ranks.rank == 0 else ():
         folder.mkdir(parents=True, exist_ok=True)
 
-    objects = [name for name in task.classes if name != task.background]
-    writer = detections.DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), objects)
+    writer = detections.DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), task)
     status, last_coverage = 0, ""
 
     def examine(source: "ImageFile") -> "tuple[ImageFile, detections.Findings] | InputError":

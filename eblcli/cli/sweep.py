@@ -47,18 +47,18 @@ def sweep(
     from eblcli.learning.run import Run
 
     ranks, is_sweep = launched(), (Path(net) / FILE).exists()
+    if is_sweep and out:
+        raise InputError(f"{net} is a sweep, and stays where it is. Leave out --out.")
     out, name = Path(net) if is_sweep else out, "" if is_sweep else f"{find_net(net).stem}-sweep"
     home = Run(out, ranks) if out else Run.latest(name, ranks) if resume else None
     earlier = ranks.leaders(Sweep.load(home.folder) if home and (home.folder / FILE).exists() else None)
     if home and not (earlier and resume) and ranks.rank == 0 and any(home.folder.glob("[!.]*")):
         raise InputError(f"{home.folder} is in use. Continue a sweep there with --resume, or choose another --out.")
-    plan = earlier or Sweep(net=str(find_net(net).resolve()), folder=str(Path.cwd()), assignments=list(assignments))
+    plan = earlier or Sweep.of(find_net(net), assignments)
     is_same_net = is_sweep or str(find_net(net).resolve()) == plan.net
     if earlier and (not is_same_net or list(assignments) not in ([], plan.assignments) or (random and not plan.random)):
-        raise InputError(
-            f"That sweep is of {plan.net} with {shlex.join(plan.assignments)}. Only the counts may change."
-        )
-    plan.seeds, plan.random = seeds or plan.seeds, random or plan.random
+        raise InputError(f"That sweep is of {plan.net} with {shlex.join(plan.assignments)}. Only the counts may rise.")
+    plan.seeds, plan.random = max(seeds or 1, plan.seeds), max(random or 0, plan.random or 0) or None
     plan.check()
     home = home or Run.create(name, ranks)
     try:

@@ -33,6 +33,7 @@ class Task(Options):
     background: str | None = None  # the class that is no object
     context: float | None = None  # for samples cut out round boxes, the margin on each side as a share of the box
     renamed: dict[str, str] | None = None  # other names of the classes, in the source
+    category_ids: dict[str, int] | None = None  # of the classes, in a COCO source
     language: Language | None = None  # each sample has a question
 
     def spelt(self, string: list[int]) -> str:

@@ -118,7 +118,10 @@ def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture]
         picture.boxes = [box._replace(label=renamed.get(box.label, "")) for box in picture.boxes or ()]
     background = (choice.background or BACKGROUND) if choice.negatives else None
     classes += [background] if background and background not in classes else []
-    return pictures, Task(classes=classes, background=background, context=choice.context)
+    ids = {
+        name: collection.category_ids[name] for name in classes if isinstance(collection.category_ids.get(name), int)
+    }
+    return pictures, Task(classes=classes, background=background, context=choice.context, category_ids=ids or None)
 
 
 def _loader(pictures: list[Picture], input: Input, choice: Selection) -> Loader:

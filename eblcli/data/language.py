@@ -1,7 +1,6 @@
 """Questions in words, as rows of numbers."""
 
 import logging
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,12 +15,27 @@ from eblcli.errors import InputError
 log = logging.getLogger(__name__)
 
 MOST_WORDS, LONGEST_QUESTION = 5000, 64
-WORD = re.compile(r"\w+(?:'\w+)*")
+
+
+class _Spacing(dict[int, str]):
+    """Punctuation becomes a space. Marks stay with their letters, and an ideograph is a word of its own."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code).replace("’", "'")
+        is_kept = unicodedata.category(character)[0] in "LMN" or character == "'"
+        self[code] = (
+            f" {character} " if "IDEOGRAPH-" in unicodedata.name(character, "") else character if is_kept else " "
+        )
+        return self[code]
+
+
+_SPACING = _Spacing()
 
 
 def words_of(text: str) -> list[str]:
     """Letter case and punctuation do not count."""
-    return WORD.findall(unicodedata.normalize("NFKC", text).casefold().replace("’", "'"))
+    words = unicodedata.normalize("NFKC", text).casefold().translate(_SPACING).split()
+    return list(filter(None, (word.strip("'") for word in words)))
 
 
 @dataclass(frozen=True)

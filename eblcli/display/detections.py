@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from eblcli.api import Detection
+from eblcli.data.dataset import Task
 from eblcli.data.images import ImageFile, Loader
 from eblcli.data.pictures import Box
 from eblcli.detection.detector import Band, Detector
@@ -32,9 +33,10 @@ class Findings(NamedTuple):
 class DetectionWriter:
     """COCO is one document, so it is written at the end. The other formats answer each image as it comes."""
 
-    def __init__(self, format: str, classes: list[str]) -> None:
-        self._format = format
-        self._ids = {name: number for number, name in enumerate(classes, 1)}
+    def __init__(self, format: str, task: Task) -> None:
+        self._format, known = format, task.category_ids or {}
+        others = [name for name in task.classes if name != task.background and name not in known]
+        self._ids = known | {name: number for number, name in enumerate(others, max(known.values(), default=0) + 1)}
         self._images: list[dict[str, Any]] = []
         self._annotations: list[dict[str, Any]] = []
         if format == "csv":

@@ -187,6 +187,7 @@ RULES: dict[str, Rule] = {
     "maps.scale_and_shift": lambda n, a: _each(n * a.size, "out", "x") | _each(n, "gain", "bias"),
     "maps.total": lambda n, a: {"out": n, "x": n * a.size},
     "maps.dot": lambda n, a: {"out": n} | _each(n * a.size, "a", "b"),
+    "maps.standardize": lambda _, a: _each(a.size, "out", "x") | {"epsilon": 1},
     "maps.spread": lambda n, _: _each(n, "out", "values"),
     "maps.sum_axis": lambda n, a: {"out": n * a.inner, "x": n * a.length * a.inner},
     "maps.repeat_axis": lambda n, a: {"out": n * a.length * a.inner, "x": n * a.inner},

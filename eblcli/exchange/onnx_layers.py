@@ -74,7 +74,7 @@ def add_layer(g: Graph, model: Model, placed: Placed, x: str) -> str:
         case normalization.LocalNorm():
             return locally_normalized(g, layer, placed.before, x)
         case normalization.GlobalNorm():
-            return standardized(g, x, 1, 1e-12)
+            return standardized(g, x, 1, layer.EPSILON)
         case normalization.GroupNorm():
             return g.scale_and_shift(standardized(g, x, layer.groups, layer.epsilon), weight, bias)
         case selecting.Embedding():

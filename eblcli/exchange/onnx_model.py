@@ -16,7 +16,7 @@ from eblcli.inference.answers import usual_output
 from eblcli.model.model import Model
 from eblcli.model.net import INPUT, LABEL, PARTNER, QUESTION
 from eblcli.modules.factors import Factor
-from eblcli.modules.normalization import ContrastNorm
+from eblcli.modules.normalization import ContrastNorm, GlobalNorm
 from eblcli.modules.rbm import FreeEnergy
 
 from . import onnx_layers
@@ -101,7 +101,7 @@ class _Exporter:
         if input.normalize == "standard":
             mean, deviation = self._model.store.fixed["input.statistics"]
             return g.scale_and_shift(g.scale_and_shift(x, None, -mean), 1 / deviation, None)
-        x = onnx_layers.standardized(g, x, 1, 1e-12) if input.normalize in ("global", "local") else x
+        x = onnx_layers.standardized(g, x, 1, GlobalNorm.EPSILON) if input.normalize in ("global", "local") else x
         local = ContrastNorm(size=(7, 7), threshold=1)
         return onnx_layers.locally_normalized(g, local, input.net_shape, x) if input.normalize == "local" else x
 

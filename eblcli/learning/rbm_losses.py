@@ -4,19 +4,22 @@ import functools
 from abc import abstractmethod
 from dataclasses import dataclass, field
 
+import numpy as np
 from pydantic import Field
 
 from eblcli.config.options import Count, NonNegative
 from eblcli.engine import ops
-from eblcli.engine.graph import Address, Tensor, ancestors, detach, reshape
+from eblcli.engine.graph import Address, Tensor, ancestors, constant, detach, reshape
 from eblcli.inference.partition import Enumeration
 from eblcli.model.model import FLOATS, Model
+from eblcli.modules import tables
 from eblcli.modules.boltzmann import Boltzmann
 
 from .losses import EnergyLoss
 
 CHAINS, PLACES = "chains.", "places"
 MOST_EXACT = 20
+LEAST_VARIANCE = 1e-3  # is added to each hidden unit's
 
 
 @dataclass
@@ -40,7 +43,7 @@ class RbmLoss(EnergyLoss):
     reconstruction: NonNegative = Field(0, description="the weight of the mean-field reconstruction error, as a term")
     sparsity: float | None = Field(None, gt=0, lt=1, description="the target for each hidden unit's mean")
     sparsity_weight: NonNegative = Field(1, description="the pull towards that target")
-    decorrelation: NonNegative = Field(0, description="the weight of Σₖ mean of qₖ·qₗ over l ≠ k, at each position")
+    decorrelation: NonNegative = Field(0, description="the weight of Σₖ mean over l ≠ k of corr(qₖ, qₗ)²")
     discriminative: NonNegative = Field(0, description="the weight of −log p(label | input), if an RBM reads the label")
 
     @abstractmethod
@@ -51,12 +54,8 @@ class RbmLoss(EnergyLoss):
         chances = rbm.hidden.mean(rbm.up(v))
         if self.reconstruction:
             term = ops.add(term, rbm.visible.surprise(rbm.rebuilt(v), v), self.reconstruction)
-        if self.decorrelation and (maps := chances.shape[0]) > 1:
-            summed = ops.sum_over(
-                chances, 0
-            )  # the products count as they are: their squares would keep equal units equal
-            pairs = ops.subtract(ops.dot(summed, summed), ops.dot(chances, chances))
-            term = ops.add(term, pairs, self.decorrelation / (maps - 1))
+        if self.decorrelation and chances.shape[0] > 1:
+            lesson.silent += _decorrelation(rbm, chances, self.decorrelation)
         if self.sparsity:  # the slope of the cross-entropy between the target and the running mean
             lesson.silent.append(
                 ops.dot(
@@ -119,6 +118,28 @@ class Reconstruction(RbmLoss):
 
     def main_term(self, lesson: Lesson) -> Tensor:
         return lesson.rbm.visible.surprise(lesson.rbm.rebuilt(lesson.data), lesson.data)
+
+
+def _decorrelation(rbm: Boltzmann, chances: Tensor, weight: float) -> list[Tensor]:
+    """The penalty's slope, and terms under which the running statistics follow the units.
+
+    The products qₖ·qₗ count only after centring and scaling. Raw ones fall most easily by turning all units off.
+    """
+    (log_deviation, correlation), maps = rbm.statistics(), chances.shape[0]
+    table, each = tables.full(maps, maps), maps / chances.size
+    offsets, gain = ops.subtract(chances, detach(rbm.hidden_mean)), ops.exp(ops.affine(log_deviation, -1))
+    z = ops.multiply(offsets, detach(gain))
+    still, others = detach(z), ops.multiply(detach(correlation), constant(1 - np.eye(maps).reshape(correlation.shape)))
+    row_sums = ops.dense(ops.fixed(np.ones(maps)), ops.multiply(others, others), None)
+    slope = ops.subtract(ops.convolve(still, others, None, table), ops.multiply(still, ops.repeat(row_sums, z.shape)))
+    variance = ops.affine(ops.multiply(detach(offsets), detach(offsets)), 0.5, LEAST_VARIANCE / 2)
+    probe = ops.noise(f"{rbm.name} probe", (maps, 1, 1), normal=True)  # ½‖R·probe‖² is ½‖R‖² in the mean, and cheaper
+    return [
+        ops.affine(ops.dot(z, detach(slope)), 4 * weight / (maps - 1)),
+        ops.affine(ops.total(ops.add(ops.multiply(variance, ops.multiply(gain, gain)), log_deviation)), each),
+        ops.total(ops.half_square(ops.dense(probe, correlation, None))),
+        ops.affine(ops.dot(still, ops.convolve(still, correlation, None, table)), -each),
+    ]
 
 
 def training_data(rbm: Boltzmann) -> Tensor:

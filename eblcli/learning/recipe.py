@@ -20,7 +20,7 @@ from eblcli.model.model import Model
 from eblcli.model.net import LABEL, PARTNER, QUESTION, Net
 from eblcli.model.structure import Structure
 from eblcli.modules.energies import TwoClass
-from eblcli.modules.rbm import FreeEnergy
+from eblcli.modules.rbm import FreeEnergy, Stochastic
 from eblcli.modules.registry import AnyFactor
 
 from .flaws import flaws
@@ -106,6 +106,10 @@ class Recipe(Net):
         has_rbm = any(isinstance(factor, FreeEnergy) for factor in [*(self.factors or ()), self.energy])
         if has_rbm and "loss" not in self.model_fields_set:
             self.loss = ContrastiveDivergence()
+        if any(getattr(stage.loss or self.loss, "decorrelation", 0) for stage in self.course):
+            for layer in itertools.chain(self.layers or (), *(node.layers for node in (self.nodes or {}).values())):
+                if isinstance(layer, Stochastic):
+                    layer.correlations = True
         if self.stages and self.stages[0].bootstrap:
             raise self.stages[0].error("the first stage has no trained net to scan with. Put a plain one before it.")
         if any(stage.bootstrap for stage in self.course) and any(stage.data for stage in self.course):

@@ -27,6 +27,7 @@ class Run:
         self.folder, self.ranks, self._writes = folder, ranks, ranks.rank == 0
         self.net, self.metrics = folder / "net.yaml", folder / "metrics.jsonl"
         self.best, self.last = folder / BEST, folder / LAST
+        self.arrays = folder / "data.npz"  # if a program gave the data
         self._lock: filelock.BaseFileLock | None = None
 
     @classmethod

@@ -66,14 +66,20 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) 
 
 def _resume(net: Path | None, overrides: list[Override], run: Run, threads: int) -> Start:
     checkpoint = Checkpoint.load(run.last)
-    if net is None:
-        run.restart(checkpoint.recipe, checkpoint.progress.epochs)
-        net = run.net
-    overrides = [earlier for earlier in checkpoint.overrides if earlier not in overrides] + overrides
-    checkpoint.adopt(read_recipe(net, overrides), overrides)
+    earlier = [override for override in checkpoint.overrides if override not in overrides]
+    if net is None:  # the run's own has the earlier overrides in it, and perhaps the user's edits
+        if not run.ranks.leaders(run.net.exists()):
+            run.restart(checkpoint.recipe, checkpoint.progress.epochs)
+        recipe = read_recipe(run.net, overrides)
+    else:
+        recipe = read_recipe(net, earlier + overrides)
+    if (path := recipe.data.path) and path.name == run.arrays.name and not path.exists() and run.arrays.exists():
+        recipe.data.path = run.arrays.resolve()  # the run has moved
+    checkpoint.adopt(recipe, earlier + overrides)
     course = Course(checkpoint.recipe, threads)
     if course.fingerprint() != checkpoint.fingerprint:
         raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
-    run.save(checkpoint.whole(), run.last)
+    run.ranks.collect(None)  # all have read the files that are now written
     run.restart(checkpoint.recipe, checkpoint.progress.epochs)
+    run.save(checkpoint.whole(), run.last)
     return Start(checkpoint, course, run)

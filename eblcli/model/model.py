@@ -142,7 +142,7 @@ class Model:
         how, scope = self.net.input.normalize, Scope(self.store, INPUT, stream=stream, trained_on=self.shapes[INPUT])
         x = self.standardized(x, INPUT)
         if how in ("global", "local"):
-            x = GlobalNorm().build(scope, x)
+            x = GlobalNorm().build(scope, x) if stream else ops.standardized_input(x, GlobalNorm.EPSILON)
         if how == "local":  # with the whole sample at variance 1, a fixed threshold leaves faint noise faint
             x = ContrastNorm(size=(7, 7), threshold=1).build(scope, x)
         return x

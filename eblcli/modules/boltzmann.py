@@ -94,6 +94,13 @@ class Boltzmann:
         values = ops.spread(self._scope.parameter(name, (maps,), initial), (maps, 1))
         return reshape(ops.repeat(values, (maps, units.size // maps)), units.shape)
 
+    def statistics(self) -> tuple[Tensor, Tensor]:
+        """The hidden units' running log deviations, and correlations as 1×1 kernels. Asking declares them."""
+        maps = self.hidden.shape[0]
+        self._scope.store.tracked |= {f"{self.name}.hidden_log_deviation", f"{self.name}.hidden_correlation"}
+        correlation = self._scope.parameter("hidden_correlation", (maps * maps, 1, 1), 0)
+        return self._for_each("hidden_log_deviation", self.hidden, -1.5), correlation
+
     def _centring(self, product: Callable[[Tensor], Tensor], mean: Tensor) -> Callable[[Tensor], Tensor]:
         return self._link.less(product, detach(mean)) if self._centered else product
 

@@ -1,5 +1,7 @@
 """Layers that normalise a sample by its own statistics, so that no sample depends on the others in its batch."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -117,9 +119,10 @@ class GlobalNorm(Layer):
     """Brings the whole sample to mean 0 and variance 1. A flat sample becomes zeros."""
 
     name = "global_norm"
+    EPSILON: ClassVar[float] = 1e-12
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        return standardize(scope, x, 1, 1e-12)
+        return standardize(scope, x, 1, self.EPSILON)
 
 
 class GroupNorm(Layer):

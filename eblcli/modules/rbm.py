@@ -29,6 +29,7 @@ class Stochastic(Layer):
         "sample", description="for binary units: inputs are chances, or are cut at 0.5, or are trained on as they are"
     )
     centered: bool = Field(False, description="subtract each unit's running mean, which usually learns a better model")
+    correlations: bool = Field(False, description="keep running ones; a loss with `decorrelation` turns this on")
 
     def units(self, scope: Scope, parts: Sequence[Tensor]) -> Mixed:
         return Mixed([(Softmax if part in scope.discrete else KINDS[self.visible])(part.shape) for part in parts])
@@ -40,8 +41,10 @@ class Stochastic(Layer):
             data = ops.above(data, ops.fixed(np.full(data.shape, 0.5)))
         return Boltzmann(scope, link, weight, (visible, hidden), parts, data, self.centered, self.binarize == "sample")
 
-    @staticmethod
-    def output(scope: Scope, machine: Boltzmann) -> Tensor:
+    def output(self, scope: Scope, machine: Boltzmann) -> Tensor:
+        if self.correlations:
+            self.check_size((machine.hidden.shape[0],) * 2)
+            machine.statistics()
         output = machine.hidden.output(machine.up(machine.data))
         scope.store.machines[output] = machine
         return output

@@ -36,7 +36,7 @@ def read_lists(sheets: dict[str, Sheet], choice: Selection, skips: Skips) -> Col
         entries = _spaced(sheet.path, split) if _is_spaced(sheet) else _rows(sheet, split, choice, collection)
         for line, picture in entries:
             place = f"{sheet.path}, line {line}"
-            if picture.label == "":
+            if picture.label == "" or any(not box.label for box in picture.boxes or ()):
                 skips.add(f"{place}: {picture.path} has no label.")
             elif picture.question is not None and not 0 < len(words_of(picture.question)) <= LONGEST_QUESTION:
                 skips.add(f"{place}: a question needs from 1 to {LONGEST_QUESTION} words.")
@@ -89,7 +89,9 @@ def _rows(sheet: Sheet, split: str, choice: Selection, collection: Collection) -
     marker = tables.split_column(sheet)
     question = sheet.find("question", "questions")
     topic, answer = (None, None) if question is None else (sheet.find("topic"), sheet.find("answer", "answers"))
-    taken = paths, marker, question, topic
+    headings = next((names for names in CORNERS + SIZED if None not in map(sheet.find, names)), ())
+    corners = [sheet.require(name) for name in headings]
+    taken = paths, marker, question, topic, *corners
     others = [k for k in range(sheet.width) if k not in taken and sheet.header[k] and sheet.cells_of(k)]
     others = others if answer is None else [answer]
     is_plain = len(others) <= 1 and not choice.target
@@ -103,15 +105,12 @@ def _rows(sheet: Sheet, split: str, choice: Selection, collection: Collection) -
         collection.are_values = True
     if question is None and not sheet.header[paths].startswith("column ") and sheet.find("answer") is not None:
         log.warning(f"{sheet.path} has answers, but no column named question, so the pictures alone are read.")
-    headings = next((names for names in CORNERS + SIZED if None not in map(sheet.find, names)), ())
-    corners = [sheet.require(name) for name in headings]
-
     for line, cells in sheet.rows():
         picture = Picture(cells[paths], split if marker is None else tables.split_at(sheet, line, cells[marker]))
-        if label is not None and len(corners) == 4:
+        if corners and choice.labels != "none":
             left, top, right, bottom = (tables.number_at(sheet, line, cells, column) for column in corners)
             size = (right, bottom) if headings in SIZED else (right - left, bottom - top)
-            picture.boxes = [Box(cells[label], left, top, *size)]
+            picture.boxes = [Box("object" if label is None else cells[label], left, top, *size)]
         elif label is not None and is_numeric and cells[label].lower() in MISSING:
             picture.label = ""
         elif label is not None:
@@ -123,5 +122,5 @@ def _rows(sheet: Sheet, split: str, choice: Selection, collection: Collection) -
             )
         if question is not None:
             picture.question, picture.topic = cells[question], None if topic is None else cells[topic].casefold()
-            picture.label = picture.label and picture.label.casefold().rstrip(".")  # answers are words, too
+            picture.label = picture.label and picture.label.casefold().rstrip(".!? ")  # answers are words, too
         yield line, picture

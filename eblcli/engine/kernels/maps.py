@@ -1,7 +1,7 @@
 """Sums, copies and scalings along one axis of a tensor."""
 
-from .jit import Kernel
-from .vectors import Floats, Ints, Vectors, lane_sum, splat, where
+from .jit import Kernel, inline
+from .vectors import Floats, Ints, Vector, Vectors, lane_sum, magnitude, splat, square_root, where
 
 
 @Kernel
@@ -30,6 +30,28 @@ def dot(first: int, last: int, out: Floats, a: Vectors, b: Vectors, size: int) -
         for i in range(unit * size, (unit + 1) * size):
             products += a[i] * b[i]
         out[unit] = lane_sum(products)
+
+
+@inline
+def moments(x: Vectors, size: int, middle: Vector) -> tuple[Vector, Vector]:
+    """The means of x − middle and of its square. Short runs are added up first, which keeps rounding errors small."""
+    first, second = splat(0), splat(0)
+    for run in range((size + 31) // 32):
+        plain, squared = splat(0), splat(0)
+        for i in range(32 * run, min(32 * run + 32, size)):
+            plain, squared = plain + (x[i] - middle), squared + (x[i] - middle) * (x[i] - middle)
+        first, second = first + plain, second + squared
+    return first / size, second / size
+
+
+@Kernel
+def standardize(first: int, last: int, out: Vectors, x: Vectors, size: int, epsilon: Floats) -> None:
+    """There is one unit. The second pass finds the rounding error of the first, which a flat sample would magnify."""
+    mean = moments(x, size, splat(0))[0]
+    rest, square = moments(x, size, mean)
+    gain = 1 / square_root(magnitude(square - rest * rest) + epsilon[0])
+    for i in range(size):
+        out[i] = (x[i] - mean - rest) * gain
 
 
 @Kernel

@@ -29,6 +29,11 @@ def scale_and_shift(x: Tensor, gain: Tensor | None, bias: Tensor | None) -> Tens
     return Tensor(x.shape, (x, scale, shift), step, backward, in_place=True)
 
 
+def standardized_input(x: Tensor, epsilon: float) -> Tensor:
+    """To mean 0 and variance 1, in one step. No derivative passes through it."""
+    return Tensor(x.shape, (x,), lambda *at: Step(kernels.maps.standardize, 1, *at, x.size, epsilon), in_place=True)
+
+
 def total_of_maps(x: Tensor, shape: Shape) -> Tensor:
     """Sums x over the samples, and over all but its leading `shape`: the gradient of a bias."""
     maps = math.prod(shape)
