@@ -41,6 +41,8 @@ FAMILIES |= {"Optimisers": OPTIMIZERS, "Schedules": SCHEDULES, "Generators": GEN
 def default_of(field):
     if field.is_required():
         return "required"
+    if (field.description or "").startswith("by default"):
+        return ""
     value = field.get_default(call_default_factory=True)
     if field.default_factory:
         value = value.name if isinstance(value, Kind) else None

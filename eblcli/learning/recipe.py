@@ -44,8 +44,8 @@ class Train(Options):
     epochs: Count = 10
     batch: Count = Field(32, description="samples in a step, which follows the mean of their gradients")
     optimizer: AnyOptimizer = Field(default_factory=Adam)
-    learning_rate: NonNegative = Field(default_factory=float, description="by default, the optimiser's usual one")
-    momentum: Fraction = Field(default_factory=float, description="by default, the optimiser's usual one")
+    learning_rate: NonNegative = Field(0, description="by default, the optimiser's usual one")
+    momentum: Fraction = Field(0, description="by default, the optimiser's usual one")
     l1: NonNegative = Field(0, description="adds l1·sign(w) to each gradient")
     l2: NonNegative = Field(0, description="adds l2·w to each gradient")
     schedule: AnySchedule = Field(default_factory=Constant)
