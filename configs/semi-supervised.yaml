@@ -34,4 +34,4 @@ stages:
       - cross_entropy: {between: [classes, label]}
       - cross_entropy: {between: [again, label]}
     train: {epochs: 60}
-  - train: {epochs: 20, learning_rate: 1e-3}
+  - train: {epochs: 12, learning_rate: 1e-3}

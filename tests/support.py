@@ -1,19 +1,25 @@
 """Helpers that several test files share."""
 
 import json
+import multiprocessing
+import os
 import struct
 import subprocess
 import sys
+import tempfile
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from eblcli.cli.main import main
 from eblcli.data.dataset import Description, Task
 from eblcli.data.fitting import Input
 from eblcli.data.source import Data
+from eblcli.engine import kernels
 from eblcli.learning import start
 from eblcli.learning.recipe import read_recipe
 from eblcli.learning.run import Run
@@ -44,12 +50,38 @@ def shared(relative):
 
 def ebl(*arguments, status=0, **options):
     """Runs the command. The result has `records`, if stdout is JSON Lines."""
-    result = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=240, **options)
+    arguments = list(map(str, arguments))
+    if sys.platform == "linux" and set(options) <= {"input"}:
+        result = _in_a_fork(arguments, options.get("input", b""))
+    else:
+        result = subprocess.run([*COMMAND, *arguments], capture_output=True, timeout=240, **options)
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
     assert result.returncode == status, result.stderr
     assert "Traceback" not in result.stderr
     result.records = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('{"')]
     return result
+
+
+def _in_a_fork(arguments, given):
+    """A process of its own, which is spared two seconds of imports."""
+    assert kernels.player.play.address
+
+    def run():
+        for number, (name, stream) in enumerate(zip(("stdin", "stdout", "stderr"), streams, strict=True)):
+            os.dup2(stream.fileno(), number)
+            setattr(sys, name, os.fdopen(number, "w" if number else "r", encoding="utf-8", errors="backslashreplace"))
+        sys.argv = ["ebl", *arguments]
+        main()
+
+    with ExitStack() as files:
+        streams = [files.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
+        os.pwrite(streams[0].fileno(), given, 0)
+        process = multiprocessing.get_context("fork").Process(target=run)
+        process.start()
+        process.join(240)
+        process.kill()
+        written = (os.pread(stream.fileno(), os.fstat(stream.fileno()).st_size, 0) for stream in streams[1:])
+        return subprocess.CompletedProcess(arguments, process.exitcode, *written)
 
 
 def write(text, name="net.yaml"):

@@ -53,7 +53,7 @@ def test_train_numbers_its_runs_and_never_overwrites():
     assert [line["epoch"] for line in first.records] == [1, 2]
     assert {"loss", "samples_per_second", "validation_error"} <= first.records[0].keys()
     assert (first.records[0]["run"], second.records[0]["run"]) == ("runs/net", "runs/net-2")
-    assert sorted(path.name for path in Path("runs/net").iterdir()) == [
+    assert sorted(path.name for path in Path("runs/net").glob("[!.]*")) == [
         "best.safetensors",
         "last.safetensors",
         "metrics.jsonl",

@@ -38,7 +38,7 @@ def test_the_face_detector_module_by_module(case):
     ebl("import", shared("eblearn/face/best.conf"), "--out", "old")
     model = file.load(Path("old")).model
     grey = (reference[f"{case}_rgb"] @ [0.299, 0.587, 0.114] / 255).astype(np.float32)[None]
-    states = model.states(ops.samples("inputs", grey.shape, grey.dtype))[2:]
+    states = model.wire(ops.samples("inputs", grey.shape, grey.dtype)).states("layers")[2:]
     keys = [f"{case}_input", *sorted(key for key in reference if key.startswith(case) and key[4].isdigit())]
     machine = Machine(model.layout, dict(zip(keys, states, strict=True)), 1)
     for key, (values,) in machine.run({"weights": model.weights, "inputs": grey}, np.arange(1)).items():

@@ -160,19 +160,35 @@ def test_the_gradient_check_catches_a_wrong_slope(monkeypatch):
 
 
 SCENES = ["data.generate.scenes={train: 150, test: 0, size: 120, objects: 2}", "data.negatives=1", "stages=null"]
-COLOURS = "data.generate.babyai={objects: 1, topics: colour, train: 1500, validation: 200, test: 0}"
+COLOURS = "data.generate.babyai={objects: 1, topics: colour, train: 1000, validation: 100, test: 0}"
+DIGITS = "data.generate.digit_strings.train=2000"
 BRIEFLY = {
     **dict.fromkeys(["faces", "cars"], (*SCENES, "data.classes=[triangle]", "train.epochs=15", "train.batch=16")),
     **dict.fromkeys(["detector", "blood-cells"], (*SCENES, "train.epochs=25")),
-    "fashion": ["data.generate={shapes: {size: 28, train: 6000}}", "train.epochs=3", "input.normalize=global"],
+    "fashion": [
+        "data.generate={shapes: {size: 28, train: 3500, level: easy}}",
+        "train.epochs=2",
+        "input.normalize=global",
+    ],
     "photos": ["data.generate.shapes.train=3000", "train.epochs=3"],
     "sparse-coding": ["data.patches=6000", "train.epochs=2"],
     "semi-supervised": ["data.generate.shapes.train=2000", "stages.0.train.epochs=25", "stages.1.train.epochs=1"],
-    **dict.fromkeys(
-        ["dbn", "rbm-joint"], ("data.generate.digit_strings.train=1000", "train.epochs=3", "train.batch=16")
-    ),
+    "rbm-joint": [
+        "data.generate.digit_strings.train=5000",
+        "nodes.joint.layers.0.hidden=100",
+        "train.epochs=4",
+        "train.batch=16",
+    ],
+    "dbn": [
+        DIGITS,
+        *(f"nodes.{layer}.hidden=100" for layer in ("features.layers.1", "features.layers.3", "top.layers.0")),
+        "train.batch=16",
+        "train.epochs=1",
+        "stages.4.train.epochs=10",
+    ],
     **dict.fromkeys(["rbm", "rbm-convolutional"], ("data.generate.moving_shapes.train=1000", "train.epochs=2")),
-    **dict.fromkeys(["babyai", "babyai-curriculum", "babyai-shallow", "babyai-dbn"], (COLOURS, "train.epochs=2")),
+    **dict.fromkeys(["babyai", "babyai-curriculum", "babyai-shallow"], (COLOURS, "train.epochs=2")),
+    "babyai-dbn": [COLOURS.replace("1000", "1000, place: false"), "train.epochs=2", "train.batch=16"],
     "curriculum": ["data.generate.shapes={size: 16, train: 6000}", "train.epochs=8"],
     "pretraining": ["data.generate.shapes.train=2000", "data.validation=200", "data.labelled=1000", "train.epochs=15"],
     "mnist-best": [

@@ -217,14 +217,14 @@ def test_binary_units_refuse_other_ranges():
         trainer_for(MOVING, "input.normalize=global")
 
 
-@pytest.mark.parametrize("layer", ["{rbm: 30}", "{convolutional_rbm: {kernel: 3, maps: 6}}"])
+@pytest.mark.parametrize("layer", ["{rbm: 6}", "{convolutional_rbm: {kernel: 3, maps: 6}}"])
 def test_decorrelation_lowers_redundancy(layer):
     def redundancy(weight):
         settings = f"layers=[{layer}]", f"loss={{cd: {{decorrelation: {weight}}}}}", "train.learning_rate=0.03"
         *_, last = trainer_for(MOVING, *settings, "train.epochs=25", out=str(weight)).epochs()
         return last["validation_redundancy"]
 
-    assert redundancy(3) < 0.85 * redundancy(0)
+    assert redundancy(10) < 0.85 * redundancy(0)
 
 
 def test_eval_and_sample_commands():

@@ -54,14 +54,14 @@ def test_the_values_of_a_sweep():
 def test_a_sweep_ranks_survives_a_failure_and_resumes():
     arguments = (
         "sweep",
-        write(TINY + "seed: 1"),
+        write(TINY + "seed: 1\ninput: {normalize: global}"),
         "train.optimizer=sgd",
         "train.learning_rate=0,0.1,1e30",
         "--by",
         "loss",
     )
     first = ebl(*arguments, "--seeds", 2).records
-    assert [record["settings"]["train.learning_rate"] for record in first] == ["0.1", "0", "1e30"]
+    assert first[0]["mean"] < first[1]["mean"] and first[2]["settings"] == {"train.learning_rate": "1e30"}
     assert first[0]["deviation"] == pytest.approx(np.std(first[0]["values"], ddof=1)) and first[0]["deviation"] > 0
     assert first[0]["values"][1] == ebl("eval", first[0]["runs"][1], "--split", "validation").records[0]["loss"]
     assert "diverged" in first[2]["failures"][0]

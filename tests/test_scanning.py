@@ -68,7 +68,7 @@ OPTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("name", [name for name, kind in LAYERS.items() if kind.can_scan])
 def test_strips_and_bands_change_nothing(name, monkeypatch):
     layers = [{"convolution": {"kernel": 3, "maps": 4}}, "max_pool", {name: OPTIONS.get(name, {})}]
     model = model_of(layers, (1, 14, 14), normalize="local" if name == "tanh" else "none")

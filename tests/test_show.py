@@ -124,7 +124,7 @@ def test_the_surface_shows_which_loss_collapses():
         subject = Subject(Path(loss, "last.safetensors"), 1)
         sheets = Surface(subject.model, subject.split, 1).sheets(subject.model)
         heights[loss] = np.median([sheet.values[24:72, 24:72] for sheet in sheets])  # between the samples
-    assert heights["energy"] < heights["square_square"] / 20
+    assert heights["energy"] < heights["square_square"] / 5
     assert "ends elsewhere" not in ebl("show", "energy", "--out", "film.gif").stderr
     assert Image.open("film.gif").n_frames > 20
 

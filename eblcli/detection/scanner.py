@@ -31,8 +31,10 @@ class _Run:
 
 def scan_fault(model: Model) -> str | None:
     """Why the model cannot scan an image, if it cannot."""
-    if not model.net.energy or not all(layer.can_scan for layer in model.net.layers or ()):
-        return "Only a list of `layers` with an `energy`, and no decoding layers, can scan an image."
+    if not model.net.energy:
+        return "Only a list of `layers` with an `energy` can scan an image."
+    if fixed := [layer.name for layer in model.net.layers or () if not layer.can_scan]:
+        return f"A net with the layer '{fixed[0]}' takes one size of input, so it cannot scan an image."
     is_classifier = model.task.classes and not model.task.length
     if not is_classifier or min(model.net.input.net_shape[1:]) == 1 or model.trial[LAYERS].shape[1:] != (1, 1):
         return "Only a classifier of pictures, whose last layer has one position, can scan an image."
