@@ -1,9 +1,10 @@
 """The reference is current, and imports point one way."""
 
 import ast
+import re
 import runpy
 
-from support import ROOT
+from support import ROOT, described, recipe_from
 
 ROOMS = [
     "cli",
@@ -37,3 +38,14 @@ def test_imports_point_down_the_list_of_folders():
             seen += len(rooms)
     assert seen > 50
     assert not upward
+
+
+def test_links_in_the_manual_lead_somewhere_and_its_graphs_are_sound():
+    pages = [ROOT / "README.md", *ROOT.glob("d*/*.md")]
+    links = [
+        (page, target) for page in pages for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    ]
+    assert len(links) > 30
+    assert not [target for page, target in links if not (page.parent / target).exists()]
+    for block in re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/graphs.md").read_text("utf-8"), re.DOTALL):
+        assert recipe_from(block).model(described((1, 8, 8))).layout.size
