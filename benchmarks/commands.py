@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from race import Ratio
 
-EPOCHS = 6  # of lenet5 that bring its validation error under 1%
+EPOCHS = 6  # of lenet5 that bring its error to about 1%
 PYTHON, MPIEXEC = sys.executable, str(Path(sys.executable).with_name("mpiexec"))
 EBL = [PYTHON, "-m", "eblcli"]
 # The whole `ebl train` command, stopped when its first batch has been trained on.

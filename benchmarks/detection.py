@@ -70,7 +70,7 @@ def torch_runner(net, layout):
     return run
 
 
-def race(name, model, threads, image):
+def race(name, model, threads, image, refines=True):
     torch.set_num_threads(threads)
     detector = Detector(model, threads)
     levels = detector.levels((640, 480), Search())
@@ -88,7 +88,8 @@ def race(name, model, threads, image):
     for run in runners.values():
         np.testing.assert_allclose(run(pictures()[3])[0], detector.scanner.energies(pictures())[3][0], atol=2e-3)
     jobs = {peer: lambda run=run: [run(picture) for picture in pictures()] for peer, run in runners.items()}
-    jobs |= {"scan": lambda: detector.scanner.energies(pictures()), "detect": lambda: detector.detect(image, Search())}
+    jobs |= {"scan": lambda: detector.scanner.energies(pictures())}
+    jobs |= {"detect": lambda: detector.detect(image, Search())} if refines else {}
 
     speeds = {job: [] for job in jobs}
     for _ in range(ROUNDS):
@@ -101,7 +102,8 @@ def race(name, model, threads, image):
     peer = max(runners, key=typical.get)
     ratios = np.divide(speeds["scan"], speeds[peer])
     ratio = f"{np.median(ratios):.1f}× ({ratios.min():.1f} to {ratios.max():.1f})"
-    cells = [name, threads, f"{typical['scan']:.1f}", peer, f"{typical[peer]:.1f}", ratio, f"{typical['detect']:.1f}"]
+    cells = [name, threads, f"{typical['scan']:.1f}", peer, f"{typical[peer]:.1f}", ratio]
+    cells.append(f"{typical['detect']:.1f}" if refines else "")
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
@@ -121,7 +123,7 @@ def main(name="faces"):
     print("|---" * 7 + "|")
     for threads in (1, 2):
         race(name, model, threads, image)
-        race("its dense twin", dense_twin(model), threads, image)
+        race("its dense twin", dense_twin(model), threads, image, refines=False)  # its weights are random
 
 
 if __name__ == "__main__":

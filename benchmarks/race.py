@@ -35,7 +35,9 @@ def _serve(name, threads, pipe):
             for task in Path("/proc/self/task").iterdir():
                 with contextlib.suppress(ProcessLookupError):
                     os.sched_setaffinity(int(task.name), own)
-            units = max(2, int(speed(0.1, 2) * SECONDS / 3 / each))
+            units = 2
+            for _ in range(3):  # a job lasts 0.2 s, as a turn of ebl's trainer does
+                units = max(2, int(speed(0.05, units) * 0.2 / each))
         pipe.send(speed(SECONDS, units) if request is True else None)
 
 
