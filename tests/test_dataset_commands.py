@@ -172,7 +172,7 @@ def test_fetch_checks_and_caches(mirror, monkeypatch):
     assert fetch.fetch("fashion_mnist").task.classes[9] == "Ankle boot"
     shutil.rmtree(mirror)
     assert sizes(fetch.fetch("fashion_mnist")) == {"train": 10, "test": 10}
-    assert "should hold" in ebl("dataset", "fetch", "fashion-mnist", status=2).stderr
+    assert "should hold" in ebl("dataset", "fetch", "fashion-mnist", status=2, env=os.environ).stderr
 
 
 def test_fetch_unpacks_cifar(mirror, monkeypatch):
