@@ -5,7 +5,7 @@ import pytest
 import twins
 from hypothesis import given, reject
 from hypothesis import strategies as st
-from test_layers import assert_close, model_of, run
+from test_layers import CHOICES, assert_close, convolving_by, model_of, run
 
 from eblcli.engine import kernels, machine, memory, ops, tape
 from eblcli.engine.bounds import BoundsError
@@ -13,7 +13,7 @@ from eblcli.engine.graph import Step, Tensor
 from eblcli.engine.machine import Machine
 from eblcli.engine.memory import Layout
 from eblcli.errors import InputError
-from eblcli.model import bands
+from eblcli.model import pieces
 
 GUARD, MARK = 256, np.uint32(0x7FC0BEEF)  # floats, and a NaN, which also spoils any result that reads it
 FLOATS = np.dtype(np.float32)
@@ -87,23 +87,26 @@ LAYERS = st.one_of(
 )
 
 
-def compare_with_the_twin(layers, shape, threads):
+def compare_with_the_twin(layers, shape, threads, choice, few=0):
+    """The last of the samples is compared, and the others have no derivative."""
     try:
         model = model_of(layers, shape)
     except InputError:
         reject()
     random, arrays = np.random.default_rng(0), twins.arrays_of(model)
     x = random.normal(size=shape).astype(np.float32)
-    inputs, expected = np.tile(x, (16, 1, 1, 1)), twins.output(model.net, arrays, x)
-    with pytest.MonkeyPatch.context() as patch:
-        guards, dy = Guards(patch), random.normal(size=expected.size).astype(np.float32)
+    inputs, expected = np.stack([*[x[..., ::-1]] * ((few or 16) - 1), x]), twins.output(model.net, arrays, x)
+    slopes = np.zeros((len(inputs), expected.size), np.float32)
+    slopes[-1] = dy = random.normal(size=expected.size).astype(np.float32)
+    with pytest.MonkeyPatch.context() as patch, convolving_by(choice):
+        guards = Guards(patch)
         patch.setattr(tape, "WORK_FOR_A_THREAD", 300)
-        patch.setattr(bands, "LARGE", 100)
-        patch.setattr(bands, "BAND", 100)
-        y, found = run(model, inputs, threads=threads), run(model, inputs, np.tile(dy, (16, 1)), threads=threads)
+        patch.setattr(pieces, "LARGE", 100)
+        patch.setattr(pieces, "BAND", 100)
+        y, found = (run(model, inputs, given, threads=threads, few=few) for given in (None, slopes))
     assert guards.are_intact()
     np.testing.assert_allclose(y[-1].ravel(), expected, atol=2e-4 * (1 + np.abs(expected).max()))
-    arrays["input"], found["input"] = x.astype(np.float64), 16 * found["input"][0]
+    arrays["input"], found["input"] = x.astype(np.float64), found["input"][-1]
     for name, gradient in found.items():
         start, direction, step = arrays[name].copy(), random.normal(size=gradient.shape), np.zeros(1)
 
@@ -112,23 +115,27 @@ def compare_with_the_twin(layers, shape, threads):
             return twins.output(model.net, arrays, arrays["input"]) @ dy
 
         slope, arrays[name] = twins.jacobian(along, step, 1e-7).item(), start
-        assert (gradient * direction).sum() / 16 == pytest.approx(
-            slope, abs=2e-3 * (1 + float(np.linalg.norm(gradient)) / 16)
-        )
+        assert (gradient * direction).sum() == pytest.approx(slope, abs=2e-3 * (1 + float(np.linalg.norm(gradient))))
 
 
 @given(
     st.lists(LAYERS, min_size=1, max_size=5),
     st.tuples(st.integers(1, 4), st.integers(3, 14), st.integers(3, 14)),
     st.integers(1, 3),
+    CHOICES,
 )
-def test_any_net(layers, shape, threads):
-    compare_with_the_twin(layers, shape, threads)
+def test_any_net(layers, shape, threads, choice):
+    compare_with_the_twin(layers, shape, threads, choice)
 
 
-@given(st.tuples(CONVOLUTIONS, SMOOTH, POOLINGS), st.tuples(st.integers(1, 3), st.integers(12, 24), st.integers(8, 14)))
-def test_any_first_stage_in_bands(layers, shape):
-    compare_with_the_twin(list(layers), shape, 2)
+@given(
+    st.tuples(CONVOLUTIONS, SMOOTH, POOLINGS, LAYERS),
+    st.tuples(st.integers(1, 3), st.integers(12, 24), st.integers(8, 14)),
+    CHOICES,
+    st.sampled_from([0, 0, 1, 1, 2, 5]),
+)
+def test_any_first_stage_in_bands_or_patches(layers, shape, choice, few):
+    compare_with_the_twin(list(layers), shape, 2, choice, few)
 
 
 def one_too_many():

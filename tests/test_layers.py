@@ -1,5 +1,6 @@
 """Every registered layer against its twin: values, gradients, second derivatives, and a save and load."""
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from eblcli.engine.autodiff import derivatives
 from eblcli.engine.graph import parameter
 from eblcli.engine.machine import Machine
 from eblcli.engine.memory import Layout
+from eblcli.engine.ops import winograd
 from eblcli.inference.answers import Predictor
 from eblcli.learning.recipe import Recipe
 from eblcli.model import file
@@ -61,14 +63,15 @@ def model_of(layers, shape, seed=0):
     return model
 
 
-def run(model, inputs, dy=None, order=1, threads=1, training=False):
+def run(model, inputs, dy=None, order=1, threads=1, training=False, few=0):
     """The outputs; or, for `dy`, the derivatives of the input and the parameters."""
     x, rows = model.input(), np.arange(len(inputs))
-    y = model.wire(x, training)["layers"]
+    y = model.wire(x, training, few=few)["layers"]
     arrays = {"weights": model.weights, "inputs": inputs}
     if dy is None:
         return Machine(model.layout, {"y": y}, threads).run(arrays, rows, rows)["y"]
-    found = derivatives(y, ops.samples("dy", y.shape, dy.dtype), [x, *model.store.parameters.values()], order)
+    seed = ops.scaled(ops.samples("dy", y.shape, dy.dtype), ops.affine(ops.batch_share(), len(inputs)))
+    found = derivatives(y, seed, [x, *model.store.parameters.values()], order)
     gradients = {tensor.parameter: gradient for tensor, gradient in found.items() if tensor.parameter}
     machine = Machine(model.layout, {"dx": found[x]}, threads, gradients, len(inputs))
     dx = machine.run(arrays | {"dy": dy}, rows, rows)["dx"]
@@ -84,7 +87,6 @@ def test_layer_agrees_with_its_twin(layer):
     (name,), random = layer, np.random.default_rng(1)
     model = model_of([layer], (4, 6, 7))
     arrays = twins.arrays_of(model)
-    # Each of two samples fills whole tiles, since this harness has no mask for spare lanes.
     distinct = random.normal(size=(2, 4, 6, 7)).astype(np.float32)
     inputs = np.tile(distinct, (16, 1, 1, 1))
     y = run(model, inputs)
@@ -123,16 +125,52 @@ def convolutions(draw):
     def pair(low, high):
         return [draw(st.integers(low, high)) for _ in range(2)]
 
-    inputs, outputs, kernel, padding = draw(st.integers(1, 9)), draw(st.integers(1, 11)), pair(1, 6), pair(0, 3)
-    table = draw(st.sampled_from([{"maps": outputs}, {"rtbl": [inputs, outputs, (inputs + 1) // 2]}]))
+    inputs, outputs, kernel, padding = draw(st.integers(1, 9)), draw(st.integers(1, 11)), pair(1, 9), pair(0, 3)
+    shuffled = np.random.default_rng(inputs).permutation(tables.full(max(inputs - 1, 1), outputs)).tolist()
+    table = draw(
+        st.sampled_from([{"maps": outputs}, {"rtbl": [inputs, outputs, (inputs + 1) // 2]}, {"table": shuffled}])
+    )
     size = [draw(st.integers(max(1, k - 2 * p), 27)) for k, p in zip(kernel, padding, strict=True)]
     return {"kernel": kernel, "stride": pair(1, 4), "padding": padding, **table}, (inputs, *size)
 
 
-@given(convolutions(), st.integers(1, 5))
-def test_any_convolution(case, threads):
+@contextmanager
+def convolving_by(choice):
+    """Directly for 0, and otherwise by one of Winograd's ways, whether or not it pays."""
+
+    def chosen(geometry, *_):
+        ways = winograd.candidates(geometry)
+        return ways[choice % len(ways)] if choice and ways else None
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(winograd, "fastest", chosen)
+        yield
+
+
+CHOICES = st.just(0) | st.integers(1, 30)
+
+
+@given(convolutions(), st.integers(1, 5), CHOICES)
+def test_any_convolution(case, threads, choice):
+    with convolving_by(choice):
+        check_convolution(*case, threads)
+
+
+@pytest.mark.parametrize("choice", [3, 6, 9])
+def test_winograd_keeps_the_bias_and_second_derivatives(choice):
+    model = model_of([{"convolution": {"kernel": [5, 2], "maps": 3, "padding": 1}}], (2, 11, 4))
+    x, dy = (np.random.default_rng(0).random((16, size), np.float32) for size in (2 * 11 * 4, 3 * 9 * 5))
+    results = []
+    for way in (0, choice):
+        with convolving_by(way):
+            results.append([run(model, x), *run(model, x, dy).values(), *run(model, x, dy, order=2).values()])
+    assert not np.array_equal(results[0][0], results[1][0])
+    for direct, fast in zip(*results, strict=True):
+        assert_close(fast, direct)
+
+
+def check_convolution(options, shape, threads):
     """It is linear in the input and in the weights, so one product with a random direction checks each gradient."""
-    options, shape = case
     model, random = model_of([{"convolution": options | {"bias": False}}], shape), np.random.default_rng(0)
     arrays, inputs = twins.arrays_of(model), random.normal(size=(16, *shape)).astype(np.float32)
     y = run(model, inputs, threads=threads)
@@ -148,13 +186,13 @@ def test_any_convolution(case, threads):
     assert (found["layers.0.weight"] * other_weights).sum() == pytest.approx(expected, abs=10 * scale)
 
 
-@given(st.integers(1, 600), st.integers(1, 70), st.integers(1, 4))
-def test_any_full_layer(inputs, outputs, threads):
+@given(st.integers(1, 600), st.integers(1, 70), st.integers(1, 4), st.sampled_from([0, 0, 1, 2, 5]))
+def test_any_full_layer(inputs, outputs, threads, few):
     model, random = model_of([{"full": outputs}], (inputs, 1, 1)), np.random.default_rng(0)
-    x, dy = (random.normal(size=(32, size)).astype(np.float32) for size in (inputs, outputs))
+    x, dy = (random.normal(size=(few or 32, size)).astype(np.float32) for size in (inputs, outputs))
     weights, bias = (model.parameters[f"layers.0.{name}"].astype(np.float64) for name in ("weight", "bias"))
-    found = run(model, x, dy, threads=threads)
-    assert_close(run(model, x, threads=threads), x @ weights.T + bias)
+    found = run(model, x, dy, threads=threads, few=few)
+    assert_close(run(model, x, threads=threads, few=few), x @ weights.T + bias)
     assert_close(found["input"], dy @ weights)
     assert_close(found["layers.0.weight"], dy.T.astype(np.float64) @ x)
 

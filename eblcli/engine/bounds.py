@@ -55,37 +55,58 @@ def _widest(each: list[Reach]) -> Reach:
 
 
 def _convolve(units: int, a: Any) -> Reach:
-    each = []
-    for routine, targets, taps, row_taps, rows, packed, tap_size, column, blocks in a.jobs[: a.job_count].tolist():
-        maps, positions, run, scatters, starts = kernels.routines.SIZES[routine]
-        _require(tap_size == maps * run and min(targets, taps, packed, column) >= 0)
-        offsets, along = a.offsets[taps : taps + rows * row_taps].reshape(rows, -1), column + blocks * positions
-        first_row = np.arange(rows)[:, None] * bool(a.clips)
-        last_row = np.minimum(first_row + a.x_rows, units) - 1 if a.clips else units - 1
-        _end(offsets + first_row * a.x_width)
-        out = _end(a.offsets[targets : targets + maps]) - 1 + (units - 1) * a.out_width + along + (run - 1) * scatters
-        x = int((offsets + last_row * a.x_width).max()) + along + (run - 1) * (not scatters)
-        bias = _end(a.offsets[targets + maps : targets + 2 * maps]) if starts else 0
-        each.append({"out": out, "x": x, "weights": packed + offsets.size * tap_size, "bias": bias})
-        each[-1]["offsets"] = max(taps + rows * row_taps, targets + maps * (1 + starts))
-    filled = max(0, (a.filled_maps - 1) * a.out_rows + units) * a.out_width * bool(a.filled_maps)
-    return _widest([*each, _each(0, *each[0]) | {"out": filled, "bias": a.filled_maps}]) | {
-        "jobs": a.job_count * kernels.convolution.JOB
-    }
+    rows, width, x_rows, x_width, copies, *steps = a.sizes.tolist()
+    each, (out_start, x_start, weight_start) = [], ((copies - 1) * step for step in steps)
+    for routine, targets, taps, row_taps, kernel_rows, column, blocks, group in a.jobs[: a.job_count].tolist():
+        maps, positions, run, apart, scatters, starts = kernels.routines.SIZES[routine]
+        _require(min(targets, taps, column, *steps) >= 0 and group * rows < units)
+        outs, own, biases = a.offsets[targets : targets + 3 * maps].reshape(maps, 3).T
+        reads, weights = a.offsets[taps : taps + 2 * kernel_rows * row_taps].reshape(kernel_rows, row_taps, 2).T
+        first_row, along = np.arange(kernel_rows) * a.clips, column + blocks * positions - 1
+        last_row = np.minimum(first_row + x_rows, rows) - 1 if a.clips else rows - 1
+        _end(reads + first_row * x_width)
+        reach = {
+            "out": out_start + _end(outs) + (rows - 1) * width + along + (run - 1) * scatters,
+            "x": x_start + _end(reads + last_row * x_width) + along + (run - 1) * (not scatters),
+            "weights": weight_start + _end(np.add.outer(own, weights)) + (run - 1) * apart,
+            "offsets": max(taps + 2 * reads.size, targets + 3 * maps),
+        }
+        unread = {} if row_taps else _each(0, "x", "weights")
+        each.append(reach | unread | _each(_end(biases) * starts, "bias", "zeros"))
+    return _widest(each) | {"jobs": a.job_count * kernels.convolution.JOB, "sizes": kernels.convolution.SIZES}
 
 
 def _weight_gradient(units: int, a: Any) -> Reach:
-    each, lanes = [], kernels.vectors.LANES
-    for usual, targets, taps, count, _, packed, maps, span, last in a.jobs[:units].tolist():
-        _require(
-            [kernels.routines.SIZES[code] for code in (usual, last)] == [(maps, span), (maps, count % span or span)]
+    rows, width, _, x_width, copies, *steps = a.sizes.tolist()
+    each, (dy_start, x_start, out_start) = [], ((copies - 1) * step for step in steps)
+    for usual, targets, taps, count, _, span, last, band in a.jobs[:units].tolist():
+        maps, lines, stretch, reads = kernels.routines.SIZES[usual]
+        _require(lines == span and kernels.routines.SIZES[last] == (maps, count % span or span, stretch, reads))
+        _require(min(targets, taps, *steps) >= 0 and band > 0)
+        slopes, own = a.offsets[targets : targets + 2 * maps].reshape(maps, 2).T
+        inputs, weights = a.offsets[taps : taps + 2 * count].reshape(count, 2).T
+        reach = {
+            "out": out_start + _end(np.add.outer(own, weights)) + len(reads) - 1,
+            "dy": dy_start + _end(slopes) - 1 + rows * width,
+            "x": x_start + _end(np.add.outer(inputs, reads)) - 1 + (rows - 1) * x_width + width,
+        }
+        each.append(reach | {"offsets": max(taps + 2 * count, targets + 2 * maps)})
+    return _widest(each) | {"jobs": units * kernels.convolution.JOB, "sizes": kernels.convolution.SIZES}
+
+
+def _mix_rows(units: int, a: Any) -> Reach:
+    blank = _end(a.blanks[: a.blank_count])
+    each = [{"out": blank and blank - 1 + kernels.vectors.LANES, "x": 0, "offsets": 0}]
+    for routine, start, columns, out_step, x_step in a.jobs[: a.job_count].tolist():
+        matrix, _, width = kernels.routines.SIZES[routine]
+        _require(min(start, out_step, x_step) >= 0 and min(columns, a.at_once) > 0)
+        middle, stop = start + len(matrix), start + len(matrix) + len(matrix[0])
+        out = _end(a.offsets[start:middle]) - 1 + (columns - 1) * out_step + width
+        each.append(
+            {"out": out, "x": _end(a.offsets[middle:stop]) - 1 + (columns - 1) * x_step + width, "offsets": stop}
         )
-        _require(maps * span <= 2 * lanes and a.band > 0)
-        out = packed + count // span * -(-maps * span // lanes) + -(-maps * (count % span) // lanes)
-        dy = _end(a.offsets[targets : targets + maps]) - 1 + a.rows * a.width
-        x = _end(a.offsets[taps : taps + count]) - 1 + (a.rows - 1) * a.x_width + a.width
-        each.append({"out": out, "dy": dy, "x": x, "offsets": max(taps + count, targets + maps)})
-    return _widest(each) | {"jobs": units * kernels.convolution.JOB}
+    reach = _widest(each) | {"jobs": a.job_count * kernels.mixing.JOB, "blanks": a.blank_count}
+    return reach | {"out": reach["out"] + (units - 1) * a.out_size, "x": reach["x"] + (units - 1) * a.x_size}
 
 
 def _product(units: int, a: Any) -> Reach:
@@ -103,36 +124,38 @@ def _squares(count: int) -> int:
     return -(-count // kernels.vectors.LANES) * kernels.vectors.LANES
 
 
-def _require_sparse(a: Any, columns: int, *steps: int) -> None:
-    widths = [min(kernels.dense.SPAN, columns), columns % kernels.dense.SPAN or kernels.dense.SPAN]
-    _require([kernels.routines.SIZES[code] for code in (a.routine, a.last_routine)] == [(n, *steps) for n in widths])
-
-
 def _sparse_forward(_: int, a: Any) -> Reach:
-    _require_sparse(a, a.outputs, kernels.vectors.LANES**2, kernels.vectors.LANES)
+    _require((a.routine, a.last_routine) == kernels.dense.sparse_routines(a.outputs))
     return {"out": _squares(a.outputs), "x": a.inputs, "weights": a.inputs * a.outputs, "bias": a.outputs}
 
 
+def _product_for_few(units: int, a: Any) -> Reach:
+    _require(a.samples <= kernels.vectors.LANES)
+    return _each(units, "out", "bias") | {"turned": _squares(a.inputs), "weights": units * a.inputs}
+
+
 def _outer_products(_: int, a: Any) -> Reach:
-    lanes, terms = kernels.vectors.LANES, a.terms[: 2 * a.term_count]
-    _require_sparse(a, a.columns, lanes, lanes**2)
-    operands = max(_end(terms[::2]) + a.rows * lanes, _end(terms[1::2]) + _squares(a.columns) * lanes) - 1
-    _require(operands <= a.slot_size)
-    return {
-        "out": a.rows * a.columns,
-        "operands": operands,
-        "terms": 2 * a.term_count,
-        "schedule": kernels.player.SCHEDULE,
-    }
+    lanes, pairs = kernels.vectors.LANES, a.pairs[: 2 * a.terms * a.most_tiles]
+    sizes = [kernels.routines.SIZES[code] for code in a.routines.tolist()]
+    _require(a.samples <= lanes and sizes == kernels.dense.outer_sizes(a.rows, a.columns))
+    operands = {"a": _end(pairs[::2]) - 1 + a.rows * lanes, "b": _end(pairs[1::2]) - 1 + _squares(a.columns) * lanes}
+    small = {"pairs": 2 * a.terms * a.most_tiles, "schedule": kernels.player.SCHEDULE, "routines": 4}
+    return operands | small | {"out": a.rows * a.columns}
 
 
-def _pooling(large: tuple[str, ...], small: tuple[str, ...]) -> Rule:
-    def rule(units: int, a: Any) -> Reach:
-        height, width, rows, columns, tall, wide, down, across = a.sizes.tolist()
-        _require(a.sizes.min() > 0 and (rows - 1) * down + tall <= height and (columns - 1) * across + wide <= width)
-        return _each(units * height * width, *large) | _each(units * rows * columns, *small) | {"sizes": 8, "scale": 1}
+def _move(_: int, a: Any) -> Reach:
+    out = _end(a.targets[: a.count]) + (a.samples - 1) * a.out_step
+    _require(a.samples > 0 and out <= a.size * kernels.vectors.LANES)
+    x = _end(a.sources[: a.count]) + (a.samples - 1) * a.x_step
+    return {"out": a.size, "x": x} | _each(a.count, "targets", "sources")
 
-    return rule
+
+def _slide(units: int, a: Any) -> Reach:
+    height, width, rows, columns, tall, wide, down, across = a.sizes.tolist()
+    _require(a.sizes.min() > 0 and (rows - 1) * down + tall <= height and (columns - 1) * across + wide <= width)
+    _require(kernels.routines.SIZES[a.code][-2:] == (tall, wide))
+    large, small = _each(units * height * width, "large", "other_large"), units * rows * columns
+    return large | _each(small, "small", "other_small") | {"sizes": 8, "settings": 4}
 
 
 def _remap(units: int, a: Any) -> Reach:
@@ -178,8 +201,9 @@ def _update(units: int, a: Any) -> Reach:
 RULES: dict[str, Rule] = {
     "convolution.convolve": _convolve,
     "convolution.weight_gradient": _weight_gradient,
-    "convolution.pick": lambda n, a: _each(n, "out", "indices") | {"source": _end(a.indices[:n])},
+    "mixing.mix_rows": _mix_rows,
     "dense.product": _product,
+    "dense.product_for_few": _product_for_few,
     "dense.sparse_forward": _sparse_forward,
     "dense.outer_products": _outer_products,
     "dense.turn": lambda n, a: {"out": n * kernels.vectors.LANES, "x": a.size},
@@ -203,13 +227,10 @@ RULES: dict[str, Rule] = {
     "pointwise.noise": lambda *_: {"keys": 1},
     "pointwise.normal": lambda *_: {"keys": 1},
     "pointwise.combine_shared": lambda n, _: _each(n, "out", "a", "b"),
-    "pooling.total": _pooling(("x",), ("out",)),
-    "pooling.maximum": _pooling(("x",), ("out",)),
-    "pooling.winners": _pooling(("x",), ("out", "y")),
-    "pooling.total_back": _pooling(("dx",), ("dy",)),
-    "pooling.maximum_back": _pooling(("dx",), ("dy", "winner")),
+    "pooling.slide": _slide,
     "samples.load_bytes": _load,
     "samples.load_floats": _load,
+    "samples.move": _move,
     "samples.store": lambda n, a: {"out": 0, "x": a.size, "target": a.size, "rows": n},
     "update.carry": _update,
     "update.sgd": _update,

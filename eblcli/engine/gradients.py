@@ -13,8 +13,10 @@ import numpy as np
 
 from . import kernels, ops
 from .graph import Address, Argument, Step, Tensor
-from .memory import Layout
+from .memory import LINE, Layout, whole_lines
 from .tape import Tape, floats_in
+
+PIECE, MOST_PIECES = 1 << 14, 256  # floats of a matrix's gradient for each thread; pieces of one matrix
 
 
 class Sum(NamedTuple):
@@ -25,6 +27,13 @@ class Sum(NamedTuple):
 
 
 Update = Callable[[Sum], Step]
+
+
+class Meeting(NamedTuple):
+    threads: int
+    tiles: int  # at most
+    samples: int  # in a tile, at most
+    ends_batch: bool  # always
 
 
 class Gradients:
@@ -48,43 +57,66 @@ class Gradients:
         self.results[Address("operands", start)] = operand
         return start
 
-    def write(self, tape: Tape, tiles: int, update: Update | None, exchange: Step | None) -> None:
+    def write(self, tape: Tape, meeting: Meeting, update: Update | None, exchange: Step | None) -> None:
         """The steps of a meeting. Without `update`, or before an `exchange`, the whole sum is left in "total"."""
-        for name, (rows, places) in self._products.items():
-            size = math.prod(self._layout.shapes[name])
-            operands = Address("operands"), self.operands, np.array(places, np.int64), len(places) // 2
-            arguments = Address("products", self._layout.offsets[name]), *operands, Address("schedule")
-            routines = kernels.dense.sparse_routines(size // rows, kernels.vectors.LANES, kernels.vectors.LANES**2)
-            units = -(-rows // kernels.dense.OUTER_ROWS)
-            step = Step(kernels.dense.outer_products, units, *arguments, rows, size // rows, *routines)
-            work = size * len(places) // 2
-            tape.add(
-                step,
-                work * tiles,
-                Tensor((rows, size // rows), multiply_adds=work, part=(name.rpartition(".")[0], True)),
-            )
-        if self._products:
+        leaves_total, lanes = bool(exchange or not update), kernels.vectors.LANES
+        only_products = [name for name, own in self._sources.items() if own == kernels.update.PRODUCTS]
+        at_once = only_products if meeting.ends_batch and not leaves_total else []
+        others = [name for name in self._sources if name not in at_once]
+        for name in (name for name in self._products if name not in at_once):
+            self._multiply(tape, meeting, name, range(self._products[name][0]), self._layout.offsets[name])
             tape.add_barrier()
-
-        leaves_total = bool(exchange or not update)
-        for sources, (span, sums) in self._sums():
-            if leaves_total or sources & kernels.update.TILED:
-                units = len(span) // kernels.vectors.LANES
-                tape.add(Step(kernels.update.carry, units, *sums, leaves_total), 40 * units)
+        for sources, (span, sums) in self._sums(others):
+            if leaves_total or (sources & kernels.update.TILED and not meeting.ends_batch):
+                tape.add(Step(kernels.update.carry, len(span) // lanes, *sums, leaves_total), 40 * len(span) // lanes)
         if exchange:
             tape.add_barrier()
             tape.add(exchange, 0)
             tape.add_barrier()
         if update:
-            for _, total in self._sums(kernels.update.TOTAL if exchange else 0):
+            for _, total in self._sums(others, kernels.update.TOTAL if exchange else 0):
                 tape.add(step := update(total), 40 * step.units)
+            for name in at_once:
+                self._update_in_pieces(tape, meeting, name, update)
 
-    def _sums(self, instead: int = 0) -> Iterator[tuple[int, Sum]]:
-        for sources in sorted(set(self._sources.values())):
-            for span in self._layout.spans([name for name, own in self._sources.items() if own == sources]):
-                arrays = (Address(space, span.start) for space in ("gradient", "total", "products"))
-                stride = self._layout.size // kernels.vectors.LANES
-                yield sources, Sum(span, (*arrays, stride, instead or sources, Address("schedule")))
+    def _update_in_pieces(self, tape: Tape, meeting: Meeting, name: str, update: Update) -> None:
+        """Each piece of the gradient is formed in the same place, and used while it is in the cache."""
+        rows, start = self._products[name][0], self._layout.offsets[name]
+        columns, each = math.prod(self._layout.shapes[name]) // rows, 2 * LINE * meeting.threads
+        height = max(1, PIECE // (2 * LINE * columns), rows // (each * MOST_PIECES)) * each
+        for top in range(0, rows, height):
+            piece = range(top, min(top + height, rows))
+            span = range(start + top * columns, start + whole_lines(piece.stop * columns))
+            own = start + (top * columns if len(span) > len(piece) * columns else 0)  # the padding's must stay zero
+            if top and own == start:
+                tape.add_barrier()
+            self._multiply(tape, meeting, name, piece, own)
+            tape.add_barrier()
+            total = Sum(span, self._arguments(span.start, own, kernels.update.PRODUCTS))
+            tape.add(step := update(total), 40 * step.units)
+
+    def _multiply(self, tape: Tape, meeting: Meeting, name: str, piece: range, out: int) -> None:
+        (rows, places), lanes = self._products[name], kernels.vectors.LANES
+        columns, terms = math.prod(self._layout.shapes[name]) // rows, len(places) // 2
+        pairs = np.add.outer(np.arange(meeting.tiles) * self.operands, places).astype(np.int64).ravel()
+        routines = [kernels.blocks.outer(*sizes) for sizes in kernels.dense.outer_sizes(len(piece), columns)]
+        arrays = Address("products", out), Address("all operands", piece.start * lanes), Address("all operands"), pairs
+        sizes = terms, meeting.tiles, meeting.samples, Address("schedule"), len(piece), columns
+        step = Step(
+            kernels.dense.outer_products, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64)
+        )
+        work = len(piece) * columns * terms
+        made = Tensor((len(piece), columns), multiply_adds=work, part=(name.rpartition(".")[0], True))
+        tape.add(step, work * meeting.tiles * meeting.samples // lanes, made)
+
+    def _sums(self, names: list[str], instead: int = 0) -> Iterator[tuple[int, Sum]]:
+        for sources in sorted({self._sources[name] for name in names}):
+            for span in self._layout.spans([name for name in names if self._sources[name] == sources]):
+                yield sources, Sum(span, self._arguments(span.start, span.start, instead or sources))
+
+    def _arguments(self, start: int, products: int, sources: int) -> tuple[Argument, ...]:
+        arrays = Address("gradient", start), Address("total", start), Address("products", products)
+        return *arrays, self._layout.size // kernels.vectors.LANES, sources, Address("schedule")
 
 
 def _terms(gradient: Tensor) -> Iterator[Tensor]:

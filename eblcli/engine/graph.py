@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -41,6 +41,9 @@ class Address:
     offset: int = 0  # in floats
     room: int | None = field(default=None, compare=False)  # floats from there to the end of its buffer, if it has one
 
+    def moved(self, floats: int) -> Address:
+        return Address(self.space, self.offset + floats, self.room and self.room - floats)
+
 
 Argument = int | float | Address | np.ndarray  # floats and arrays reach the kernel as pointers to constants
 
@@ -72,6 +75,7 @@ class Tensor:
     loop: Loop | None = None  # rewrites the result of the step, again and again
     outer: tuple[Tensor, Tensor] | None = None  # see `ops.outer`
     rising: Callable[[Tensor], Tensor] | None = None  # the function of its input that it is, if that never falls
+    fused: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)  # operations on it that take no own pass
     is_sum: bool = False  # of two shared inputs
     part: tuple[str, bool] = field(default_factory=_part.get)
     serial: int = field(default_factory=itertools.count().__next__)

@@ -1,9 +1,10 @@
 """Plays a compiled graph over many samples: cuts batches into tiles, and shares the tiles among threads."""
 
 import ctypes
+import functools
 import os
-import threading
 from collections.abc import Mapping, Sequence
+from concurrent import futures
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from eblcli.errors import InputError
 
 from . import kernels, tape
 from .bounds import BoundsError
-from .gradients import Gradients, Update
+from .gradients import Gradients, Meeting, Update
 from .graph import Address, Step, Tensor
 from .memory import Layout, aligned_zeros
 from .ranks import ALONE, Ranks
@@ -74,7 +75,10 @@ class Machine:
         self._scratch = aligned_zeros(teams, scratch)
         self._per_slot = {name: aligned_zeros(self._slots, floats) for name, floats in per_slot.items()}
 
-        sums.write(meeting, self._slots, update, _exchange(ranks, self.total) if ranks.size > 1 and size else None)
+        self._own["all operands"] = self._per_slot["operands"]
+
+        how = Meeting(self.threads, self._slots, min(batch or lanes(), lanes()), self._slots == self.tiles_at_once)
+        sums.write(meeting, how, update, _exchange(ranks, self.total) if ranks.size > 1 and size else None)
         for step in constraints:
             meeting.add_barrier()
             meeting.add(step, 400 * step.units)
@@ -172,18 +176,20 @@ class Machine:
         signals = np.zeros((2 + teams, kernels.player.SIGNAL), np.int64)
         tables = [word for table in (*self.tables, spaces, schedule) for word in (table.ctypes.data, len(table))]
         shared = (threads, teams, *tables, signals.ctypes.data, kernels.player.YIELD)
-        helpers = [threading.Thread(target=self._player, args=(thread, *shared)) for thread in range(1, threads)]
+        helpers = list[futures.Future[None]]()
         try:
-            for helper in helpers:
-                helper.start()
+            helpers += (_crew(os.getpid()).submit(self._player, thread, *shared) for thread in range(1, threads))
             self._player(0, *shared)
-            for helper in helpers:
-                helper.join()
+            futures.wait(helpers)
         finally:
             signals[0, 0] = 1  # after an interrupt, frees the threads that wait for one that never started
-            for helper in helpers:
-                if helper.is_alive():
-                    helper.join()
+            futures.wait(helpers)
+
+
+@functools.cache
+def _crew(process: int) -> futures.ThreadPoolExecutor:
+    """Threads stay up, since a new one begins on its parent's core. A forked process needs its own."""
+    return futures.ThreadPoolExecutor(1 << 16, "ebl")
 
 
 def _require_memory(needed: int) -> None:

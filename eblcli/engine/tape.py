@@ -166,7 +166,7 @@ class _Writer:
         if isinstance(place, Address):
             room = floats_in(tensor) if tensor.shared else tensor.size * kernels.vectors.LANES
             return Address(place.space, place.offset + skipped, room - skipped)
-        return place
+        return place.ravel()[skipped:]
 
 
 def _is_known_early(argument: Argument) -> bool:

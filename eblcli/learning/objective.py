@@ -40,10 +40,11 @@ class Objective:
         dtype: np.dtype = FLOATS,
         lacks_labels: bool = False,
         infers: bool = True,
+        few: int = 0,
     ) -> None:
         self._model, structure = model, model.structure
         self._observed = observed = Observed(model, dtype, distortions)
-        self.wiring = wiring = model.wire(observed.input, training=distortions is not None)
+        self.wiring = wiring = model.wire(observed.input, training=distortions is not None, few=few)
         self.lessons: list[Lesson] = []
         if not infers:
             continuous = [name for name, latent in structure.latent.items() if latent.shape]

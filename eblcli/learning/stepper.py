@@ -7,7 +7,7 @@ import numpy as np
 from eblcli.data.dataset import Split
 from eblcli.engine import kernels, ops
 from eblcli.engine.graph import Address, Step
-from eblcli.engine.machine import Machine
+from eblcli.engine.machine import Machine, lanes
 from eblcli.engine.memory import aligned_zeros
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
@@ -39,7 +39,8 @@ class Stepper:
         self.batches = -(-len(split) // self.batch)
         self._feed, self._state, self._ranks, layout = Feed(model, split), state, ranks, model.layout
 
-        objective = Objective(model, recipe.loss, train.distortions, split.inputs.dtype, self._feed.lacks_labels)
+        graph = partial(Objective, model, recipe.loss, train.distortions, split.inputs.dtype, self._feed.lacks_labels)
+        objective = graph(few=self.batch if 3 * self.batch <= lanes() else 0)
         self._chains = {CHAINS + lesson.rbm.name: lesson.chains for lesson in objective.lessons if lesson.chains}
         for name, chains in self._chains.items():
             kept = state.setdefault(name, np.zeros((self.batch, chains.size), np.float32))
@@ -53,7 +54,7 @@ class Stepper:
         self._exact = [Normalizer(model, one.enumeration, threads) for one in objective.lessons if one.enumeration]
         if isinstance(train.optimizer, LevenbergMarquardt):
             samples = min(train.optimizer.samples, len(split))
-            self._curvature = Machine(layout, {}, threads, objective.derivatives(2, train.frozen or ()), samples)
+            self._curvature = Machine(layout, {}, threads, graph().derivatives(2, train.frozen or ()), samples)
 
     @staticmethod
     def fresh_state(model: Model, train: Train) -> dict[str, np.ndarray]:

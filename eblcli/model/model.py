@@ -114,13 +114,13 @@ class Model:
     def input(self, dtype: np.dtype = FLOATS, rows: str = "rows") -> Tensor:
         return ops.samples("inputs", self.net.input.net_shape, dtype, rows)
 
-    def wire(self, x: Tensor, training: bool = False, stream: Stream | None = None) -> Wiring:
+    def wire(self, x: Tensor, training: bool = False, stream: Stream | None = None, few: int = 0) -> Wiring:
         """A net that reads a question finds the numbers of its words in the array "questions"."""
         values = {INPUT: self.normalized(x, stream)}
         if QUESTION in self.shapes:
             states, _, length = self.shapes[QUESTION]
             values[QUESTION] = ops.one_hot(ops.samples("questions", (length,), FLOATS), states)
-        return Wiring(self, values, training, stream)
+        return Wiring(self, values, training, stream, few)
 
     def wire_scan(self, x: Tensor, stream: Stream) -> Tensor:
         """For a list of layers, the energy of each class for every window of a stream of rows."""

@@ -20,8 +20,8 @@ from eblcli.modules.factors import Factor
 from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
-from .bands import in_bands
 from .net import INPUT, LABEL, PARTNER, QUESTION, Node
+from .pieces import Stretch, in_bands, in_patches
 
 if TYPE_CHECKING:
     from .model import Model
@@ -50,6 +50,7 @@ class Wiring:
     values: Mapping[str, Tensor]
     training: bool = False
     stream: Stream | None = None
+    few: int = 0  # the most samples in a tile, if they fill at most a third of it
     is_for_speed: bool = True  # and not for describing the layers
     _earlier: Wiring | None = None
     _changed: frozenset[str] = frozenset()
@@ -79,25 +80,29 @@ class Wiring:
         discrete = [value for variable, value in self.values.items() if variable in model.sites or variable == QUESTION]
         layers = structure.layers(name)
 
-        def build(index: int, layer: Layer, x: Tensor) -> Tensor:
+        def build(index: int, layer: Layer, x: Tensor, few: int = 0) -> Tensor:
             outputs = model.needed.get(owner) if index == chooser else None
             trained_on = model.trial.states(name)[index].shape if self.stream else ()
             place = f"{name}.{index}"
             scope = Scope(model.store, f"{owner}.{index}", self.training, outputs, self.stream, trained_on, place)
             try:
                 with belonging_to(place):
-                    y = layer.build(replace(scope, parts=parts if x is states[0] else (), discrete=discrete), x)
+                    given = parts if x is states[0] else ()
+                    y = layer.build(replace(scope, parts=given, discrete=discrete, few=few), x)
             except SharingError as error:
                 raise node.error(f"{error}. Nodes that share weights need inputs of one size.", "like") from None
             layer.check_size(y.shape)
             return y
 
-        reads_input = node.sources in ([INPUT], [PARTNER])  # which needs no derivative, a costly thing for bands
+        reads_input = node.sources in ([INPUT], [PARTNER])  # which needs no derivative
         for index, layer in enumerate(layers):
-            states.append(build(index, layer, states[-1]))
-            if reads_input and self.is_for_speed and not self.stream:
-                with belonging_to(f"{name}.{index}"):
-                    states[-1] = in_bands(layers[: index + 1], states, build)
+            states.append(build(index, layer, states[-1], self.few))
+            stretch = self.is_for_speed and not self.stream and Stretch.ending(layers[: index + 1], states, build)
+            with belonging_to(f"{name}.{index}"):
+                if stretch and self.few:
+                    states[-1] = in_patches(stretch, self.few)
+                elif stretch and reads_input and not stretch.start:
+                    states[-1] = in_bands(stretch)
         return states
 
     def scope(self, factor: Factor) -> Scope:

@@ -68,6 +68,7 @@ class Scope:
     place: str = ""  # names the layer's random draws, which differ also between nodes that share weights
     parts: Sequence[Tensor] = ()  # of the input, where a node has concatenated them
     discrete: Collection[Tensor] = ()  # the values of discrete variables
+    few: int = 0  # see `ops.dense`
 
     def windows(self, x: Tensor, size: Pair, stride: Pair, before: Pair, after: Pair, fill: float = 0) -> Tensor:
         """x, made ready for an unpadded operation on windows. In a scan, the image itself stands in for padding."""

@@ -74,7 +74,7 @@ class Convolution(Layer):
         if scope.stream:
             x = scope.stream.windows(x, self.kernel, self.stride, self.padding)
             return ops.convolve(x, weight, bias, table, self.stride)
-        y = ops.convolve(x, weight, bias, table, self.stride, self.padding)
+        y = ops.convolve(x, weight, bias, table, self.stride, self.padding, scope.few)
         scope.offer(Product(self._product(table), weight, x.shape, y.shape))
         return y
 

@@ -36,7 +36,7 @@ class Full(Layer):
             scope.keep_unit_norm(weight, np.arange(inputs))
         if not scope.stream:
             scope.offer(Product(lambda x, weight: ops.dense(x, weight, None), weight, x.shape, (outputs, 1, 1)))
-            return ops.dense(x, weight, bias)
+            return ops.dense(x, weight, bias, scope.few)
         maps, rows, columns = scope.trained_on
         x = scope.stream.windows(x, (rows, columns), (1, 1), (0, 0))
         return ops.convolve(x, reshape(weight, (outputs * maps, rows, columns)), bias, tables.full(maps, outputs))

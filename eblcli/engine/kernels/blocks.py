@@ -4,21 +4,16 @@ A block of m × n sums takes about m + n loads for m·n multiply-adds. Calling o
 address of its code, which kernels call.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 from llvmlite import ir
 
-from .routines import FLOATS, INTS, VECTORS, at, repeated, routine
-from .vectors import INT32, INT64, INTEGERS, LANES, REGISTER, broadcast, call
+from .routines import FLOATS, INTS, VECTORS, Values, as_run, at, keep_order, load, multiply_add, repeated, routine
+from .vectors import INT64, LANES, REGISTER, broadcast, lane_sums, shuffle
 
 REGISTERS = 32 if LANES == 16 else 16
 SUMS = REGISTERS * 3 // 4  # the other registers hold operands
-MOST_MAPS = 4 if LANES == 16 else 3  # of a weight gradient's block
-MOST_TAPS = SUMS // MOST_MAPS
 MOST_RUNS = 8
-
-Values = Sequence[ir.Value]
 
 
 def most_positions(maps: int, taps: int, scatters: bool) -> int:
@@ -26,77 +21,105 @@ def most_positions(maps: int, taps: int, scatters: bool) -> int:
     return (REGISTERS - 1 - maps * (taps - 1) * scatters) // (maps + 1)
 
 
-def _multiply_add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, total: ir.Value) -> ir.Value:
-    return call(builder, f"llvm.fmuladd.v{LANES}f32", REGISTER, a, b, total)
-
-
-def _load(builder: ir.IRBuilder, pointer: ir.Value, offset: ir.Value | int = 0) -> ir.Value:
-    return builder.load(at(builder, pointer, offset))
+def most_correlated(taps: int) -> int:
+    """The maps that `correlate` has registers for: the sums, one input for each tap, and a derivative."""
+    return (REGISTERS - 1) // taps - 1
 
 
 @routine(VECTORS, INTS, VECTORS, INTS, INT64, FLOATS, INT64, FLOATS)
 def convolve(
-    builder: ir.IRBuilder, arguments: Values, maps: int, positions: int, run: int, scatters: int, starts: int
+    builder: ir.IRBuilder,
+    arguments: Values,
+    maps: int,
+    positions: int,
+    run: int,
+    apart: int,
+    scatters: bool,
+    starts: bool,
 ) -> None:
-    """out[targets[i] + j] += Σ over t < count and k < run of weights[t, k, i] · x[taps[t] + j + k].
+    """out[oᵢ + j] += Σ over `count` taps and k < run of weights[wᵢ + w + k·apart] · x[t + j + k].
 
-    One that `scatters` is the transpose: x[taps[t] + j] goes to out[targets[i] + j + k]. One that `starts` adds to
-    bias[targets[maps + i]], and not to what out holds. It is repeated for `blocks` stretches of positions.
+    `targets` has (oᵢ, wᵢ, bᵢ) for each map, and `taps` has (t, w) for each tap. One that `scatters` is the transpose:
+    x[t + j] goes to out[oᵢ + j + k]. One that `starts` adds to bias[bᵢ], and not to what out holds. It is repeated for
+    `blocks` stretches of positions.
     """
-    first_out, targets, first_x, first_tap, count, first_weight, blocks, bias = arguments
-    width, load = positions + (run - 1) * scatters, partial(_load, builder)
+    first_out, targets, first_x, first_tap, count, weights, blocks, bias = arguments
+    width, get = positions + (run - 1) * scatters, partial(load, builder)
+    kernels = [at(builder, weights, get(targets, 3 * i + 1)) for i in range(maps)]
 
-    def add_tap(x: ir.Value, tap: ir.Value, weights: ir.Value, *earlier: ir.Value) -> Values:
-        row, sums = at(builder, x, load(tap)), list(earlier)
-        inputs = [load(row, j) for j in range(positions)]
+    def add_tap(x: ir.Value, tap: ir.Value, *earlier: ir.Value) -> Values:
+        row, offset, sums = at(builder, x, get(tap)), get(tap, 1), list(earlier)
+        inputs, runs = [get(row, j) for j in range(positions)], [at(builder, kernel, offset) for kernel in kernels]
         for k in range(run):
             if k and not scatters:  # the window slides along, so each input is loaded once for the whole run
-                inputs = [*inputs[1:], load(row, positions + k - 1)]
+                inputs = [*inputs[1:], get(row, positions + k - 1)]
             for i in range(maps):
-                weight = broadcast(builder, load(weights, k * maps + i))
+                weight = broadcast(builder, get(runs[i], k * apart))
                 for place, value in enumerate(inputs, i * width + k * scatters):
-                    sums[place] = _multiply_add(builder, weight, value, sums[place])
-        return [at(builder, tap, 1), at(builder, weights, run * maps), *sums]
+                    sums[place] = multiply_add(builder, weight, value, sums[place])
+        return [at(builder, tap, 2), *sums]
 
     def block(out: ir.Value, x: ir.Value) -> Values:
-        rows = [at(builder, out, load(targets, i)) for i in range(maps)]
-        places = [at(builder, row, j) for row in rows for j in range(width)]
+        def places() -> Values:  # found twice, so that they take no registers in between
+            rows = [at(builder, out, get(targets, 3 * i)) for i in range(maps)]
+            return [at(builder, row, j) for row in rows for j in range(width)]
+
         if starts:
-            biases = [broadcast(builder, load(bias, load(targets, maps + i))) for i in range(maps)]
+            biases = [broadcast(builder, get(bias, get(targets, 3 * i + 2))) for i in range(maps)]
             sums = [value for value in biases for _ in range(width)]
         else:
-            sums = [load(place) for place in places]
-        _, _, *sums = repeated(builder, count, [first_tap, first_weight, *sums], partial(add_tap, x))
-        for number, total in enumerate(sums):
-            builder.store(total, at(builder, rows[number // width], number % width))
+            sums = [builder.load(place) for place in places()]
+        _, *sums = repeated(builder, count, [first_tap, *sums], partial(add_tap, x))
+        for total, place in zip(sums, places(), strict=True):
+            builder.store(total, place)
         return at(builder, out, positions), at(builder, x, positions)
 
     repeated(builder, blocks, [first_out, first_x], block)
 
 
-@routine(VECTORS, VECTORS, INTS, VECTORS, INTS, INT64, INT64, INT64)
-def correlate(builder: ir.IRBuilder, arguments: Values, maps: int, count: int) -> None:
-    """out[i·count + j] = Σ over rows r and columns c of dy[targets[i] + r·width + c] · x[taps[j] + r·x_width + c]."""
-    out, dy, targets, x, taps, rows, width, x_width = arguments
-    load = partial(_load, builder)
-    lefts = [at(builder, dy, load(targets, i)) for i in range(maps)]
-    rights = [at(builder, x, load(taps, j)) for j in range(count)]
+@routine(FLOATS, INT64, VECTORS, INTS, VECTORS, INTS, INT64, INT64, INT64)
+def correlate(builder: ir.IRBuilder, arguments: Values, maps: int, lines: int, stretch: int, reads: list[int]) -> None:
+    """out[wᵢ + w + k] = Σ over lanes, rows r and columns c of dy[oᵢ + r·width + c] · x[t + r·x_width + c + reads[k]].
 
-    def add_position(here: ir.Value, there: ir.Value, *earlier: ir.Value) -> Values:
-        held, sums = [load(left, here) for left in lefts], list(earlier)
-        for j, right in enumerate(rights):
-            passing = load(right, there)
-            for i, value in enumerate(held):
-                sums[i * count + j] = _multiply_add(builder, value, passing, sums[i * count + j])
-        return [builder.add(here, INT64(1)), builder.add(there, INT64(1)), *sums]
+    `targets` has (oᵢ, wᵢ) for each map, and `taps` has (t, w) for each line, a run of a kernel's row. With `adds`, out
+    is added to. Within a `stretch` of columns, each input is loaded once.
+    """
+    out, adds, dy, targets, x, taps, rows, width, x_width = arguments
+    get, run = partial(load, builder), len(reads)
+    lefts = [at(builder, dy, get(targets, 2 * i)) for i in range(maps)]
+    rights = [at(builder, x, get(taps, 2 * line)) for line in range(lines)]
+
+    def add_columns(columns: int, here: ir.Value, there: ir.Value, *earlier: ir.Value) -> Values:
+        sums, input_at = list(earlier), cache(lambda line, column: get(at(builder, rights[line], there), column))
+        for c in range(columns):
+            window = [input_at(line, c + column) for line in range(lines) for column in reads]
+            for i, left in enumerate(lefts):
+                slope = get(at(builder, left, here), c)
+                for place, value in enumerate(window, i * len(window)):
+                    sums[place] = multiply_add(builder, slope, value, sums[place])
+            keep_order(builder)
+        return [builder.add(here, INT64(columns)), builder.add(there, INT64(columns)), *sums]
 
     def add_row(here: ir.Value, there: ir.Value, *earlier: ir.Value) -> Values:
-        _, _, *sums = repeated(builder, width, [here, there, *earlier], add_position)
-        return [builder.add(here, width), builder.add(there, x_width), *sums]
+        state = repeated(builder, stretches, [here, there, *earlier], partial(add_columns, stretch))
+        here, _, *sums = repeated(builder, rest, state, partial(add_columns, 1))
+        return [here, builder.add(there, x_width), *sums]
 
-    _, _, *totals = repeated(builder, rows, [INT64(0), INT64(0), *[REGISTER(None)] * (maps * count)], add_row)
-    for place, total in enumerate(totals):
-        builder.store(total, at(builder, out, place))
+    stretches, rest = builder.udiv(width, INT64(stretch)), builder.urem(width, INT64(stretch))
+    _, _, *sums = repeated(builder, rows, [INT64(0), INT64(0), *[REGISTER(None)] * (maps * lines * run)], add_row)
+    totals = [lane_sums(builder, sums[start : start + LANES]) for start in range(0, len(sums), LANES)]
+    runs, places = [], []
+    for number in range(maps * lines):
+        vector, lane = divmod(number * run, LANES)
+        runs.append(shuffle(builder, totals[vector], totals[(vector + 1) % len(totals)], [*range(lane, lane + run)]))
+        offset = builder.add(get(targets, number // lines * 2 + 1), get(taps, number % lines * 2 + 1))
+        places.append(as_run(builder, at(builder, out, offset), run))
+
+    def add_earlier(*new: ir.Value) -> Values:
+        return [builder.fadd(builder.load(place, align=4), value) for place, value in zip(places, new, strict=True)]
+
+    for place, value in zip(places, repeated(builder, adds, runs, add_earlier), strict=True):
+        builder.store(value, place, align=4)
 
 
 @routine(VECTORS, FLOATS, VECTORS, INT64)
@@ -105,14 +128,34 @@ def matrix(builder: ir.IRBuilder, arguments: Values, rows: int, row_stride: int,
     out, first_weight, first_x, count = arguments
 
     def add_column(weights: ir.Value, x: ir.Value, *sums: ir.Value) -> Values:
-        value = _load(builder, x)
-        factors = (broadcast(builder, _load(builder, weights, i * row_stride)) for i in range(rows))
-        added = [_multiply_add(builder, factor, value, total) for factor, total in zip(factors, sums, strict=True)]
+        value = load(builder, x)
+        factors = (broadcast(builder, load(builder, weights, i * row_stride)) for i in range(rows))
+        added = [multiply_add(builder, factor, value, total) for factor, total in zip(factors, sums, strict=True)]
         return [at(builder, weights, column_stride), at(builder, x, 1), *added]
 
-    start = [first_weight, first_x, *(_load(builder, out, i) for i in range(rows))]
+    start = [first_weight, first_x, *(load(builder, out, i) for i in range(rows))]
     for i, total in enumerate(repeated(builder, count, start, add_column)[2:]):
         builder.store(total, at(builder, out, i))
+
+
+def _runs(builder: ir.IRBuilder, row: ir.Value, columns: int, step: int) -> Values:
+    """Pointers to a row's floats, a vector at a time and `step` apart. The last may be short."""
+    sizes = (min(LANES, columns - start) for start in range(0, columns, LANES))
+    return [as_run(builder, at(builder, row, step * j), size) for j, size in enumerate(sizes)]
+
+
+def _load_run(builder: ir.IRBuilder, place: ir.Value) -> ir.Value:
+    run = builder.load(place, align=4)
+    return shuffle(builder, run, run.type(None), [min(lane, run.type.count) for lane in range(LANES)])
+
+
+def _store_runs(builder: ir.IRBuilder, values: Values, places: Values) -> None:
+    for value, place in zip(values, places, strict=True):
+        builder.store(shuffle(builder, value, value, [*range(place.type.pointee.count)]), place, align=4)
+
+
+def _zeros_or_loaded(builder: ir.IRBuilder, adds: ir.Value, places: Values) -> Values:
+    return repeated(builder, adds, [REGISTER(None)] * len(places), lambda *_: [_load_run(builder, p) for p in places])
 
 
 @routine(FLOATS, INT64, FLOATS, INTS, FLOATS, INT64)
@@ -122,37 +165,52 @@ def sparse(builder: ir.IRBuilder, arguments: Values, columns: int, out_step: int
     A row has `columns` floats, at most MOST_RUNS vectors, and these lie `out_step` or `step` floats apart.
     """
     out, adds, table, first_offset, first_value, count = arguments
-    runs, lanes = range(-(-columns // LANES)), INTEGERS([INT32(lane) for lane in range(LANES)])
-    inside = builder.icmp_signed("<", lanes, broadcast(builder, INT32(columns % LANES)))
-
-    def place(row: ir.Value, apart: int, j: int) -> ir.Value:
-        return builder.bitcast(at(builder, row, apart * j), VECTORS)
-
-    def load(row: ir.Value, apart: int, j: int) -> ir.Value:
-        if j < columns // LANES:
-            return builder.load(place(row, apart, j), align=4)
-        name = f"llvm.masked.load.v{LANES}f32.p0"
-        return call(builder, name, REGISTER, place(row, apart, j), INT32(4), inside, REGISTER(None))
+    places = _runs(builder, out, columns, out_step)
 
     def add_row(offset: ir.Value, value: ir.Value, *sums: ir.Value) -> Values:
-        row, factor = at(builder, table, _load(builder, offset)), broadcast(builder, _load(builder, value))
-        added = [_multiply_add(builder, factor, load(row, step, j), sums[j]) for j in runs]
+        row, factor = at(builder, table, load(builder, offset)), broadcast(builder, load(builder, value))
+        terms = zip(_runs(builder, row, columns, step), sums, strict=True)
+        added = [multiply_add(builder, factor, _load_run(builder, run), total) for run, total in terms]
         return [at(builder, offset, 1), at(builder, value, 1), *added]
 
-    start = repeated(builder, adds, [REGISTER(None)] * len(runs), lambda *_: [load(out, out_step, j) for j in runs])
-    for j, total in enumerate(repeated(builder, count, [first_offset, first_value, *start], add_row)[2:]):
-        if j < columns // LANES:
-            builder.store(total, place(out, out_step, j), align=4)
-        else:
-            name = f"llvm.masked.store.v{LANES}f32.p0"
-            call(builder, name, ir.VoidType(), total, place(out, out_step, j), INT32(4), inside)
+    start = [first_offset, first_value, *_zeros_or_loaded(builder, adds, places)]
+    _store_runs(builder, repeated(builder, count, start, add_row)[2:], places)
+
+
+@routine(FLOATS, INT64, INT64, FLOATS, FLOATS, INTS, INT64, INT64)
+def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int) -> None:
+    """out[i·pitch + j] = Σ over `count` pairs of places, and the first `samples` lanes, of a[i] · b[j].
+
+    a has samples in its lanes, and b is turned. With `adds`, out is added to.
+    """
+    out, pitch, adds, a, b, first_pair, count, samples = arguments
+    lines = (at(builder, out, builder.mul(pitch, INT64(i))) for i in range(rows))
+    places = [place for line in lines for place in _runs(builder, line, columns, LANES)]
+    width = len(places) // rows
+
+    def add_sample(left: ir.Value, right: ir.Value, *earlier: ir.Value) -> Values:
+        held, sums = [load(builder, right, j * LANES) for j in range(width)], list(earlier)
+        for i in range(rows):
+            factor = broadcast(builder, load(builder, left, i * LANES))
+            for place, value in enumerate(held, i * width):
+                sums[place] = multiply_add(builder, factor, value, sums[place])
+            keep_order(builder)
+        return [at(builder, left, 1), at(builder, right, 1), *sums]
+
+    def add_pair(pair: ir.Value, *sums: ir.Value) -> Values:
+        left, right = at(builder, a, load(builder, pair)), at(builder, b, load(builder, pair, 1))
+        start = [left, builder.bitcast(right, VECTORS), *sums]
+        return [at(builder, pair, 2), *repeated(builder, samples, start, add_sample)[2:]]
+
+    start = [first_pair, *_zeros_or_loaded(builder, adds, places)]
+    _store_runs(builder, repeated(builder, count, start, add_pair)[1:], places)
 
 
 @routine(VECTORS, INT64)
 def spin(builder: ir.IRBuilder, arguments: Values) -> None:
     """SUMS multiply-adds in each turn, which touch no memory: for measuring the processor's peak."""
     out, turns = arguments
-    start = [_load(builder, out, j) for j in range(SUMS)]
-    sums = repeated(builder, turns, start, lambda *sums: [_multiply_add(builder, start[0], start[0], s) for s in sums])
+    start = [load(builder, out, j) for j in range(SUMS)]
+    sums = repeated(builder, turns, start, lambda *sums: [multiply_add(builder, start[0], start[0], s) for s in sums])
     for j, total in enumerate(sums):
         builder.store(total, at(builder, out, j))

@@ -1,8 +1,10 @@
 """Products of a weight matrix and a tile."""
 
+import itertools
+
 from . import blocks
 from .blocks import MOST_RUNS
-from .jit import Kernel, inline
+from .jit import Kernel
 from .player import CARRIES, TILES
 from .routines import call_routine
 from .vectors import (
@@ -12,6 +14,7 @@ from .vectors import (
     Ints,
     Vectors,
     as_floats,
+    lane_sum,
     load_run,
     local_floats,
     local_ints,
@@ -23,7 +26,7 @@ from .vectors import (
 
 DEPTH = 256  # vectors of x that stay in the cache while all rows use them
 SPAN = MOST_RUNS * LANES
-OUTER_ROWS, OUTER_SAMPLES = 16, 512 // LANES  # SPAN floats of so many samples stay in the first-level cache
+OUTER_ROWS, OUTER_COLUMNS = blocks.SUMS // 3, 3 * LANES  # of a block
 
 
 def matrix_routines(count: int, rows: int, row_stride: int, column_stride: int) -> tuple[int, int, int]:
@@ -32,10 +35,16 @@ def matrix_routines(count: int, rows: int, row_stride: int, column_stride: int) 
     return rows, usual, last
 
 
-def sparse_routines(columns: int, out_step: int, step: int) -> tuple[int, int]:
-    """The code for SPAN columns, and for the last ones."""
-    usual, last = (blocks.sparse(n, out_step, step) for n in (min(SPAN, columns), columns % SPAN or SPAN))
+def sparse_routines(columns: int) -> tuple[int, int]:
+    """For `sparse_forward`: the code for SPAN columns, and for the last ones."""
+    usual, last = (blocks.sparse(n, LANES * LANES, LANES) for n in (min(SPAN, columns), columns % SPAN or SPAN))
     return usual, last
+
+
+def outer_sizes(rows: int, columns: int) -> list[tuple[int, int]]:
+    """Of the blocks of `outer_products`: the usual one, then those at the right, the bottom and the corner."""
+    heights, widths = ((min(n, most), n % most or most) for n, most in ((rows, OUTER_ROWS), (columns, OUTER_COLUMNS)))
+    return list(itertools.product(heights, widths))
 
 
 @Kernel
@@ -81,39 +90,48 @@ def outer_products(
     first: int,
     last: int,
     out: Floats,
-    operands: Floats,
-    slot_size: int,
-    terms: Ints,
-    term_count: int,
+    a: Floats,
+    b: Floats,
+    pairs: Ints,
+    terms: int,
+    most_tiles: int,
+    samples: int,
     schedule: Ints,
     rows: int,
     columns: int,
-    routine: int,
-    last_routine: int,
+    routines: Ints,
 ) -> None:
-    """out[r] = Σ a[r] · b over a batch's samples, strictly in their order. Zeros in `a` cost nothing.
+    """out = Σ a · bᵀ over a batch's samples, strictly in their order. A unit is LANES rows.
 
-    `terms` has the places of each pair, a and turned b, in a tile's `operands`. A unit is OUTER_ROWS rows.
+    For each tile, `pairs` has the places of a and of turned b in each of `terms` products.
     """
-    offsets, values, counts = local_ints(), local_floats(), local_ints()
-    pieces = schedule[TILES] * term_count
-    for top in range(first * OUTER_ROWS, last * OUTER_ROWS, OUTER_ROWS):
-        height = min(OUTER_ROWS, rows - top)
-        for begin in range(0, max(pieces, 1), OUTER_SAMPLES // LANES):
-            for r in range(height):
-                counts[r] = 0
-            for piece in range(begin, min(begin + OUTER_SAMPLES // LANES, pieces)):
-                tile, term = piece // term_count * slot_size, terms + 2 * (piece % term_count)
-                a, b = operands + (tile + term[0] + top * LANES), tile + term[1]
-                for r in range(height):
-                    at = r * OUTER_SAMPLES
-                    counts[r] = list_nonzero(offsets + at, values + at, counts[r], a + r * LANES, 1, LANES, b, LANES)
-            adds = int(begin > 0 or schedule[CARRIES] > 0)
-            for column in range(0, columns, SPAN):
-                code, squares = routine if column + SPAN <= columns else last_routine, operands + column * LANES
-                for r in range(height):
-                    row, at = out + ((top + r) * columns + column), r * OUTER_SAMPLES
-                    call_routine(code, row, adds, squares, offsets + at, values + at, counts[r])
+    count = min(schedule[TILES], most_tiles) * terms
+    for top in range(first * LANES, last * LANES, 2 * LANES):
+        for column in range(0, columns, OUTER_COLUMNS):
+            for row in range(top, min(top + 2 * LANES, last * LANES, rows), OUTER_ROWS):
+                code = routines[2 * (row + OUTER_ROWS > rows) + (column + OUTER_COLUMNS > columns)]
+                corner, left, right = out + (row * columns + column), a + row * LANES, b + column * LANES
+                call_routine(code, corner, columns, schedule[CARRIES], left, right, pairs, count, samples)
+
+
+@Kernel
+def product_for_few(
+    first: int, last: int, out: Vectors, turned: Vectors, weights: Floats, bias: Floats, inputs: int, samples: int
+) -> None:
+    """As `product`, with the inputs in the lanes. A unit is an output, and spare lanes repeat the last sample."""
+    whole = inputs // LANES * LANES
+    for row in range(first, last):
+        line = weights + row * inputs
+        for sample in range(samples - 1, -1, -1):
+            sums, rest = splat(0), bias[row]
+            for start in range(0, whole, LANES):
+                sums += load_run(line + start) * turned[start + sample]
+            for column in range(whole, inputs):
+                rest += line[column] * as_floats(turned + (whole + sample))[column - whole]
+            if sample == samples - 1:
+                out[row] = splat(lane_sum(sums) + rest)
+            else:
+                as_floats(out + row)[sample] = lane_sum(sums) + rest
 
 
 @Kernel
@@ -137,8 +155,11 @@ def sparse_forward(
     low, high, depth = first * SPAN, min(last * SPAN, outputs), LOCAL // LANES
     for start in range(0, inputs, depth):
         for lane in range(LANES):
-            at, own, size = lane * depth, as_floats(x + start) + lane, min(depth, inputs - start)
-            counts[lane] = list_nonzero(offsets + at, values + at, 0, own, LANES, size, start * outputs, outputs)
+            count = lane * depth
+            for i in range(start, min(start + depth, inputs)):  # lists those that are not zero, without a branch
+                offsets[count], values[count] = i * outputs, as_floats(x + i)[lane]
+                count += as_floats(x + i)[lane] != 0
+            counts[lane] = count - lane * depth
         for column in range(low, high, SPAN):
             code, matrix = routine if column + SPAN <= high else last_routine, weights + column
             for lane in range(LANES):
@@ -148,17 +169,6 @@ def sparse_forward(
         transpose(out + column, out + column)
         for i in range(column, min(column + LANES, high)):
             out[i] += bias[i]
-
-
-@inline
-def list_nonzero(
-    offsets: Ints, values: Floats, count: int, source: Floats, stride: int, size: int, offset: int, step: int
-) -> int:
-    """Appends those of `size` values that are not zero, without a branch. Returns the list's new length."""
-    for i in range(size):
-        offsets[count], values[count] = offset + i * step, source[i * stride]
-        count += source[i * stride] != 0
-    return count
 
 
 @Kernel

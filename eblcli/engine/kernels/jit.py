@@ -28,9 +28,13 @@ OPTIONS = {"error_model": "numpy"}
 KERNELS_FOR_A_PROCESS = 6  # fewer do not repay its start
 
 
+def helper(function: Callable[..., Any], **options: bool) -> Any:
+    """Marks a function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options, **OPTIONS)
+
+
 def inline(function: Callable[..., Any]) -> Any:
-    """Marks a helper of kernels."""
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+    return helper(function, forceinline=True)
 
 
 class Kernel:

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .jit import Kernel, inline
+from .jit import Kernel, helper
 from .vectors import FLOAT, INT32, INT64, LANES, REGISTER, Ints, call, operation
 
 ARGUMENTS = 16
@@ -88,7 +88,7 @@ def set_float_mode(builder: ir.IRBuilder, value: ir.Value) -> None:
         call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), builder.bitcast(mode, cgutils.voidptr_t))
 
 
-@inline
+@helper
 def meet(counter: Ints, parties: int, stop: Ints, yield_core: int) -> None:
     if parties > 1:
         everyone, spins = (arrive(counter) // parties + 1) * parties, 0
@@ -100,7 +100,7 @@ def meet(counter: Ints, parties: int, stop: Ints, yield_core: int) -> None:
                 call_address(yield_core)
 
 
-@inline
+@helper
 def play_share(row: Ints, member: int, members: int, spaces: Ints, team: int, slot: int, turn: int) -> None:
     units, parts = row[1], min(row[2], members)
     if member < parts:
@@ -108,7 +108,7 @@ def play_share(row: Ints, member: int, members: int, spaces: Ints, team: int, sl
         call_step(row, first, last, spaces, team, slot, turn)
 
 
-@inline
+@helper
 def play_together(
     tape: Ints, steps: int, thread: int, threads: int, spaces: Ints, turn: int, signals: Ints, yield_core: int
 ) -> None:

@@ -1,131 +1,167 @@
-"""Sums and maxima over windows. A unit is a map, and `sizes` has the fields of `geometry`."""
+"""Sums and maxima over windows. One kernel walks the rows, and calls the routine for a row of windows of its size."""
 
-from .jit import Kernel, inline
-from .vectors import Floats, Ints, Vector, Vectors, splat, where
+from collections.abc import Callable
 
+from llvmlite import ir
 
-@inline
-def geometry(sizes: Ints) -> tuple[int, ...]:
-    """Rows and columns of the input, the output, the window and the stride."""
-    return sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], sizes[6], sizes[7]
+from .jit import Kernel
+from .routines import FLOATS, VECTORS, Values, at, call_routine, load, multiply_add, repeated, routine
+from .vectors import FLOAT, INT64, LANES, REGISTER, Floats, Ints, Vectors, broadcast, splat
 
+UNROLLED = 4  # sides of a window up to this take no loop
 
-@inline
-def clear_unless_tiled(dx: Vectors, sizes: Ints) -> bool:
-    """Where the windows cover the map exactly once, gradients are written and need not be added up from zero."""
-    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
-    tiled = tall == down and wide == across and rows * tall == height and columns * wide == width
-    if not tiled:
-        for i in range(height * width):
-            dx[i] = splat(0)
-    return tiled
-
-
-@inline
-def row_sum(x: Vectors, wide: int) -> Vector:
-    """The usual widths take no loop."""
-    result = x[0] + x[1] if wide > 1 else x[0]
-    if wide > 2:
-        result += x[2] + x[3] if wide > 3 else x[2]
-        for v in range(4, wide):
-            result += x[v]
-    return result
+# A row of the large maps and one of the small, with a second of each; settings; windows, their stride, the large width.
+row_routine = routine(VECTORS, VECTORS, VECTORS, VECTORS, FLOATS, INT64, INT64, INT64)
 
 
 @Kernel
-def total(first: int, last: int, out: Vectors, x: Vectors, sizes: Ints, scale: Floats) -> None:
-    factor = scale[0]
-    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
+def slide(
+    first: int,
+    last: int,
+    large: Vectors,
+    other_large: Vectors,
+    small: Vectors,
+    other_small: Vectors,
+    settings: Floats,
+    sizes: Ints,
+    code: int,
+    kept_rows: int,
+    kept_columns: int,
+) -> None:
+    """A unit is a map. All of `large` beyond the kept rows and columns is first set to zero.
+
+    `sizes` are the rows and columns of the large maps, the small ones, the window and the stride.
+    """
+    height, width, rows, columns = sizes[0], sizes[1], sizes[2], sizes[3]
     for unit in range(first, last):
+        for r in range(kept_rows * (kept_columns == width), height):
+            for c in range(kept_columns * (r < kept_rows), width):
+                large[(unit * height + r) * width + c] = splat(0)
         for r in range(rows):
-            line, top = out + (unit * rows + r) * columns, x + (unit * height + r * down) * width
-            for c in range(columns):
-                result = splat(0)
-                for u in range(tall):
-                    result += row_sum(top + (u * width + c * across), wide)
-                line[c] = result * factor
+            top, line = (unit * height + r * sizes[6]) * width, (unit * rows + r) * columns
+            window, result = large + top, small + line
+            call_routine(
+                code, window, other_large + top, result, other_small + line, settings, columns, sizes[7], width
+            )
 
 
-@Kernel
-def total_back(first: int, last: int, dx: Vectors, dy: Vectors, sizes: Ints, scale: Floats) -> None:
-    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
-    for unit in range(first, last):
-        tiled = clear_unless_tiled(dx + unit * height * width, sizes)
-        for r in range(rows):
-            line, top = dy + (unit * rows + r) * columns, dx + (unit * height + r * down) * width
-            for u in range(tall):
-                for v in range(wide):
-                    target, factor = top + (u * width + v), scale[0]
-                    for c in range(columns):
-                        share = line[c] * factor
-                        target[c * across] = share if tiled else target[c * across] + share
+def _number(value: float) -> ir.Value:
+    return REGISTER([FLOAT(value)] * LANES)
 
 
-@inline
-def largest(x: Vectors, width: int, tall: int, wide: int) -> Vector:
-    best = x[0]
-    for u in range(tall):
-        for v in range(wide):
-            best = where(best > x[u * width + v], best, x[u * width + v])
-    return best
+def _each_window(builder: ir.IRBuilder, arguments: Values, visit: Callable[[ir.Value, ir.Value], None]) -> None:
+    """`visit` takes the window's corner and its number."""
+    *_, columns, across, _ = arguments
+
+    def step(corner: ir.Value, column: ir.Value) -> Values:
+        visit(corner, column)
+        return builder.add(corner, across), builder.add(column, INT64(1))
+
+    repeated(builder, columns, [INT64(0), INT64(0)], step)
 
 
-@Kernel
-def maximum(first: int, last: int, out: Vectors, x: Vectors, sizes: Ints) -> None:
-    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
-    for unit in range(first, last):
-        for r in range(rows):
-            line, top = out + (unit * rows + r) * columns, x + (unit * height + r * down) * width
-            if tall == wide == 2:  # the usual case, unrolled
-                for c in range(columns):
-                    line[c] = largest(top + c * across, width, 2, 2)
-            else:
-                for c in range(columns):
-                    line[c] = largest(top + c * across, width, tall, wide)
+def _fold(
+    builder: ir.IRBuilder,
+    corner: ir.Value,
+    width: ir.Value,
+    window: list[int],
+    start: Values,
+    visit: Callable[..., Values],
+) -> Values:
+    """Takes values through `visit(offset, number, *values)` for each element of a window. Its number is a vector."""
+
+    def times(count: int, state: Values, step: Callable[..., Values]) -> Values:
+        if count > UNROLLED:
+            return repeated(builder, INT64(count), state, step)
+        for _ in range(count):
+            state = step(*state)
+        return state
+
+    def element(offset: ir.Value, number: ir.Value, *values: ir.Value) -> Values:
+        return [builder.add(offset, INT64(1)), builder.fadd(number, _number(1)), *visit(offset, number, *values)]
+
+    def row(offset: ir.Value, *rest: ir.Value) -> Values:
+        return [builder.add(offset, width), *times(window[1], [offset, *rest], element)[1:]]
+
+    return times(window[0], [corner, _number(0), *start], row)[2:]
 
 
-@inline
-def winner_of(x: Vectors, best: Vector, width: int, tall: int, wide: int) -> Vector:
-    """The place in its window of the first element that equals the maximum."""
-    winner = splat(0)
-    for u in range(tall - 1, -1, -1):
-        for v in range(wide - 1, -1, -1):
-            winner = where(x[u * width + v] == best, u * wide + v, winner)
-    return winner
+@row_routine
+def total(builder: ir.IRBuilder, arguments: Values, *window: int) -> None:
+    """small = settings[0] · the sum of large."""
+    x, _, out, _, settings, *_, width = arguments
+    scale = broadcast(builder, load(builder, settings))
+
+    def add_up(corner: ir.Value, column: ir.Value) -> None:
+        def add(offset: ir.Value, _: ir.Value, result: ir.Value) -> Values:
+            return [builder.fadd(result, load(builder, x, offset))]
+
+        (result,) = _fold(builder, corner, width, [*window], [_number(-0.0)], add)
+        builder.store(builder.fmul(result, scale), at(builder, out, column))
+
+    _each_window(builder, arguments, add_up)
 
 
-@Kernel
-def winners(first: int, last: int, out: Vectors, x: Vectors, y: Vectors, sizes: Ints) -> None:
-    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
-    for unit in range(first, last):
-        for r in range(rows):
-            at, top = (unit * rows + r) * columns, x + (unit * height + r * down) * width
-            if tall == wide == 2:
-                for c in range(columns):
-                    out[at + c] = winner_of(top + c * across, y[at + c], width, 2, 2)
-            else:
-                for c in range(columns):
-                    out[at + c] = winner_of(top + c * across, y[at + c], width, tall, wide)
+@row_routine
+def total_back(builder: ir.IRBuilder, arguments: Values, adds: bool, is_sloped: bool, *window: int) -> None:
+    """large = settings[0] · small; if it `is_sloped`, times the quadratic in other_large whose terms follow."""
+    dx, y, dy, _, settings, *_, width = arguments
+    scale, *terms = (broadcast(builder, load(builder, settings, i)) for i in range(4 if is_sloped else 1))
+
+    def spread(corner: ir.Value, column: ir.Value) -> None:
+        share = builder.fmul(load(builder, dy, column), scale)
+
+        def give(offset: ir.Value, _: ir.Value) -> Values:
+            value = share
+            if is_sloped:
+                output = load(builder, y, offset)
+                slope = multiply_add(builder, output, multiply_add(builder, output, terms[2], terms[1]), terms[0])
+                value = builder.fmul(share, slope)
+            _put(builder, value, at(builder, dx, offset), adds)
+            return []
+
+        _fold(builder, corner, width, [*window], [], give)
+
+    _each_window(builder, arguments, spread)
 
 
-@inline
-def credit(dx: Vectors, winner: Vector, dy: Vector, width: int, tall: int, wide: int, adds: bool) -> None:
-    for u in range(tall):
-        for v in range(wide):
-            share = where(winner == u * wide + v, dy, 0)
-            dx[u * width + v] = dx[u * width + v] + share if adds else share
+@row_routine
+def maximum(builder: ir.IRBuilder, arguments: Values, rectifies: bool, keeps_winners: bool, *window: int) -> None:
+    """small = the maximum of large, and other_small = the number of its first place. ReLU's zero has number −1."""
+    x, _, out, winners, *_, width = arguments
+
+    def compare(offset: ir.Value, number: ir.Value, best: ir.Value, winner: ir.Value) -> Values:
+        value = load(builder, x, offset)
+        wins = builder.fcmp_unordered(">", value, best)
+        return builder.select(wins, value, best), builder.select(wins, number, winner)
+
+    def find(corner: ir.Value, column: ir.Value) -> None:
+        start = [_number(0), _number(-1)] if rectifies else [load(builder, x, corner), _number(0)]
+        best, winner = _fold(builder, corner, width, [*window], start, compare)
+        builder.store(best, at(builder, out, column))
+        if keeps_winners:
+            builder.store(winner, at(builder, winners, column))
+
+    _each_window(builder, arguments, find)
 
 
-@Kernel
-def maximum_back(first: int, last: int, dx: Vectors, dy: Vectors, winner: Vectors, sizes: Ints) -> None:
-    height, width, rows, columns, tall, wide, down, across = geometry(sizes)
-    for unit in range(first, last):
-        tiled = clear_unless_tiled(dx + unit * height * width, sizes)
-        for r in range(rows):
-            at, top = (unit * rows + r) * columns, dx + (unit * height + r * down) * width
-            if tall == wide == down == across == 2:
-                for c in range(columns):
-                    credit(top + 2 * c, winner[at + c], dy[at + c], width, 2, 2, False)
-            else:
-                for c in range(columns):
-                    credit(top + c * across, winner[at + c], dy[at + c], width, tall, wide, not tiled)
+@row_routine
+def maximum_back(builder: ir.IRBuilder, arguments: Values, adds: bool, *window: int) -> None:
+    """large = small at the winner, and zero elsewhere."""
+    dx, _, dy, winners, *_, width = arguments
+
+    def credit(corner: ir.Value, column: ir.Value) -> None:
+        share, winner = load(builder, dy, column), load(builder, winners, column)
+
+        def give(offset: ir.Value, number: ir.Value) -> Values:
+            value = builder.select(builder.fcmp_ordered("==", winner, number), share, _number(0))
+            _put(builder, value, at(builder, dx, offset), adds)
+            return []
+
+        _fold(builder, corner, width, [*window], [], give)
+
+    _each_window(builder, arguments, credit)
+
+
+def _put(builder: ir.IRBuilder, value: ir.Value, place: ir.Value, adds: bool) -> None:
+    builder.store(builder.fadd(builder.load(place), value) if adds else value, place)

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,16 +15,17 @@ from numba import types
 from numba.core.registry import cpu_target
 
 from .jit import kernel_cache
-from .vectors import FEATURES, FLOAT, INT64, REGISTER, operation
+from .vectors import FEATURES, FLOAT, INT64, REGISTER, call, operation
 
 VECTORS, FLOATS, INTS = REGISTER.as_pointer(), FLOAT.as_pointer(), INT64.as_pointer()
+Values = Sequence[ir.Value]
 
 
 def routine(*kinds: ir.Type) -> Callable[[Callable[..., None]], Callable[..., int]]:
     """Turns `emit(builder, arguments, *sizes)` into a function from the sizes to the address of their code."""
 
     def define(emit: Callable[..., None]) -> Callable[..., int]:
-        def source(name: str, sizes: Sequence[int]) -> str:
+        def source(name: str, sizes: Sequence[Any]) -> str:
             function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), name)
             function.attributes.add("nounwind")
             builder = ir.IRBuilder(function.append_basic_block())
@@ -33,9 +35,10 @@ def routine(*kinds: ir.Type) -> Callable[[Callable[..., None]], Callable[..., in
 
         @functools.cache
         @functools.wraps(emit)
-        def address(*sizes: int) -> int:
-            name = "_".join(map(str, [emit.__name__, *sizes]))
-            found = _load(name, lambda: source(name, [int(size) for size in sizes]))
+        def address(*sizes: Any) -> int:
+            text = json.dumps(sizes, default=int)
+            name = f"{emit.__name__}_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+            found = _load(name, lambda: source(name, json.loads(text)))
             SIZES[found] = sizes
             return found
 
@@ -44,7 +47,7 @@ def routine(*kinds: ir.Type) -> Callable[[Callable[..., None]], Callable[..., in
     return define
 
 
-SIZES: dict[int, tuple[int, ...]] = {}  # for which the routine at each address was written
+SIZES: dict[int, tuple[Any, ...]] = {}  # for which the routine at each address was written
 
 
 @functools.cache
@@ -81,6 +84,24 @@ def call_routine(builder: ir.IRBuilder, address: ir.Value, *arguments: ir.Value)
 
 def at(builder: ir.IRBuilder, pointer: ir.Value, offset: ir.Value | int) -> ir.Value:
     return builder.gep(pointer, [INT64(offset) if isinstance(offset, int) else offset])
+
+
+def load(builder: ir.IRBuilder, pointer: ir.Value, offset: ir.Value | int = 0) -> ir.Value:
+    return builder.load(at(builder, pointer, offset))
+
+
+def as_run(builder: ir.IRBuilder, pointer: ir.Value, floats: int) -> ir.Value:
+    """A pointer to so many floats as one value, which must be loaded and stored with align=4."""
+    return builder.bitcast(pointer, ir.VectorType(FLOAT, floats).as_pointer())
+
+
+def multiply_add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, total: ir.Value) -> ir.Value:
+    return call(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, total)
+
+
+def keep_order(builder: ir.IRBuilder) -> None:
+    """No load crosses this. LLVM would bring neighbouring loads together, and then run out of registers."""
+    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
 
 
 def repeated(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .jit import Kernel, inline
-from .vectors import LANES, Bytes, Floats, Ints, Vectors, as_floats, load_run, local_vectors, transpose
+from .vectors import LANES, Bytes, Floats, Indices, Ints, Vectors, as_floats, load_run, local_vectors, splat, transpose
 
 
 @inline
@@ -38,3 +38,32 @@ def store(first: int, last: int, out: Vectors, x: Vectors, target: Floats, rows:
         row, values = target + rows[lane] * size, as_floats(x) + lane
         for i in range(size):
             row[i] = values[i * LANES]
+
+
+@Kernel
+def move(
+    first: int,
+    last: int,
+    out: Vectors,
+    x: Floats,
+    targets: Indices,
+    sources: Indices,
+    count: int,
+    size: int,
+    out_step: int,
+    x_step: int,
+    samples: int,
+    fills: int,
+) -> None:
+    """Adds up single floats in their target places, which move on by a step for each sample. There is one unit.
+
+    With `fills`, each vector is one target, and its spare lanes repeat the last sample.
+    """
+    for i in range(count * fills):
+        out[targets[i] // LANES] = splat(x[sources[i] + (samples - 1) * x_step])
+    for i in range(size * (1 - fills)):
+        out[i] = splat(0)
+    for sample in range(samples - fills):
+        own, given = as_floats(out) + sample * out_step, x + sample * x_step
+        for i in range(count):
+            own[targets[i]] = given[sources[i]] if fills else own[targets[i]] + given[sources[i]]

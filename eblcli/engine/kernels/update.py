@@ -17,6 +17,8 @@ def summed(
     i: int, gradients: Vectors, total: Vectors, products: Vectors, stride: int, sources: int, tiles: int, carries: int
 ) -> Vector:
     """Strictly in the order of the tiles, however they fell into rounds."""
+    if sources == PRODUCTS:
+        return products[i]
     result = total[i] if sources == TOTAL or (carries and sources & TILED) else splat(0)
     for tile in range(tiles if sources & TILED else 0):
         result += gradients[tile * stride + i]
@@ -25,7 +27,8 @@ def summed(
 
 @inline
 def decayed(gradient: Vector, weight: Vector, l1: float, l2: float) -> Vector:
-    return gradient + weight * l2 + where(weight > 0, l1, where(weight < 0, -l1, 0))
+    gradient += weight * l2
+    return gradient + where(weight > 0, l1, where(weight < 0, -l1, 0)) if l1 else gradient
 
 
 @Kernel

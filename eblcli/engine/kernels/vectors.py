@@ -56,7 +56,7 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
 
 
 def shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, lanes: list[int]) -> ir.Value:
-    return builder.shuffle_vector(a, b, INTEGERS([INT32(lane) for lane in lanes]))
+    return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(lanes))([INT32(lane) for lane in lanes]))
 
 
 def broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
@@ -195,21 +195,19 @@ def as_floats(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
     return builder.bitcast(pointer, FLOAT.as_pointer())
 
 
-def _local(kind: types.Type, element: ir.Type, count: int, zeroed: bool = False) -> Any:
+def _local(kind: types.Type, element: ir.Type, count: int) -> Any:
     """An array on the stack."""
 
     def emit(builder: ir.IRBuilder) -> ir.Value:
         with builder.goto_entry_block():
             array = builder.alloca(ir.ArrayType(element, count))
-            if zeroed:
-                builder.store(array.type.pointee(None), array)
         return builder.gep(array, [INT32(0), INT32(0)])
 
     return operation(Pointer(kind))(emit)
 
 
 LOCAL = 1024
-local_vectors = _local(vector, REGISTER, 2 * LANES, zeroed=True)
+local_vectors = _local(vector, REGISTER, LANES)
 local_ints, local_floats = _local(types.int64, INT64, LOCAL), _local(types.float32, FLOAT, LOCAL)
 
 
@@ -248,14 +246,10 @@ def _interleave(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, bit: int) -> tu
     return shuffle(builder, a, b, low), shuffle(builder, a, b, high)
 
 
-def _load_square(builder: ir.IRBuilder, source: ir.Value) -> list[ir.Value]:
-    return [builder.load(builder.gep(source, [INT64(row)])) for row in range(LANES)]
-
-
 @operation(types.void)
 def transpose(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
     """Transposes a square of LANES vectors."""
-    rows = _load_square(builder, source)
+    rows = [builder.load(builder.gep(source, [INT64(row)])) for row in range(LANES)]
     for bit in (1 << stage for stage in range(LANES.bit_length() - 1)):
         for row in range(LANES):
             if not row & bit:
@@ -264,11 +258,9 @@ def transpose(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None
         builder.store(value, builder.gep(target, [INT64(row)]))
 
 
-@operation(vector)
-def lane_sums(builder: ir.IRBuilder, source: ir.Value) -> ir.Value:
-    """Lane i of the result is the sum over the lanes of source[i]."""
-    rows, bit = _load_square(builder, source), 1
-    while len(rows) > 1:
-        rows = [builder.fadd(*_interleave(builder, a, b, bit)) for a, b in zip(rows[::2], rows[1::2], strict=True)]
-        bit *= 2
+def lane_sums(builder: ir.IRBuilder, rows: list[ir.Value]) -> ir.Value:
+    """Lane i of the result is the sum over the lanes of rows[i]. There are at most LANES rows."""
+    for bit in (1 << stage for stage in range(LANES.bit_length() - 1)):
+        pairs = zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
+        rows = [builder.fadd(*_interleave(builder, a, b, bit)) for a, b in pairs]
     return rows[0]

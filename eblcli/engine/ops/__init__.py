@@ -31,6 +31,7 @@ from .maps import (
     take,
     total,
 )
+from .patches import from_patches, to_patches
 from .pointwise import (
     above,
     absolute,
@@ -75,6 +76,7 @@ __all__ = [
     "dot",
     "exp",
     "fixed",
+    "from_patches",
     "half_square",
     "keep_where_positive",
     "least",
@@ -114,6 +116,7 @@ __all__ = [
     "sum_pool",
     "take",
     "tanh",
+    "to_patches",
     "total",
     "transposed_matrix",
     "warp",

@@ -1,32 +1,71 @@
 """Convolution over a connection table, with any kernel, stride and padding."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Pair, Shape, Step, Tensor, constant, reshape
+from ..graph import Argument, Order, Pair, Step, Tensor, ancestors, constant, reshape
+from . import winograd
 from .convolution_plan import Geometry, Plan, plan_forward, plan_input_gradient, plan_weight_gradient
 from .dense import dense
-from .maps import remap, total_of_maps
+from .maps import remap, remap_back, total_of_maps
+from .mixing import mix
 from .pointwise import raised
 from .pooling import slide
 
 
 def convolve(
-    x: Tensor, weights: Tensor, bias: Tensor | None, table: np.ndarray, stride: Pair = (1, 1), padding: Pair = (0, 0)
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None,
+    table: np.ndarray,
+    stride: Pair = (1, 1),
+    padding: Pair = (0, 0),
+    few: int = 0,
 ) -> Tensor:
-    """Kernel k of `weights`, [K, rows, columns], adds map table[k, 0] into map table[k, 1]. No pair is listed twice."""
+    """Kernel k of `weights`, [K, rows, columns], adds map table[k, 0] into map table[k, 1]. No pair is listed twice.
+
+    `few` is as for `dense`.
+    """
     kernel = (weights.shape[1], weights.shape[2])
     rows, columns = slide(x.shape, kernel, stride, padding)
     geometry = Geometry(table, x.shape[0], kernel, stride, rows, columns)
     assert min(rows, columns) >= 1 and len(table) == weights.shape[0]
     assert table.min() >= 0 and table[:, 0].max() < x.shape[0]
-    arranged = remap(x, geometry.arrangement(0) - padding[0], geometry.arrangement(1) - padding[1])
+    arrangement = [geometry.arrangement(axis) - padding[axis] for axis in (0, 1)]
+    arranged = remap(x, arrangement[0], arrangement[1])
     if (rows, columns, *stride) == (1, 1, 1, 1) and geometry.is_full:
-        return dense(arranged, reshape(weights, (geometry.outputs, arranged.size)), bias)
-    return _convolve_arranged(arranged, weights, bias or constant(np.zeros(geometry.outputs)), geometry)
+        return dense(arranged, reshape(weights, (geometry.outputs, arranged.size)), bias, few)
+    bias, direct = bias or constant(np.zeros(geometry.outputs)), _Passes(geometry, weights.size * rows * columns)
+
+    def backward(dy: Tensor, order: Order) -> Sequence[Tensor]:
+        d_bias, d_weights = total_of_maps(dy, bias.shape), direct.to_weights(dy, raised(arranged, order), weights.shape)
+        return [direct.to_input(dy, raised(weights, order)), d_weights, d_bias]
+
+    passes = 1 + bool(weights.place is None) + any(tensor.parameter for tensor in ancestors([x]))  # in training
+    way = winograd.fastest(geometry, max(passes, 2), arranged is x)
+    if not way or not (inputs := way.inputs(x.shape, padding)).mixtures or not inputs.columns:
+        y = direct.forward(arranged, weights, bias)
+        return Tensor(y.shape, (y, arranged, weights, bias), backward=lambda dy, order: [None, *backward(dy, order)])
+
+    fast, outputs, kernel_rows = _Passes(way.geometry, direct.work), way.outputs(), way.weights()
+    x_at_points = mix(x, inputs, way.geometry.input_shape)
+    weights_at_points = mix(weights, kernel_rows, (way.geometry.weights,))
+
+    def fast_backward(dy: Tensor, order: Order) -> list[Tensor | None]:
+        if order == 2:  # the squares of the slopes are no sum over the points
+            dx, *others = backward(dy, order)
+            return [None, remap_back(dx, x.shape, *arrangement), *others]
+        d_bias, dz = total_of_maps(dy, bias.shape), mix(dy, outputs.transposed, way.geometry.output_shape)
+        d_weights = mix(
+            fast.to_weights(dz, x_at_points, weights_at_points.shape), kernel_rows.transposed, weights.shape
+        )
+        return [None, mix(fast.to_input(dz, weights_at_points), inputs.transposed, x.shape), d_weights, d_bias]
+
+    y = mix(fast.forward(x_at_points, weights_at_points, bias), outputs, geometry.output_shape)
+    return Tensor(y.shape, (y, x, weights, bias), backward=fast_backward)
 
 
 def convolve_fixed(x: Tensor, kernel: np.ndarray, stride: Pair = (1, 1)) -> Tensor:
@@ -35,43 +74,41 @@ def convolve_fixed(x: Tensor, kernel: np.ndarray, stride: Pair = (1, 1)) -> Tens
     return convolve(x, constant(np.tile(kernel, (len(maps), 1, 1))), None, np.stack([maps, maps], 1), stride)
 
 
-def _convolve_arranged(x: Tensor, weights: Tensor, bias: Tensor, geometry: Geometry) -> Tensor:
-    shape = (geometry.outputs, geometry.rows, geometry.columns)
-    work = weights.size * geometry.rows * geometry.columns
-    # Plans depend on the processor, so they are made only when a tape is written.
-    forward = cache(lambda: plan_forward(geometry))
-    to_input = cache(lambda: plan_input_gradient(geometry))
-    to_weights = cache(lambda: plan_weight_gradient(geometry))
+class _Passes:
+    """Of a convolution whose input is arranged. Plans depend on the processor, so they wait until a tape is written."""
 
-    def step(*places: Argument) -> Step:
-        sizes = (0 if forward().starts else shape[0], *shape[1:], *x.shape[1:], False)
-        return Step(kernels.convolution.convolve, geometry.rows, *places, *forward().arguments, *sizes)
+    def __init__(self, geometry: Geometry, work: int) -> None:
+        self._geometry, self.work = geometry, work
 
-    def input_step(*places: Argument) -> Step:
-        planes, rows = x.shape[0] * geometry.phases(0), geometry.span(0)
-        sizes = (planes, rows, x.shape[2], *shape[1:], True)
-        zeros = np.zeros(planes, np.float32)
-        return Step(kernels.convolution.convolve, rows, *places, zeros, *to_input().arguments, *sizes)
+    def forward(self, x: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
+        def step(*places: Argument) -> Step:
+            plan, zeros = self._forward, np.zeros(bias.size, np.float32)
+            return Step(kernels.convolution.convolve, plan.units, *places, zeros, *plan.arguments, False)
 
-    def weight_step(*places: Argument) -> Step:
-        jobs, count, offsets = to_weights().arguments
-        sizes = (*shape[1:], x.shape[2], geometry.band)
-        return Step(kernels.convolution.weight_gradient, count, *places, jobs, offsets, *sizes)
+        return Tensor(self._geometry.output_shape, (x, weights, bias), step, multiply_adds=self.work)
 
-    def backward(dy: Tensor, order: Order) -> list[Tensor]:
-        d_bias = total_of_maps(dy, bias.shape)
-        packed = Tensor((to_weights().size,), (dy, raised(x, order)), weight_step, shared=True, multiply_adds=work)
-        d_weights = _pick(packed, to_weights, weights.shape)
-        back = _pick(raised(weights, order), to_input, weights.shape)
-        return [Tensor(x.shape, (dy, back), input_step, multiply_adds=work), d_weights, d_bias]
+    def to_input(self, dy: Tensor, weights: Tensor) -> Tensor:
+        def step(*places: Argument) -> Step:
+            plan = self._to_input
+            return Step(kernels.convolution.convolve, plan.units, *places, 0.0, 0.0, *plan.arguments, True)
 
-    # The packed weights are no input to differentiate: a view gives the gradient straight to `weights`.
-    y = Tensor(shape, (x, _pick(weights, forward, weights.shape), bias), step, multiply_adds=work)
-    return Tensor(shape, (y, x, weights, bias), backward=lambda dy, order: [None, *backward(dy, order)])
+        return Tensor(self._geometry.input_shape, (dy, weights), step, multiply_adds=self.work)
 
+    def to_weights(self, dy: Tensor, x: Tensor, shape: tuple[int, ...]) -> Tensor:
+        def step(*places: Argument) -> Step:
+            units, *plan = self._to_weights
+            return Step(kernels.convolution.weight_gradient, units, *places, *plan)
 
-def _pick(source: Tensor, plan: Callable[[], Plan], shape: Shape) -> Tensor:
-    def step(*places: Argument) -> Step:
-        return Step(kernels.convolution.pick, len(plan().order), *places, plan().order)
+        return Tensor(shape, (dy, x), step, shared=True, multiply_adds=self.work)
 
-    return Tensor(shape, (source,), step, shared=True)
+    @cached_property
+    def _forward(self) -> Plan:
+        return plan_forward(self._geometry)
+
+    @cached_property
+    def _to_input(self) -> Plan:
+        return plan_input_gradient(self._geometry)
+
+    @cached_property
+    def _to_weights(self) -> Plan:
+        return plan_weight_gradient(self._geometry)

@@ -6,17 +6,20 @@ neighbouring weights begins.
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import kernels
-from ..graph import Pair
-from .table_blocks import Work, blocks_of, correlated_blocks, even_parts
+from ..graph import Argument, Pair, Shape
+from .table_blocks import MOST_TARGETS, Block, Work, blocks_of, correlated_blocks, even_parts
 
-BAND = 96  # positions of the output gradient, in each of a job's maps, that the first-level cache can hold
-TAPS_IN_A_JOB = 192  # of the weight gradient, whose jobs are what threads share
+BAND = 384  # vectors of the output gradient that the first-level cache can hold
+LINES_IN_A_JOB = 64  # of the weight gradient, whose jobs are what threads share
+LONGEST_STRETCH = 8
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Geometry:
     stride: Pair
     rows: int
     columns: int
+    copies: int = 1  # see `kernels.convolution`
 
     @cached_property
     def outputs(self) -> int:
@@ -39,9 +43,17 @@ class Geometry:
         return len(order) == self.inputs * self.outputs and np.array_equal(order, np.arange(len(order)))
 
     @property
-    def band(self) -> int:
-        bands = -(-self.rows // max(1, BAND // self.columns))
-        return -(-self.rows // bands)
+    def input_shape(self) -> Shape:
+        """Once it is arranged."""
+        return self.inputs, self.copies * self.phases(0) * self.span(0), self.phases(1) * self.span(1)
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.outputs, self.copies * self.rows, self.columns
+
+    @property
+    def weights(self) -> int:
+        return self.copies * len(self.table) * self.kernel[0] * self.kernel[1]
 
     def phases(self, axis: int) -> int:
         return min(self.stride[axis], self.kernel[axis])
@@ -59,7 +71,7 @@ class Geometry:
         u, v = (np.arange(self.kernel[axis]) for axis in (0, 1))
         row = u % self.stride[0] * self.span(0) + u // self.stride[0]
         column = v % self.stride[1] * self.span(1) + v // self.stride[1]
-        height, width = len(self.arrangement(0)), len(self.arrangement(1))
+        _, height, width = self.input_shape
         return (np.arange(self.inputs)[:, None, None] * height + row[:, None]) * width + column
 
     @cached_property
@@ -70,90 +82,130 @@ class Geometry:
         runs = [columns[part] for columns in phases for part in even_parts(len(columns), longest)]
         return {n: np.array([run for run in runs if len(run) == n]) for n in sorted({len(run) for run in runs})}
 
-    def weight_indices(self, links: np.ndarray) -> np.ndarray:
-        """For an array of the table's row numbers, [..., u, v]: where their weights are."""
+    def taps(self, block: Block) -> np.ndarray:
+        """[source, u, v]: where each weight of the block's first target is."""
         size = self.kernel[0] * self.kernel[1]
-        return links[..., None, None] * size + np.arange(size).reshape(self.kernel)
+        return (block.links[:, 0, None, None] - block.links[0, 0]) * size + np.arange(size).reshape(self.kernel)
+
+    def kernels_of(self, block: Block) -> np.ndarray:
+        """For each target, the place to which its `taps` are added."""
+        return block.links[0] * self.kernel[0] * self.kernel[1]
+
+    def sizes(self, is_transposed: bool = False) -> np.ndarray:
+        (_, height, width), size = self.input_shape, self.rows * self.columns
+        out, x = (self.rows, self.columns, size), (self.span(0), width, height * width // self.copies)
+        out, x = (x, out) if is_transposed else (out, x)
+        return np.array([*out[:2], *x[:2], self.copies, out[2], x[2], self.weights // self.copies], np.int64)
 
 
-@dataclass(frozen=True)
-class Plan:
-    arguments: tuple[np.ndarray, int, np.ndarray]  # the jobs, their count, and the offsets that they point into
-    order: np.ndarray  # packs weights for the jobs, or unpacks their gradients
-    size: int  # floats in the packed array
-    starts: bool = False  # the jobs themselves start each output from its bias
+class Plan(NamedTuple):
+    units: int
+    jobs: np.ndarray
+    offsets: np.ndarray
+    sizes: np.ndarray
+
+    @property
+    def arguments(self) -> tuple[Argument, ...]:
+        return self.jobs, len(self.jobs), self.offsets, self.sizes
 
 
 class _Jobs:
     def __init__(self) -> None:
         self._records: list[list[int]] = []
-        self._offsets: list[np.ndarray] = []
+        self._lists: dict[bytes, int] = {}  # each is stored once
         self._length = 0
 
-    def add(self, routine: int, targets: np.ndarray, taps: np.ndarray, *rest: int) -> None:
-        """`taps` is [kernel row, tap]. `kernels.convolution` names the fields of the record."""
-        self._records.append([routine, self._length, self._length + len(targets), *taps.shape[::-1], *rest])
-        self._offsets += [targets, taps.ravel()]
-        self._length += len(targets) + taps.size
+    def add(self, routine: int, targets: Sequence[np.ndarray], taps: Sequence[np.ndarray], *rest: int) -> None:
+        """Both `taps` are [kernel row, tap]. `kernels.convolution` names the fields of the record."""
+        self._records.append([routine, self._place(targets), self._place(taps), *taps[0].shape[::-1], *rest])
 
-    def plan(self, order: np.ndarray, size: int, starts: bool = False) -> Plan:
-        jobs, offsets = np.array(self._records, np.int64), np.concatenate(self._offsets).astype(np.int64)
-        return Plan((jobs, len(jobs), offsets), order.astype(np.int32), size, starts)
+    def _place(self, fields: Sequence[np.ndarray]) -> int:
+        values = np.stack(fields, -1).astype(np.int64)
+        place = self._lists.setdefault(values.tobytes(), self._length)
+        self._length = max(self._length, place + values.size)
+        return place
+
+    def fill(self, rows: np.ndarray, biases: np.ndarray, width: int, group: int) -> None:
+        """Starts these rows from their biases."""
+        for part in even_parts(len(rows), MOST_TARGETS):
+            routine, nothing = kernels.blocks.convolve(len(part), 1, 1, 1, False, True), np.zeros((1, 0))
+            self.add(routine, [rows[part], 0 * part, biases[part]], [nothing, nothing], 0, width, group)
+
+    def plan(self, units: int | None, sizes: np.ndarray) -> Plan:
+        jobs, offsets = np.array(self._records, np.int64), np.frombuffer(b"".join(self._lists), np.int64)
+        return Plan(units or len(jobs), jobs, offsets.copy(), sizes)
+
+
+def _groups(blocks: list[Block], maps: int) -> np.ndarray:
+    """For each output map. No block lies in two groups, so threads can take different ones."""
+    begins = np.ones(maps, bool)
+    for block in blocks:
+        begins[block.targets.min() + 1 : block.targets.max() + 1] = False
+    return np.cumsum(begins) - 1
 
 
 def plan_forward(geometry: Geometry) -> Plan:
-    runs, jobs, order, packed = geometry.runs, _Jobs(), [], 0
-    plane = len(geometry.arrangement(0)) * len(geometry.arrangement(1))
-    work = Work(geometry.columns, max(runs), geometry.kernel[0] * sum(map(len, runs.values())), False, plane)
+    runs, jobs, (_, rows, width) = geometry.runs, _Jobs(), geometry.output_shape
+    plane = geometry.input_shape[1] * geometry.input_shape[2]
+    work = Work(width, max(runs), geometry.kernel[0] * sum(map(len, runs.values())), False, plane)
     blocks = blocks_of(geometry.table, work)
-    first_block = {target: k for k, block in reversed([*enumerate(blocks)]) for target in block.targets.tolist()}
-    are_new = [[first_block[target] == k for target in block.targets.tolist()] for k, block in enumerate(blocks)]
-    starts = all(len(set(flags)) == 1 for flags in are_new)
-    for (sources, targets, links), (is_new, *_) in zip(blocks, are_new, strict=True):
-        places = np.r_[targets * geometry.rows * geometry.columns, targets]
+    groups, is_new = _groups(blocks, geometry.outputs), np.ones(geometry.outputs, bool)
+    for block in blocks:
+        targets, group, starts = block.targets, groups[block.targets[0]], is_new[block.targets].all()
+        if not starts and len(new := targets[is_new[targets]]):
+            jobs.fill(new * rows * width, new, width, group)
+        is_new[targets] = False
         for number, (length, columns) in enumerate(runs.items()):
-            taps = geometry.tap_offsets[sources][:, :, columns[:, 0]].reshape(1, -1)
+            reads = geometry.tap_offsets[block.sources], geometry.taps(block)
+            taps = [places[:, :, columns[:, 0]].reshape(1, -1) for places in reads]
             for column, positions, count in work.stretches(len(targets)):
-                sizes = len(targets), positions, length, False, starts and is_new and not number
-                jobs.add(kernels.blocks.convolve(*sizes), places, taps, packed, len(targets) * length, column, count)
-            order.append(np.moveaxis(geometry.weight_indices(links)[..., columns], 1, -1).ravel())
-            packed += len(order[-1])
-    return jobs.plan(np.concatenate(order), packed, starts)
+                sizes = len(targets), positions, length, geometry.stride[1], False, bool(starts) and not number
+                places = [targets * rows * width, geometry.kernels_of(block), targets]
+                jobs.add(kernels.blocks.convolve(*sizes), places, taps, column, count, group)
+    return jobs.plan((groups[-1] + 1) * geometry.rows, geometry.sizes())
 
 
 def plan_input_gradient(geometry: Geometry) -> Plan:
     """Rows of dy are scattered along each run of the kernel, so no zero is multiplied."""
-    jobs, order, packed, down = _Jobs(), [], 0, geometry.stride[0]
-    work = Work(
-        geometry.columns, max(geometry.runs), -(-geometry.kernel[0] // down), True, geometry.rows * geometry.columns
-    )
+    jobs, (down, across), (_, rows, width) = _Jobs(), geometry.stride, geometry.output_shape
+    work = Work(width, max(geometry.runs), -(-geometry.kernel[0] // down), True, rows * width)
     runs = [run for columns in geometry.runs.values() for run in columns]
-    for sources, targets, links in blocks_of(geometry.table[:, ::-1], work):
+    blocks = blocks_of(geometry.table[:, ::-1], work)
+    groups, is_new = _groups(blocks, geometry.inputs), np.ones(geometry.inputs, bool)
+
+    def clear(maps: np.ndarray) -> None:
+        if len(new := maps[is_new[maps]]):
+            starts = geometry.tap_offsets[new, : geometry.phases(0), 0].ravel()
+            jobs.fill(starts, 0 * starts, geometry.input_shape[2], groups[new[0]])
+            is_new[new] = False
+
+    for block in blocks:
+        clear(targets := block.targets)
         for phase, run in itertools.product(range(geometry.phases(0)), runs):
-            weights = geometry.weight_indices(links)[:, :, phase::down][..., run].transpose(2, 0, 3, 1)
-            taps = (sources * geometry.rows - np.arange(len(weights))[:, None]) * geometry.columns
+            weights = geometry.taps(block)[:, phase::down, run[0]].T
+            taps = [(block.sources * rows - np.arange(len(weights))[:, None]) * width, weights]
+            places = [geometry.tap_offsets[targets, phase, run[0]], geometry.kernels_of(block), 0 * targets]
             for column, positions, count in work.stretches(len(targets)):
-                routine = kernels.blocks.convolve(len(targets), positions, len(run), True, False)
-                places = geometry.tap_offsets[targets, phase, run[0]]
-                jobs.add(routine, places, taps, packed, len(targets) * len(run), column, count)
-            order.append(weights.ravel())
-            packed += weights.size
-    return jobs.plan(np.concatenate(order), packed)
+                routine = kernels.blocks.convolve(len(targets), positions, len(run), across, True, False)
+                jobs.add(routine, places, taps, column, count, groups[targets[0]])
+    for unread in np.argwhere(is_new):
+        clear(unread)
+    return jobs.plan((groups[-1] + 1) * geometry.span(0), geometry.sizes(is_transposed=True))
 
 
 def plan_weight_gradient(geometry: Geometry) -> Plan:
-    jobs, lanes, vectors = _Jobs(), kernels.vectors.LANES, 0
-    order = np.zeros(len(geometry.table) * geometry.kernel[0] * geometry.kernel[1], np.int64)
-    for sources, targets, links in correlated_blocks(geometry.table):
-        taps = geometry.tap_offsets[sources].ravel()
-        indices = geometry.weight_indices(links).swapaxes(0, 1).reshape(len(targets), -1)
-        for part in even_parts(len(taps), TAPS_IN_A_JOB):
-            span = len(even_parts(len(part), kernels.blocks.MOST_TAPS)[0])
-            usual, last = (kernels.blocks.correlate(len(targets), n) for n in (span, len(part) % span or span))
-            places = targets * geometry.rows * geometry.columns
-            jobs.add(usual, places, taps[None, part], vectors, len(targets), span, last)
-            for start in range(0, len(part), span):
-                block = indices[:, part[start : start + span]].ravel()
-                order[block] = vectors * lanes + np.arange(len(block))
-                vectors += -(-len(block) // lanes)
-    return jobs.plan(order, vectors * lanes)
+    """A call takes some lines, each a run of one row of one source's kernels, for a few targets."""
+    jobs, (_, rows, width) = _Jobs(), geometry.output_shape
+    runs, span, blocks = correlated_blocks(geometry.table, geometry.kernel)
+    stretch = next((n for n in range(min(LONGEST_STRETCH, width), 3, -1) if width % n == 0), min(4, width))
+    for block, run in itertools.product(blocks, runs):
+        reads = tuple((geometry.tap_offsets[0, 0, run] - geometry.tap_offsets[0, 0, run[0]]).tolist())
+        lines = [places[..., run[0]].ravel() for places in (geometry.tap_offsets[block.sources], geometry.taps(block))]
+        maps, places = len(block.targets), [block.targets * rows * width, geometry.kernels_of(block)]
+        band = len(even_parts(geometry.rows, max(1, BAND // (maps * width)))[0])
+        for start in range(0, len(lines[0]), most := LINES_IN_A_JOB // span * span):
+            taps = [values[None, start : start + most] for values in lines]
+            counts = min(span, taps[0].size), taps[0].size % span or span
+            usual, last = (kernels.blocks.correlate(maps, count, stretch, reads) for count in counts)
+            jobs.add(usual, places, taps, counts[0], last, band)
+    return jobs.plan(None, geometry.sizes())

@@ -5,30 +5,41 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Pair, Shape, Step, Tensor, constant
+from ..graph import Argument, Order, Pair, Shape, Step, Tensor, constant, reshape
 from ..memory import whole_lines
 from .maps import total_of_maps
 from .pointwise import raised
 
 
-def dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+def dense(x: Tensor, weights: Tensor, bias: Tensor | None, few: int = 0) -> Tensor:
+    """`few` promises that no tile has more samples than that. The weights then go into the lanes."""
     inputs, outputs = x.size, weights.size // x.size
     assert weights.size == inputs * outputs
-    work = weights.size
+    bias, work, turned = bias or constant(np.zeros(outputs)), weights.size, _turned(x)
 
     def step(*places: Argument) -> Step:
+        if few:
+            return Step(kernels.dense.product_for_few, outputs, *places, inputs, few)
         return _product(places, outputs, inputs, (inputs, 1), kernels.dense.DEPTH)
 
     def input_step(*places: Argument) -> Step:  # few rows of weights at a time, so that each is read in order
         return _product((*places, np.zeros(inputs, np.float32)), inputs, outputs, (1, inputs), 32)
 
-    def backward(dy: Tensor, order: Order) -> list[Tensor]:
-        dx = Tensor(x.shape, (dy, raised(weights, order)), input_step, multiply_adds=work)
-        return [dx, outer(dy, raised(x, order), weights.shape), total_of_maps(dy, (outputs,))]
+    def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
+        slopes = raised(weights, order)
+        if few:
+            dx = sparse_dense(dy, reshape(slopes, (outputs, inputs)), None, few)
+        else:
+            dx = Tensor(x.shape, (dy, slopes), input_step, multiply_adds=work)
+        operands = dy, turned if order == 1 else _turned(raised(x, order))
+        return [None, dx, Tensor(weights.shape, shared=True, outer=operands), total_of_maps(dy, (outputs,))]
 
-    return Tensor(
-        (outputs, 1, 1), (x, weights, bias or constant(np.zeros(outputs))), step, backward, multiply_adds=work
-    )
+    y = Tensor((outputs, 1, 1), (turned if few else x, weights, bias), step, multiply_adds=_spread_out(work, few))
+    return Tensor(y.shape, (y, x, weights, bias), backward=backward)
+
+
+def _spread_out(work: int, few: int) -> int:
+    return work * few // kernels.vectors.LANES if few else work
 
 
 def _product(places: Sequence[Argument], outputs: int, inputs: int, strides: Pair, depth: int) -> Step:
@@ -37,13 +48,13 @@ def _product(places: Sequence[Argument], outputs: int, inputs: int, strides: Pai
     return Step(kernels.dense.product, -(-outputs // rows), *places, outputs, inputs, *strides, depth, *routines)
 
 
-def sparse_dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+def sparse_dense(x: Tensor, weights: Tensor, bias: Tensor | None, few: int = 0) -> Tensor:
     """For [input, output] weights. Its time is in proportion to the values of x that are not zero."""
     inputs, outputs = weights.shape
     assert inputs == x.size
 
     def step(*places: Argument) -> Step:
-        routines = kernels.dense.sparse_routines(outputs, kernels.vectors.LANES**2, kernels.vectors.LANES)
+        routines = kernels.dense.sparse_routines(outputs)
         return Step(
             kernels.dense.sparse_forward, -(-outputs // kernels.dense.SPAN), *places, outputs, inputs, *routines
         )
@@ -53,7 +64,7 @@ def sparse_dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
         return [None, dx, outer(raised(x, order), dy, weights.shape), total_of_maps(dy, (outputs,))]
 
     sources = (x, weights, bias or constant(np.zeros(outputs)))
-    padded = Tensor((whole_lines(outputs),), sources, step, multiply_adds=weights.size)
+    padded = Tensor((whole_lines(outputs),), sources, step, multiply_adds=_spread_out(weights.size, few))
     return Tensor((outputs, 1, 1), (padded, *sources), backward=backward)
 
 
@@ -69,8 +80,11 @@ def transposed_matrix(weights: Tensor) -> Tensor:
 
 def outer(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
     """The sum of a·bᵀ over the samples. It may only be added to a gradient, since the machine forms it for a batch."""
+    return Tensor(shape, shared=True, outer=(a, _turned(b)))
 
+
+def _turned(x: Tensor) -> Tensor:
     def step(*places: Argument) -> Step:
-        return Step(kernels.dense.turn, -(-b.size // kernels.vectors.LANES), *places, b.size)
+        return Step(kernels.dense.turn, -(-x.size // kernels.vectors.LANES), *places, x.size)
 
-    return Tensor(shape, shared=True, outer=(a, Tensor((whole_lines(b.size),), (b,), step)))
+    return Tensor((whole_lines(x.size),), (x,), step)

@@ -102,20 +102,40 @@ def repeat(x: Tensor, shape: Shape) -> Tensor:
 
 def remap(x: Tensor, rows: np.ndarray, columns: np.ndarray, fill: float = 0) -> Tensor:
     """The listed rows and columns of every map. Those that lie outside x hold `fill`."""
-    maps, height, width = x.shape
-    if np.array_equal(rows, np.arange(height)) and np.array_equal(columns, np.arange(width)):
+    if not (sizes := _remapping(x.shape, rows, columns)):
         return x
-    row_offsets = np.where((rows >= 0) & (rows < height), rows * width, -1).astype(np.int64)
-    column_offsets = np.where((columns >= 0) & (columns < width), columns, -1).astype(np.int64)
-    sizes = (row_offsets, column_offsets, len(rows), len(columns), height * width)
+    shape, (maps, height, width) = (x.shape[0], len(rows), len(columns)), x.shape
 
     def backward(dy: Tensor, _: Order) -> list[Tensor]:
-        return [Tensor(x.shape, (dy,), lambda *at: Step(kernels.maps.remap_back, maps, *at, *sizes))]
+        return [remap_back(dy, x.shape, rows, columns)]
 
     def step(*places: Argument) -> Step:
         return Step(kernels.maps.remap, maps, *places, *sizes, float(fill))
 
-    return Tensor((maps, len(rows), len(columns)), (x,), step, backward)
+    is_one_run = maps == 1 and _counts(columns, 0, width) and _counts(rows, max(rows[0], 0), min(rows[-1] + 1, height))
+    if is_one_run and not x.shared:
+        return Tensor(shape, (x,), backward=backward, offset=int(rows[0]) * width)
+    return Tensor(shape, (x,), step, backward)
+
+
+def remap_back(dy: Tensor, shape: Shape, rows: np.ndarray, columns: np.ndarray) -> Tensor:
+    """The transpose, for an x of this shape."""
+    sizes = _remapping(shape, rows, columns)
+    return Tensor(shape, (dy,), lambda *at: Step(kernels.maps.remap_back, shape[0], *at, *sizes)) if sizes else dy
+
+
+def _remapping(shape: Shape, rows: np.ndarray, columns: np.ndarray) -> tuple[Argument, ...]:
+    """Nothing, if every element stays."""
+    _, height, width = shape
+    if _counts(rows, 0, height) and _counts(columns, 0, width):
+        return ()
+    row_offsets = np.where((rows >= 0) & (rows < height), rows * width, -1).astype(np.int64)
+    column_offsets = np.where((columns >= 0) & (columns < width), columns, -1).astype(np.int64)
+    return row_offsets, column_offsets, len(rows), len(columns), height * width
+
+
+def _counts(values: np.ndarray, start: int, stop: int) -> bool:
+    return np.array_equal(values, np.arange(start, stop))
 
 
 def pad(x: Tensor, before: Pair, after: Pair, fill: float = 0) -> Tensor:

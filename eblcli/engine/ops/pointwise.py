@@ -36,7 +36,12 @@ def _chained(times_slope: Callable[[Tensor], Tensor]) -> Backward:
 
 
 def _quadratic_slope(kernel: str, x: Tensor, terms: Sequence[float], *settings: float) -> Tensor:
-    backward = _chained(lambda d: _each("times_quadratic", (d, y), np.array(terms, np.float32)))
+    def times_slope(d: Tensor) -> Tensor:
+        if fused := d.fused.get("times_quadratic"):
+            return fused(y, terms)
+        return _each("times_quadratic", (d, y), np.array(terms, np.float32))
+
+    backward = _chained(times_slope)
     y: Tensor = _each(
         kernel, (x,), *settings, backward=backward, rising=lambda z: _quadratic_slope(kernel, z, terms, *settings)
     )
@@ -82,6 +87,8 @@ def shrink(x: Tensor, amount: Tensor) -> Tensor:
 
 
 def relu(x: Tensor) -> Tensor:
+    if fused := x.fused.get("relu"):
+        return fused()
     y: Tensor = _each("relu", (x,), backward=lambda dy, _: [keep_where_positive(dy, y)], rising=relu)
     return y
 

@@ -1,9 +1,12 @@
 """Sums and maxima over sliding windows."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Pair, Shape, Step, Tensor, detach, reshape
+from ..graph import Address, Argument, Order, Pair, Shape, Step, Tensor, detach, reshape
 from .maps import repeat, sum_over
 from .pointwise import add, affine, exp, log, subtract
 
@@ -14,37 +17,65 @@ def slide(shape: Shape, window: Pair, stride: Pair, padding: Pair = (0, 0)) -> P
     return rows, columns
 
 
-def _geometry(x: Tensor, window: Pair, stride: Pair) -> tuple[Shape, np.ndarray]:
-    places = slide(x.shape, window, stride)
-    assert min(places) >= 1
-    return (x.shape[0], *places), np.array([*x.shape[1:], *places, *window, *stride], np.int64)
+class _Windows:
+    def __init__(self, x: Tensor, window: Pair, stride: Pair) -> None:
+        (self._maps, *self._sides), places, self._window = x.shape, slide(x.shape, window, stride), window
+        assert min(places) >= 1
+        self.shape, self._sizes = (self._maps, *places), np.array([*self._sides, *places, *window, *stride], np.int64)
+        # Where windows lie side by side, derivatives are written once, and need not be added up from zero.
+        self.are_tiled = all(window[axis] == stride[axis] or places[axis] == 1 for axis in (0, 1))
+        self._covered = [places[axis] * window[axis] * self.are_tiled for axis in (0, 1)]
+
+    def step(self, routine: str, flags: list[bool], places: list[Argument], settings: Sequence[float] = ()) -> Step:
+        code = getattr(kernels.pooling, routine)(*flags, *self._window)
+        kept, numbers = self._covered if routine.endswith("back") else self._sides, np.zeros(4, np.float32)
+        numbers[: len(settings)] = settings
+        return Step(kernels.pooling.slide, self._maps, *places, numbers, self._sizes, code, *kept)
 
 
 def sum_pool(x: Tensor, window: Pair, stride: Pair, scale: float = 1) -> Tensor:
-    shape, sizes = _geometry(x, window, stride)
+    windows = _Windows(x, window, stride)
 
     def backward(dy: Tensor, order: Order) -> list[Tensor]:
-        factor = float(scale**order)
-        return [Tensor(x.shape, (dy,), lambda *at: Step(kernels.pooling.total_back, shape[0], *at, sizes, factor))]
+        def plain(dx: Argument, dy: Argument) -> Step:
+            return windows.step("total_back", [not windows.are_tiled, False], [dx, dx, dy, dy], [scale**order])
 
-    def step(*places: Argument) -> Step:
-        return Step(kernels.pooling.total, shape[0], *places, sizes, float(scale))
+        def times_quadratic(y: Tensor, terms: Sequence[float]) -> Tensor:
+            def sloped(dx: Argument, y: Argument, dy: Argument) -> Step:
+                return windows.step("total_back", [False, True], [dx, y, dy, dy], [scale**order, *terms])
 
-    return Tensor(shape, (x,), step, backward)
+            return Tensor(x.shape, (y, dy), sloped, in_place=True)
+
+        return [Tensor(x.shape, (dy,), plain, fused={"times_quadratic": times_quadratic} if windows.are_tiled else {})]
+
+    return Tensor(windows.shape, (x,), lambda out, x: windows.step("total", [], [x, x, out, out], [scale]), backward)
 
 
-def max_pool(x: Tensor, window: Pair, stride: Pair) -> Tensor:
-    if x.rising:  # the same values, with the function applied to fewer of them
+def max_pool(x: Tensor, window: Pair, stride: Pair, rectifies: bool = False) -> Tensor:
+    """One that `rectifies` applies ReLU as well."""
+    if x.rising and not rectifies:  # the same values, with the function applied to fewer of them
         return x.rising(max_pool(x.inputs[0], window, stride))
-    shape, sizes = _geometry(x, window, stride)
+    windows, keeps_winners = _Windows(x, window, stride), False
+    size = math.prod(windows.shape)
 
-    def backward(dy: Tensor, _: Order) -> list[Tensor]:
-        return [Tensor(x.shape, (dy, winners), lambda *at: Step(kernels.pooling.maximum_back, shape[0], *at, sizes))]
+    def winners_of(both: Address) -> Address:
+        return both.moved(size * kernels.vectors.LANES)
 
-    y = Tensor(shape, (x,), lambda *at: Step(kernels.pooling.maximum, shape[0], *at, sizes), backward)
-    # Found at once, if a derivative needs them, so that x need not be kept.
-    winners = Tensor(shape, (x, y), lambda *at: Step(kernels.pooling.winners, shape[0], *at, sizes))
-    return y
+    def step(both: Address, x: Argument) -> Step:
+        return windows.step("maximum", [rectifies, keeps_winners], [x, x, both, winners_of(both)])
+
+    def back_step(dx: Argument, dy: Argument, both: Address) -> Step:
+        return windows.step("maximum_back", [not windows.are_tiled], [dx, dx, dy, winners_of(both)])
+
+    def backward(dy: Tensor, _: Order) -> list[Tensor | None]:
+        nonlocal keeps_winners
+        keeps_winners = True  # beside the maxima, so that x need not be kept
+        return [None, Tensor(x.shape, (dy, both), back_step)]
+
+    both = Tensor((2, *windows.shape), (x,), step)
+    return Tensor(
+        windows.shape, (both, x), backward=backward, fused={"relu": lambda: max_pool(x, window, stride, True)}
+    )
 
 
 def least(x: Tensor, beta: float | None = None) -> Tensor:

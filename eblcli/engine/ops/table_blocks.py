@@ -1,7 +1,8 @@
 """Cuts a connection table into blocks in which every source map feeds every target map, as cheaply as it can."""
 
+import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import kernels
+from ..graph import Pair
 
 NEAR = 18 << 10  # bytes of inputs, or of outputs, that can be counted on to stay in the first-level cache
 WAY = 4096  # bytes after which addresses share a set of that cache
@@ -23,7 +25,7 @@ Group = tuple[tuple[int, ...], tuple[int, ...]]  # sources and targets
 class Block(NamedTuple):
     sources: np.ndarray
     targets: np.ndarray  # few enough for the registers
-    links: np.ndarray  # the table's row for each [source, target]
+    links: np.ndarray  # the table's row for each [source, target]: a number for the source plus one for the target
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,23 @@ def blocks_of(pairs: np.ndarray, work: Work) -> list[Block]:
     return _with_links(pairs, min(ways)[1])
 
 
-def correlated_blocks(pairs: np.ndarray) -> list[Block]:
-    """For the gradient of the weights, whose cost is in the loads of the sources."""
-    ways = [[part for group in way for part in _split(group, kernels.blocks.MOST_MAPS)] for way in _groupings(pairs)]
-    return _with_links(pairs, min(ways, key=lambda groups: sum(len(sources) for sources, _ in groups)))
+def correlated_blocks(pairs: np.ndarray, kernel: Pair) -> tuple[list[np.ndarray], int, list[Block]]:
+    """For the gradient of the weights: the runs of a kernel's row, how many lines of these a call takes, and blocks."""
+
+    def cut(groups: list[Group], runs: list[np.ndarray], span: int) -> tuple[float, list[Group]]:
+        most = min(MOST_TARGETS, kernels.blocks.most_correlated(span * len(runs[0])))
+        parts, cost = [part for group in groups for part in _split(group, most)], 0.0
+        for (lines, maps), count in Counter((len(one) * kernel[0], len(other)) for one, other in parts).items():
+            for run, (own, calls) in itertools.product(runs, [(span, lines // span), (1, lines % span)]):
+                cost += count * calls * (max(maps * own * len(run), 8) + maps + own * (FAR + len(run) / 6) + 1)
+        return cost, parts
+
+    longest, ways = kernels.blocks.REGISTERS // 4, []
+    for groups, extra in itertools.product(_groupings(pairs), (0, 1)):
+        runs = np.array_split(np.arange(kernel[1]), min(kernel[1], -(-kernel[1] // longest) + extra))
+        ways += [(*cut(groups, runs, span), runs, span) for span in range(1, longest // len(runs[0]) + 1)]
+    _, parts, runs, span = min(ways, key=lambda way: way[0])
+    return runs, span, _with_links(pairs, sorted(parts, key=lambda part: min(part[1])))
 
 
 @cache
@@ -102,11 +117,16 @@ def _split(group: Group, most: int) -> list[Group]:
 
 
 def _with_links(pairs: np.ndarray, groups: Iterable[Group]) -> list[Block]:
-    row_of = {(source, target): row for row, (source, target) in enumerate(pairs.tolist())}
-    return [
-        Block(np.array(sources), np.array(targets), np.array([[row_of[s, t] for t in targets] for s in sources]))
-        for sources, targets in groups
-    ]
+    """Sources stay together where the table lists their targets equally far apart, as all but hand-written ones do."""
+    row_of, blocks = {(source, target): row for row, (source, target) in enumerate(pairs.tolist())}, []
+    for sources, targets in groups:
+        alike: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        for source in sources:
+            alike[tuple(row_of[source, target] - row_of[source, targets[0]] for target in targets)].append(source)
+        for steps, own in alike.items():
+            links = np.add.outer([row_of[source, targets[0]] for source in own], steps)
+            blocks.append(Block(np.array(own), np.array(targets), links))
+    return blocks
 
 
 def _groupings(pairs: np.ndarray) -> tuple[list[Group], list[Group]]:

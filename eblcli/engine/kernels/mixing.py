@@ -1,0 +1,67 @@
+"""Replaces rows by fixed sums of rows. `ops.mixing` writes the jobs."""
+
+from functools import partial
+
+from llvmlite import ir
+
+from .jit import Kernel
+from .routines import FLOATS, INTS, Values, as_run, at, call_routine, load, multiply_add, repeated, routine
+from .vectors import INT64, Floats, Indices, Ints, splat, store_run
+
+# The record of a job, in floats. ROWS is the place of its rows in the list of offsets: those of out, then those of x.
+ROUTINE, ROWS, COLUMNS, OUT_STEP, X_STEP, JOB = range(6)
+
+
+@routine(FLOATS, FLOATS, INTS, INTS, INT64, INT64, INT64)
+def mix(builder: ir.IRBuilder, arguments: Values, matrix: list[list[float]], adds: list[bool], width: int) -> None:
+    """Row i of out = Σⱼ matrix[i][j] · row j of x, or with adds[i] is added to. An element is `width` floats."""
+    first_out, first_x, job, rows, maps, out_size, x_size = arguments
+    get, kind = partial(load, builder), ir.VectorType(ir.FloatType(), width)
+    columns, out_step, x_step = (get(job, field) for field in (COLUMNS, OUT_STEP, X_STEP))
+    offsets = [get(rows, i) for i in range(len(matrix) + len(matrix[0]))]
+
+    def mix_column(out: ir.Value, x: ir.Value) -> Values:
+        inputs = [builder.load(as_run(builder, at(builder, x, row), width), align=4) for row in offsets[len(matrix) :]]
+        for factors, row, is_added in zip(matrix, offsets, adds, strict=False):
+            place = as_run(builder, at(builder, out, row), width)
+            total = builder.load(place, align=4) if is_added else None
+            for factor, value in sorted(zip(factors, inputs, strict=True), key=lambda term: term[0] != 1):
+                if factor and total:
+                    total = multiply_add(builder, kind([factor] * width), value, total)
+                elif factor:
+                    total = builder.fmul(kind([factor] * width), value)
+            builder.store(total or kind(None), place, align=4)
+        return at(builder, out, out_step), at(builder, x, x_step)
+
+    def mix_map(out: ir.Value, x: ir.Value) -> Values:
+        repeated(builder, columns, [out, x], mix_column)
+        return at(builder, out, out_size), at(builder, x, x_size)
+
+    repeated(builder, maps, [first_out, first_x], mix_map)
+
+
+@Kernel
+def mix_rows(
+    first: int,
+    last: int,
+    out: Floats,
+    x: Floats,
+    jobs: Ints,
+    job_count: int,
+    offsets: Ints,
+    blanks: Indices,
+    blank_count: int,
+    out_size: int,
+    x_size: int,
+    at_once: int,
+) -> None:
+    """A unit is a map. `blanks` are the vectors of it that no job writes."""
+    while first < last:
+        maps, own = min(at_once, last - first), out + first * out_size
+        for number in range(job_count):
+            job = jobs + number * JOB
+            call_routine(job[ROUTINE], own, x + first * x_size, job, offsets + job[ROWS], maps, out_size, x_size)
+        for unit in range(maps):
+            for i in range(blank_count):
+                store_run(own + (unit * out_size + blanks[i]), splat(0))
+        first += at_once

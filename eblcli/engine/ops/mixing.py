@@ -1,0 +1,73 @@
+"""Linear maps between the rows of two tensors, the same for every map and column."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import kernels
+from ..graph import Argument, Shape, Step, Tensor
+
+ELEMENTS_AT_ONCE = 128  # of small maps, which then share a call
+
+
+class Mixture(NamedTuple):
+    """Rows of the output are a matrix times rows of the input. A row is named by its offset in a map."""
+
+    outputs: np.ndarray
+    matrix: np.ndarray
+    inputs: np.ndarray
+
+
+class Columns(NamedTuple):
+    """A stretch of a row of the output, and the columns of the input that it comes from."""
+
+    outputs: range
+    inputs: range
+
+
+class Mixer(NamedTuple):
+    """Overlapping outputs add up, and those that nothing feeds are zero. Shared values may have none of the latter."""
+
+    mixtures: Sequence[Mixture]
+    columns: Sequence[Columns]
+    maps: int
+    out_step: int  # from one map to the next
+    x_step: int
+
+    @property
+    def transposed(self) -> "Mixer":
+        mixtures = [Mixture(inputs, matrix.T, outputs) for outputs, matrix, inputs in self.mixtures]
+        return Mixer(mixtures, [Columns(*pair[::-1]) for pair in self.columns], self.maps, self.x_step, self.out_step)
+
+
+def mix(x: Tensor, mixer: Mixer, shape: Shape) -> Tensor:
+    """No derivative passes through it."""
+    arguments = cache(lambda: _plan(mixer, x.shared))
+
+    def step(*places: Argument) -> Step:
+        return Step(kernels.mixing.mix_rows, mixer.maps, *places, *arguments())
+
+    return Tensor(shape, (x,), step, shared=x.shared)
+
+
+def _plan(mixer: Mixer, is_shared: bool) -> tuple[Argument, ...]:
+    lanes = kernels.vectors.LANES
+    floats, jobs, offsets = 1 if is_shared else lanes, [], list[int]()
+    is_written = np.zeros(max(mixer.out_step, *(mixture.outputs.max() + 1 for mixture in mixer.mixtures)), bool)
+    for outputs, matrix, inputs in mixer.mixtures:
+        code = tuple(map(tuple, matrix.astype(np.float32).tolist())), tuple(is_written[outputs].tolist())
+        is_written[outputs] = True
+        for out, x in mixer.columns:
+            # The neighbours in a row of shared values go into the lanes.
+            for start in range(0, len(out), lanes) if is_shared else [0]:
+                width, count = (min(lanes, len(out) - start), 1) if is_shared else (lanes, len(out))
+                jobs.append([kernels.mixing.mix(*code, width), len(offsets), count, floats * out.step, floats * x.step])
+                offsets += (floats * np.r_[outputs + out[start], inputs + x[start]]).tolist()
+    blanks = np.zeros(0, np.int32)
+    if not is_shared:
+        written = np.flatnonzero(is_written)[:, None] + np.concatenate([out for out, _ in mixer.columns])
+        blanks = (lanes * np.flatnonzero(np.bincount(written.ravel(), minlength=mixer.out_step) == 0)).astype(np.int32)
+    sizes = floats * mixer.out_step, floats * mixer.x_step, -(-ELEMENTS_AT_ONCE * lanes // (floats * mixer.x_step))
+    return np.array(jobs, np.int64), len(jobs), np.array(offsets, np.int64), blanks, len(blanks), *sizes

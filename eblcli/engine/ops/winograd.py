@@ -1,0 +1,114 @@
+"""Winograd's method along the rows: m rows of outputs from m + r − 1 products, and not m·r, for a kernel of r rows.
+
+The input and the kernel are evaluated as polynomials at a few points, there is a convolution one row high for each
+point, and the outputs are interpolated from these. A stride or a tall kernel is first cut into pieces of r rows.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..graph import Pair, Shape
+from .convolution_plan import Geometry
+from .mixing import Columns, Mixer, Mixture
+
+POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5])  # and infinity. More would magnify rounding errors. A bias goes to 1
+MOST_PIECES = 8
+# Costs in multiply-adds, fitted to the training times of 280 random convolutions: the sum over the lanes of a weight's
+# gradient, and a pass over memory for each vector that it writes.
+WEIGHT, PASS = 10, 22
+LEAST_GAIN = 1.05
+
+
+@dataclass(frozen=True)
+class Winograd:
+    direct: Geometry
+    m: int
+    r: int
+
+    @property
+    def points(self) -> int:
+        return self.m + self.r - 1
+
+    @cached_property
+    def pieces(self) -> list[int]:
+        """The first row of the kernel in each."""
+        down = self.direct.stride[0]
+        return [row for row in range(self.direct.kernel[0]) if row // down % self.r == 0]
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        """Of the convolutions at the points. Its phases are the pieces."""
+        direct, pieces = self.direct, len(self.pieces)
+        kernel, stride = (pieces, direct.kernel[1]), (pieces, direct.stride[1])
+        return replace(direct, kernel=kernel, stride=stride, rows=-(-direct.rows // self.m), copies=self.points)
+
+    def inputs(self, shape: Shape, padding: Pair) -> Mixer:
+        """From the input as it is, to its values at the points, padded and arranged by phase."""
+        (maps, height, width), direct, own = shape, self.direct, self.geometry
+        (down, across), nodes = direct.stride, POINTS[: self.points - 1]
+        others = [np.r_[0, np.poly(np.delete(nodes, j))] for j in range(len(nodes))]
+        matrix = np.array([*others, np.poly(nodes)])[:, ::-1]
+        height = min(height, (direct.rows - 1) * down + direct.kernel[0] - padding[0])
+        mixtures, columns = [], []
+        for tile in range(own.rows):
+            for piece, top in enumerate(self.pieces):
+                rows = top + (tile * self.m + np.arange(self.points)) * down - padding[0]
+                inside = (rows >= 0) & (rows < height)
+                outputs = (np.arange(self.points) * len(self.pieces) + piece) * own.rows + tile
+                if inside.any():
+                    mixtures.append(Mixture(outputs * own.input_shape[2], matrix[:, inside], rows[inside] * width))
+        for phase, read in enumerate(own.arrangement(1).reshape(-1, own.span(1)) - padding[1]):
+            if len(kept := np.flatnonzero((read >= 0) & (read < width))):
+                start, sources = phase * len(read) + kept[0], range(read[kept[0]], read[kept[-1]] + 1, across)
+                columns.append(Columns(range(start, start + len(kept)), sources))
+        return Mixer(mixtures, columns, maps, own.input_shape[1] * own.input_shape[2], shape[1] * width)
+
+    def weights(self) -> Mixer:
+        """From [link, u, v] to [point, link, piece, v]."""
+        (tall, wide), own, nodes = self.direct.kernel, self.geometry, POINTS[: self.points - 1]
+        scales = np.array([np.prod(node - np.delete(nodes, j)) for j, node in enumerate(nodes)])
+        matrix, mixtures = _powers(nodes, self.r) / np.r_[scales, 1][:, None], []
+        for piece, top in enumerate(self.pieces):
+            rows = np.arange(top, tall, self.direct.stride[0])[: self.r]
+            outputs = np.arange(self.points) * (own.weights // self.points) + piece * wide
+            mixtures.append(Mixture(outputs, matrix[:, : len(rows)], rows * wide))
+        return Mixer(
+            mixtures, [Columns(range(wide), range(wide))], len(own.table), len(self.pieces) * wide, tall * wide
+        )
+
+    def outputs(self) -> Mixer:
+        """From the results at the points to the rows of the output."""
+        own, matrix, mixtures = self.geometry, _powers(POINTS[: self.points - 1], self.m).T, []
+        for tile in range(own.rows):
+            rows = np.arange(tile * self.m, self.direct.rows)[: self.m]
+            inputs = np.arange(self.points) * own.rows + tile
+            mixtures.append(Mixture(rows * own.columns, matrix[: len(rows)], inputs * own.columns))
+        sizes = self.direct.rows * own.columns, own.output_shape[1] * own.columns
+        return Mixer(mixtures, [Columns(range(own.columns), range(own.columns))], own.outputs, *sizes)
+
+
+def _powers(nodes: np.ndarray, count: int) -> np.ndarray:
+    """[point, power]. At infinity, only the highest power counts."""
+    return np.vstack([nodes[:, None] ** np.arange(count), np.arange(count) == count - 1])
+
+
+def _cost(geometry: Geometry, passes: int, moves_input: bool) -> float:
+    moved = (passes - 1) * math.prod(geometry.input_shape) * moves_input
+    moved += math.prod(geometry.output_shape) * (geometry.copies > 1)
+    return geometry.weights * (passes * geometry.rows * geometry.columns + WEIGHT) + PASS * moved
+
+
+def candidates(direct: Geometry) -> list[Winograd]:
+    tall, most = -(-direct.kernel[0] // direct.stride[0]), len(POINTS) + 1
+    heights = {r for parts in range(1, MOST_PIECES + 1) if 2 <= (r := -(-tall // parts)) < most}
+    return [Winograd(direct, m, r) for r in sorted(heights) for m in range(2, min(direct.rows, most + 1 - r) + 1)]
+
+
+def fastest(direct: Geometry, passes: int, is_arranged: bool) -> Winograd | None:
+    """If one beats the direct method. The choice depends on the sizes alone, and so not on the processor or threads."""
+    best = min(candidates(direct), key=lambda way: _cost(way.geometry, passes, True), default=None)
+    is_faster = best and _cost(best.geometry, passes, True) * LEAST_GAIN < _cost(direct, passes, not is_arranged)
+    return best if is_faster else None
