@@ -47,8 +47,11 @@ from eblcli.learning.recipe import read_recipe, shipped_nets
         ("layers:\n- full: 5", "line 2: layers.0.full: 'layers' gives 5 outputs, but euclidean needs 3"),
         ("layers: [full]\nenergy: two_class", "line 2: energy: two_class needs two classes"),
         ("layers: [{full: 10000000}, full]", "over the limit"),
-        ("layers: &a [*a]", "Do aliases repeat without end"),
-        ("layers: " + "[" * 5000, "nested more than"),
+        ("loss: nll\nlayers: &a [*a]", "line 2: values are nested more than 40 deep. Do aliases repeat without end"),
+        ("loss: nll\nlayers:\n" + "- " * 5000, "line 3: values are nested more than 40 deep"),
+        (f"a: &a [{'x,' * 100}]\nb: &b [{'*a,' * 100}]\nc: [{'*b,' * 100}]", "line 3: this holds more than 500,000"),
+        ('layers: []\ndata: {path: "C:\\Users\\me"}', "line 2: a backslash has a meaning within double quotes"),
+        ("layers: []\ndata: {test: 100%}", "line 2: data.test: expected a percentage below 100"),
         ("layers: !!python/object/apply:os.getcwd []\nloss: x", "there is no loss 'x'"),
     ],
     ids=lambda value: value[:40],
@@ -97,6 +100,20 @@ def test_overrides():
     for change, message in [("layers.9.size=1", "from 0 to 4"), ("epochs", "KEY=VALUE"), ("epochs=3", "train.epochs")]:
         with pytest.raises(InputError, match=message):
             recipe_from(TINY, change)
+
+
+def test_an_override_wins_in_any_spelling_but_class_names_keep_their_case():
+    net = "layers: [max_pool: 3]\nTrain: {learning_rate: 1, epochs: 7, l2: 1}\ninput: {colour: rgb}"
+    changes = ["train.learning-rate=2", "train.L2=null", "input.color=grey", "layers.0.max-pool.stride=1"]
+    recipe = recipe_from(net, *changes, "data.rename.Cat=cat", "data.rename.CAT=cat", "data.path=~old")
+    assert (recipe.train.learning_rate, recipe.train.epochs, recipe.train.l2, recipe.input.color) == (2, 7, 0, "grey")
+    assert (recipe.layers[0].size, recipe.layers[0].stride) == ((3, 3), (1, 1))
+    assert (recipe.data.rename, recipe.data.path) == ({"Cat": "cat", "CAT": "cat"}, Path("~old").resolve())
+
+
+def test_merge_keys():
+    merged = document.parse("{<<: [{a: 1, b: 1}, {b: 2, c: 2}], a: 0}", document.Origin())
+    assert merged == {"a": "0", "b": "1", "c": "2"}
 
 
 def test_paths_in_a_file_are_relative_to_it():

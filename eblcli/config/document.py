@@ -75,34 +75,60 @@ def read(path: Path) -> Table:
     return document
 
 
+class _Loader(yaml.BaseLoader):
+    """Stops at deep nesting, long before Python's stack does."""
+
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node | None:
+        if self.depth > MOST_DEPTH:
+            raise _OverLimit(parent, f"values are nested more than {MOST_DEPTH} deep.")
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+class _OverLimit(Exception):
+    def __init__(self, node: yaml.Node, message: str) -> None:
+        super().__init__(message)
+        self.line = node.start_mark.line + 1
+
+
 def parse(content: str | bytes, origin: Origin) -> Text | Table | Items | None:
     try:
-        node = yaml.compose(content, yaml.BaseLoader)
+        if not (node := yaml.compose(content, _Loader)):
+            return None
+        _expanded_size(node, 0, {})
+    except _OverLimit as error:
+        raise replace(origin, line=error.line).error(str(error)) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise replace(origin, line=line).error(_explain(error)) from None
     except yaml.YAMLError:
         raise origin.error("this is not UTF-8 text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise origin.error(f"values are nested more than {MOST_DEPTH} deep.") from None
-    if node and _expanded_size(node, 0, {}) > MOST_VALUES:
-        raise origin.error(f"more than {MOST_VALUES:,} values or {MOST_DEPTH} levels. Do aliases repeat without end?")
-    return _convert(node, origin) if node else None
+    return _convert(node, origin)
 
 
 def _expanded_size(node: yaml.Node, depth: int, known: dict[tuple[int, int], int]) -> int:
-    """Counts what an alias stands for without expanding it. Too deep counts as too many."""
-    if depth > MOST_DEPTH or isinstance(node, yaml.ScalarNode):
-        return 1 + MOST_VALUES * (depth > MOST_DEPTH)
+    """Counts what an alias stands for without expanding it, and refuses the first node that is over a limit."""
+    if depth > MOST_DEPTH:
+        raise _OverLimit(node, f"values are nested more than {MOST_DEPTH} deep. Do aliases repeat without end?")
+    if isinstance(node, yaml.ScalarNode):
+        return 1
     if (id(node), depth) not in known:
         inner = node.value if isinstance(node, yaml.SequenceNode) else [value for _, value in node.value]
         known[id(node), depth] = 1 + sum(_expanded_size(value, depth + 1, known) for value in inner)
+    if known[id(node), depth] > MOST_VALUES:
+        raise _OverLimit(node, f"this holds more than {MOST_VALUES:,} values. Do aliases repeat without end?")
     return known[id(node), depth]
 
 
 def _explain(error: yaml.MarkedYAMLError) -> str:
     if "'\\t'" in str(error.problem):
         return "YAML does not allow a tab here. Use spaces."
+    if "escape" in str(error.problem):
+        return "a backslash has a meaning within double quotes. Put a Windows path in single quotes, or in none."
     began = f" {error.context} from line {error.context_mark.line + 1}," if error.context and error.context_mark else ""
     return f"not valid YAML:{began} {error.problem}. Check the indentation, colons and brackets."
 
@@ -122,8 +148,10 @@ def _convert(node: yaml.Node, parent: Origin) -> Text | Table | Items:
             raise origin.error("a key must be a plain word.")
         key = placed(Text(key_node.value), replace(origin.child(key_node.value), line=key_node.start_mark.line + 1))
         value = _convert(value_node, key.origin)
-        if key == "<<" and isinstance(value, Table):
-            merged |= value
+        sources: list[Any] = value if isinstance(value, Items) else [value]
+        if key == "<<" and all(isinstance(source, Table) for source in sources):
+            for source in reversed(sources):  # the first wins
+                merged.update(source)
         elif key in table:
             first = next(origin_of(other).line for other in table if other == key)
             raise key.origin.error(f"given twice, on lines {first} and {key.origin.line}. Keep one.")

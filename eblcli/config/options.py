@@ -1,5 +1,6 @@
 """The base of every section of a YAML file, and the types of value that sections share."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -66,14 +67,15 @@ class Options(pydantic.BaseModel):
 
     @classmethod
     def _known_keys(cls, table: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Origin]]:
-        values, origins, fields = {}, dict[str, Origin](), cls.fields()
+        values, origins, fields = dict[str, Any](), dict[str, Origin](), cls.fields()
         for key, value in table.items():
             name, origin = spelling(key), origin_of(key)
             if name not in fields:
                 raise origin.error(cls._unknown(name))
-            if name in origins:
+            if name in origins and not origin.is_override:
                 raise origin.error(f"given twice, on lines {origins[name].line} and {origin.line}. Keep one.")
             origins[name] = origin
+            values.pop(name, None)
             if not is_null(value):
                 is_choice = isinstance(value, str) and _is_choice(fields[name].annotation)
                 values[name] = spelling(value) if is_choice else value
@@ -199,7 +201,10 @@ def _listed(value: Any) -> Any:
 
 
 def _resolve(value: Any) -> Any:
-    return (origin_of(value).folder / Path(value).expanduser()).resolve() if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    expanded = os.path.expanduser(value)  # noqa: PTH111 (pathlib's fails on a name such as ~old)
+    return (origin_of(value).folder / expanded).resolve()
 
 
 Count = Annotated[int, Field(ge=1, le=LARGEST)]

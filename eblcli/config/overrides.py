@@ -7,6 +7,7 @@ from typing import Any
 from eblcli.errors import InputError
 
 from .document import Items, Origin, Table, Text, is_null, parse, placed
+from .options import spelling
 
 
 def override(document: Table, assignment: str, folder: Path) -> None:
@@ -20,7 +21,7 @@ def override(document: Table, assignment: str, folder: Path) -> None:
     holder: Table | Items = document
     for key in parents:
         origin = origin.child(key)
-        inner = _get(holder, key, origin)
+        inner = _take(holder, key, origin)
         if not isinstance(inner, Table | Items):  # a bare name, such as `hinge`, gains options
             inner = placed(Table({} if is_null(inner) else {inner: None}), origin)
         _set(holder, key, inner, origin)
@@ -41,19 +42,20 @@ def from_assignments(assignments: Iterable[str], document: Table | None = None) 
     return document
 
 
-def _get(holder: Table | Items, key: str, origin: Origin) -> Any:
+def _take(holder: Table | Items, key: str, origin: Origin) -> Any:
+    """The section that the key leads into. A table gives it up, in whichever spelling it has the key."""
     if isinstance(holder, Items):
         return holder[_index(holder, key, origin)]
-    return next((value for name, value in holder.items() if name.lower() == key.lower()), None)
+    sections = [holder.pop(name) for name in list(holder) if spelling(name) == spelling(key)]
+    return sections[-1] if sections else None
 
 
 def _set(holder: Table | Items, key: str, value: Any, origin: Origin) -> None:
     if isinstance(holder, Items):
         holder[_index(holder, key, origin)] = value
         return
-    for name in [name for name in holder if name.lower() == key.lower()]:
-        del holder[name]
-    holder[placed(Text(key), origin)] = value  # last, which is how it wins over the file's alternatives
+    holder.pop(key, None)  # only as it is spelt, since `Cat` and `CAT` may be two classes to rename
+    holder[placed(Text(key), origin)] = value  # last, which is how it wins over other spellings and alternatives
 
 
 def _index(items: Items, key: str, origin: Origin) -> int:

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from eblcli.config import document
 from eblcli.config.options import Options, Size, UserPath
@@ -40,7 +40,7 @@ splits: {validation: 0.1, test: 0.1}
 class Splits(Options):
     hints = {"val": "validation", "valid": "validation"}
 
-    train: Share | None = None
+    train: Annotated[Share, BeforeValidator(lambda share: 1 if share == "100%" else share)] | None = None
     validation: Share | None = None
     test: Share | None = None
 

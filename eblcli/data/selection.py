@@ -1,6 +1,7 @@
 """The choices of how to read a source, which the `data` section and `dataset.yaml` share."""
 
 import logging
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr
@@ -17,7 +18,11 @@ MOST_NAMED = 20
 
 
 def _from_percent(value: Any) -> Any:
-    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
+    if not (isinstance(value, str) and value.endswith("%")):
+        return value
+    if not re.fullmatch(r"(\d?\d(\.\d*)?|\.\d+) ?%", value):  # 100% would become 1, which is a count
+        raise ValueError("expected a percentage below 100, such as 12.5%")
+    return float(value[:-1]) / 100
 
 
 Share = Annotated[NonNegative, BeforeValidator(_from_percent)]
