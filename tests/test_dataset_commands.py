@@ -89,6 +89,22 @@ def test_builds_lose_nothing(photos, monkeypatch):
         load("built")
 
 
+def test_a_manifest_of_the_users_own_makes_no_built_dataset():
+    write('{"made_for": "ebl_dataset_2"}', "all/mine/manifest.json")
+    np.save("all/mine/train_inputs.npy", np.zeros((4, 2), np.float32))
+    np.save("all/mine/train_targets.npy", np.arange(4) % 2)
+    dataset = load("all/mine")
+    assert sizes(dataset) == sizes(load("all")) == {"train": 4}
+    with pytest.raises(InputError, match="only a built dataset is ever replaced"):
+        built.write_built(dataset, Path("all/mine"))
+    built.write_built(dataset, Path("ours"))
+    manifest = Path("ours/manifest.json").read_text()
+    for damaged in ("", manifest.replace("ebl_dataset", "ebl_datXset")):
+        write(damaged, "ours/manifest.json")
+        with pytest.raises(InputError, match="Build the dataset again"):
+            load("ours")
+
+
 def test_the_heap_does_not_hold_the_samples():
     np.save("x.npy", np.random.default_rng(0).integers(0, 256, (8000, 100, 100), np.uint8))
     np.save("y.npy", np.arange(8000) % 2)

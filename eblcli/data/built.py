@@ -20,21 +20,18 @@ from eblcli.errors import InputError
 from .dataset import Dataset, Preparation, Split, Task
 from .formats.numpy_files import read_npy
 from .language import Questions
-from .names import MANIFEST, files_below
+from .names import FORMAT_KEY, MANIFEST, files_below, has_our_manifest
 from .selection import Skips
 from .sources.coco import as_coco, read_coco, read_json
 from .storage import pieces
 
-FORMAT, FORMAT_KEY = 1, "ebl_dataset"
+FORMAT = 1
 
 
 def is_built(folder: Path) -> bool:
     if not folder.exists() and _previous(folder).is_dir():  # a build was killed between its two renames
         _previous(folder).rename(folder)
-    if not (folder / MANIFEST).is_file():
-        return False
-    # With a damaged manifest, its arrays must not pass for a user's own, whose classes are mere numbers.
-    return FORMAT_KEY.encode() in (folder / MANIFEST).read_bytes() or any(folder.glob("*_inputs.npy"))
+    return has_our_manifest(folder)
 
 
 def require_replaceable(folder: Path) -> None:
@@ -132,7 +129,7 @@ def _write_rows(path: Path, array: np.ndarray, rows: np.ndarray, advance: progre
 def write_scenes(dataset: Dataset, folder: Path) -> None:
     """Copies of the whole images, with a COCO file for each split, so that the folder stands alone."""
     objects = [name for name in dataset.task.classes if name != dataset.task.background]
-    objects += {box.label for scene in dataset.scenes for box in scene.boxes or ()} - set(objects)
+    objects += sorted({box.label for scene in dataset.scenes for box in scene.boxes or ()} - set(objects))
     for name in dict.fromkeys(scene.split for scene in dataset.scenes):
         (folder / "images" / name).mkdir(parents=True)
         copies, taken = [], set()
@@ -161,7 +158,10 @@ def read_built(folder: Path) -> Dataset:
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
-    manifest = read_json(folder / MANIFEST)
+    try:
+        manifest = read_json(folder / MANIFEST)
+    except InputError as error:
+        raise InputError(f"{error} Build the dataset again; or if that file is your own, rename it.") from None
     version = manifest.get(FORMAT_KEY) if isinstance(manifest, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{folder / MANIFEST} is damaged. Build the dataset again.")
@@ -178,12 +178,13 @@ def _split(folder: Path, name: str, shape: tuple[int, ...], task: Task) -> Split
         is_sound = is_sound and targets.dtype.kind == "i"
         is_sound = is_sound and 0 <= targets.min() <= targets.max() < len(task.classes)
     else:
-        is_sound = is_sound and targets.shape == (shape[0], task.outputs)
+        is_sound = is_sound and targets.shape == (shape[0], task.outputs) and targets.dtype.kind == "f"
     questions = None
     if language := task.language:
         words, topics = (read_npy(folder / f"{name}_{part}.npy") for part in ("questions", "topics"))
         is_sound = is_sound and (words.shape, topics.shape) == ((shape[0], language.length), shape[:1])
-        is_sound = is_sound and words.dtype == topics.dtype == np.int32 and topics.max() < len(language.topics)
+        is_sound = is_sound and words.dtype == topics.dtype == np.int32
+        is_sound = is_sound and -1 <= topics.min() <= topics.max() < len(language.topics)
         is_sound = is_sound and 0 <= words.min() <= words.max() <= len(language.vocabulary)
         questions = Questions(words, topics)
     if not is_sound or inputs.dtype not in (np.uint8, np.float32):

@@ -1,5 +1,6 @@
 """What the names of files, folders and arrays say about their contents."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from .pictures import UNSPLIT
 
-MANIFEST = "manifest.json"
+MANIFEST, FORMAT_KEY = "manifest.json", "ebl_dataset"
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev", "eval", "evaluation"], "validation"),
@@ -47,13 +48,29 @@ def class_order(labels: Iterable[str]) -> list[str]:
     return sorted(names, key=float) if all(re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?", name) for name in names) else names
 
 
+def has_our_manifest(folder: Path) -> bool:
+    """Also if it is damaged: the arrays beside it must not then pass for a user's own, whose classes are numbers."""
+    if not (folder / MANIFEST).is_file():
+        return False
+    content = (folder / MANIFEST).read_bytes()
+    if f'"{FORMAT_KEY}"'.encode() in content:
+        return True
+    if not any(folder.glob("*_inputs.npy")):
+        return False
+    try:
+        manifest = json.loads(content)
+    except (ValueError, RecursionError):
+        return True
+    return isinstance(manifest, dict) and manifest.keys() >= {"preparation", "skipped", "files"}
+
+
 def files_below(folder: Path | str, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
     """In natural order, without what systems and editors leave behind, and without built datasets."""
     if (real := os.path.realpath(folder)) in ancestors:  # a link back up the tree
         return
     with os.scandir(folder) as found:
         entries = [(entry.name, entry.is_dir()) for entry in found]
-    if ancestors and (MANIFEST, False) in entries and ("train_inputs.npy", False) in entries:
+    if ancestors and (MANIFEST, False) in entries and has_our_manifest(Path(folder)):
         return
     for name, is_folder in sorted(entries, key=lambda entry: natural(entry[0])):
         if not name.startswith(".") and name != "__MACOSX":

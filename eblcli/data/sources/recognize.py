@@ -162,7 +162,7 @@ def _matrices(files: list[Path], source: Path, choice: Selection) -> Dataset:
     readers = {
         # A file beside its own archive is one file, and the plain one wins.
         str(file.relative_to(root)).removesuffix(".gz"): partial(
-            read_npy if file.suffix == ".npy" else read_matrix, file
+            read_npy if file.suffix.lower() == ".npy" else read_matrix, file
         )
         for file in sorted(files, reverse=True)
     }

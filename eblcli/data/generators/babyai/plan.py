@@ -22,6 +22,7 @@ TRAITS = {
 }
 COLOR, SHAPE, AREA, PLACE = range(4)
 TOPICS = {"colour": COLOR, "shape": SHAPE, "location": PLACE, "size": AREA, "relative_size": AREA}
+TRAIT_OF_TOPIC = np.array(list(TOPICS.values()))
 RELATIVE = list(TOPICS).index("relative_size")
 COMPARISONS = ("smaller", "bigger")
 ANSWERS = [*(value for values in TRAITS.values() for value in values), *COMPARISONS]
@@ -41,7 +42,7 @@ class Plan:
 
     @property
     def traits(self) -> np.ndarray:
-        return np.array(list(TOPICS.values()))[self.topics]
+        return TRAIT_OF_TOPIC[self.topics]
 
     @property
     def answers(self) -> np.ndarray:
@@ -67,7 +68,7 @@ def draw_plan(
     for number in np.unique(objects):
         choices = [list(TOPICS).index(topic) for topic in possible_topics(number, varied) if topic in asked]
         topics[objects == number] = random.choice(choices, (objects == number).sum())
-    traits = np.array(list(TOPICS.values()))[topics]
+    traits = TRAIT_OF_TOPIC[topics]
     usable = np.isin(list(TRAITS), list(varied)) & (np.arange(len(TRAITS)) != traits[:, None])
     said, waiting = np.full((count, 2, len(TRAITS)), UNSAID), np.arange(count)
     while len(waiting):
