@@ -44,6 +44,7 @@ FORMATS = {
     },
     "csv sizes": {"boxes.csv": "file,x,y,w,h,label\na.png,20,10,16,16,cat"},
     "csv": {"boxes.csv": "filename,class,xmin,ymin,xmax,ymax\na.png,cat,20,10,36,26"},
+    "csv stems": {"boxes.csv": "id,image_id,width,height,name,x1,y1,x2,y2\n1,a,80,50,cat,20,10,36,26\n2,a,80,50,,,,,"},
 }
 
 
@@ -70,6 +71,13 @@ def test_objects_are_cropped_and_background_keeps_away(name):
         ("a.xml", '<!DOCTYPE annotation [<!ENTITY a "b">]>' + voc(), "entities"),
         ("a.xml", voc()[:-5], "not valid XML"),
         ("a.json", coco((60, 30, 75, 45)), "corners given in place of sizes"),
+        ("a.json", coco((0.2, 0.2, 0.5, 0.5)), "in fractions of the image"),
+        ("a.xml", voc((0.2, 0.2, 0.7, 0.7)), "in fractions of the image"),
+        ("a.csv", "file,x1,y1,x2,y2\na.png,0.2,0.2,0.7,0.7", "line 2: the box is in fractions of the image"),
+        ("a.csv", "file,x1,y1,x2,y2\na.png,5,5,9,5", "line 2: the box is empty or inverted"),
+        ("a.csv", "file,x1,y1,x2,y2\na.png,5,,9,9", "line 2: the box lacks a number"),
+        ("a.csv", "file,x,y,w,h,score\na.png,5,5,9,9,0.9", "whether the numbers in 'score' are the boxes' classes"),
+        ("a.json", coco().replace('"cat"', "null"), "a category has no name"),
         ("a.json", coco(category=3), "category 3"),
         ("a.txt", "0 0.5 0.5 0.1 0.1\n0 20 10 16 16", "line 2.*not in fractions"),
     ],
@@ -130,3 +138,29 @@ def test_a_list_of_boxes_may_lack_the_class_but_a_row_may_not():
     assert load(write("image,xmin,ymin,xmax,ymax\na.png,2,2,20,20", "one.csv"), negatives=0).task.classes == ["object"]
     two = load(write("image,class,xmin,ymin,xmax,ymax\na.png,cat,2,2,20,20\na.png,,5,5,30,30", "two.csv"), negatives=0)
     assert (two.task.classes, len(two.skipped)) == (["cat"], 1)
+
+
+def test_a_column_to_predict_is_no_corner_of_a_box():
+    save_image("a.png", size=(40, 40))
+    write("image,x,y,width,height\na.png,2.5,3,20,20", "a.csv")
+    assert load("a.csv", negatives=0).scenes[0].boxes[0][:5] == ("object", 2.5, 3, 20, 20)
+    dataset = load("a.csv", target="x")
+    assert (dataset.scenes, dataset.splits["all"].targets.item()) == ([], 2.5)
+
+
+def test_yolo_folders_have_their_own_lists_of_classes_and_may_share_file_names():
+    for split, names in {"train": "cat\ndog", "val": "dog\ncat"}.items():
+        scene(f"{split}/1.png")
+        write("0 0.35 0.36 0.2 0.32", f"{split}/1.txt"), write(names, f"{split}/classes.txt")
+        write(f"{split}/1.png", f"{split}.txt")
+    found = [(picture.split, picture.boxes[0].label) for picture in load(".").scenes]
+    assert found == [("train", "cat"), ("validation", "dog")]
+
+
+@pytest.mark.parametrize(("suffix", "text"), [("txt", "0 0.35 0.36 0.2 0.32"), ("xml", voc((21, 11, 36, 26)))])
+def test_labels_whose_image_is_gone_do_not_take_another(suffix, text):
+    scene("images/val/1.png")
+    write(text, f"labels/train/1.{suffix}"), write(text, f"labels/val/1.{suffix}")
+    dataset = load(".")
+    assert [picture.split for picture in dataset.scenes] == ["validation"]
+    assert "image missing" in dataset.skipped[0]

@@ -73,6 +73,8 @@ def test_renaming_choosing_and_capping():
         "\ufeffMy labels;\r\n\r\nClass;File\r\n010;images\\a 1.png\r\n;\r\nno;images\\b.png\r\n",
         "images/a 1.png\t010\nimages/b.png\tno",
         "images/a 1.png 010\nimages/b.png no\n",
+        "Pets\nby hand\nimages/a 1.png 010\nimages/b.png no\n",
+        "id,file,breed\n1,a 1.png,010\n2,b.png,no\n",
         "image_id,breed\na 1,010\nb,no\n",
         "filename,width,label\nC:\\old\\a 1.png,8,010\nC:\\old\\b.png,8,no\n",
     ],
@@ -92,6 +94,26 @@ def test_a_list_with_values_splits_and_a_missing_file():
     dataset = load(write("file;age;split\na.png;1,5;train\nb.png;20;Test\nc.png;3;train", "ages.csv"))
     assert [split.targets[split.rows].tolist() for split in dataset.splits.values()] == [[[1.5]], [[20]]]
     assert "line 4: cannot find the image 'c.png'" in dataset.skipped[0]
+
+
+def test_the_training_list_decides_between_classes_and_values():
+    for number in range(9):
+        save_image(f"{number}.png")
+    write("file,digit\n" + "".join(f"{number}.png,{number % 3}\n" for number in range(6)), "train.csv")
+    write("file,digit\n6.png,0\n7.png,1\n8.png,2\n", "val.csv")
+    assert labels_of(load("."), "validation") == ["0", "1", "2"]
+
+
+def test_a_list_ignores_columns_and_finds_accented_names_from_a_mac():
+    save_image("cafe\u0301.png")
+    assert labels_of(load(write("file,kind,note\ncafé.png,cup,blurred", "a.csv"), ignore="note")) == ["cup"]
+
+
+def test_spaced_values_must_be_numbers():
+    save_image("a.png")
+    assert load(write("a.png 1.5", "a.txt"), task="regression").splits["all"].targets.item() == 1.5
+    with pytest.raises(InputError, match="line 1: 'cat' is not a plain number"):
+        load(write("a.png cat", "a.txt"), task="regression")
 
 
 def test_patches_are_pieces_of_the_pictures():

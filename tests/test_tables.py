@@ -22,6 +22,9 @@ CLEAN = "area,rooms,price\n1200.5,3,10.25\n-80,2,7\n0.5,4,1\n"
         CLEAN.replace(",", ", ").replace("price", "Price "),
         CLEAN.replace("\n", ",,\n"),
         ",area,rooms,price\n0,1200.5,3,10.25\n1,-80,2,7\n2,.5,4,1e0\n",
+        "area;rooms;price\n1\u00a0200,500;3;10,250\n-80;2;7\n0,500;4;1\n",
+        "Houses sold, 2024\n" + CLEAN,
+        "ID,area,rooms,price\na,1200.5,3,10.25\nb,-80,2,7\nc,.5,4,1\nTotal,1121,9,18.25\n",
     ],
 )
 def test_one_table_saved_in_many_ways(text):
@@ -41,6 +44,8 @@ def test_one_table_saved_in_many_ways(text):
         ("a,y,y\n1,2,3\n", "2 columns are named"),
         ("a,y\n1,$10.5\n2,$7\n3,$9\n", "numbers with units"),
         ("", "is empty"),
+        ("a\ty\n1\t0.5\t7\n2\t0.6\t8\n", "line 2: 3 cells, but the header has 2.*row names"),
+        ('a,label\n1,x\n2,"y\n3,x\n4,y\n', "line 3: .*Is a quote left open"),
     ],
 )
 def test_ambiguous_tables_name_the_cause(text, message):
@@ -81,3 +86,19 @@ def test_a_model_remembers_the_decimal_mark():
     columns = (made := load(write("a;y\n3.150;1,5\n2;2,5\n", "a.csv")).preparation).columns
     assert rows_to_answer(write("a\tb\n3.150\t2", "b.tsv"), columns, made.decimal).item() == 3150
     assert rows_to_answer(write("a\tb\n3.150\t2.5", "b.tsv"), columns, made.decimal).item() == pytest.approx(3.15)
+    assert load(write("a,y\n1,2\n3,4\n", "whole.csv")).preparation.decimal is None
+
+
+def test_the_splits_share_a_decimal_mark():
+    write("a\ty\n1,5\t1,5\n", "both/train.tsv"), write("a\ty\n3.150\t2\n", "both/test.tsv")
+    assert load("both").splits["test"].inputs.item() == 3150
+
+
+def test_classes_that_look_alike_are_pointed_out(caplog):
+    load(write("a,label\n1,café\n2,cafe\u0301\n3,Big  dog.\n4,big dog\n5,C\n6,C++\n", "a.csv"))
+    assert caplog.text.count("are two classes") == 2
+
+
+def test_a_table_may_have_a_column_of_file_names():
+    dataset = load(write("file,area,label\na.png,5,x\nb.png,7,y\n", "a.csv"), ignore="file")
+    assert dataset.splits["all"].inputs.ravel().tolist() == [5, 7]

@@ -80,7 +80,7 @@ class _Loader(yaml.BaseLoader):
 
     depth = 0
 
-    def compose_node(self, parent: Any, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: Any, index: Any) -> Any:
         if self.depth > MOST_DEPTH:
             raise _OverLimit(parent, f"values are nested more than {MOST_DEPTH} deep.")
         self.depth += 1

@@ -10,13 +10,13 @@ from pydantic import Field
 from eblcli.config.options import Index, Options
 from eblcli.errors import InputError
 
+from .formats.sheet import Decimal
 from .language import Language, Questions
 from .pictures import Picture
 from .storage import as_floats, pieces
 
 Color = Literal["grey", "rgb", "yuv"]
 Fit = Literal["resize", "pad", "crop"]
-Decimal = Literal["point", "comma"]
 Normalize = Literal["none", "global", "local", "standard"]
 SPLITS = ("train", "validation", "test")
 LONGEST_STRING = 256

@@ -1,5 +1,6 @@
 """Image files with their labels or boxes, before any is decoded."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +16,18 @@ class Box(NamedTuple):
     width: float
     height: float
     difficult: bool = False  # or a crowd: a detector is neither asked to find it, nor blamed if it does
+
+    def flaw(self) -> str | None:
+        """What is wrong with it, as far as that shows without the image."""
+        if not self.label:
+            return "has no class"
+        if not math.isfinite(self.x + self.y + self.width + self.height):
+            return "lacks a number"
+        if min(self.width, self.height) <= 0:
+            return "is empty or inverted"
+        if max(self.x + self.width, self.y + self.height) < 2:
+            return "is in fractions of the image, and must be in pixels"
+        return None
 
 
 @dataclass(slots=True)

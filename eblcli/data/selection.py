@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr
 from eblcli.config.options import Count, Index, Names, NonNegative, Options, Seed, UserPath
 from eblcli.errors import InputError, suggest
 
-from .dataset import Decimal
+from .formats.sheet import Decimal
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,7 @@
 """The `data` section: where samples come from, which classes count, and how they are split."""
 
 import logging
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -156,9 +157,11 @@ class Data(Selection):
 def _warn_of_odd_classes(dataset: Dataset) -> None:
     classes, spellings = dataset.task.classes, dict[str, str]()
     for name in classes:
-        if len(name) > 1 and spellings.setdefault(name.casefold(), name) != name:
-            other = spellings[name.casefold()]
-            log.warning(f"'{other}' and '{name}' are two classes. To make them one, use rename: {{{name}: {other}}}.")
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        if len(name) > 1 and (other := spellings.setdefault(plain, name)) != name:
+            log.warning(
+                f"{other!r} and {name!r} are two classes. To make them one, use rename: {{{name!r}: {other!r}}}."
+            )
     if classes and (train := dataset.splits.get("train")):
         counts = np.bincount(train.targets[train.rows].ravel(), minlength=len(classes))
         if absent := [name for name, count in zip(classes, counts, strict=True) if not count]:

@@ -6,55 +6,59 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from eblcli.errors import InputError, suggest
 
 from .text import lines_of
 
+Decimal = Literal["point", "comma"]
 Row = tuple[int, list[str]]  # its line, and its cells
-MARKS = {"point": ".", "comma": ",", None: ""}
 SAMPLE_ROWS = 1000
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
-GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark} \u00a0\u202f'’]\d{{3}})+") for mark in ",."}
-NUMBER_LIKE = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+GAPS = " \u00a0\u202f'’"  # between thousands, whichever the decimal mark is
+GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}{GAPS}]\d{{3}})+") for mark in ",."}
+NUMBER_LIKE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+SPACED_DECIMAL = re.compile(rf"[-+]?[1-9]\d{{0,2}}([{GAPS}]\d{{3}})+[.,]\d+")
+END = "\0"  # is in no text, so a cell that holds it ran on to the end of the file
 
 
 class Sheet:
-    def __init__(self, path: Path, decimal: str | None = None, usual_decimal: str | None = None) -> None:
+    def __init__(self, path: Path, decimal: Decimal | None = None, usual_decimal: Decimal | None = None) -> None:
         """`decimal` is stated. `usual_decimal` serves where the numbers themselves do not settle it."""
-        self.path, self._usual_decimal = path, MARKS[usual_decimal]
+        self.path, self._stated_decimal, self.usual_decimal = path, decimal, usual_decimal
         self._separator = max("\t;,|", key=self._plausibility)
-        self.sample = list(itertools.islice(self._rows(self._separator), SAMPLE_ROWS))
-        if not self.sample:
+        rows = list(itertools.islice(self._rows(self._separator), SAMPLE_ROWS))
+        if not rows:
             raise InputError(f"{path} is empty.")
-        self.width = Counter(len(cells) for _, cells in self.sample).most_common(1)[0][0]
-        # Titles fill few cells. The header is the first row that fills nearly as many as the rows usually do.
-        usual = Counter(sum(map(bool, cells)) for _, cells in self.sample).most_common(1)[0][0]
-        least = max(min(usual, 2), usual - 1)
-        first = next(i for i, (_, cells) in enumerate(self.sample) if sum(map(bool, cells)) >= least)
-        self._skipped_rows, self.sample = first + 1, self.sample[first:]
-        self.header = self.sample.pop(0)[1]
-        self._header_line = next(itertools.islice(self._rows(self._separator), first, None))[0]
-        self.width = max(self.width, len(self.header))
-        self.header += [""] * (self.width - len(self.header))
-        self._decimal = MARKS[decimal]
+        width = _commonest(len(cells) for _, cells in rows)
+        titles = _count_titles([cells for _, cells in rows], width)
+        (self._header_line, header), *self.sample = rows[titles:]
+        self._skipped_rows, self._headings = titles + 1, len(header)
+        self.width = max(width, len(header))
+        self.header = self._padded(header)
 
     def without_header(self) -> None:
         """The first row turns out to be data."""
         self.sample.insert(0, (self._header_line, self.header))
-        self._skipped_rows -= 1
+        self._skipped_rows, self._headings = self._skipped_rows - 1, self.width
         self.header = [f"column {number}" for number in range(1, self.width + 1)]
 
     def rows(self) -> Iterator[Row]:
         for line, cells in itertools.islice(self._rows(self._separator), self._skipped_rows, None):
-            if any(cells[self.width :]):
+            if any(cells[self._headings :]):
                 raise InputError(
-                    f"{self.path}, line {line}: {len(cells)} cells, but the header has {self.width}. "
-                    f"Put quotes round text that holds {self._separator!r}."
+                    f"{self.path}, line {line}: {len(cells)} cells, but the header has {self._headings}. Name every "
+                    f"column, also one of row names, and put quotes round text that holds {self._separator!r}."
                 )
-            if cells != self.header:  # as in files that were joined
-                yield line, (cells + [""] * (self.width - len(cells)))[: self.width]
+            if (cells := self._padded(cells)) != self.header:  # as in files that were joined
+                yield line, cells
+
+    def _padded(self, cells: list[str]) -> list[str]:
+        return (cells + [""] * (self.width - len(cells)))[: self.width]
 
     def cells_of(self, column: int) -> list[str]:
         """Those of the first rows that are filled."""
@@ -78,9 +82,9 @@ class Sheet:
         return column
 
     def number(self, cell: str) -> float | None:
-        self._decimal = self._decimal or self._decimal_mark()
-        whole, mark, fraction = cell.replace("−", "-").partition(self._decimal)
-        if not whole.isdecimal() and GROUPED["." if self._decimal == "," else ","].fullmatch(whole):
+        decimal, thousands = ",." if self.decimal == "comma" else ".,"
+        whole, mark, fraction = cell.replace("−", "-").partition(decimal)
+        if not whole.isdecimal() and GROUPED[thousands].fullmatch(whole):
             whole = re.sub(r"[^-\d]", "", whole)
         try:
             value = float(f"{whole}.{fraction}" if mark else whole)
@@ -88,50 +92,74 @@ class Sheet:
             return None
         return value if math.isfinite(value) and "_" not in cell and "." not in whole else None
 
-    @property
-    def has_decimal_comma(self) -> bool:
-        return self._decimal == ","
+    @cached_property
+    def decimal(self) -> Decimal | None:
+        """`1,234` alone could be either. Any number that cannot be read as thousands settles it for the file.
 
-    def _decimal_mark(self) -> str:
-        """`1,234` alone could be either. Any number that cannot be read as thousands settles it for the file."""
+        None if no number has a mark.
+        """
+        if self._stated_decimal:
+            return self._stated_decimal
         doubtful = None
-        for line, cells in self.rows():
-            for cell in cells:
-                if NUMBER_LIKE.fullmatch(cell) and (marks := re.findall(r"[.,]", cell)):
-                    if not GROUPED[marks[-1]].fullmatch(cell):
-                        if marks.count(marks[-1]) == 1:  # and not a date
-                            return marks[-1]
-                    elif len(marks) > 1:
-                        return "." if marks[-1] == "," else ","
-                    elif (
-                        marks == [","]
-                        or self._separator == ";"
-                        or (self._separator, self._usual_decimal) == ("\t", ",")
-                    ):
-                        doubtful = doubtful or f"line {line}: '{cell}'"
-        if doubtful and self._usual_decimal:
-            return self._usual_decimal
-        if doubtful:
-            raise InputError(f"{self.path}, {doubtful} may have decimals or thousands. Set decimal to point or comma.")
-        return "."
+        likely: Decimal | None = None
+        is_point_doubtful = self._separator == ";" or (self._separator, self.usual_decimal) == ("\t", "comma")
+        for line, cells in itertools.chain(self.rows(), [(self._header_line, self.header)]):  # which may be data
+            for cell in (cell.replace("−", "-") for cell in cells):
+                if SPACED_DECIMAL.fullmatch(cell):
+                    return "comma" if "," in cell else "point"
+                if not (NUMBER_LIKE.fullmatch(cell) and (marks := re.findall(r"[.,]", cell))):
+                    continue
+                if not GROUPED[marks[-1]].fullmatch(cell):
+                    if marks.count(marks[-1]) == 1:  # and not a date
+                        return "comma" if marks[-1] == "," else "point"
+                elif len(marks) > 1:
+                    return "point" if marks[-1] == "," else "comma"
+                elif marks == [","] or is_point_doubtful:
+                    doubtful = doubtful or f"line {line}: '{cell}'"
+                else:
+                    likely = "point"
+        if doubtful and not self.usual_decimal:
+            raise InputError(
+                f"{self.path}, {doubtful} may have decimals or thousands. "
+                "Set decimal to point or comma, or write that number so that it shows, as 1234 or 1,2340."
+            )
+        return self.usual_decimal if doubtful else likely
 
     def _rows(self, separator: str) -> Iterator[Row]:
-        reader = csv.reader(lines_of(self.path), delimiter=separator, skipinitialspace=True)
+        lines = itertools.chain(lines_of(self.path), [END])
+        reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
         try:
-            for raw in reader:
-                cells = [cell.strip() for cell in raw]
+            for raw in itertools.takewhile([END].__ne__, reader):
+                if raw and raw[-1].endswith(END):
+                    raise csv.Error("this row runs on to the end of the file")
+                line, cells = reader.line_num, [cell.strip() for cell in raw]
                 if any(cells) and not cells[0].lower().startswith("sep="):
-                    yield reader.line_num, cells
+                    yield line, cells
         except csv.Error as error:
-            raise InputError(f"{self.path}, line {reader.line_num}: {error}. Is a quote left open?") from None
+            raise InputError(f"{self.path}, line {line + 1}: {error}. Is a quote left open?") from None
 
     def _plausibility(self, separator: str) -> int:
         """How many rows it cuts into the same number of cells. Ties go to the comma last, which may be a decimal."""
-        try:
-            widths = Counter(len(cells) for _, cells in itertools.islice(self._rows(separator), 50))
-        except InputError:
-            return 0
+        widths = Counter[int]()
+        with suppress(InputError):  # which recurs if this separator is chosen
+            for _, cells in itertools.islice(self._rows(separator), 50):
+                widths[len(cells)] += 1
         return max((count for width, count in widths.items() if width > 1), default=0)
+
+
+def _count_titles(rows: list[list[str]], width: int) -> int:
+    """Titles fill few cells. The header is the first row that fills nearly as many as the rows usually do."""
+    usual = _commonest(sum(map(bool, cells)) for cells in rows)
+    least = max(min(usual, 2), usual - 1)
+    first = next(number for number, cells in enumerate(rows) if sum(map(bool, cells)) >= least)
+    # A typed title may hold the separator. It is then still shorter than the row of words below it.
+    below = rows[first + 1] if first + 1 < len(rows) else []
+    are_words = all(cell and not re.match(r"[-+−]?\d", cell) and "." not in cell for cell in below)
+    return first + (len(rows[first]) < len(below) == width and are_words)
+
+
+def _commonest(counts: Iterable[int]) -> int:
+    return Counter(counts).most_common(1)[0][0]
 
 
 def _plain(name: str) -> str:

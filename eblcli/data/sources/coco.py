@@ -31,13 +31,15 @@ def read_coco(files: dict[str, Path], finder: Finder | None, skips: Skips) -> Co
     for split, file in files.items():
         try:
             _add(collection, read_json(file), split, file, finder, skips)
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             problem = f"a record lacks the key {error}" if isinstance(error, KeyError) else "a record has another form"
             raise InputError(f"{file} is not a COCO file of images, annotations and categories: {problem}.") from None
     return collection
 
 
 def _add(collection: Collection, coco: Any, split: str, file: Path, finder: Finder | None, skips: Skips) -> None:
+    if any(category["name"] in (None, "") for category in coco["categories"]):
+        raise InputError(f"{file}: a category has no name. Give it one.")
     # Ids are compared as text, since exports write 7 in one place and "7" in another.
     names = {str(category["id"]): str(category["name"]) for category in coco["categories"]}
     collection.category_ids |= {str(category["name"]): category["id"] for category in coco["categories"]}
@@ -47,17 +49,16 @@ def _add(collection: Collection, coco: Any, split: str, file: Path, finder: Find
     if len(boxes) < len(coco["images"]) or len(names) < len(coco["categories"]):
         raise InputError(f"{file}: two images or two categories have the same id.")
     for annotation in coco["annotations"]:
-        place, image, category = (
-            f"{file}: annotation {annotation.get('id')}",
-            *map(str, (annotation["image_id"], annotation["category_id"])),
-        )
-        x, y, width, height = values = [float(value) for value in annotation.get("bbox") or [math.nan] * 4]
+        place = f"{file}: annotation {annotation.get('id')}"
+        image, category = str(annotation["image_id"]), str(annotation["category_id"])
+        x, y, width, height = map(float, annotation.get("bbox") or [math.nan] * 4)
+        box = Box(names.get(category, ""), x, y, width, height, annotation.get("iscrowd") in (1, "1"))
         if image not in boxes or category not in names:
             skips.add(f"{place} has the image {image} and the category {category}, and one of them is not listed.")
-        elif not (width > 0 and height > 0 and math.isfinite(sum(values))):
-            skips.add(f"{place} has the empty or inverted box {annotation.get('bbox')}.")
+        elif flaw := box.flaw():
+            skips.add(f"{place}: the box {annotation.get('bbox')} {flaw}.")
         else:
-            boxes[image].append(Box(names[category], x, y, width, height, annotation.get("iscrowd") in (1, "1")))
+            boxes[image].append(box)
 
     for image in coco["images"]:
         size = (int(image["width"]), int(image["height"])) if image.get("width") and image.get("height") else None

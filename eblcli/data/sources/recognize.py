@@ -83,7 +83,7 @@ class _Folder:
         sheets = [file for file in self._ending(".csv", ".tsv") if file.parent == root]
         if self.images:
             has_folders = len({path[: path.rfind(os.sep)] for path in self.images}) > len(sheets)
-            listing = [] if has_folders else [file for file in sheets if lists.lists_images(Sheet(file))]
+            listing = [] if has_folders else [file for file in sheets if lists.lists_images(Sheet(file), choice)]
             if listing:
                 return _sheets(self._by_split(listing), choice, self.input, self.skips)
             if sheets:
@@ -152,7 +152,7 @@ class _Folder:
 
 def _sheets(files: dict[str, Path], choice: Selection, input: Input, skips: Skips) -> Dataset | Collection:
     sheets = {split: Sheet(file, choice.decimal, input.decimal) for split, file in files.items()}
-    if all(map(lists.lists_images, sheets.values())):
+    if all(lists.lists_images(sheet, choice) for sheet in sheets.values()):
         return lists.read_lists(sheets, choice, skips)
     return tables.read_tables(sheets, choice, input.columns, skips)
 

@@ -1,9 +1,10 @@
 """Tables with a sample in each row and a named target column."""
 
-import itertools
 import logging
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,73 +13,85 @@ import numpy as np
 from eblcli.errors import InputError
 
 from ..dataset import Column, Dataset, Preparation
-from ..formats.sheet import MISSING, Sheet, share
-from ..names import SPLIT_WORDS, class_order
-from ..pictures import UNSPLIT
+from ..formats.sheet import MISSING, Decimal, Sheet, share
+from ..names import class_order
 from ..selection import Selection, Skips, TaskName
 from ..storage import Pile
 from .arrays import labelled
+from .columns import (
+    CLASS_HEADINGS,
+    ROW_NUMBER_HEADINGS,
+    are_numbers,
+    label_at,
+    lacks_target,
+    leading,
+    number_at,
+    split_at,
+    split_column,
+    target_names,
+)
 
 log = logging.getLogger(__name__)
 
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".lst"}
-CLASS_HEADINGS = ("label", "labels", "class", "category")
 MOST_CATEGORIES = 100
 FEW_CLASSES = 20
 WITH_UNIT = re.compile(r"[^\d]{0,4}\d[\d.,\s]*[^\d]{0,6}")
-ROWS_AT_ONCE = 512
-LARGEST = float(np.finfo(np.float32).max)
+SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "average", "mean"}
+
+Answer = str | tuple[float, ...]
 
 
 def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Column] | None, skips: Skips) -> Dataset:
     """`sheets` by split. `columns` are a trained model's, or None to take them from the table."""
-    first = sheets.get("train") or next(iter(sheets.values()))
+    first = leading(sheets)
     for sheet in sheets.values():
         _notice_missing_header(sheet)
     names = target_names(first, choice)
     columns = columns or _input_columns(first, [*names, *(choice.ignore or ())])
-    task = choice.task or task_of(first, names)
+    task = choice.task or _task_of(first, names)
+    if task == "classification" and len(names) != 1:
+        raise choice.error("classes come from one column. Name it with `target`.", "task")
 
-    piles, targets = dict[str, Pile](), dict[str, list[np.ndarray]]()
+    piles, targets = defaultdict[str, Pile](Pile), defaultdict[str, list[Answer]](list)
     for split, sheet in sheets.items():
         if split == "test" and sheet is not first and names and sheet.find(names[0]) is None:
             log.warning(f"{sheet.path} has no column '{names[0]}', so it is not used. `ebl predict` can answer it.")
             continue
-        is_numeric = task == "regression" or are_numbers(sheet, sheet.require(names[0]))
-        encoder, wanted = _Encoder(sheet, columns), [sheet.require(name) for name in names]
-        marker, rows = split_column(sheet), sheet.rows()
-        while chunk := list(itertools.islice(rows, ROWS_AT_ONCE)):
-            found: dict[str, list[tuple[list[float], list[float] | list[str]]]] = {}
-            for line, cells in chunk:
-                if gap := encoder.gap(line, cells, wanted, is_numeric):
-                    skips.add(gap)
-                    continue
-                numbers = task == "regression"
-                answer = (
-                    [number_at(sheet, line, cells, k) for k in wanted]
-                    if numbers
-                    else [label_at(sheet, cells[k], is_numeric) for k in wanted]
-                )
-                name = split if marker is None else split_at(sheet, line, cells[marker])
-                found.setdefault(name, []).append((encoder.values(line, cells), answer))
-            for name, pairs in found.items():
-                if name not in piles:
-                    piles[name], targets[name] = Pile(), []
-                piles[name].add(np.array([values for values, _ in pairs], np.float32)[:, :, None, None])
-                targets[name].append(np.array([answer for _, answer in pairs]))
+        for name, values, answer in _samples(sheet, split, columns, names, task, skips):
+            piles[name].add(values)
+            targets[name].append(answer)
     if not piles:
         raise InputError(f"{first.path} has no complete rows below its header.")
     inputs = {name: pile.finish() for name, pile in piles.items()}
-    dataset = labelled(inputs, {name: np.concatenate(parts) for name, parts in targets.items()}, str(first.path), task)
-    return replace(
-        dataset,
-        preparation=Preparation(
-            normalize="standard", columns=columns, decimal="comma" if first.has_decimal_comma else "point"
-        ),
-    )
+    dataset = labelled(inputs, {name: np.array(answers) for name, answers in targets.items()}, str(first.path), task)
+    return replace(dataset, preparation=Preparation(normalize="standard", columns=columns, decimal=first.decimal))
 
 
-def rows_to_answer(path: Path, columns: list[Column] | None, decimal: str | None) -> np.ndarray:
+def _samples(
+    sheet: Sheet, split: str, columns: list[Column], names: list[str], task: TaskName, skips: Skips
+) -> Iterator[tuple[str, np.ndarray, Answer]]:
+    """Each complete row's split, inputs and targets."""
+    encoder, wanted, marker = _Encoder(sheet, columns), [sheet.require(name) for name in names], split_column(sheet)
+    is_numeric = task == "regression" or are_numbers(sheet, wanted[0])
+    is_first_unused = 0 not in (*wanted, *(sheet.require(column.name) for column in columns))
+    for line, cells in sheet.rows():
+        if is_first_unused and cells[0].lower().rstrip(":") in SUMMARIES:
+            skips.add(f"{sheet.path}, line {line}: '{cells[0]}' sums up other rows, and is no sample.")
+        elif gap := encoder.gap(line, cells, wanted, is_numeric):
+            skips.add(gap)
+        else:
+            name, values = (
+                split if marker is None else split_at(sheet, line, cells[marker]),
+                encoder.sample(line, cells),
+            )
+            if task == "regression":
+                yield name, values, tuple(number_at(sheet, line, cells, column) for column in wanted)
+            else:
+                yield name, values, label_at(sheet, cells[wanted[0]], is_numeric)
+
+
+def rows_to_answer(path: Path, columns: list[Column] | None, decimal: Decimal | None) -> np.ndarray:
     """Columns are found by name, so they may be in any order, among others."""
     sheet, pile = Sheet(path, usual_decimal=decimal), Pile()
     _notice_missing_header(sheet)
@@ -86,28 +99,13 @@ def rows_to_answer(path: Path, columns: list[Column] | None, decimal: str | None
     for line, cells in sheet.rows():
         if gap := encoder.gap(line, cells, []):
             raise InputError(gap)
-        pile.add(np.array(encoder.values(line, cells), np.float32)[None, :, None, None])
+        pile.add(encoder.sample(line, cells))
     if not len(pile):
         raise InputError(f"{path} has no rows below its header.")
     return pile.finish()
 
 
-def target_names(sheet: Sheet, choice: Selection) -> list[str]:
-    if choice.labels == "none":
-        return []
-    if choice.target:
-        return [sheet.header[sheet.require(name)] for name in choice.target]
-    if (column := sheet.find("target", *CLASS_HEADINGS, *["y"] * (sheet.find("y") == sheet.width - 1))) is None:
-        headings = ", ".join(filter(None, sheet.header[:60]))
-        raise InputError(
-            f"{sheet.path}: name the column to predict, as target=NAME in a build or data.target=NAME in a net. "
-            f"The columns are: {headings}."
-        )
-    log.info(f"The column to predict is '{sheet.header[column]}'. The key `target` can name another.")
-    return [sheet.header[column]]
-
-
-def task_of(sheet: Sheet, names: list[str]) -> TaskName:
+def _task_of(sheet: Sheet, names: list[str]) -> TaskName:
     """Text is classes. So are whole numbers, if they are few or their heading says so."""
     if len(names) != 1:
         return "regression"
@@ -132,38 +130,6 @@ def task_of(sheet: Sheet, names: list[str]) -> TaskName:
     return task
 
 
-def are_numbers(sheet: Sheet, column: int) -> bool:
-    return share(sheet.number(cell) is not None for cell in sheet.cells_of(column)) >= 0.5
-
-
-def label_at(sheet: Sheet, cell: str, is_numeric: bool) -> str:
-    """Among numbers, 1.0 is the class 1. But 010 is a name."""
-    value = sheet.number(cell) if is_numeric and not cell.isdecimal() else None
-    return cell if value is None or value % 1 else str(int(value))
-
-
-def split_column(sheet: Sheet) -> int | None:
-    column = sheet.find("split", "set", "subset")
-    is_split = column is not None and share(cell.lower() in SPLIT_WORDS for cell in sheet.cells_of(column)) > 0.5
-    return column if is_split else None
-
-
-def split_at(sheet: Sheet, line: int, cell: str) -> str:
-    if cell and cell.lower() not in SPLIT_WORDS:
-        raise InputError(f"{sheet.path}, line {line}: '{cell}' is not a split. Write train, validation or test.")
-    return SPLIT_WORDS.get(cell.lower(), UNSPLIT)
-
-
-def number_at(sheet: Sheet, line: int, cells: list[str], column: int) -> float:
-    value = sheet.number(cells[column])
-    if value is None or abs(value) > LARGEST:
-        raise InputError(
-            f"{sheet.path}, line {line}: '{cells[column]}' in the column '{sheet.header[column]}' is not a plain "
-            "number. Correct it, or leave the column out with `ignore`."
-        )
-    return value
-
-
 def _notice_missing_header(sheet: Sheet) -> None:
     is_counting = [cell for cell in sheet.header if cell.isdecimal()][:3] == ["0", "1", "2"]  # as pandas names them
     words = [(column, cell) for column, cell in enumerate(sheet.header) if cell and sheet.number(cell) is None]
@@ -180,7 +146,7 @@ def _input_columns(sheet: Sheet, excluded: list[str]) -> list[Column]:
         cells = sheet.cells_of(index)
         if index in left_out or not (name or cells):
             continue
-        if name.lower() in ("", "id", "index", "unnamed: 0") or not cells:
+        if name.lower() in ROW_NUMBER_HEADINGS or not cells:
             log.info(f"{sheet.path}: column {index + 1}, '{name}', is empty or only numbers the rows. It is left out.")
         elif any(sheet.number(cell) is not None for cell in cells):
             columns.append(Column(name=name))
@@ -216,12 +182,11 @@ class _Encoder:
         self._columns = [(sheet.require(column.name), column.categories) for column in columns]
 
     def gap(self, line: int, cells: list[str], targets: list[int], is_numeric: bool = False) -> str | None:
-        """A class may be named 'null' or 'NA', so those mean a missing target only among numbers."""
         empty = [index for index, _ in self._columns if cells[index].lower() in MISSING]
-        empty += [index for index in targets if cells[index].lower() in (MISSING if is_numeric else ("", "#n/a"))]
+        empty += [index for index in targets if lacks_target(cells[index], is_numeric)]
         return f"{self._sheet.path}, line {line}: '{self._sheet.header[empty[0]]}' has no value." if empty else None
 
-    def values(self, line: int, cells: list[str]) -> list[float]:
+    def sample(self, line: int, cells: list[str]) -> np.ndarray:
         values: list[float] = []
         for index, categories in self._columns:
             if categories is None:
@@ -233,4 +198,4 @@ class _Encoder:
                     f"{self._sheet.path}, line {line}: '{cells[index]}' was not in the column "
                     f"'{self._sheet.header[index]}' of the training data, which had: {', '.join(categories)}."
                 )
-        return values
+        return np.array(values, np.float32).reshape(1, -1, 1, 1)

@@ -9,7 +9,7 @@ from eblcli.errors import InputError
 from ..names import SPLIT_WORDS, split_in_path
 from ..pictures import Box, Collection, Picture
 from ..selection import Skips
-from .finder import Finder, stems_in
+from .finder import Finder, one_for_each_image, stems_in
 
 MOST_BYTES = 20_000_000
 
@@ -20,7 +20,7 @@ def is_voc(file: Path) -> bool:
 
 
 def read_voc(root: Path, files: list[Path], finder: Finder, skips: Skips) -> Collection:
-    listed, pictures = _image_sets(root), []
+    listed, pictures = _image_sets(root), dict[Path, Picture]()
     for file in files:
         try:
             annotation = _parse(file)
@@ -39,8 +39,8 @@ def read_voc(root: Path, files: list[Path], finder: Finder, skips: Skips) -> Col
         width, height = (_number(annotation, f"size/{side}") for side in ("width", "height"))
         size = (round(width), round(height)) if width > 0 and height > 0 else None
         boxes = [box for element in annotation.findall("object") if (box := _box(element, file, skips))]
-        pictures.append(Picture(path, listed.get(file.stem) or split_in_path(file, root), boxes=boxes, size=size))
-    return Collection(pictures)
+        pictures[file] = Picture(path, listed.get(file.stem) or split_in_path(file, root), boxes=boxes, size=size)
+    return Collection(one_for_each_image(pictures, skips))
 
 
 def _parse(file: Path) -> ElementTree.Element:
@@ -73,12 +73,12 @@ def _box(element: ElementTree.Element, file: Path, skips: Skips) -> Box | None:
     """VOC counts from 1 and includes both ends. Files that count from 0 then overhang by a pixel, which is clipped."""
     name = _text(element, "name")
     corners = left, top, right, bottom = [_number(element, f"bndbox/{key}") for key in ("xmin", "ymin", "xmax", "ymax")]
-    if not (name and right > left and bottom > top):
-        written = ", ".join(f"{value:g}" for value in corners)
-        skips.add(f"{file}: the box '{name}' with the corners {written} is unnamed, empty or inverted.")
-        return None
     is_difficult = _text(element, "difficult").lower() in ("1", "true")
-    return Box(name, left - 1, top - 1, right - left + 1, bottom - top + 1, is_difficult)
+    box = Box(name, left - 1, top - 1, right - left + 1, bottom - top + 1, is_difficult)
+    if flaw := Box(name, left, top, right - left, bottom - top).flaw():  # as written: equal corners are a stray click
+        written = ", ".join(f"{value:g}" for value in corners)
+        skips.add(f"{file}: the box '{name}' with the corners {written} {flaw}.")
+    return None if flaw else box
 
 
 def _image_sets(root: Path) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from eblcli.config import document
@@ -12,13 +13,13 @@ from ..images import probe
 from ..names import SPLIT_WORDS, split_in_path
 from ..pictures import Box, Collection, Picture
 from ..selection import Skips
-from .finder import Finder, stems_in
+from .finder import Finder, one_for_each_image, stems_in
 
 
 def is_names_file(path: str) -> bool:
     name = path[path.rfind(os.sep) + 1 :].lower()
     if name.endswith((".yaml", ".yml")):
-        return bool(re.search(rb"^\W*names\s*:", Path(path).read_bytes(), re.MULTILINE))
+        return bool(re.search(rb"(^|[\r\n])\W*names\W*:", Path(path).read_bytes()))
     return name.endswith(".names") or name == "classes.txt"
 
 
@@ -35,17 +36,15 @@ def is_label_file(file: Path) -> bool:
 def read_yolo(root: Path, files: list[Path], images: list[str], finder: Finder, skips: Skips) -> Collection:
     """`files` are the text files below `root`. Images there without one have no objects, as in YOLO itself."""
     beside = [file for file in root.parent.glob("*") if root.name.lower() == "labels"]
-    lists = [file for file in [*files, *beside] if is_names_file(str(file))]
-    names, pictures = _class_names(lists[0]) if lists else None, []
+    lists = {file: _class_names(file) for file in [*files, *beside] if is_names_file(str(file))}
     has_keypoints = any(b"kpt_shape" in file.read_bytes() for file in lists)
-    splits = {file: SPLIT_WORDS[file.stem.lower()] for file in files if file.stem.lower() in SPLIT_WORDS}
-    listed = {stem: split for file, split in splits.items() for stem in stems_in(file)}
+    listed, pictures = _listed_splits(files), dict[Path, Picture]()
 
     def split_of(file: Path) -> str:
         return listed.get(file.stem) or split_in_path(file, root)
 
     for file in files:
-        if file.suffix.lower() != ".txt" or is_names_file(str(file)):
+        if file.suffix.lower() != ".txt" or file in lists:
             continue
         if not (path := finder.find(file.stem, file)):
             if is_label_file(file):
@@ -53,22 +52,37 @@ def read_yolo(root: Path, files: list[Path], images: list[str], finder: Finder, 
         elif not (found := probe(path)):
             skips.add(f"Cannot read {path}: it is empty, damaged, or not an image.")
         else:
+            # Labelling tools write a list into each folder, and their orders may differ.
+            nearest = max(lists, key=lambda other: len(os.path.commonpath([other, file])), default=None)
+            names = lists[nearest] if nearest else None
             lines = ((number, line.split()) for number, line in enumerate(lines_of(file), 1) if line.strip())
             boxes = [
                 _box(fields[: 5 if has_keypoints else None], names, found[:2], f"{file}, line {number}", skips)
                 for number, fields in lines
             ]
-            pictures.append(Picture(path, split_of(file), None, list(filter(None, boxes)), found[:2]))
-    labelled = {picture.path for picture in pictures}
-    pictures += [Picture(path, split_of(Path(path)), None, []) for path in images if path not in labelled]
-    return Collection(pictures, list(dict.fromkeys(names.values())) if names else [])
+            pictures[file] = Picture(path, split_of(file), None, list(filter(None, boxes)), found[:2])
+    labelled = {picture.path for picture in pictures.values()}
+    empty = [Picture(path, split_of(Path(path)), None, []) for path in images if path not in labelled]
+    classes = dict.fromkeys(name for names in lists.values() for name in names.values())
+    return Collection(one_for_each_image(pictures, skips) + empty, list(classes))
+
+
+def _listed_splits(files: list[Path]) -> dict[str, str]:
+    """By stem, from lists such as train.txt. A stem that is in several is left to its folders."""
+    splits = defaultdict(set)
+    for file in files:
+        if split := SPLIT_WORDS.get(file.stem.lower()):
+            for stem in stems_in(file):
+                splits[stem].add(split)
+    return {stem: named.pop() for stem, named in splits.items() if len(named) == 1}
 
 
 def _class_names(file: Path) -> dict[str, str]:
     names = names_in(file) if file.suffix.lower() in (".names", ".txt") else document.read(file).get("names")
-    if not isinstance(names, list | dict):
-        raise InputError(f"{file} has no list of `names`.")
-    return {str(key): str(name) for key, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+    numbered = dict(enumerate(names)) if isinstance(names, list) else names
+    if not isinstance(numbered, dict) or not all(isinstance(name, str) and name for name in numbered.values()):
+        raise InputError(f"{file}: `names` must list a name for each class.")
+    return {str(number): str(name) for number, name in numbered.items()}
 
 
 def _box(

@@ -1,0 +1,81 @@
+"""What the columns of a sheet mean, alike in tables of samples and in lists of images."""
+
+import logging
+from contextlib import suppress
+
+import numpy as np
+
+from eblcli.errors import InputError
+
+from ..formats.sheet import MISSING, Sheet, share
+from ..names import SPLIT_WORDS
+from ..pictures import UNSPLIT
+from ..selection import Selection
+
+log = logging.getLogger(__name__)
+
+CLASS_HEADINGS = ("label", "labels", "class", "category")
+ROW_NUMBER_HEADINGS = ("", "id", "index", "unnamed: 0")
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def leading(sheets: dict[str, Sheet]) -> Sheet:
+    """Of the sheets of a source's splits, the one that decides for all. They take its decimal mark when in doubt."""
+    first = sheets.get("train") or next(iter(sheets.values()))
+    for sheet in sheets.values():
+        if sheet is not first:
+            with suppress(InputError):  # a doubt matters only once a number is read
+                sheet.usual_decimal = first.decimal or sheet.usual_decimal
+    return first
+
+
+def target_names(sheet: Sheet, choice: Selection) -> list[str]:
+    if choice.labels == "none":
+        return []
+    if choice.target:
+        return [sheet.header[sheet.require(name)] for name in choice.target]
+    if (column := sheet.find("target", *CLASS_HEADINGS, *["y"] * (sheet.find("y") == sheet.width - 1))) is None:
+        headings = ", ".join(filter(None, sheet.header[:60]))
+        raise InputError(
+            f"{sheet.path}: name the column to predict, as target=NAME in a build or data.target=NAME in a net. "
+            f"The columns are: {headings}."
+        )
+    log.info(f"The column to predict is '{sheet.header[column]}'. The key `target` can name another.")
+    return [sheet.header[column]]
+
+
+def are_numbers(sheet: Sheet, column: int) -> bool:
+    return share(sheet.number(cell) is not None for cell in sheet.cells_of(column)) >= 0.5
+
+
+def lacks_target(cell: str, is_numeric: bool) -> bool:
+    """A class may be named 'null' or 'NA', so those mean a missing target only among numbers."""
+    return cell.lower() in (MISSING if is_numeric else ("", "#n/a"))
+
+
+def label_at(sheet: Sheet, cell: str, is_numeric: bool) -> str:
+    """Among numbers, 1.0 is the class 1. But 010 is a name."""
+    value = sheet.number(cell) if is_numeric and not cell.isdecimal() else None
+    return cell if value is None or value % 1 else str(int(value))
+
+
+def split_column(sheet: Sheet) -> int | None:
+    column = sheet.find("split", "set", "subset")
+    is_split = column is not None and share(cell.lower() in SPLIT_WORDS for cell in sheet.cells_of(column)) > 0.5
+    return column if is_split else None
+
+
+def split_at(sheet: Sheet, line: int, cell: str) -> str:
+    if cell and cell.lower() not in SPLIT_WORDS:
+        raise InputError(f"{sheet.path}, line {line}: '{cell}' is not a split. Write train, validation or test.")
+    return SPLIT_WORDS.get(cell.lower(), UNSPLIT)
+
+
+def number_at(sheet: Sheet, line: int, cells: list[str], column: int) -> float:
+    value = sheet.number(cells[column])
+    if value is None or abs(value) > LARGEST:
+        raise InputError(
+            f"{sheet.path}, line {line}: '{cells[column]}' in the column '{sheet.header[column]}' is not a plain "
+            "number. Correct it, or leave the column out with `ignore`."
+        )
+    return value
