@@ -88,6 +88,7 @@ def originals():
         "data_batch_1.bin": bytes(2 * 3073),
         "table.csv": b"a;b;label\n1,5;red;x\n2;blue;y\n3;red;x\n",
         "list.csv": b"image,question,answer\na.png,Is it red?,yes\na.png,Is it big?,no\n",
+        "boxes.csv": b"file,class,x,y,w,h\na.png,cat,1,1,4,3\na.png,dog,2,2,3.5,3\n",
         "a.xml": VOC.encode(),
         "boxes.json": json.dumps(COCO).encode(),
         "a.txt": b"0 0.5 0.5 0.4 0.5\n1 0.3 0.3 0.2 0.2\n",
@@ -104,7 +105,7 @@ def originals():
 
 
 NAMES = "images.idx images-idx3-ubyte.gz data.mat data.npy data.npz data.amat data_batch_1.bin table.csv list.csv a.xml"
-NAMES += " boxes.json a.txt b.jpg b.png manifest.json train_questions.npy net.yaml old.conf model.safetensors"
+NAMES += " boxes.csv boxes.json a.txt b.jpg b.png manifest.json train_questions.npy net.yaml old.conf model.safetensors"
 
 
 def read(name, content):

@@ -106,16 +106,17 @@ def test_a_manifest_of_the_users_own_makes_no_built_dataset():
 
 
 def test_the_heap_does_not_hold_the_samples():
-    np.save("x.npy", np.random.default_rng(0).integers(0, 256, (8000, 100, 100), np.uint8))
-    np.save("y.npy", np.arange(8000) % 2)
     net = "data: {path: built}\ninput: {normalize: standard}\nlayers: [full]\ntrain: {epochs: 1}"
-    for out in ("warm", "measured"):
-        tracemalloc.start()
+    for count in (200, 8000):  # the first imports and compiles
+        np.save("x.npy", np.random.default_rng(0).integers(0, 256, (count, 100, 100), np.uint8))
+        np.save("y.npy", np.arange(count) % 2)
+        if count == 8000:
+            tracemalloc.start()
         built.write_built(read_build(["x.npy"]).dataset(1), Path("built"))
-        list(trainer_for(net, out=out).epochs())
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    assert peak < Path("x.npy").stat().st_size / 4
+        list(trainer_for(net, out=f"run{count}").epochs())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0 < peak < Path("x.npy").stat().st_size / 4
 
 
 def test_generated_files_read_back_as_the_same_dataset():
@@ -161,7 +162,7 @@ def test_show_counts_duplicates(photos):
 def mirror(tmp_path, monkeypatch):
     Path("served").mkdir()
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served"))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
     monkeypatch.setenv("EBL_MIRROR", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("EBL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")

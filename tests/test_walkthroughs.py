@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -19,14 +20,23 @@ BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/walkthroughs.md").read_tex
 
 
 def follow(number):
+    """Only lines with a pipe or a redirection need a shell, and pay for a new interpreter."""
     if not shutil.which("bash"):
         pytest.skip("needs bash")
-    script = f'set -eo pipefail; ebl() {{ "$PYTHON" -m eblcli "$@"; }}\n{BLOCKS[number]}'
+    printed = ""
+    for line in BLOCKS[number].splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        printed += ebl(*arguments).stdout if program == "ebl" and not {"|", ">"} & {*arguments} else in_a_shell(line)
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+def in_a_shell(line):
+    script = f'set -eo pipefail; ebl() {{ "$PYTHON" -m eblcli "$@"; }}\n{line}'
     result = subprocess.run(
         ["bash", "-c", script], env=os.environ | {"PYTHON": sys.executable}, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    return [json.loads(line) for line in result.stdout.splitlines()]
+    return result.stdout
 
 
 def generate(kind, *settings):
@@ -34,7 +44,7 @@ def generate(kind, *settings):
 
 
 def test_photographs_to_a_classifier():
-    generate("shapes", "size=48", "level=easy", "classes=[circle, triangle]", "train=300", "test=2")
+    generate("shapes", "size=48", "level=easy", "classes=circle,triangle", "train=300", "test=2")
     shutil.copytree("made/train", "photos")
     shutil.copy("made/test/triangle/1.png", "new.png")
     *_, scores, answer = follow(0)

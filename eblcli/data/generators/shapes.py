@@ -3,7 +3,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from eblcli.config.options import Size
+from eblcli.config.options import Names, Size
 
 from ..dataset import Description, Preparation, Task
 from . import figures
@@ -22,7 +22,7 @@ class Shapes(ArrayGenerator):
         "hard",
         description="`easy`: squares, circles, equilateral triangles. `hard`: any rectangle, ellipse or triangle",
     )
-    classes: list[str] | None = Field(None, min_length=1, description="draw only these")
+    classes: Names | None = Field(None, description="draw only these")
 
     @property
     def _names(self) -> tuple[str, ...]:
