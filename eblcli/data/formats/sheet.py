@@ -58,7 +58,7 @@ class Sheet:
                 yield line, cells
 
     def _padded(self, cells: list[str]) -> list[str]:
-        return (cells + [""] * (self.width - len(cells)))[: self.width]
+        return cells if len(cells) == self.width else (cells + [""] * self.width)[: self.width]
 
     def cells_of(self, column: int) -> list[str]:
         """Those of the first rows that are filled."""
@@ -82,7 +82,9 @@ class Sheet:
         return column
 
     def number(self, cell: str) -> float | None:
-        decimal, thousands = ",." if self.decimal == "comma" else ".,"
+        if cell.isdecimal() and len(cell) < 40:  # the commonest case, and a quick one
+            return float(cell)
+        decimal, thousands = (",", ".") if self.decimal == "comma" else (".", ",")
         whole, mark, fraction = cell.replace("−", "-").partition(decimal)
         if not whole.isdecimal() and GROUPED[thousands].fullmatch(whole):
             whole = re.sub(r"[^-\d]", "", whole)
@@ -104,11 +106,12 @@ class Sheet:
         likely: Decimal | None = None
         is_point_doubtful = self._separator == ";" or (self._separator, self.usual_decimal) == ("\t", "comma")
         for line, cells in itertools.chain(self.rows(), [(self._header_line, self.header)]):  # which may be data
-            for cell in (cell.replace("−", "-") for cell in cells):
+            for cell in [cell.replace("−", "-") for cell in cells if "." in cell or "," in cell]:
                 if SPACED_DECIMAL.fullmatch(cell):
                     return "comma" if "," in cell else "point"
-                if not (NUMBER_LIKE.fullmatch(cell) and (marks := re.findall(r"[.,]", cell))):
+                if not NUMBER_LIKE.fullmatch(cell):
                     continue
+                marks = re.findall(r"[.,]", cell)
                 if not GROUPED[marks[-1]].fullmatch(cell):
                     if marks.count(marks[-1]) == 1:  # and not a date
                         return "comma" if marks[-1] == "," else "point"
