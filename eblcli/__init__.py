@@ -1,39 +1,15 @@
 """Energy-based learning from one YAML file. The names in `__all__` are public, and the modules may move."""
 
+# ruff: noqa: F403, F405
+
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import (
-        Detection,
-        EblError,
-        InputError,
-        Layer,
-        Model,
-        Prediction,
-        Scope,
-        Tensor,
-        load,
-        ops,
-        register_layer,
-        train,
-    )
+    from .api import *
 
 __version__ = "0.1.0"
-__all__ = [
-    "Detection",
-    "EblError",
-    "InputError",
-    "Layer",
-    "Model",
-    "Prediction",
-    "Scope",
-    "Tensor",
-    "__version__",
-    "load",
-    "ops",
-    "register_layer",
-    "train",
-]
+__all__ = ["Detection", "EblError", "InputError", "Layer", "Model", "Prediction", "Scope", "Tensor", "__version__"]
+__all__ += ["load", "ops", "register_layer", "train"]
 
 
 def __getattr__(name: str) -> Any:
@@ -43,3 +19,7 @@ def __getattr__(name: str) -> Any:
     from . import api
 
     return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

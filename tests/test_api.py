@@ -111,3 +111,14 @@ def test_shell_completion():
 
     assert completed("ebl sw") == ["plain,sweep"]
     assert "plain,lenet7" in completed("ebl train len")
+
+
+def test_every_public_name_loads_and_is_offered_for_completion():
+    assert all(getattr(eblcli, name) for name in eblcli.__all__)
+    assert set(eblcli.__all__) <= set(dir(eblcli))
+
+
+def test_settings_may_be_paths_and_numpy_values():
+    np.savez("[old] data.npz", x=np.eye(40, dtype=np.float32), y=np.arange(40) % 2)
+    settings = {"data.path": Path("[old] data.npz"), "train.epochs": np.int64(1), "input.shape": np.array([40, 1, 1])}
+    assert eblcli.train("table", settings=settings).input_shape == (40, 1, 1)

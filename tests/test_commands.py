@@ -13,6 +13,7 @@ import safetensors.numpy
 from PIL import Image
 from support import COMMAND, TINY, ebl, trainer_for, write
 
+from eblcli.cli.options import as_typed
 from eblcli.errors import InputError
 from eblcli.model import file
 
@@ -164,3 +165,9 @@ def test_damaged_and_newer_models_are_refused(pictures):
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):
             file.load(Path("run"))
+
+
+@pytest.mark.parametrize(("platform", "typed"), [("linux", r"'runs\a' 'b c'"), ("win32", r'runs\a "b c"')])
+def test_advice_is_quoted_for_the_users_shell(platform, typed, monkeypatch):
+    monkeypatch.setattr("sys.platform", platform)
+    assert as_typed(r"runs\a", "b c") == typed

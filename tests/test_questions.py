@@ -220,6 +220,7 @@ def test_the_multi_path_belief_net_fills_in_either_side():
     data = "data.generate.babyai={train: 3000, validation: 200, test: 0, objects: 1, topics: colour, place: false}"
     assert ebl("train", "babyai-dbn", data, "--out", "run").records[-1]["validation_error"] < 0.2
     save_image("red.png", np.pad(np.full((8, 8, 3), COLORS["red"]), [(12, 12), (12, 12), (0, 0)]), (32, 32), "RGB")
+    assert "knows no word" in ebl("sample", "run", "--question", "Quelle couleur?", status=2).stderr
     records = ebl("sample", "run", "--image", "red.png", "--steps", 100, "--count", 16).records
     assert sum(record["label"] == "red" for record in records) > 8
     assert sum("colo" in record["question"] for record in records) > 8

@@ -12,7 +12,8 @@ from support import TINY, described, ebl, recipe_from, save_image, trainer_for, 
 from test_rbms import MOVING
 
 from eblcli.display import inside
-from eblcli.display.report import Subject, report
+from eblcli.display.report import report
+from eblcli.display.subject import Subject
 from eblcli.learning.recipe import find_net
 from eblcli.learning.surface import Surface
 

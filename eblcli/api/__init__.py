@@ -1,4 +1,6 @@
-"""What Python programs may use, and the commands do use. `docs/python.md` describes it."""
+"""What Python programs may use, and the commands do use. `eblcli.__all__` lists the public names."""
+
+# ruff: noqa: F401
 
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
@@ -6,20 +8,7 @@ from eblcli.errors import EblError, InputError
 from eblcli.modules.base import Layer, Scope
 from eblcli.modules.registry import register_layer
 
-from .models import Detection, Model, Prediction, load
+from .detecting import Detection
+from .models import Model, load
+from .predicting import Prediction
 from .training import train
-
-__all__ = [
-    "Detection",
-    "EblError",
-    "InputError",
-    "Layer",
-    "Model",
-    "Prediction",
-    "Scope",
-    "Tensor",
-    "load",
-    "ops",
-    "register_layer",
-    "train",
-]

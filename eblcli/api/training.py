@@ -16,7 +16,7 @@ from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
 from eblcli.learning import start
-from eblcli.learning.recipe import Override, find_net
+from eblcli.learning.recipe import Override, find_net, typed_here
 from eblcli.learning.run import Run
 from eblcli.learning.trainer import Trainer, is_finished
 
@@ -82,7 +82,7 @@ def train(
 
     Arrays replace the net's own data. They are saved in the run as data.npz, so that it can resume and be evaluated.
     """
-    overrides = [(f"{key}={_as_yaml(value)}", str(Path.cwd())) for key, value in (settings or {}).items()]
+    overrides = typed_here(f"{key}={_as_yaml(value)}" for key, value in (settings or {}).items())
     name, source = os.fspath(net), Path(weights_from) if weights_from else None
     start_in = partial(Training, name, threads=thread_count(threads), resume=resume, weights_from=source)
     if inputs is None:
@@ -93,16 +93,17 @@ def train(
         raise InputError("A run keeps its arrays, so resume it without them.")
     else:
         with _holding(Run(Path(out)) if out else Run.create(find_net(name).stem), inputs, targets) as run:
-            training = start_in(
-                [(f"data.path={json.dumps(str(run.arrays), ensure_ascii=False)}", str(Path.cwd())), *overrides],
-                out=run.folder,
-            )
+            own_data = typed_here([f"data.path={_as_yaml(run.arrays)}"])
+            training = start_in(own_data + overrides, out=run.folder)
     training.finish(on_epoch)
     return load(training.run.folder, threads)
 
 
 def _as_yaml(value: object) -> str:
-    return str(value) if isinstance(value, str | os.PathLike) else json.dumps(value, ensure_ascii=False, default=str)
+    """Text is taken as it would be typed. A path is quoted, since it may begin with a bracket."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
 
 
 @contextmanager

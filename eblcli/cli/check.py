@@ -23,10 +23,10 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
     from eblcli.display import costs
     from eblcli.learning.gradient_check import TOLERANCE, gradient_errors
     from eblcli.learning.profile import profile
-    from eblcli.learning.recipe import find_net, read_recipe
+    from eblcli.learning.recipe import find_net, read_recipe, typed_here
     from eblcli.model.summary import summarize
 
-    recipe = read_recipe(find_net(net), options.typed_here(assignments))
+    recipe = read_recipe(find_net(net), typed_here(assignments))
     description, stages = recipe.describe_data(threads), [recipe.staged(n) for n in range(len(recipe.course))]
     models = [stage.model(description) for stage in stages]
     model = models[-1]
@@ -36,8 +36,9 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
     *records, total = costs.records_of(summarize(model), profile(model, stages[-1]) if is_timed else None)
     if wants_tables(as_json):
         costs.show_table([*records, total], with_sources=not model.net.energy)
-    for record in () if wants_tables(as_json) else records:
-        write_json(record)
+    else:
+        for record in records:
+            write_json(record)
     if is_timed:
         note(
             f"This core's measured peak is {total['peak_multiply_adds_per_second'] / 1e9:.0f} G multiply-adds a second."

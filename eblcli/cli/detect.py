@@ -1,9 +1,7 @@
-import io
 import itertools
-import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -13,10 +11,13 @@ from eblcli.errors import InputError
 from . import options
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from eblcli.api import Detection
     from eblcli.data.images import ImageFile
+    from eblcli.detection.detector import Detector, Search
     from eblcli.detection.pyramid import Levels
 
-LONGEST_STEM = 56  # of a written picture, so that its name fits 255 bytes in any script
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -55,68 +56,70 @@ def detect(
       ebl detect photo.jpg --scales 4 --draw out
       find . -name '*.jpg' | ebl detect - --model runs/cars | jq .box
     """
-    from eblcli.api import load
     from eblcli.data.queries import STDIN, files_of
-    from eblcli.detection.detector import Search
-    from eblcli.display import detections
+    from eblcli.detection.detector import Detector, Search
+    from eblcli.display import detection_pictures
+    from eblcli.display.detections import DetectionWriter
     from eblcli.engine.ranks import launched
-    from eblcli.model.file import BUNDLED
+    from eblcli.model import file
 
-    model, ranks = load(model_path or BUNDLED / "faces.safetensors", threads), launched()
-    detector, search = model._detector, Search(min_size, max_size, scales, threshold)
-    task = detector.model.task
+    model, ranks = file.load(model_path or file.BUNDLED / "faces.safetensors").model, launched()
+    detector, search = Detector(model, threads), Search(min_size, max_size, scales, threshold)
     least = detector.threshold if threshold is None else threshold
     note(f"Model: {model_path or 'faces, the bundled detector'}. Threshold: {least:.4g}.")
-    if not task.background:
+    if not model.task.background:
         note("This model has no background class, so windows are judged by their energy alone. Expect false alarms.")
     outputs = [folder for folder in (draw, crops, energy_map) if folder]
     for folder in outputs if ranks.rank == 0 else ():
         folder.mkdir(parents=True, exist_ok=True)
 
-    writer = detections.DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), task)
+    writer = DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), model.task)
     status, last_coverage = 0, ""
-
-    def examine(source: "ImageFile") -> "tuple[ImageFile, detections.Findings] | InputError":
-        try:
-            if not isinstance(source, bytes) and Path(source).is_dir():
-                raise InputError(f"There are no images in {source}.")
-            image = detector.open(source)
-            size = image.shape[2], image.shape[1]
-            levels, energies = (
-                detector.levels(size, search),
-                detections.EnergyMap(detector, size) if energy_map else None,
-            )
-        except InputError as error:
-            return error
-        found = model._find(image, search, energies.add if energies else None)
-        return source, detections.Findings(size, _coverage(levels), found, energies.image() if energies else None)
-
-    sources = itertools.chain.from_iterable(files_of(images, cast(io.BufferedReader, sys.stdin.buffer), outputs))
-    for result in ranks.map(examine, sources):
+    sources = itertools.chain.from_iterable(files_of(images, options.stdin(), outputs))
+    for result in ranks.map(lambda source: _examine(source, detector, search, bool(energy_map)), sources):
         if isinstance(result, InputError):
             note(f"Error: {result}")
             status = result.exit_status
             continue
-        source, (size, coverage, found, energies) = result
-        name, stem = (STDIN, "stdin") if isinstance(source, bytes) else (str(source), Path(source).stem[:LONGEST_STEM])
+        source, size, coverage, found, energies = result
         if coverage != last_coverage and (scales or not last_coverage):
-            note(f"At {size[0]}×{size[1]}, {(last_coverage := coverage)}")
-        records = [{"image": name, **asdict(detection)} for detection in found]
+            note(f"At {size[0]}×{size[1]}, {coverage}")
+            last_coverage = coverage
         if energies and energy_map:
-            detections.save_new(energies, energy_map, f"{stem}-energy", ".png")
+            detection_pictures.save_energy_map(source, energies, energy_map)
         if draw or crops:
-            colored, suffix = (
-                detections.in_color(source),
-                ".jpg" if name.lower().endswith((".jpg", ".jpeg")) else ".png",
-            )
-            for number, record in enumerate(records, 1):
-                if crops:
-                    detections.save_new(detections.crop(colored, record["box"]), crops, f"{stem}-{number}", suffix)
-            if draw:
-                detections.save_new(detections.draw(colored, records, task.classes), draw, stem, suffix)
-        writer.write(name, size, records)
+            detection_pictures.save_objects(source, found, model.task.classes, draw, crops)
+        name = STDIN if isinstance(source, bytes) else str(source)
+        writer.write(name, size, [{"image": name, **asdict(detection)} for detection in found])
     writer.close()
     return status
+
+
+class _Findings(NamedTuple):
+    source: "ImageFile"
+    size: tuple[int, int]
+    coverage: str
+    detections: list["Detection"]
+    energy_map: "Image | None"
+
+
+def _examine(source: "ImageFile", detector: "Detector", search: "Search", with_map: bool) -> _Findings | InputError:
+    """Any rank may do it. An error is returned, so that the leader reports it in its turn."""
+    from eblcli.api.detecting import detections_of
+    from eblcli.display.detection_pictures import EnergyMap
+
+    try:
+        if not isinstance(source, bytes) and Path(source).is_dir():
+            raise InputError(f"There are no images in {source}.")
+        image = detector.open(source)
+        size = image.shape[2], image.shape[1]
+        levels = detector.levels(size, search)
+    except InputError as error:
+        return error
+    energies = EnergyMap(detector, size) if with_map else None
+    found = detector.detect(image, search, energies.add if energies else None)
+    detections = detections_of(found, detector.model.task.classes)
+    return _Findings(source, size, _coverage(levels), detections, energies.image() if energies else None)
 
 
 def _coverage(levels: "Levels") -> str:

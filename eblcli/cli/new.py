@@ -37,4 +37,4 @@ def new(name: str, data: Path | None, out: Path) -> None:
             file.write(text)
     except FileExistsError:
         raise InputError(f"{out} exists already. Move it away, or choose another --out.") from None
-    note(f"Wrote {out}. To train it: ebl train {out}")
+    note(f"Wrote {out}. To train it: ebl train {options.as_typed(out)}")

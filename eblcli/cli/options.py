@@ -1,11 +1,15 @@
 """Options that several commands share."""
 
 import glob
+import io
 import math
 import os
-from collections.abc import Callable, Sequence
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 from click.shell_completion import CompletionItem
@@ -30,11 +34,9 @@ def nets(_: click.Context, __: click.Parameter, begun: str) -> list[CompletionIt
     from eblcli.learning.recipe import shipped_nets
 
     names = [name for name in shipped_nets() if name.startswith(begun)]
-    return (
-        list(map(CompletionItem, names))
-        if names and not any(Path().glob(f"{glob.escape(begun)}*.y*ml"))
-        else [CompletionItem(begun, type="file")]
-    )
+    if names and not any(Path().glob(f"{glob.escape(begun)}*.y*ml")):
+        return list(map(CompletionItem, names))
+    return [CompletionItem(begun, type="file")]
 
 
 threads = click.option(
@@ -64,5 +66,10 @@ assignments = click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
 PATH = click.Path(path_type=Path)
 
 
-def typed_here(assignments: Sequence[str]) -> list[tuple[str, str]]:
-    return [(assignment, str(Path.cwd())) for assignment in assignments]
+def stdin() -> io.BufferedReader:
+    return cast(io.BufferedReader, sys.stdin.buffer)
+
+
+def as_typed(*words: object) -> str:
+    """Quoted for the user's shell, in advice that is to be pasted. Windows' cmd knows no single quotes."""
+    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(list(map(str, words)))

@@ -1,7 +1,5 @@
-import io
-import sys
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +7,9 @@ from eblcli.display.output import note, wants_tables
 from eblcli.errors import InputError
 
 from . import options
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 @click.command()
@@ -48,16 +49,15 @@ def predict(
       ebl predict runs/babyai scene.png --question "What color is the triangle?"
       ebl predict runs/psd patches.npy --node guess --out codes.npy
     """
-    import numpy as np
-
-    from eblcli.api import load
+    from eblcli.api.predicting import prediction_of
     from eblcli.data.queries import files_of, queries
     from eblcli.data.storage import Pile
     from eblcli.display.predictions import PredictionWriter, records_of
-    from eblcli.inference.answers import usual_output
+    from eblcli.inference.answers import Predictor, usual_output
+    from eblcli.inference.questions import QuestionReader
+    from eblcli.model import file
 
-    loaded = load(model_path, threads)
-    model = loaded._core
+    model = file.load(model_path).model
     if top and not (model.answer and model.task.classes and not model.task.length):
         raise InputError("--top ranks classes, and this model gives real values or strings.")
     if out and (top or rank or reject is not None or format):
@@ -65,15 +65,15 @@ def predict(
     if out and (out.suffix.lower() != ".npy" or out.exists() or not out.parent.is_dir()):
         raise InputError(f"--out must name a new .npy file in a folder that exists, which {out} is not.")
     node = node or (usual_output(model) if out else model.net.output)
-    predictor, status = loaded._predictor(node, alone=bool(out)), 0
-    loaded._words(question, 1)  # a mistake in it is found before any input is read
-    held, pile = list[dict](), Pile()
+    predictor, questions = Predictor(model, threads, node, alone=bool(out)), QuestionReader(model.task.language)
+    questions.read(question, 1)  # a mistake in it is found before any input is read
     for name, latent in model.structure.latent.items():
         if latent.marginalize and latent.shape:
             note(f"'{name}' is marginalised only in training. These results are at its least energy.")
 
     writer = PredictionWriter(format or ("table" if wants_tables(as_json) else "json"))
-    for query in queries(files_of(inputs, cast(io.BufferedReader, sys.stdin.buffer)), model.net.input, threads):
+    held, pile, status = list[dict](), Pile(), 0
+    for query in queries(files_of(inputs, options.stdin()), model.net.input, threads):
         if isinstance(query, InputError):
             if out:  # a missing row would shift all later ones
                 raise query
@@ -82,20 +82,27 @@ def predict(
             continue
         for start in range(0, len(query.samples), predictor.at_once):
             samples = query.samples[start : start + predictor.at_once]
+            asked = questions.read(question, len(samples))
             if out:
-                pile.add(predictor.all(samples, questions=loaded._words(question, len(samples))[0])["output"])
+                pile.add(predictor.all(samples, questions=asked.words)["output"])
                 continue
             names = [query.name(start + row) for row in range(len(samples))]
-            records = records_of(names, loaded._answer(samples, question, node), loaded.classes, top)
+            records = records_of(names, prediction_of(predictor, samples, asked), model.task.classes, top)
             if reject is not None:
                 records = [record | {"rejected": not record["energy"] <= reject} for record in records]
             (held.extend if rank else writer.write)(records)
     if held:
         writer.write(sorted(held, key=lambda record: -record["energy"]))
-    if out:
-        outputs, shape = pile.finish(), model.trial[node or ""].shape
-        is_maps = shape[1:] != (1, 1) and outputs[:1].size == np.prod(shape)
-        with out.open("xb") as target:
-            np.save(target, outputs.reshape(-1, *shape) if is_maps else outputs)
-        note(f"Wrote '{node}' for {len(outputs):,} inputs to {out}.")
+    if out and node:
+        _save(pile.finish(), model.trial[node].shape, out)
+        note(f"Wrote '{node}' for {len(pile):,} inputs to {out}.")
     return status
+
+
+def _save(outputs: "np.ndarray", shape: tuple[int, ...], out: Path) -> None:
+    """Maps get their shape back. Anything else stays a row for each input."""
+    import numpy as np
+
+    is_maps = shape[1:] != (1, 1) and outputs[:1].size == np.prod(shape)
+    with out.open("xb") as target:
+        np.save(target, outputs.reshape(-1, *shape) if is_maps else outputs)

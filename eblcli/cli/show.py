@@ -1,7 +1,5 @@
-import io
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,7 +11,7 @@ from . import options
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from eblcli.display.report import Subject
+    from eblcli.display.subject import Subject
 
 
 @click.command()
@@ -38,6 +36,7 @@ def show(paths: tuple[Path, ...], given: str | None, question: str | None, out: 
       ebl show runs/spirals --out digging.gif
     """
     from eblcli.display import report, samples
+    from eblcli.display.subject import Subject
     from eblcli.files import free_path, write_atomically
 
     if len(paths) > 1 and not given and not paths[-1].is_dir() and paths[-1].suffix not in (".safetensors", ""):
@@ -52,7 +51,7 @@ def show(paths: tuple[Path, ...], given: str | None, question: str | None, out: 
         raise InputError("Several runs make an .html page, and one model with an input makes a .png.")
     if given and out.resolve() == Path(given).resolve():
         raise InputError(f"{out} is the input. Choose another --out.")
-    subjects = [report.Subject(path, threads) for path in paths]
+    subjects = [Subject(path, threads) for path in paths]
     if suffix == ".gif":
         samples.save_film(_film(subjects[0]), out)
     elif suffix == ".png":
@@ -63,25 +62,23 @@ def show(paths: tuple[Path, ...], given: str | None, question: str | None, out: 
 
 
 def _picture(subject: "Subject", given: str | None, question: str | None) -> "Image":
-    from eblcli.api import load
     from eblcli.data.queries import files_of, queries
     from eblcli.display import inside, surfaces
+    from eblcli.inference.questions import QuestionReader
     from eblcli.learning.surface import Surface, has_surface
 
     model = subject.model
     if given:
-        query = next(queries(files_of([given], cast(io.BufferedReader, sys.stdin.buffer)), model.net.input, 1), None)
+        query = next(queries(files_of([given], options.stdin()), model.net.input, 1), None)
         if query is None or isinstance(query, InputError):
             raise query or InputError("No input arrived.")
-        words, _ = load(subject.name)._words(question, 1)
+        words = QuestionReader(model.task.language).read(question, 1).words
         return inside.stacked(list(inside.state_panels(model, query.samples[:1], words)))
     panels = list(inside.kernel_panels(model))
     if has_surface(model):
         try:
             surface = Surface(model, subject.split, subject.threads)
-            panels.insert(
-                0, ("the energy surface", surfaces.surface_pictures([("", surface.sheets(model))], surface.ranges)[0])
-            )
+            panels.insert(0, ("the energy surface", surfaces.surface_picture(surface, model)))
         except InputError as error:
             note(f"The energy surface is left out. {error}")
     if not panels:

@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -57,20 +56,22 @@ def sweep(
     plan = earlier or Sweep.of(find_net(net), assignments)
     is_same_net = is_sweep or str(find_net(net).resolve()) == plan.net
     if earlier and (not is_same_net or list(assignments) not in ([], plan.assignments) or (random and not plan.random)):
-        raise InputError(f"That sweep is of {plan.net} with {shlex.join(plan.assignments)}. Only the counts may rise.")
+        typed = options.as_typed(*plan.assignments)
+        raise InputError(f"That sweep is of {plan.net} with {typed}. Only the counts may rise.")
     plan.seeds, plan.random = max(seeds or 1, plan.seeds), max(random or 0, plan.random or 0) or None
     plan.check()
     home = home or Run.create(name, ranks)
     try:
         records = ranking(plan.trials, plan.run(home, threads, ranks), by)
     except KeyboardInterrupt:
-        raise Interrupted(f"Stopped. To go on: ebl sweep {shlex.quote(str(home.folder))} --resume") from None
+        raise Interrupted(f"Stopped. To go on: ebl sweep {options.as_typed(home.folder)} --resume") from None
     if wants_tables(as_json):
         keys = list(records[0]["settings"])
         headings = ["", *keys, "run", records[0]["measure"].replace("_", " "), "deviation", "failed"]
         write_table(headings, map(_cells, records), names=len(keys) + 2)
-    for record in () if wants_tables(as_json) else records:
-        write_json(record)
+    else:
+        for record in records:
+            write_json(record)
     return 0 if records[0]["values"] else 1
 
 

@@ -1,4 +1,3 @@
-import shlex
 import signal
 from pathlib import Path
 
@@ -49,16 +48,17 @@ def train(
     from eblcli.api.training import Training
     from eblcli.display.training import TrainingDisplay
     from eblcli.engine.ranks import launched
+    from eblcli.learning.recipe import typed_here
 
     if not net or ("=" in net and not Path(net).exists()):
         if not (resume and out):
             raise click.UsageError("Name a net first, as in: ebl train shapes")
         net, assignments = str(out), (*filter(None, [net]), *assignments)
-    overrides = options.typed_here([*assignments, *([] if seed is None else [f"seed={seed}"])])
+    overrides = typed_here([*assignments, *([] if seed is None else [f"seed={seed}"])])
     training = Training(net, overrides, threads, out, resume, weights_from, launched())
     if resume and not training.is_resumed:
         note("There is no checkpoint to resume, so training starts from the beginning.")
-    checkpoint, dataset, folder = training.checkpoint, training.dataset, shlex.quote(str(training.run.folder))
+    checkpoint, dataset, folder = training.checkpoint, training.dataset, options.as_typed(training.run.folder)
     progress, epochs = checkpoint.progress, sum(stage.train.epochs for stage in checkpoint.recipe.course)
     if training.is_finished:
         note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. Raise train.epochs to go on.")

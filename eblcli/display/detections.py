@@ -1,33 +1,12 @@
-"""The results of `ebl detect`: lines of text, and pictures."""
+"""The results of `ebl detect`, as text."""
 
 import json
 import sys
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from PIL import Image
-
-from eblcli.api import Detection
 from eblcli.data.dataset import Task
-from eblcli.data.images import ImageFile, Loader
-from eblcli.data.pictures import Box
-from eblcli.detection.detector import Band, Detector
-from eblcli.files import free_path
 
-from .drawing import as_image, draw_boxes
 from .output import write_csv, write_json, write_table
-
-MAP_SIDE = 1024
-
-
-class Findings(NamedTuple):
-    """In one image."""
-
-    size: tuple[int, int]
-    coverage: str
-    detections: list[Detection]
-    energy_map: Image.Image | None
 
 
 class DetectionWriter:
@@ -62,63 +41,5 @@ class DetectionWriter:
     def close(self) -> None:
         if self._format == "coco":
             categories = [{"id": number, "name": name} for name, number in self._ids.items()]
-            print(
-                json.dumps(
-                    {"info": {}, "images": self._images, "annotations": self._annotations, "categories": categories}
-                )
-            )
-
-
-class EnergyMap:
-    """At each place, the best score of a window centred there, over all levels. Brighter is lower energy."""
-
-    def __init__(self, detector: Detector, size: tuple[int, int]) -> None:
-        self._detector, self._scale = detector, min(1, MAP_SIDE / max(size))
-        self._margins = np.full([max(1, round(side * self._scale)) for side in size[::-1]], -np.inf, np.float32)
-
-    def add(self, band: Band) -> None:
-        cells = []
-        for axis in (0, 1):
-            places = ((np.arange(self._margins.shape[axis]) + 0.5) / self._scale - band.origin[1 - axis]) / band.zoom[
-                1 - axis
-            ]
-            index = np.rint((places - self._detector.window[axis] / 2) / self._detector.scanner.stride[axis]).astype(
-                int
-            )
-            inside = np.flatnonzero((index >= 0) & (index < band.margins.shape[axis]))
-            cells.append((inside, index[inside]))
-        here, there = (np.ix_(*part) for part in zip(*cells, strict=True))
-        self._margins[here] = np.maximum(self._margins[here], band.margins[there])
-
-    def image(self) -> Image.Image:
-        heat = (np.clip(self._margins, -15, 15) + 15) / 30
-        return Image.fromarray((np.clip(3 * heat[..., None] - [0.5, 1.25, 2], 0, 1) * 255).astype(np.uint8))
-
-
-def in_color(file: ImageFile) -> Image.Image:
-    image = Loader("rgb").open(file)
-    return (
-        as_image(np.asarray(image)[None], "grey")
-        if image.mode == "F"
-        else image
-        if image.mode == "RGB"
-        else image.convert("RGB")
-    )
-
-
-def draw(image: Image.Image, records: list[dict[str, Any]], classes: list[str]) -> Image.Image:
-    draw_boxes(
-        image, [(Box(r["label"], *r["box"]), f"{r['label']} {r['score']:.2f}") for r in reversed(records)], classes
-    )
-    return image
-
-
-def crop(image: Image.Image, box: list[float]) -> Image.Image:
-    left, top = min(max(0, round(box[0])), image.width - 1), min(max(0, round(box[1])), image.height - 1)
-    right, bottom = min(image.width, round(box[0] + box[2])), min(image.height, round(box[1] + box[3]))
-    return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
-
-
-def save_new(image: Image.Image, folder: Path, stem: str, suffix: str) -> None:
-    """Under a name that is free, so that no input or earlier result is overwritten."""
-    image.save(free_path(folder / f"{stem}{suffix}"), quality=92, compress_level=3)
+            whole = {"info": {}, "images": self._images, "annotations": self._annotations, "categories": categories}
+            print(json.dumps(whole))

@@ -3,14 +3,11 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from eblcli.config import document
-from eblcli.data.dataset import Dataset, Split
 from eblcli.detection import evaluation, scoring
 from eblcli.detection.detector import Detector, Search
 from eblcli.engine.machine import Machine
@@ -18,10 +15,7 @@ from eblcli.errors import InputError
 from eblcli.inference.answers import Inference
 from eblcli.inference.sampling import Sampler, top_factor
 from eblcli.learning.evaluation import Evaluator, Measures, main_measure
-from eblcli.learning.recipe import recipe_of
-from eblcli.learning.run import Run
 from eblcli.learning.surface import Surface, has_surface
-from eblcli.model import file
 from eblcli.model.net import INPUT
 from eblcli.model.summary import summarize
 from eblcli.modules.rbm import FreeEnergy
@@ -31,40 +25,12 @@ from .drawing import as_image, contact_sheet
 from .embedding import INKS, embedding_plot
 from .inside import kernel_panels
 from .markup import Markup, page, picture, table, tag
-from .surfaces import surface_pictures
+from .subject import Subject
+from .surfaces import surface_picture
 
 log = logging.getLogger(__name__)
 
-MOST_SAMPLES, MOST_SCENES, WIDEST_MATRIX = 10_000, 30, 30
-
-
-class Subject:
-    """A run, which may be in progress, or a model file."""
-
-    def __init__(self, path: Path, threads: int) -> None:
-        self.name, self.threads, stored = str(path), threads, file.load(path)
-        self.model, self.recipe, self.epoch = stored.model, recipe_of(stored), stored.notes.get("epoch", 0)
-        self.settings = stored.notes.get("recipe") or self.recipe.plain()
-        self.history = Run(path).history() if path.is_dir() else []
-
-    @cached_property
-    def dataset(self) -> Dataset:
-        input, data = self.model.net.input, self.recipe.data
-        if not data.has_source or (data.path and not data.path.exists()):
-            raise InputError(f"{data.path or 'Its data'} is not there.")
-        return input.fit_dataset(data.load(input, self.threads).only("train", "validation")).in_language(
-            self.model.task.language
-        )
-
-    @property
-    def split_name(self) -> str:
-        return "validation" if "validation" in self.dataset.splits else "train"
-
-    @cached_property
-    def split(self) -> Split:
-        dataset, name = self.dataset, self.split_name
-        split = dataset.for_task(self.model.task, name) if self.model.answer else dataset.splits[name]
-        return Split(split.inputs, split.targets, split.rows[:: -(-len(split) // MOST_SAMPLES)], split.questions)
+MOST_SCENES, WIDEST_MATRIX = 30, 30
 
 
 def report(subjects: Sequence[Subject]) -> str:
@@ -213,7 +179,7 @@ def _outputs(subject: Subject) -> list[Markup]:
     model = subject.model
     if has_surface(model):
         surface = Surface(model, subject.split, subject.threads)
-        return _section("Energy surface", [_figure(surface_pictures([("", surface.sheets(model))], surface.ranges)[0])])
+        return _section("Energy surface", [_figure(surface_picture(surface, model))])
     if model.answer == "label":
         return []
     figures = [_figure(embedding_plot(model, subject.split, subject.dataset.task, subject.threads), "The outputs.")]

@@ -5,12 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eblcli.learning.surface import Sheet
+from eblcli.learning.surface import Sheet, Surface
+from eblcli.model.model import Model
 
 from .output import printable
 
 SIDE, MARGIN, CONTOURS, ACROSS = 320, 24, 14, 4
 SHADES = np.array([(13, 8, 60), (70, 20, 140), (175, 50, 130), (240, 130, 70), (252, 235, 150)])
+
+
+def surface_picture(surface: Surface, model: Model) -> Image.Image:
+    return surface_pictures([("", surface.sheets(model))], surface.ranges)[0]
 
 
 def surface_pictures(frames: Sequence[tuple[str, list[Sheet]]], ranges: np.ndarray) -> list[Image.Image]:

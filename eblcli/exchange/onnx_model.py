@@ -78,8 +78,7 @@ class _Exporter:
         return {"energies": functools.reduce(functools.partial(g, "Add"), terms)} | outputs
 
     def value(self, name: str) -> str:
-        if fault := self._structure.unknown(name):
-            raise InputError(fault[0].upper() + fault[1:])
+        self._structure.require_typed(name)
         if inferred := self._structure.reads([name]) - {INPUT, QUESTION}:
             raise self._not_feed_forward(min(inferred))
         node, _, index = name.partition(".")

@@ -1,5 +1,6 @@
 """Infers the answer and the latent variables from the input alone."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -77,8 +78,7 @@ class Inference:
 
     def value(self, name: str) -> Tensor:
         structure = self._model.structure
-        if fault := structure.unknown(name):
-            raise InputError(fault[0].upper() + fault[1:])
+        structure.require_typed(name)
         if missing := structure.reads([name]) - self.best.values.keys():
             raise InputError(f"'{name}' needs '{min(missing)}', which the model's factors do not infer from an input.")
         is_target = name == LABEL and LABEL not in self._model.sites
@@ -150,12 +150,15 @@ class Predictor:
         return max(64 * self._threads, min(4096, VALUES_AT_ONCE // self._widest // 16 * 16))
 
     def all(self, inputs: np.ndarray, rows: np.ndarray | None = None, questions: np.ndarray | None = None) -> Results:
-        rows, size = np.arange(len(inputs)) if rows is None else rows, self.at_once
-        pieces = [self.predict(inputs, rows[start : start + size], questions) for start in range(0, len(rows), size)]
+        pieces = list(self._pieces(inputs, rows, questions))
         return {key: np.concatenate([results[key] for results in pieces]) for key in pieces[0]}
 
     def all_of(self, key: str, inputs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        return self.all(inputs, rows)[key]
+        return np.concatenate([results[key] for results in self._pieces(inputs, rows, None)])
+
+    def _pieces(self, inputs: np.ndarray, rows: np.ndarray | None, questions: np.ndarray | None) -> Iterator[Results]:
+        rows, size = np.arange(len(inputs)) if rows is None else rows, self.at_once
+        return (self.predict(inputs, rows[start : start + size], questions) for start in range(0, len(rows), size))
 
 
 def probabilities(energies: np.ndarray, beta: float) -> np.ndarray:

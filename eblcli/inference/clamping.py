@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from eblcli.data.language import warn_of_unknown
 from eblcli.errors import InputError, suggest
 from eblcli.model.model import Model
-from eblcli.model.net import INPUT, LABEL
+from eblcli.model.net import INPUT, LABEL, QUESTION
 
+from .questions import QuestionReader
 from .sampling import Known
 
 
@@ -37,8 +37,5 @@ def known_input(model: Model, samples: np.ndarray, keep: str, count: int) -> Kno
 
 
 def known_question(model: Model, text: str, count: int) -> Known:
-    if not (language := model.task.language):
-        raise InputError("This model reads no questions.")
-    words, unknown = language.encode([text])
-    warn_of_unknown(unknown)
-    return Known(np.tile(np.arange(len(language.vocabulary) + 1)[:, None, None] == words, (count, 1, 1, 1)))
+    words = QuestionReader(model.task.language).read(text, 1).words
+    return Known(np.tile(np.arange(model.shapes[QUESTION][0])[:, None, None] == words, (count, 1, 1, 1)))

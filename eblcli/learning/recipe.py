@@ -1,7 +1,7 @@
 """A whole YAML file: the net, and the data, loss and settings that train it."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -189,6 +189,10 @@ class Recipe(Net):
     def warnings(self) -> list[str]:
         recipes = map(self.staged, range(len(self.course)))
         return list(dict.fromkeys(flaw for recipe in recipes for flaw in flaws(Structure(recipe), recipe.loss)))
+
+
+def typed_here(assignments: Iterable[str]) -> list[Override]:
+    return [(assignment, str(Path.cwd())) for assignment in assignments]
 
 
 def read_recipe(path: Path, overrides: Sequence[Override] = ()) -> Recipe:

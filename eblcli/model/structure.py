@@ -4,7 +4,7 @@ import graphlib
 from collections.abc import Iterable, Sequence
 
 from eblcli.config.options import Options
-from eblcli.errors import suggest
+from eblcli.errors import InputError, suggest
 from eblcli.modules.base import Layer
 from eblcli.modules.factors import Factor
 
@@ -62,10 +62,15 @@ class Structure:
 
     def require_known(self, names: Iterable[str], section: Options, key: str = "") -> None:
         for name in names:
-            if fault := self.unknown(name):
+            if fault := self._unknown(name):
                 raise section.error(fault, key)
 
-    def unknown(self, name: str) -> str | None:
+    def require_typed(self, name: str) -> None:
+        """As `require_known`, for a name that comes from an option or an argument, and so has no line in a file."""
+        if fault := self._unknown(name):
+            raise InputError(fault[0].upper() + fault[1:])
+
+    def _unknown(self, name: str) -> str | None:
         """Why a name stands for nothing, if it does."""
         node, dot, index = name.partition(".")
         if node not in self.nodes and (dot or name not in self._reads):

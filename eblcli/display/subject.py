@@ -1,0 +1,40 @@
+"""What `ebl show` looks at: a model, with its settings, its history, and some of its data."""
+
+from functools import cached_property
+from pathlib import Path
+
+from eblcli.data.dataset import Dataset, Split
+from eblcli.errors import InputError
+from eblcli.learning.recipe import recipe_of
+from eblcli.learning.run import Run
+from eblcli.model import file
+
+MOST_SAMPLES = 10_000
+
+
+class Subject:
+    """A run, which may be in progress, or a model file."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self.name, self.threads, stored = str(path), threads, file.load(path)
+        self.model, self.recipe, self.epoch = stored.model, recipe_of(stored), stored.notes.get("epoch", 0)
+        self.settings = stored.notes.get("recipe") or self.recipe.plain()
+        self.history = Run(path).history() if path.is_dir() else []
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        input, data = self.model.net.input, self.recipe.data
+        if not data.has_source or (data.path and not data.path.exists()):
+            raise InputError(f"{data.path or 'Its data'} is not there.")
+        dataset = data.load(input, self.threads).only("train", "validation")
+        return input.fit_dataset(dataset).in_language(self.model.task.language)
+
+    @property
+    def split_name(self) -> str:
+        return "validation" if "validation" in self.dataset.splits else "train"
+
+    @cached_property
+    def split(self) -> Split:
+        dataset, name = self.dataset, self.split_name
+        split = dataset.for_task(self.model.task, name) if self.model.answer else dataset.splits[name]
+        return Split(split.inputs, split.targets, split.rows[:: -(-len(split) // MOST_SAMPLES)], split.questions)
