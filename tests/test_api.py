@@ -122,3 +122,8 @@ def test_settings_may_be_paths_and_numpy_values():
     np.savez("[old] data.npz", x=np.eye(40, dtype=np.float32), y=np.arange(40) % 2)
     settings = {"data.path": Path("[old] data.npz"), "train.epochs": np.int64(1), "input.shape": np.array([40, 1, 1])}
     assert eblcli.train("table", settings=settings).input_shape == (40, 1, 1)
+
+
+def test_a_loss_that_can_collapse_is_logged(caplog):
+    eblcli.train(write(TINY), settings={"loss": "perceptron", "train.epochs": 1})
+    assert "can collapse" in caplog.text

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import COMMAND, TINY, ebl, trainer_for, write
 
+import eblcli
 from eblcli.learning import start
 from eblcli.learning.run import Run
 from eblcli.learning.trainer import Trainer
@@ -36,6 +37,18 @@ def test_a_second_process_cannot_write_to_a_run():
     assert "Another process" in ebl("train", "run", "--resume", status=2).stderr
     list(trainer.epochs())
     assert ebl("train", "run", "--resume", "train.epochs=3").records[0]["epoch"] == 3
+
+
+def test_a_failure_in_python_leaves_the_run_free():
+    def fail(_):
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError) as failure:  # which keeps the frames alive, as a notebook does
+        eblcli.train(write(TINY), out="run", on_epoch=fail)
+    with pytest.raises(eblcli.InputError, match="cannot resume") as refusal:
+        eblcli.train("run", settings={"train.batch": 8}, resume=True)
+    assert [line["epoch"] for line in ebl("train", "run", "--resume").records] == [2]
+    assert failure.tb and refusal.tb
 
 
 def test_two_first_runs_share_the_kernel_cache_and_get_a_folder_each(tmp_path):

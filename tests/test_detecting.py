@@ -129,6 +129,12 @@ def test_a_plain_classifier_detects_by_energy():
     assert "no background class" in result.stderr and result.records
 
 
+def test_a_detector_that_cannot_scan_is_refused_before_a_run_is_made():
+    net = write(TINY.replace("- relu", "- spatial_softmax"))
+    assert "cannot scan" in ebl("train", net, "data.background=triangle", "--out", "run", status=2).stderr
+    assert not Path("run").exists()
+
+
 def test_the_bundled_faces():
     assert (file.BUNDLED / "faces.safetensors").stat().st_size < 500_000
     result = ebl("detect", save_image("blank.png", 128, (300, 200)), "--scales", 4)

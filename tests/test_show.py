@@ -14,6 +14,8 @@ from test_rbms import MOVING
 from eblcli.display import inside
 from eblcli.display.report import report
 from eblcli.display.subject import Subject
+from eblcli.inference.answers import Predictor
+from eblcli.learning.evaluation import WORST, Evaluator
 from eblcli.learning.recipe import find_net
 from eblcli.learning.surface import Surface
 
@@ -52,6 +54,16 @@ def test_the_report_of_a_run_in_progress_keeps_names_as_text():
     assert_whole_and_harmless(Page(Path("report.html").read_text(encoding="utf-8")))
     Path("data.npz").unlink()
     assert "data.npz is not there" in report([Subject(Path("<b>&run"), 1)])
+
+
+def test_the_worst_mistakes_are_those_where_the_right_answer_is_furthest_behind():
+    list(trainer_for(TINY, "data.validation=150").epochs())
+    subject = Subject(Path("run"), 1)
+    model, split = subject.model, subject.split
+    scores = Predictor(model, 1).all_of("scores", split.inputs, split.rows)
+    gaps = scores[np.arange(len(split)), split.targets[split.rows]] - scores.min(1)
+    expected = [(split.rows[k], scores[k].argmin()) for k in np.argsort(-gaps)[:WORST]]
+    assert Evaluator(model, subject.recipe.loss, split, 1).measure().mistakes == expected
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")

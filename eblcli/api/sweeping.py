@@ -14,9 +14,9 @@ from eblcli.config.options import Count, Options
 from eblcli.engine.ranks import Ranks
 from eblcli.errors import EblError, InputError, suggest
 from eblcli.files import write_atomically
-from eblcli.learning.evaluation import main_measure
+from eblcli.learning.evaluation import is_better_higher, main_measure
 from eblcli.learning.recipe import Override, read_recipe
-from eblcli.learning.run import Run
+from eblcli.learning.run import VALIDATION, Run, validation_measures
 from eblcli.learning.trials import space_of, trials_of
 
 from .training import Training
@@ -55,6 +55,9 @@ class Sweep(Options):
             raise InputError(f"{folder / FILE} is damaged. Move it away, and type the sweep's command again.") from None
         raise InputError(f"{folder} has format {values['format']}, and this ebl reads up to {FORMAT}. Upgrade ebl.")
 
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / FILE, json.dumps(self.plain(), indent=1).encode())
+
     @property
     def trials(self) -> list[dict[str, str]]:
         return trials_of(space_of(self.assignments).choices, self.random)
@@ -63,11 +66,9 @@ class Sweep(Options):
         """Repeats count up from the net's own seed."""
         typed = [*space_of(self.assignments).fixed, *(f"{key}={value}" for key, value in trial.items())]
         overrides = [(assignment, self.folder) for assignment in typed]
-        return (
-            [*overrides, (f"seed={read_recipe(Path(self.net), overrides).seed + repeat}", self.folder)]
-            if repeat
-            else overrides
-        )
+        if repeat:
+            overrides.append((f"seed={read_recipe(Path(self.net), overrides).seed + repeat}", self.folder))
+        return overrides
 
     def _require_same_net(self) -> None:
         if zlib.crc32(Path(self.net).read_bytes()) != self.checksum:
@@ -89,21 +90,21 @@ class Sweep(Options):
 
     def run(self, home: Run, threads: int, ranks: Ranks) -> list[list[tuple[Path, Outcome]]]:
         """Each trial's runs. Those that are finished are not trained again."""
-        home.claim()
-        if ranks.rank == 0:
-            write_atomically(home.folder / FILE, json.dumps(self.plain(), indent=1).encode())
         trials, own = self.trials, {}
         folders = [
             [home.folder / f"trial-{n + 1}-seed-{seed}" for seed in range(self.seeds)] for n in range(len(trials))
         ]
-        for job in range(ranks.rank, len(trials) * self.seeds, ranks.size):
-            number, seed = divmod(job, self.seeds)
-            folder, shown = folders[number][seed], " ".join(f"{key}={value}" for key, value in trials[number].items())
-            self._require_same_net()
-            log.info(f"Run {job + 1} of {len(trials) * self.seeds}, {folder.name}: {shown}")
-            own[folder] = self._outcome(trials[number], seed, folder, threads)
-        outcomes = {folder: outcome for share in ranks.collect(own) for folder, outcome in share.items()}
-        home.release()
+        with home.claim():
+            if ranks.rank == 0:
+                self.save(home.folder)
+            for job in range(ranks.rank, len(trials) * self.seeds, ranks.size):
+                number, seed = divmod(job, self.seeds)
+                trial, folder = trials[number], folders[number][seed]
+                self._require_same_net()
+                shown = " ".join(f"{key}={value}" for key, value in trial.items())
+                log.info(f"Run {job + 1} of {len(trials) * self.seeds}, {folder.name}: {shown}")
+                own[folder] = self._outcome(trial, seed, folder, threads)
+            outcomes = {folder: outcome for share in ranks.collect(own) for folder, outcome in share.items()}
         for folder, outcome in outcomes.items():
             if isinstance(outcome, str):
                 log.warning(f"{folder.name} failed: {outcome}")
@@ -114,8 +115,7 @@ class Sweep(Options):
             training = Training(self.net, self._overrides(trial, repeat), threads, folder, resume=True)
             training.finish()
             best = training.run.history()[training.checkpoint.progress.best_epoch - 1]
-            measures = {key.removeprefix("validation_"): value for key, value in best.items() if "validation_" in key}
-            return measures or "The last stage has no validation data."
+            return validation_measures(best) or "The last stage has no validation data."
         except (EblError, MemoryError) as error:
             return str(error) or "Out of memory."
 
@@ -126,7 +126,7 @@ def ranking(
     """The best first. Trials with a failed run come after those with none."""
     found = [outcome for own in runs for _, outcome in own if isinstance(outcome, dict)]
     shared = {key: value for outcome in found[:1] for key, value in outcome.items() if all(key in own for own in found)}
-    measure = (measure or (main_measure(shared)[0] if shared else "loss")).lower().removeprefix("validation_")
+    measure = (measure or (main_measure(shared)[0] if shared else "loss")).lower().removeprefix(VALIDATION)
     if found and measure not in shared:
         raise InputError(f"Not all runs have the measure '{measure}'. {suggest(measure, shared)} Add --resume to rank.")
     records: list[dict[str, Any]] = []
@@ -136,7 +136,7 @@ def ranking(
         spread |= {"deviation": statistics.stdev(values) if len(values) > 1 else None}
         failures = [outcome for _, outcome in own if isinstance(outcome, str)]
         about = {"values": values, "runs": [str(folder) for folder, _ in own], "failures": failures}
-        records.append({"settings": trial, "measure": f"validation_{measure}", **spread, **about})
-    sign = -1 if measure.endswith(("likelihood", "sparsity")) else 1
+        records.append({"settings": trial, "measure": VALIDATION + measure, **spread, **about})
+    sign = -1 if is_better_higher(measure) else 1
     records.sort(key=lambda record: (not record["values"], len(record["failures"]), sign * (record["mean"] or 0)))
     return [{"rank": rank, **record} for rank, record in enumerate(records, 1)]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from eblcli.detection.coach import DetectorCoach, is_detector
+from eblcli.detection.coach import DetectorCoach, is_detector, require_scannable
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
@@ -21,6 +22,8 @@ from eblcli.learning.run import Run
 from eblcli.learning.trainer import Trainer, is_finished
 
 from .models import Location, Model, as_array, load, thread_count
+
+log = logging.getLogger(__name__)
 
 
 class Training:
@@ -45,25 +48,27 @@ class Training:
             is_own_net = Path(net).resolve() in (run.folder.resolve(), run.last.resolve(), run.best.resolve())
             self._start = start.resume(None if is_own_net else find_net(net), overrides, run, threads)
         else:
-            self._start = start.begin(find_net(net), overrides, run, weights_from, threads, ranks)
+            path = find_net(net)
+            where = run or path.stem
+            self._start = start.begin(path, overrides, where, weights_from, threads, ranks, require_scannable)
         self.run, self.checkpoint, self._threads = self._start.run, self._start.checkpoint, threads
         self.dataset = self._start.course.datasets[self.checkpoint.progress.stage]
-        model, recipe = self.checkpoint.model, self.checkpoint.recipe
-        self._coach = DetectorCoach(model, self.dataset, threads) if is_detector(model, recipe) else None
+        self._is_detector = is_detector(self.checkpoint.model, self.checkpoint.recipe)
 
     @property
     def is_finished(self) -> bool:
-        return is_finished(self.checkpoint) and (self.checkpoint.progress.is_calibrated or not self._coach)
+        return is_finished(self.checkpoint) and (self.checkpoint.progress.is_calibrated or not self._is_detector)
 
     def trainer(self) -> Trainer:
-        return Trainer(self._start, self._threads, self._coach)
+        for warning in self.checkpoint.recipe.warnings():
+            log.warning(warning)
+        coach = DetectorCoach(self.checkpoint.model, self.dataset, self._threads) if self._is_detector else None
+        return Trainer(self._start, self._threads, coach)
 
     def finish(self, on_epoch: Callable[[dict[str, Any]], object] = lambda _: None) -> None:
-        try:
+        with self._start.claim:  # there may be no trainer to give it up
             for metrics in () if self.is_finished else self.trainer().epochs():
                 on_epoch(metrics)
-        finally:
-            self.run.release()
 
 
 def train(

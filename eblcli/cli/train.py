@@ -63,8 +63,6 @@ def train(
     if training.is_finished:
         note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. Raise train.epochs to go on.")
         return
-    for warning in checkpoint.recipe.warnings():
-        note(f"Warning: {warning}")
     counts = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     weights = sum(values.size for values in checkpoint.model.parameters.values())
     note(f"Run {folder}: {weights:,} weights; samples: {counts}.")

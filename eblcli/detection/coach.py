@@ -10,6 +10,7 @@ from eblcli import progress
 from eblcli.config.options import LARGEST
 from eblcli.data.dataset import Dataset, Split
 from eblcli.data.storage import Pile, pieces
+from eblcli.errors import InputError
 from eblcli.learning.checkpoint import Checkpoint
 from eblcli.learning.recipe import Bootstrap, Recipe
 from eblcli.model.model import Model
@@ -19,21 +20,25 @@ from .calibration import calibrate
 from .detector import Detector, Search
 from .evaluation import warn_of_unreachable
 from .pyramid import Pyramid
+from .scanner import scan_fault
 
 log = logging.getLogger(__name__)
 
-FALSE_ALARMS = (
-    "false_alarms"  # rows of scene, quarter turns, x, y, width, height. The pixels are cut again after a resume
-)
+# Rows of scene, quarter turns, x, y, width, height. The pixels are cut again after a resume.
+FALSE_ALARMS = "false_alarms"
 MOSAIC_SIDE = 5
 FAIR_SHARES = 8  # one scene may give this many times its share of the false alarms
 
 
 def is_detector(model: Model, recipe: Recipe) -> bool:
     is_wanted = recipe.detect or recipe.data.background or recipe.data.scenes or model.task.context is not None
-    return bool(
-        model.task.background and model.net.energy and (is_wanted or any(stage.bootstrap for stage in recipe.course))
-    )
+    is_wanted = is_wanted or any(stage.bootstrap for stage in recipe.course)
+    return bool(model.task.background and model.net.energy and is_wanted)
+
+
+def require_scannable(model: Model, recipe: Recipe) -> None:
+    if is_detector(model, recipe) and (fault := scan_fault(model)):
+        raise InputError(fault)
 
 
 class DetectorCoach:

@@ -1,16 +1,19 @@
 """A run as it goes: a live bar on a terminal, and plain lines in a log."""
 
+import math
 import sys
 import time
 from datetime import timedelta
 from typing import Any, Self
 
+from eblcli.learning.run import validation_measures
 from eblcli.learning.trainer import Status
 
 from .output import console, note, printable, wants_tables, write_json
 
 LOG_SECONDS = 60  # between lines within a long epoch
-SHOWN = {"mse": "mse", "log_likelihood": "log-likelihood", "next_frame_error": "next frame"}  # the first that a run has
+# Of the validation measures, the first that a run has is shown.
+SHOWN = {"error": "error", "mse": "mse", "log_likelihood": "log-likelihood", "next_frame_error": "next frame"}
 SHOWN |= {"pseudo_likelihood": "pseudo-likelihood", "reconstruction_error": "reconstruction", "loss": "loss"}
 
 
@@ -45,11 +48,9 @@ class TrainingDisplay:
 
     def epoch(self, metrics: dict[str, Any]) -> None:
         cells = {"epoch": str(metrics["epoch"]), "loss": f"{metrics['loss']:.4g}"}
-        if "validation_error" in metrics:
-            cells["validation error"] = f"{metrics['validation_error']:.2%}"
-            self._validation = f"  error {cells['validation error']}"
-        elif key := next((key for key in SHOWN if f"validation_{key}" in metrics), None):
-            cells[f"validation {SHOWN[key]}"] = value = f"{metrics[f'validation_{key}']:.4g}"
+        measures = validation_measures(metrics)
+        if key := next((key for key in SHOWN if key in measures), None):
+            cells[f"validation {SHOWN[key]}"] = value = format(measures[key], ".2%" if key == "error" else ".4g")
             self._validation = f"  {SHOWN[key]} {value}"
         cells["samples/s"] = f"{metrics['samples_per_second']:,.0f}"
 
@@ -73,7 +74,7 @@ class TrainingDisplay:
         seconds_per_epoch = (time.monotonic() - self._began) / max(status.epochs_done - self._first, 1e-9)
         left = timedelta(seconds=round(min(seconds_per_epoch * (self._epochs - status.epochs_done), 1e9)))
         return (
-            f"epoch {-int(-status.epochs_done // 1)}/{self._epochs}  loss {status.loss:.4g}{self._validation}  "
+            f"epoch {math.ceil(status.epochs_done)}/{self._epochs}  loss {status.loss:.4g}{self._validation}  "
             f"{status.samples_per_second:,.0f} samples/s  {left} left"
         )
 

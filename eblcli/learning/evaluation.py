@@ -1,7 +1,8 @@
 """Measures a model on data."""
 
+import heapq
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,11 +40,15 @@ class Measures:
         return matrix
 
 
+def is_better_higher(measure: str) -> bool:
+    return measure.endswith(("likelihood", "sparsity"))
+
+
 def main_measure(means: Mapping[str, float]) -> tuple[str, float]:
     """The one by which models are ranked, and its value, with the sign that makes lower better."""
     keys = ("error", "mse", "log_likelihood", "next_frame_error", "pseudo_likelihood", "loss")
     key = next(key for key in keys if key in means)
-    return key, -means[key] if key.endswith("likelihood") else means[key]
+    return key, -means[key] if is_better_higher(key) else means[key]
 
 
 class Evaluator:
@@ -63,28 +68,39 @@ class Evaluator:
         self._machine = Machine(model.layout, outputs, threads, ranks=ranks) if is_needed else None
         self._at_once = max(64, min(SAMPLES_AT_ONCE, VALUES_AT_ONCE // max(x.size for x in outputs.values())))
 
-    def measure(self) -> Measures:
-        split, sums, answers = self._split, defaultdict[str, float](float), Counter[tuple[int, int]]()
-        topics, mistakes = Counter[tuple[int, bool]](), list[tuple[float, int, int]]()
+    def means(self, watch: Callable[[np.ndarray, Results], None] = lambda *_: None) -> dict[str, float]:
+        """All that training needs. `watch` sees the results for each piece of rows."""
+        split, sums = self._split, defaultdict[str, float](float)
         for rows, found in self._feed.outputs(self._machine, split.rows, self._at_once) if self._machine else ():
-            results, truth = finished(self._model, found), split.targets[rows]
+            results = finished(self._model, found)
             if "scores" in results or "string" in results:
                 results["label"] = results["string"] if "string" in results else results["scores"].argmin(1)
-                answers.update(zip(truth.ravel().tolist(), results["label"].ravel().tolist(), strict=True))
-            each = self._of_each(results, truth)
+            each = self._of_each(results, split.targets[rows])
             for key, values in each.items():
                 sums[key] += float(values.sum(dtype=np.float64))
-            if split.questions and "error" in each:
-                topics.update(zip(split.questions.topics[rows].tolist(), each["error"].tolist(), strict=True))
-            if "scores" in results:
-                wrong, scores = each["error"], results["scores"]
-                gaps = scores[wrong, truth[wrong]] - scores[wrong].min(1)
-                mistakes += zip(gaps.tolist(), rows[wrong].tolist(), results["label"][wrong].tolist(), strict=True)
-                mistakes = sorted(mistakes, reverse=True)[:WORST]
+            watch(rows, results | each)
         means = {key: total / len(split) for key, total in sums.items()}
-        means |= self.rbm_meter.measure() if self.rbm_meter else {}
+        return means | (self.rbm_meter.measure() if self.rbm_meter else {})
+
+    def measure(self) -> Measures:
+        split, answers, topics = self._split, Counter[tuple[int, int]](), Counter[tuple[int, bool]]()
+        mistakes = list[tuple[float, int, int]]()
+
+        def tally(rows: np.ndarray, results: Results) -> None:
+            if "label" not in results:
+                return
+            truth, label, wrong = split.targets[rows], results["label"], results["error"]
+            answers.update(zip(truth.ravel().tolist(), label.ravel().tolist(), strict=True))
+            if split.questions:
+                topics.update(zip(split.questions.topics[rows].tolist(), wrong.tolist(), strict=True))
+            if (scores := results.get("scores")) is not None:
+                gaps = scores[wrong, truth[wrong]] - scores[wrong].min(1)
+                mistakes.extend(zip(gaps.tolist(), rows[wrong].tolist(), label[wrong].tolist(), strict=True))
+
+        means = self.means(tally)
         by_topic = {k: topics[k, True] / (topics[k, True] + topics[k, False]) for k, _ in sorted(topics) if k >= 0}
-        return Measures(len(split), means, answers, by_topic, [mistake[1:] for mistake in mistakes])
+        worst = [(row, answer) for _, row, answer in heapq.nlargest(WORST, mistakes)]
+        return Measures(len(split), means, answers, by_topic, worst)
 
     def _of_each(self, results: Results, truth: np.ndarray) -> Results:
         model, measures = self._model, Results()

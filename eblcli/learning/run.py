@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from eblcli.model.file import BEST, LAST
 from .recipe import Recipe
 
 RUNS = Path("runs")
+VALIDATION = "validation_"  # begins the keys of an epoch's measures on that data
 
 
 class Run:
@@ -28,7 +30,6 @@ class Run:
         self.net, self.metrics = folder / "net.yaml", folder / "metrics.jsonl"
         self.best, self.last = folder / BEST, folder / LAST
         self.arrays = folder / "data.npz"  # if a program gave the data
-        self._lock: filelock.BaseFileLock | None = None
 
     @classmethod
     def create(cls, name: str, ranks: Ranks = ALONE) -> "Run":
@@ -40,23 +41,17 @@ class Run:
         folders = ranks.leaders(_numbered(name))
         return cls(folders[max(folders)], ranks) if folders else None
 
-    def claim(self) -> None:
-        """Keeps other processes out, until `release` or the end of this one, however that comes."""
-        if self._writes and not self._lock:
+    def claim(self) -> ExitStack:
+        """Keeps other processes out, until a `with` block over the result ends, or this process does."""
+        claim = ExitStack()
+        if self._writes:
             self.folder.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.folder / ".lock", thread_local=False)
             try:
-                lock.acquire(timeout=0)
+                claim.enter_context(filelock.FileLock(self.folder / ".lock", timeout=0, thread_local=False))
             except filelock.Timeout:
-                raise InputError(
-                    f"Another process is writing to {self.folder}. Wait, or choose another --out."
-                ) from None
-            self._lock = lock
-
-    def release(self) -> None:
-        if self._lock:
-            self._lock.release()
-            self._lock = None
+                advice = "Wait, or choose another --out."
+                raise InputError(f"Another process is writing to {self.folder}. {advice}") from None
+        return claim
 
     def require_unused(self) -> None:
         if self._writes and self.last.exists():
@@ -89,6 +84,11 @@ class Run:
             return [dict(json.loads(line)) for line in lines if line.strip()]
         except (ValueError, TypeError):
             raise InputError(f"{self.metrics} is damaged: each line should be a JSON object.") from None
+
+
+def validation_measures(metrics: dict[str, Any]) -> dict[str, float]:
+    """Of an epoch, by the names that `ebl eval` gives them."""
+    return {key.removeprefix(VALIDATION): value for key, value in metrics.items() if key.startswith(VALIDATION)}
 
 
 def _new_folder(name: str) -> Path:

@@ -1,11 +1,14 @@
 """Starts or resumes a run. Everything that can be wrong is checked before a folder is made or a kernel compiled."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.model import file
+from eblcli.model.model import Model
 
 from .checkpoint import Checkpoint, Progress
 from .course import Course
@@ -19,36 +22,34 @@ class Start:
     checkpoint: Checkpoint
     course: Course
     run: Run
+    claim: ExitStack  # on the run's folder. Whoever trains does so in a `with` block over it
 
 
 def begin(
-    net: Path, overrides: list[Override], run: Run | None, weights_from: Path | None, threads: int, ranks: Ranks = ALONE
-) -> Start:
-    """`run` is where to write, or None for the next numbered folder."""
-    return begin_recipe(read_recipe(net, overrides), overrides, run or net.stem, weights_from, threads, ranks)
-
-
-def begin_recipe(
-    recipe: Recipe,
+    net: Path | Recipe,
     overrides: list[Override],
     where: Run | str,
     weights_from: Path | None,
     threads: int,
     ranks: Ranks = ALONE,
+    check: Callable[[Model, Recipe], None] = lambda *_: None,
 ) -> Start:
+    """`where` is a run, or the name for a numbered one. `check` may refuse the model for reasons of the caller's."""
+    recipe = read_recipe(net, overrides) if isinstance(net, Path) else net
     if isinstance(where, Run):
         where.require_unused()
     source = file.load(weights_from).model if weights_from else None
     course = Course(recipe, threads)
     model = course.first_model(source)
+    check(model, recipe)
     state = Stepper.fresh_state(model, recipe.course[0].train)
     checkpoint = Checkpoint(model, recipe, overrides, course.fingerprint(), state, Progress())
     run = where if isinstance(where, Run) else Run.create(where, ranks)
-    run.claim()
-    run.require_unused()  # again, since loading the data takes time
-    run.save(checkpoint.whole(), run.last)
-    run.restart(recipe, 0)
-    return Start(checkpoint, course, run)
+    with run.claim() as claim:
+        run.require_unused()  # again, since loading the data takes time
+        run.save(checkpoint.whole(), run.last)
+        run.restart(recipe, 0)
+        return Start(checkpoint, course, run, claim.pop_all())
 
 
 def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) -> Start:
@@ -56,15 +57,18 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) 
 
     Without `net`, the run's own is used.
     """
-    run.claim()
-    try:
-        return _resume(net, overrides, run, threads)
-    except BaseException:
-        run.release()
-        raise
+    with run.claim() as claim:
+        checkpoint = _adapted_checkpoint(net, overrides, run)
+        course = Course(checkpoint.recipe, threads)
+        if course.fingerprint() != checkpoint.fingerprint:
+            raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
+        run.ranks.collect(None)  # all have read the files that are now written
+        run.restart(checkpoint.recipe, checkpoint.progress.epochs)
+        run.save(checkpoint.whole(), run.last)
+        return Start(checkpoint, course, run, claim.pop_all())
 
 
-def _resume(net: Path | None, overrides: list[Override], run: Run, threads: int) -> Start:
+def _adapted_checkpoint(net: Path | None, overrides: list[Override], run: Run) -> Checkpoint:
     checkpoint = Checkpoint.load(run.last)
     earlier = [override for override in checkpoint.overrides if override not in overrides]
     if net is None:  # the run's own has the earlier overrides in it, and perhaps the user's edits
@@ -76,10 +80,4 @@ def _resume(net: Path | None, overrides: list[Override], run: Run, threads: int)
     if (path := recipe.data.path) and path.name == run.arrays.name and not path.exists() and run.arrays.exists():
         recipe.data.path = run.arrays.resolve()  # the run has moved
     checkpoint.adopt(recipe, earlier + overrides)
-    course = Course(checkpoint.recipe, threads)
-    if course.fingerprint() != checkpoint.fingerprint:
-        raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
-    run.ranks.collect(None)  # all have read the files that are now written
-    run.restart(checkpoint.recipe, checkpoint.progress.epochs)
-    run.save(checkpoint.whole(), run.last)
-    return Start(checkpoint, course, run)
+    return checkpoint

@@ -18,7 +18,7 @@ from .losses import EnergyLoss
 from .objective import Objective
 from .recipe import Recipe
 from .run import Run
-from .start import begin_recipe
+from .start import begin
 from .trainer import Trainer
 
 CELLS, MOST_POINTS, MOST_CLASSES = 96, 400, 8
@@ -63,12 +63,8 @@ class Surface:
             return [Sheet("E(x, y)", energies.reshape(shape), self._points)]
         results = Predictor(model, self._threads).all(inputs)
         if "scores" in results:
-            return [
-                Sheet(
-                    f"E(x, {name})", results["scores"][:, number].reshape(shape), self._points[self._targets == number]
-                )
-                for number, name in enumerate(model.task.classes[:MOST_CLASSES])
-            ]
+            scores, names = results["scores"].T.reshape(-1, *shape), model.task.classes[:MOST_CLASSES]
+            return [Sheet(f"E(x, {name})", scores[k], self._points[self._targets == k]) for k, name in enumerate(names)]
         title, key = ("the answer of least energy", "output") if model.answer else ("E(x)", "energy")
         return [Sheet(title, results[key].reshape(shape), self._points)]
 
@@ -76,7 +72,7 @@ class Surface:
         """Trains again from the seed, which takes the same steps. Returns sheets by epoch, and the last model."""
         epochs, frames = sum(stage.train.epochs for stage in recipe.course), list[tuple[float, list[Sheet]]]()
         with tempfile.TemporaryDirectory() as folder:
-            trainer = Trainer(begin_recipe(recipe, [], Run(Path(folder)), None, self._threads), self._threads)
+            trainer = Trainer(begin(recipe, [], Run(Path(folder)), None, self._threads), self._threads)
 
             def look(_: object = None, is_last: bool = False) -> None:
                 if is_last or trainer.epochs_done >= epochs * (len(frames) / FRAMES) ** 2.5:  # closest at the start

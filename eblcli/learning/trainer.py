@@ -19,6 +19,7 @@ from .checkpoint import Checkpoint
 from .evaluation import Evaluator, main_measure
 from .keepsakes import remember_partners
 from .order import epoch_order
+from .run import VALIDATION
 from .start import Start
 from .stepper import Stepper
 
@@ -49,7 +50,7 @@ class Coach(Protocol):
 
 class Trainer:
     def __init__(self, start: Start, threads: int, coach: Coach | None = None) -> None:
-        self.checkpoint, self.run = start.checkpoint, start.run
+        self.checkpoint, self.run, self._claim = start.checkpoint, start.run, start.claim
         self.stop = threading.Event()  # once set, the trainer saves and raises Interrupted
         self.is_training = False  # otherwise there is no unsaved progress, and it may simply be interrupted
         self.longest_turn = MOST_BATCHES_IN_A_TURN  # between reports
@@ -70,45 +71,41 @@ class Trainer:
 
     def epochs(self, report: Callable[[Status], None] = lambda _: None) -> Iterator[dict[str, Any]]:
         """Yields each epoch's metrics, after they are saved."""
-        try:
-            yield from self._epochs(report)
-        finally:
-            self.run.release()
+        with self._claim:
+            while not is_finished(self.checkpoint):
+                if _is_stage_over(self.checkpoint):
+                    self._next_stage()
+                self.is_training = True
+                metrics = self._epoch(report)
+                self.is_training = False
+                yield metrics
+            self._calibrate()
 
-    def _epochs(self, report: Callable[[Status], None]) -> Iterator[dict[str, Any]]:
-        checkpoint, progress = self.checkpoint, self.checkpoint.progress
-        while not is_finished(checkpoint):
-            if _is_stage_over(checkpoint):
-                self._next_stage()
-            self.is_training = True
-            loss, speed = self._train_epoch(report)
-            metrics: dict[str, Any] = {
-                "epoch": progress.epochs + 1,
-                "loss": loss,
-                "samples_per_second": round(speed, 1),
-            }
-            remember_partners(checkpoint.model, self._split, self._threads)
-            validation, score = self._validate()
-            stage = {"stage": progress.stage} if checkpoint.recipe.stages else {}
-            metrics = {**metrics, **validation, **stage, "run": str(self.run.folder)}
+    def _epoch(self, report: Callable[[Status], None]) -> dict[str, Any]:
+        checkpoint, progress, until = self.checkpoint, self.checkpoint.progress, self.checkpoint.train.until
+        loss, speed = self._train_epoch(report)
+        remember_partners(checkpoint.model, self._split, self._threads)
+        validation, score = self._validate()
+        metrics: dict[str, Any] = {"epoch": progress.epochs + 1, "loss": loss, "samples_per_second": round(speed, 1)}
+        metrics |= validation | ({"stage": progress.stage} if checkpoint.recipe.stages else {})
+        metrics["run"] = str(self.run.folder)
 
-            progress.epochs, progress.batches, progress.loss_sum = progress.epochs + 1, 0, 0
-            progress.is_reached = (
-                bool(score) and checkpoint.train.until is not None and score[0] <= checkpoint.train.until
-            )
-            if not score or not progress.best_score or score < progress.best_score:
-                progress.best_epoch, progress.best_score, progress.is_calibrated = progress.epochs, score, False
-                self.run.save(checkpoint.model_alone(), self.run.best)
-            self.run.record(metrics)
-            self._save()  # last of all: a kill before this repeats the epoch, and writes the same files again
-            self.is_training = False
-            yield metrics
-        if self._coach and not progress.is_calibrated and self._ranks.rank == 0:
+        progress.epochs, progress.batches, progress.loss_sum = progress.epochs + 1, 0, 0
+        progress.is_reached = bool(score) and until is not None and score[0] <= until
+        if not score or not progress.best_score or score < progress.best_score:
+            progress.best_epoch, progress.best_score, progress.is_calibrated = progress.epochs, score, False
+            self.run.save(checkpoint.model_alone(), self.run.best)
+        self.run.record(metrics)
+        self._save()  # last of all: a kill before this repeats the epoch, and writes the same files again
+        return metrics
+
+    def _calibrate(self) -> None:
+        if self._coach and not self.checkpoint.progress.is_calibrated and self._ranks.rank == 0:
             best = file.load(self.run.best)
-            best.model.net.detect = checkpoint.recipe.detect
+            best.model.net.detect = self.checkpoint.recipe.detect
             self._coach.calibrate(best.model)
             file.save(best, self.run.best)
-            progress.is_calibrated = True
+            self.checkpoint.progress.is_calibrated = True
             self._save()
 
     def _next_stage(self) -> None:
@@ -170,12 +167,12 @@ class Trainer:
         """The metrics, and a score by which lower is better."""
         if not self._evaluator:
             return {}, ()
-        measures = self._ranks.leaders(self._evaluator.measure().means)
+        measures = self._ranks.leaders(self._evaluator.means())
         if not math.isfinite(loss := measures["loss"]):
             raise self._diverged("the validation loss", self._stepper.batches - 1)
         error = main_measure(measures)[1]
         score = {"error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]
-        return {f"validation_{key}": value for key, value in measures.items()}, score
+        return {VALIDATION + key: value for key, value in measures.items()}, score
 
     def _save(self) -> None:
         self.run.save(self.checkpoint.whole(), self.run.last)
