@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -69,6 +70,9 @@ def test_a_sweep_ranks_survives_a_failure_and_resumes():
     shutil.rmtree(first[1]["runs"][1])
     assert ebl("sweep", "runs/net-sweep", "--resume", "--by", "loss").records == first
     assert Path(first[0]["runs"][0], "best.safetensors").stat().st_mtime_ns == kept
+    Path(first[0]["runs"][0], "metrics.jsonl").unlink()
+    second, best, _ = ebl("sweep", "runs/net-sweep", "--resume", "--by", "loss").records
+    assert second["values"] == first[1]["values"] and "lacks the best epoch" in best["failures"][0]
     write(TINY)
     assert "has changed" in ebl("sweep", "runs/net-sweep", "--resume", status=2).stderr
     assert "in use" in ebl(*arguments, "--out", "runs/net-sweep", status=2).stderr
@@ -122,4 +126,4 @@ def test_ranks_share_a_sweep_and_detection_and_report_a_mistake_once():
 def test_a_launch_without_mpi4py_is_an_error():
     write("raise ImportError('no mpi4py')", "hidden/mpi4py.py")
     result = ebl("train", write(TINY), status=2, env=os.environ | {"PMI_SIZE": "2", "PYTHONPATH": "hidden"})
-    assert "eblcli[mpi]" in result.stderr and not Path("runs").exists()
+    assert re.search("pip install .*mpi", result.stderr) and not Path("runs").exists()

@@ -54,6 +54,9 @@ def test_the_report_of_a_run_in_progress_keeps_names_as_text():
     assert_whole_and_harmless(Page(Path("report.html").read_text(encoding="utf-8")))
     Path("data.npz").unlink()
     assert "data.npz is not there" in report([Subject(Path("<b>&run"), 1)])
+    for line in ('{"loss": 1}', '{"epoch": 1, "validation_error": 1}', '{"epoch": 1, "validation_loss": "low"}', "1"):
+        write(line + "\n", "<b>&run/metrics.jsonl")
+        assert "metrics.jsonl is damaged" in ebl("show", "<b>&run", status=2).stderr
 
 
 def test_the_worst_mistakes_are_those_where_the_right_answer_is_furthest_behind():

@@ -16,7 +16,7 @@ from eblcli.errors import EblError, InputError, suggest
 from eblcli.files import write_atomically
 from eblcli.learning.evaluation import is_better_higher, main_measure
 from eblcli.learning.recipe import Override, read_recipe
-from eblcli.learning.run import VALIDATION, Run, validation_measures
+from eblcli.learning.run import VALIDATION, Run, metrics_of, validation_measures
 from eblcli.learning.trials import space_of, trials_of
 
 from .training import Training
@@ -114,7 +114,8 @@ class Sweep(Options):
         try:
             training = Training(self.net, self._overrides(trial, repeat), threads, folder, resume=True)
             training.finish()
-            best = training.run.history()[training.checkpoint.progress.best_epoch - 1]
+            if not (best := metrics_of(training.run.history(), training.checkpoint.progress.best_epoch)):
+                return f"{training.run.metrics} lacks the best epoch. Delete the run to train it again."
             return validation_measures(best) or "The last stage has no validation data."
         except (EblError, MemoryError) as error:
             return str(error) or "Out of memory."

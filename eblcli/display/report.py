@@ -15,7 +15,7 @@ from eblcli.errors import InputError
 from eblcli.inference.answers import Inference
 from eblcli.inference.sampling import Sampler, top_factor
 from eblcli.learning.evaluation import Evaluator, Measures, main_measure
-from eblcli.learning.run import validation_measures
+from eblcli.learning.run import metrics_of, validation_measures
 from eblcli.learning.surface import Surface, has_surface
 from eblcli.model.net import INPUT
 from eblcli.model.summary import summarize
@@ -66,8 +66,7 @@ def _figure(image: Image.Image, *caption: object) -> Markup:
 def _overview(subjects: Sequence[Subject]) -> Markup:
     rows = []
     for number, subject in enumerate(subjects):
-        kept = next((line for line in subject.history if line.get("epoch") == subject.epoch), {})
-        measures = validation_measures(kept)
+        measures = validation_measures(metrics_of(subject.history, subject.epoch))
         key = main_measure(measures)[0] if measures else ""
         result = f"{key.replace('_', ' ')} {measures[key]:{'.2%' if key == 'error' else '.5g'}}" if key else ""
         name = tag("td", tag("span", "■ ", style=f"color: {INKS[number % len(INKS)]}"), subject.name)

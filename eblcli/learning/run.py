@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -80,15 +80,27 @@ class Run:
     def history(self) -> list[dict[str, Any]]:
         """Each epoch's metrics. A line that is still being written is left out."""
         lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
-        try:
-            return [dict(json.loads(line)) for line in lines if line.strip()]
-        except (ValueError, TypeError):
-            raise InputError(f"{self.metrics} is damaged: each line should be a JSON object.") from None
+        with suppress(ValueError, TypeError, KeyError):
+            history = [dict(json.loads(line)) for line in lines if line.strip()]
+            if all(map(_is_whole, history)):
+                return history
+        raise InputError(f"{self.metrics} is damaged: each line should be a JSON object of an epoch's metrics.")
+
+
+def metrics_of(history: list[dict[str, Any]], epoch: int) -> dict[str, Any]:
+    """Empty if its line is lost."""
+    return next((line for line in history if line["epoch"] == epoch), {})
 
 
 def validation_measures(metrics: dict[str, Any]) -> dict[str, float]:
     """Of an epoch, by the names that `ebl eval` gives them."""
     return {key.removeprefix(VALIDATION): value for key, value in metrics.items() if key.startswith(VALIDATION)}
+
+
+def _is_whole(metrics: dict[str, Any]) -> bool:
+    measures = validation_measures(metrics)
+    numbers = [metrics["epoch"], *measures.values()]
+    return all(isinstance(number, int | float) for number in numbers) and (not measures or "loss" in measures)
 
 
 def _new_folder(name: str) -> Path:
