@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import pty
 import subprocess
 from pathlib import Path
 
@@ -35,7 +34,7 @@ def pictures():
 
 
 def on_a_terminal(*arguments):
-    ours, theirs = pty.openpty()
+    ours, theirs = pytest.importorskip("pty").openpty()
     process = subprocess.Popen([*COMMAND, *arguments], stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     shown = b""
@@ -112,6 +111,14 @@ def test_predict_answers_each_line_as_it_comes_and_stops_quietly(pictures):
         process.stdout.close()
         process.stdin.write(b"pictures/a.png\n")
         assert b"Error" not in process.stderr.read()
+
+
+def test_a_pipe_gets_utf8_in_any_locale():
+    np.savez("data.npz", x=np.eye(20, dtype=np.float32), y=["猫", "é"] * 10)
+    list(trainer_for(NET).epochs())
+    legacy = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    rows = csv.DictReader(io.StringIO(ebl("predict", "run", "data.npz", "--format", "csv", env=legacy).stdout))
+    assert {row["label"] for row in rows} == {"猫", "é"}
 
 
 def test_regression():

@@ -1,6 +1,7 @@
 """ONNX Runtime against `ebl predict`, for every registered layer and energy."""
 
 import json
+import sys
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import pytest
 from support import described, ebl, recipe_from
 from test_layers import EVERY_CASE, model_of
 
+from eblcli.cli.export import export
 from eblcli.data.dataset import Description, Task
 from eblcli.data.language import Language
 from eblcli.detection.scanner import Scanner
@@ -93,6 +95,13 @@ def test_inference_by_descent_is_refused_and_its_encoder_exports():
     with pytest.raises(InputError, match="--node exports one: guess"):
         to_onnx(model)
     assert_agrees(model, "guess")
+
+
+def test_without_onnx_the_message_names_the_package(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "eblcli.exchange.onnx_model")
+    with pytest.raises(InputError, match=r"pip install onnx$"):
+        export.main(["faces"], standalone_mode=False)
 
 
 def test_a_detector_takes_any_size():

@@ -29,8 +29,8 @@ def export(model_path: Path, out: Path | None, node: str | None) -> None:
         raise InputError(f"{out} should end in .onnx.")
     try:
         from eblcli.exchange.onnx_model import to_onnx
-    except ModuleNotFoundError as error:
-        raise InputError(f"Exporting needs the package {error.name}. Install it: pip install 'eblcli[onnx]'") from None
+    except ModuleNotFoundError:
+        raise InputError("Exporting needs the package onnx. Install it: pip install onnx") from None
     exported, out = to_onnx(file.load(model_path).model, node), out or free_path(Path("model.onnx"))
     write_atomically(out, exported.SerializeToString())
     note(f"Wrote {out}, with the outputs: {', '.join(output.name for output in exported.graph.output)}.")
