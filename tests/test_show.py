@@ -11,8 +11,9 @@ from PIL import Image
 from support import TINY, described, ebl, recipe_from, save_image, trainer_for, write
 from test_rbms import MOVING
 
-from eblcli.display import inside
+from eblcli.display.kernels import kernel_panels
 from eblcli.display.report import report
+from eblcli.display.states import state_panels
 from eblcli.display.subject import Subject
 from eblcli.inference.answers import Predictor
 from eblcli.learning.evaluation import WORST, Evaluator
@@ -121,12 +122,12 @@ def test_the_pictures_show_the_table_and_the_states():
     model = recipe_from("layers: [convolution: {kernel: 3, table: [[0, 0], [1, 0], [1, 1]]}, relu, full]").model(
         described((2, 5, 5))
     )
-    _, (_, table), _ = inside.kernel_panels(model)
+    _, (_, table), _ = kernel_panels(model)
     assert [[table.getpixel((6 + 10 * x, 6 + 10 * y))[0] < 100 for x in (0, 1)] for y in (0, 1)] == [
         [True, False],
         [True, True],
     ]
-    captions = [caption for caption, _ in inside.state_panels(model, np.zeros((1, 2, 5, 5), np.float32), None)]
+    captions = [caption for caption, _ in state_panels(model, np.zeros((1, 2, 5, 5), np.float32), None)]
     assert [caption.split()[0] for caption in captions[1:5]] == ["input", "layers.0", "layers.1", "layers.2"]
     ebl("show", "faces", save_image("face.png"))
     ebl("show", "faces")

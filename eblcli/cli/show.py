@@ -63,7 +63,10 @@ def show(paths: tuple[Path, ...], given: str | None, question: str | None, out: 
 
 def _picture(subject: "Subject", given: str | None, question: str | None) -> "Image":
     from eblcli.data.queries import files_of, queries
-    from eblcli.display import inside, surfaces
+    from eblcli.display.kernels import kernel_panels
+    from eblcli.display.panels import stacked
+    from eblcli.display.states import state_panels
+    from eblcli.display.surfaces import surface_picture
     from eblcli.inference.questions import QuestionReader
     from eblcli.learning.surface import Surface, has_surface
 
@@ -73,17 +76,17 @@ def _picture(subject: "Subject", given: str | None, question: str | None) -> "Im
         if query is None or isinstance(query, InputError):
             raise query or InputError("No input arrived.")
         words = QuestionReader(model.task.language).read(question, 1).words
-        return inside.stacked(list(inside.state_panels(model, query.samples[:1], words)))
-    panels = list(inside.kernel_panels(model))
+        return stacked(list(state_panels(model, query.samples[:1], words)))
+    panels = list(kernel_panels(model))
     if has_surface(model):
         try:
             surface = Surface(model, subject.split, subject.threads)
-            panels.insert(0, ("the energy surface", surfaces.surface_picture(surface, model)))
+            panels.insert(0, ("the energy surface", surface_picture(surface, model)))
         except InputError as error:
             note(f"The energy surface is left out. {error}")
     if not panels:
         raise InputError("This model has no kernels to draw. With an input, its states are drawn.")
-    return inside.stacked(panels)
+    return stacked(panels)
 
 
 def _film(subject: "Subject") -> list["Image"]:

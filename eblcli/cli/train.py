@@ -49,6 +49,7 @@ def train(
     from eblcli.display.training import TrainingDisplay
     from eblcli.engine.ranks import launched
     from eblcli.learning.recipe import typed_here
+    from eblcli.model.summary import weight_count
 
     if not net or ("=" in net and not Path(net).exists()):
         if not (resume and out):
@@ -64,8 +65,7 @@ def train(
         note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. Raise train.epochs to go on.")
         return
     counts = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
-    weights = sum(values.size for values in checkpoint.model.parameters.values())
-    note(f"Run {folder}: {weights:,} weights; samples: {counts}.")
+    note(f"Run {folder}: {weight_count(checkpoint.model):,} weights; samples: {counts}.")
 
     try:
         trainer = training.trainer()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from .boxes import areas, intersections
-from .scoring import Case
+from .scoring import Case, envelope
 
 OVERLAPS, RECALLS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
 SIZES = {"": (0, 1e10), "_small": (0, 32**2), "_medium": (32**2, 96**2), "_large": (96**2, 1e10)}
@@ -14,9 +14,8 @@ MOST_DETECTIONS = 100
 
 def coco_measures(classes: Iterable[Sequence[Case]]) -> dict[str, float | None]:
     """Means over the classes that have true boxes."""
-    found: dict[str, list[float]] = {f"ap{size}": [] for size in SIZES} | {
-        k: [] for k in ("ap50", "ap75", "ar1", "ar10", "ar100")
-    }
+    keys = [*(f"ap{size}" for size in SIZES), "ap50", "ap75", "ar1", "ar10", "ar100"]
+    found: dict[str, list[float]] = {key: [] for key in keys}
     for cases in classes:
         for size, limits in SIZES.items():
             objects = sum(int((~_is_ignored(case, limits)).sum()) for case in cases)
@@ -62,5 +61,5 @@ def _outcomes(case: Case, limits: tuple[float, float]) -> np.ndarray:
 
 def _average_precision(is_hit: np.ndarray, objects: int) -> float:
     hits = np.cumsum(is_hit)
-    envelope = np.maximum.accumulate((hits / np.arange(1, len(hits) + 1))[::-1])[::-1]
-    return float(np.r_[envelope, 0][np.searchsorted(hits / objects, RECALLS)].mean())
+    precision = envelope(hits / np.arange(1, len(hits) + 1))
+    return float(np.r_[precision, 0][np.searchsorted(hits / objects, RECALLS)].mean())

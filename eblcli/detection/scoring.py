@@ -38,9 +38,8 @@ def uiuc_multi(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
         x, y, width, _ = np.rint(boxes).T
         return np.c_[x + width // 2, y + 0.4 * width // 2, width]
 
-    return 1 - np.square((coordinates(found)[:, None] - coordinates(truth)) / (truth[:, 2:3] * (0.25, 0.1, 0.25))).sum(
-        2
-    )
+    radii = truth[:, 2:3] * (0.25, 0.1, 0.25)
+    return 1 - np.square((coordinates(found)[:, None] - coordinates(truth)) / radii).sum(2)
 
 
 @dataclass(frozen=True)
@@ -70,8 +69,7 @@ class Curve:
     @property
     def average_precision(self) -> float:
         """The area under the curve's envelope, as in Pascal VOC since 2010."""
-        envelope = np.maximum.accumulate(self.precision[::-1])[::-1]
-        return float(np.diff(self.recall, prepend=0) @ envelope)
+        return float(np.diff(self.recall, prepend=0) @ envelope(self.precision))
 
     def recall_at(self, false_alarms: int) -> float:
         return float(self.recall[self.false_alarms <= false_alarms].max(initial=0))
@@ -95,3 +93,13 @@ def match(cases: Sequence[Case], rule: Rule) -> Curve:
                 hits.append(best is not None and best not in taken)
                 taken.add(best)
     return Curve.of(np.array(scores, float), np.array(hits, bool), sum(int((~case.difficult).sum()) for case in cases))
+
+
+def curves_by_class(by_class: dict[str, list[Case]], rule: Rule) -> dict[str, Curve]:
+    """For the classes that have true boxes."""
+    return {name: curve for name, cases in by_class.items() if (curve := match(cases, rule)).objects}
+
+
+def envelope(precision: np.ndarray) -> np.ndarray:
+    """At each recall, the best precision that is reached there or beyond."""
+    return np.maximum.accumulate(precision[::-1])[::-1]

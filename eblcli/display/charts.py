@@ -8,7 +8,7 @@ import numpy as np
 from eblcli.model.summary import Row
 from eblcli.modules.base import show
 
-from .embedding import INKS
+from .drawing import ink
 from .markup import Markup, tag
 
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM = 330, 220, 56, 26, 36
@@ -32,9 +32,9 @@ def curves(title: str, lines: Sequence[list[tuple[float, float]]]) -> Markup:
         parts.append(tag("text", f"{tick:.6g}", x=LEFT - 6, y=y(tick) + 4, text_anchor="end"))
     parts += [tag("text", f"{tick:g}", x=x(tick), y=HEIGHT - BOTTOM + 16, text_anchor="middle") for tick in across]
     for number, line in enumerate(lines):
-        points, ink = " ".join(f"{x(epoch)},{y(value)}" for epoch, value in line), INKS[number % len(INKS)]
-        parts.append(tag("polyline", points=points, fill="none", stroke=ink, stroke_width=2))
-        parts += [tag("circle", cx=x(epoch), cy=y(value), r=3, fill=ink) for epoch, value in line[-1:]]
+        points = " ".join(f"{x(epoch)},{y(value)}" for epoch, value in line)
+        parts.append(tag("polyline", points=points, fill="none", stroke=ink(number), stroke_width=2))
+        parts += [tag("circle", cx=x(epoch), cy=y(value), r=3, fill=ink(number)) for epoch, value in line[-1:]]
     return tag("svg", *parts, width=WIDTH, height=HEIGHT, role="img", aria_label=title)
 
 

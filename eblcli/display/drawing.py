@@ -1,4 +1,4 @@
-"""Pictures of data: contact sheets, and boxes on images."""
+"""What pictures share: colours, captions, contact sheets, and boxes on images."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,8 +11,19 @@ from eblcli.data.pictures import Box
 
 from .output import printable
 
-PALETTE = ["#00e676", "#ff5252", "#40c4ff", "#ffd740", "#e040fb", "#ff9100", "#18ffff", "#eeff41"]
+# Inks are for lines and points on white. Boxes are brighter, to stand out on photographs.
+INKS = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf"]
+BOX_COLORS = ["#00e676", "#ff5252", "#40c4ff", "#ffd740", "#e040fb", "#ff9100", "#18ffff", "#eeff41"]
 CELL, GAP, CAPTION, PAPER = 72, 4, 130, "#d8d8d8"
+
+
+def ink(number: int) -> str:
+    return INKS[number % len(INKS)]
+
+
+def one_line(name: str, longest: int | None = None) -> str:
+    """A name from a user's files, fit to be drawn."""
+    return printable(name).replace("\n", " ")[:longest]
 
 
 def as_image(sample: np.ndarray, color: Color | None) -> Image.Image:
@@ -33,7 +44,7 @@ def contact_sheet(rows: Sequence[tuple[str, Sequence[Image.Image]]], cell: int =
     left = CAPTION if any(caption for caption, _ in rows) else GAP
     sheet = Image.new("RGB", (left + width * max(len(images) for _, images in rows), height * len(rows) + GAP), PAPER)
     for row, (caption, images) in enumerate(rows):
-        text = printable(caption).replace("\n", " ")[:17]
+        text = one_line(caption, 17)
         ImageDraw.Draw(sheet).text((GAP, (row + 0.5) * height), text, "black", ImageFont.load_default(13), anchor="lm")
         for column, image in enumerate(images):
             size = max(1, round(image.width * zoom)), max(1, round(image.height * zoom))
@@ -47,9 +58,9 @@ def draw_boxes(image: Image.Image, boxes: Iterable[tuple[Box, str]], classes: li
     pen, thickness = ImageDraw.Draw(image), max(1, round(max(image.size) / 400))
     font = ImageFont.load_default(max(10, 7 * thickness))
     for box, caption in boxes:
-        color = PALETTE[classes.index(box.label) % len(PALETTE)]
+        color = BOX_COLORS[classes.index(box.label) % len(BOX_COLORS)]
         left, top, width, height = (scale * value for value in box[1:5])
         pen.rectangle((left, top, left + width, top + height), outline=color, width=thickness)
-        text, corner = printable(caption).replace("\n", " "), (max(left, 0), max(top, 8 * thickness + 3))
+        text, corner = one_line(caption), (max(left, 0), max(top, 8 * thickness + 3))
         pen.rectangle(pen.textbbox(corner, text, font, anchor="ld"), fill=color)
         pen.text(corner, text, "black", font, anchor="ld")

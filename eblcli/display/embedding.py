@@ -7,10 +7,9 @@ from eblcli.data.dataset import Split, Task
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
 
-from .output import printable
+from .drawing import ink, one_line
 
 SIDE, MARGIN, LEGEND, MOST_POINTS = 640, 30, 130, 5000
-INKS = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf"]
 
 
 def embedding_plot(model: Model, split: Split, task: Task, threads: int) -> Image.Image:
@@ -31,8 +30,8 @@ def embedding_plot(model: Model, split: Split, task: Task, threads: int) -> Imag
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(13)
     classes = [] if task.length else task.classes
     for (x, y), label in zip(points, split.targets[rows] if classes else np.zeros_like(rows), strict=True):
-        pen.ellipse((x - 1.5, y - 1.5, x + 1.5, y + 1.5), INKS[label % len(INKS)])
+        pen.ellipse((x - 1.5, y - 1.5, x + 1.5, y + 1.5), ink(label))
     for number, name in enumerate(classes[: SIDE // 18]):
-        pen.text((SIDE + 2 * MARGIN, MARGIN + 18 * number), printable(name)[:16], INKS[number % len(INKS)], font)
+        pen.text((SIDE + 2 * MARGIN, MARGIN + 18 * number), one_line(name, 16), ink(number), font)
     pen.text((MARGIN, SIDE + MARGIN + 8), caption, "black", font)
     return image

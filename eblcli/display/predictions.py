@@ -26,9 +26,8 @@ def _ranked(prediction: Prediction, classes: list[str], top: int) -> Iterator[li
     energies, chances = prediction.class_energies, prediction.class_probabilities
     assert energies is not None and chances is not None
     ranks = np.argsort(energies, axis=1, kind="stable")[:, :top]
-    for row in zip(
-        ranks.tolist(), *(np.take_along_axis(x, ranks, 1).tolist() for x in (chances, energies)), strict=True
-    ):
+    chances, energies = (np.take_along_axis(values, ranks, 1) for values in (chances, energies))
+    for row in zip(ranks.tolist(), chances.tolist(), energies.tolist(), strict=True):
         yield [{"label": classes[k], "probability": p, "energy": e} for k, p, e in zip(*row, strict=True)]
 
 
@@ -54,7 +53,8 @@ class PredictionWriter:
 
     def _write_table(self, rows: list[dict[str, Any]]) -> None:
         if len(rows[0]) > WIDEST_TABLE:  # a terminal gets the start of a long output
-            kept = [key for key in rows[0] if not key.startswith("output_") or int(key[7:]) < WIDEST_TABLE // 2]
+            beyond = {f"output_{number}" for number in range(WIDEST_TABLE // 2, len(rows[0]))}
+            kept = [key for key in rows[0] if key not in beyond]
             rows = [{key: row[key] for key in kept} | {"…": "…"} for row in rows]
         cells = ([f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row.values()] for row in rows)
         write_table(list(rows[0]), cells, names=2 if "label" in rows[0] else 1)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from PIL import Image
@@ -18,13 +18,13 @@ from eblcli.learning.evaluation import Evaluator, Measures, main_measure
 from eblcli.learning.run import metrics_of, validation_measures
 from eblcli.learning.surface import Surface, has_surface
 from eblcli.model.net import INPUT
-from eblcli.model.summary import summarize
+from eblcli.model.summary import summarize, weight_count
 from eblcli.modules.rbm import FreeEnergy
 
 from . import charts, samples, scores
-from .drawing import as_image, contact_sheet
-from .embedding import INKS, embedding_plot
-from .inside import kernel_panels
+from .drawing import as_image, contact_sheet, ink
+from .embedding import embedding_plot
+from .kernels import kernel_panels
 from .markup import Markup, page, picture, table, tag
 from .subject import Subject
 from .surfaces import surface_picture
@@ -44,7 +44,7 @@ def report(subjects: Sequence[Subject]) -> str:
         return page(f"{len(subjects)} runs", *body)
     (subject,), body = subjects, [_overview(subjects), *_section("Curves", _curves(subjects))]
     try:
-        for part in DATA_PARTS:
+        for part in (_precision_and_recall, _answers, _outputs):
             body += part(subject)
     except InputError as error:
         log.warning(reason := f"The parts that need the data are left out. {error}")
@@ -69,8 +69,8 @@ def _overview(subjects: Sequence[Subject]) -> Markup:
         measures = validation_measures(metrics_of(subject.history, subject.epoch))
         key = main_measure(measures)[0] if measures else ""
         result = f"{key.replace('_', ' ')} {measures[key]:{'.2%' if key == 'error' else '.5g'}}" if key else ""
-        name = tag("td", tag("span", "■ ", style=f"color: {INKS[number % len(INKS)]}"), subject.name)
-        weights = sum(values.size for values in subject.model.parameters.values())
+        name = tag("td", tag("span", "■ ", style=f"color: {ink(number)}"), subject.name)
+        weights = weight_count(subject.model)
         rows.append([name, f"{weights:,}", len(subject.history) or "", subject.epoch, result])
     return table(["run", "weights", "epochs done", "best epoch", "validation"], rows)
 
@@ -119,9 +119,8 @@ def _answers(subject: Subject) -> list[Markup]:
     )
     topics = [table(["topic", "error"], by_topic)] * bool(by_topic)
     gallery = [tag("div", *_mistakes(subject, measures), class_="gallery")] * bool(measures.mistakes)
-    return _section("Confusion matrix", [about, *topics, _confusion(measures, model.task.classes)]) + _section(
-        "Worst mistakes", gallery
-    )
+    confusion = [about, *topics, _confusion(measures, model.task.classes)]
+    return _section("Confusion matrix", confusion) + _section("Worst mistakes", gallery)
 
 
 def _confusion(measures: Measures, classes: list[str]) -> Markup:
@@ -130,8 +129,8 @@ def _confusion(measures: Measures, classes: list[str]) -> Markup:
         return table(["truth", "answer", "times"], wrong[:WIDEST_MATRIX])
 
     def cell(count: int, total: int, is_right: bool) -> Markup:
-        ink = f"rgba({'46, 125, 50' if is_right else '211, 47, 47'}, {0.6 * math.sqrt(count / max(total, 1)):.2f})"
-        return tag("td", count or "", style=f"background: {ink}")
+        shade = f"rgba({'46, 125, 50' if is_right else '211, 47, 47'}, {0.6 * math.sqrt(count / max(total, 1)):.2f})"
+        return tag("td", count or "", style=f"background: {shade}")
 
     matrix = measures.confusion(len(classes)).tolist()
     rows = (
@@ -156,21 +155,16 @@ def _mistakes(subject: Subject, measures: Measures) -> Iterator[Markup]:
 
 
 def _precision_and_recall(subject: Subject) -> list[Markup]:
-    scenes = [scene for scene in subject.dataset.scenes if scene.split == subject.split_name and scene.boxes][
-        :MOST_SCENES
-    ]
+    scenes = [scene for scene in subject.dataset.scenes if scene.split == subject.split_name and scene.boxes]
+    scenes = scenes[:MOST_SCENES]
     if not scenes or not subject.model.task.background:
         return []
     detector = Detector(subject.model, subject.threads)
     found = evaluation.detect_all(detector, scenes, Search(threshold=evaluation.LOWEST_SCORE), "Detecting")
     cases = evaluation.cases_by_class(scenes, found, evaluation.names_in_truth(detector, scenes))
-    curves = {
-        name: curve for name, own in cases.items() if (curve := scoring.match(own, scoring.by_overlap(0.5))).objects
-    }
-    return _section(
-        "Precision and recall",
-        [_figure(scores.plot(curves), f"At overlap 0.5, on {len(scenes)} {subject.split_name} images.")],
-    )
+    curves = scoring.curves_by_class(cases, scoring.by_overlap(0.5))
+    caption = f"At overlap 0.5, on {len(scenes)} {subject.split_name} images."
+    return _section("Precision and recall", [_figure(scores.plot(curves), caption)])
 
 
 def _outputs(subject: Subject) -> list[Markup]:
@@ -194,16 +188,11 @@ def _outputs(subject: Subject) -> list[Markup]:
 
 def _samples(subject: Subject) -> Iterator[Markup]:
     model = subject.model
-    if (
-        any(isinstance(factor, FreeEnergy) for factor in model.structure.all_factors)
-        and min(model.net.input.sample_shape[1:]) > 1
-    ):
+    has_rbm = any(isinstance(factor, FreeEnergy) for factor in model.structure.all_factors)
+    if has_rbm and min(model.net.input.sample_shape[1:]) > 1:
         try:
             if not model.trial.machine(top_factor(model)).past:
                 *_, last = Sampler(model, {}, 25, 0).chain(1000, subject.threads)
                 yield _figure(samples.sheet(last[INPUT], model.net.input), "After 1,000 Gibbs steps.")
         except InputError as error:
             yield tag("p", error, class_="aside")
-
-
-DATA_PARTS: list[Callable[[Subject], list[Markup]]] = [_precision_and_recall, _answers, _outputs]

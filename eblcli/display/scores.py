@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from eblcli.detection.coco_scoring import coco_measures
-from eblcli.detection.scoring import Case, Curve, Rule, match
+from eblcli.detection.scoring import Case, Curve, Rule, curves_by_class, match
 
-from .output import printable, write_table
+from .drawing import ink, one_line
+from .output import write_table
 
-INKS = ["#1565c0", "#c62828", "#2e7d32", "#ef6c00", "#6a1b9a", "#00838f", "#5d4037", "#546e7a"]
 SIDE, MARGIN = 480, 60
 
 
@@ -18,7 +18,7 @@ def record_of(
     by_class: dict[str, list[Case]], rule: Rule, false_alarms: tuple[int, ...]
 ) -> tuple[dict[str, Any], dict[str, Curve]]:
     """`ap` is the mean over the classes that have true boxes. The recalls are for all classes at one threshold."""
-    curves = {name: curve for name, cases in by_class.items() if (curve := match(cases, rule)).objects}
+    curves = curves_by_class(by_class, rule)
     together = match([case for cases in by_class.values() for case in cases], rule)
     by_name = {name: curve.average_precision for name, curve in curves.items()}
     record = {
@@ -60,7 +60,7 @@ def plot(curves: dict[str, Curve]) -> Image.Image:
     pen.text(at(0.5, -0.08), "recall", "black", font, anchor="mm")
     pen.text(at(0, 1.05), "precision", "black", font, anchor="mm")
     for number, (name, curve) in enumerate(curves.items()):
-        ink = INKS[number % len(INKS)]
-        pen.line(list(map(at, curve.recall, curve.precision)), ink, 2)
-        pen.text(at(1.03, 1 - 0.04 * number), f"{printable(name)[:16]}  AP {curve.average_precision:.3f}", ink, font)
+        legend = f"{one_line(name, 16)}  AP {curve.average_precision:.3f}"
+        pen.line(list(map(at, curve.recall, curve.precision)), ink(number), 2)
+        pen.text(at(1.03, 1 - 0.04 * number), legend, ink(number), font)
     return image

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 from eblcli.learning.surface import Sheet, Surface
 from eblcli.model.model import Model
 
-from .output import printable
+from .drawing import one_line
 
 SIDE, MARGIN, CONTOURS, ACROSS = 320, 24, 14, 4
 SHADES = np.array([(13, 8, 60), (70, 20, 140), (175, 50, 130), (240, 130, 70), (252, 235, 150)])
@@ -40,14 +40,13 @@ def _picture(sheets: list[Sheet], low: float, height: float, caption: str) -> Im
     pen = ImageDraw.Draw(image)
     for number, (title, values, points) in enumerate(sheets):
         left, top = MARGIN + step * (number % ACROSS), MARGIN + step * (number // ACROSS)
-        smooth = Image.fromarray(np.nan_to_num(values).astype(np.float32)).resize(
-            (SIDE, SIDE), Image.Resampling.BICUBIC
-        )
+        coarse = Image.fromarray(np.nan_to_num(values).astype(np.float32))
+        smooth = coarse.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
         level = np.floor(np.sqrt(((np.asarray(smooth) - low) / height).clip(0, 1)) * CONTOURS) / CONTOURS
         colors = [np.interp(level, np.linspace(0, 1, len(SHADES)), channel) for channel in SHADES.T]
         image.paste(Image.fromarray(np.stack(colors, 2).astype(np.uint8)), (left, top))
         for x, y in np.nan_to_num(points) * (SIDE, -SIDE) + (left, top + SIDE):
             pen.ellipse((x - 1.5, y - 1.5, x + 1.5, y + 1.5), "#7fffd4")
-        pen.text((left, top - 17), printable(title).replace("\n", " ")[:40], "black", font)
+        pen.text((left, top - 17), one_line(title, 40), "black", font)
     pen.text((MARGIN, size[1] - 2 * MARGIN + 6), caption, "black", font)
     return image

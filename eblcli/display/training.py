@@ -56,12 +56,14 @@ class TrainingDisplay:
 
         if not self._bar:
             self._log(self._line(Status(metrics["epoch"], metrics["loss"], metrics["samples_per_second"])))
-        self.__exit__()  # the bar makes way for the result
+        else:
+            self._bar.stop()  # it makes way for the result
         if self._tables:
             self._table_row(cells)
         else:
             write_json(metrics)
-        self.__enter__()
+        if self._bar:
+            self._bar.start()
 
     def _table_row(self, cells: dict[str, str]) -> None:
         widths = [max(len(heading), 9) + 2 for heading in cells]

@@ -18,28 +18,17 @@ from .conf import Conf
 log = logging.getLogger(__name__)
 
 Layer = dict[str, dict[str, Any]]
-PLAIN = {
-    "addc": "bias",
-    "diag": "gain",
-    "tanh": "tanh",
-    "stdsig": "stdsig",
-    "abs": "abs",
-    "relu": "relu",
-    "thres": "relu",
-}
+PLAIN = {"addc": "bias", "diag": "gain", "thres": "relu"} | {name: name for name in ("tanh", "stdsig", "abs", "relu")}
 NORMS = {"snorm": "subtractive_norm", "dnorm": "divisive_norm", "cnorm": "contrast_norm", "wstd": "contrast_norm"}
 MUST_BE_UNSET = ("linear", "learn", "shared", "zpad")  # options of modules that have no counterpart here
 
 
 def convert(conf: Conf) -> tuple[Recipe, Model | None]:
     """There is no model if the file names no weights."""
-    classes, items = _classes(conf), [item.strip() for item in conf.get("arch").split(",") if item.strip()]
-    if not items:
+    if not (items := [item.strip() for item in conf.get("arch").split(",") if item.strip()]):
         raise conf.error("arch", "lists no modules")
-    if (
-        conf.get("answer", "class_answer").rstrip("0123456789") != "class_answer"
-        or conf.get("class_answer_binary", "0") != "0"
-    ):
+    classes, answer = _classes(conf), conf.get("answer", "class_answer").rstrip("0123456789")
+    if answer != "class_answer" or conf.get("class_answer_binary", "0") != "0":
         raise conf.error("answer", "is not a class_answer with an output for each class, which is all that converts")
     converter = _Converter(conf, len(classes))
     unknown = [conf.get(f"{item}_pp", item) for item in items if not converter.add(item)]
@@ -86,10 +75,8 @@ def _fill(model: Model, weights: np.ndarray, conf: Conf, is_raw: bool) -> None:
         values[...] = part.reshape(values.shape)
     if is_raw:  # it fed (byte + data_bias) · data_coeff, where we feed byte / 255
         name, first = next(iter(parameters.items()))
-        (bias,), (coefficient,) = (
-            conf.numbers("data_bias", "0"),
-            conf.numbers("data_coeff", conf.get("input_gain", "1")),
-        )
+        (bias,) = conf.numbers("data_bias", "0")
+        (coefficient,) = conf.numbers("data_coeff", conf.get("input_gain", "1"))
         before = {layer.name for layer in list(model.layers.values())[: int(name.split(".")[1])]}
         if bias or first.ndim != 3 or before - {"zero_pad"}:
             raise conf.error("data_bias", "and data_coeff convert only without a bias, and before a convolution")

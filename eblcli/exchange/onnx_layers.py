@@ -125,10 +125,8 @@ def _pooled(g: Graph, layer: pooling.Pooling, placed: Placed, x: str) -> str:
     if isinstance(layer, pooling.MaxPool):
         return g("MaxPool", x, **window)
     if isinstance(layer, pooling.L2Pool):
-        x, weights = (
-            g("Add", g.pad(x, layer.padding, layer.padding), 1e-10),
-            (normalization.gaussian(n, 2) for n in layer.size),
-        )
+        x = g("Add", g.pad(x, layer.padding, layer.padding), 1e-10)
+        weights = (normalization.gaussian(n, 2) for n in layer.size)
         return g("Sqrt", g.filter(g("Mul", x, x), placed.before[0], np.outer(*weights), stride))
     y = g("AveragePool", x, count_include_pad=1, **window)
     if not isinstance(layer, pooling.Subsampling):

@@ -1,1 +1,1 @@
-"""Finding the answer of least energy."""
+"""Finding answers and latent variables of least energy, and drawing from RBMs."""

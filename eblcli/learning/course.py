@@ -71,11 +71,8 @@ class Course:
         return self._model(stage, source)[0]
 
     def _model(self, stage: int, source: Model | None) -> tuple[Model, list[str]]:
-        recipe, description, train = (
-            self._recipes[stage],
-            self._descriptions[stage],
-            self.datasets[stage].splits["train"],
-        )
+        recipe, description = self._recipes[stage], self._descriptions[stage]
+        train = self.datasets[stage].splits["train"]
         fresh = recipe.model(description)
         fixed = fresh.store.fixed | _statistics(fresh, train) | (_inherited(fresh, source) if source else {})
         model = recipe.model(description, fixed)

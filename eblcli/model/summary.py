@@ -1,5 +1,6 @@
 """Each part's shape and cost."""
 
+import math
 from dataclasses import dataclass
 
 from eblcli.engine.graph import Shape, Tensor, ancestors
@@ -47,3 +48,7 @@ def summarize(model: Model) -> list[Row]:
         weights, work = sum(t.size for t in own if t.parameter), sum(t.multiply_adds for t in own)
         rows.append(Row(name, kind, sources, (*results[0].shape, 1, 1)[:3], weights, work))
     return rows
+
+
+def weight_count(model: Model) -> int:
+    return sum(map(math.prod, model.layout.shapes.values()))
