@@ -9,20 +9,28 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from race import row
 
 import eblcli
 from eblcli.data.generators.babyai.generator import BabyAi
 from eblcli.data.generators.shapes import Shapes
 from eblcli.engine.graph import ancestors
+from eblcli.learning.checkpoint import Checkpoint
 from eblcli.learning.objective import Objective
 from eblcli.learning.recipe import find_net, read_recipe
+from eblcli.learning.run import Run
+from eblcli.learning.trainer import is_finished
 
 FRESH = {"seed": 1000, "train": 1}
 BABYAI = "data.generate.babyai"
 
 
 def trained(net, tag, settings=None):
-    return eblcli.train(net, settings=settings, out=Path("runs/questions", tag), resume=True, threads=SETTINGS.threads)
+    """Resuming generates the run's data again, so a finished one is only loaded."""
+    run = Run(Path("runs/questions", tag))
+    if run.last.exists() and is_finished(Checkpoint.load(run.last)):
+        return eblcli.load(run.folder, SETTINGS.threads)
+    return eblcli.train(net, settings=settings, out=run.folder, resume=True, threads=SETTINGS.threads)
 
 
 @cache
@@ -52,7 +60,7 @@ def by_topic(title, model_for):
         )
         for topic in ("colour", "shape", "location", "size", "relative_size")
     )
-    print("|", " | ".join([title, *cells]), "|", flush=True)
+    row(title, *cells)
 
 
 def full():
@@ -92,8 +100,8 @@ def shape_error(model):
 def curriculum():
     """Without it, the first stage has as many hard shapes, which differ from those of the second."""
     none = {"stages.0.data": {"generate": {"shapes": {"seed": 1}}}}
-    print("| Easy, then hard |", over_seeds("curriculum", "curriculum", {}, shape_error), "|")
-    print("| Hard throughout |", over_seeds("curriculum", "no-curriculum", none, shape_error), "|", flush=True)
+    row("Easy, then hard", over_seeds("curriculum", "curriculum", {}, shape_error))
+    row("Hard throughout", over_seeds("curriculum", "no-curriculum", none, shape_error))
 
 
 def multiply_adds(stage, description):
@@ -118,21 +126,15 @@ def pretraining():
         }
         ways = {"pretrained": {"stages.1.train.epochs": usual // labels}, "alone": alone | {"nodes.rebuilt.layers": []}}
         cells = [over_seeds("pretraining", f"{way}-{labels}", settings | own, shape_error) for way, own in ways.items()]
-        print(f"| {labels:,} |", " | ".join(cells), "|", flush=True)
+        row(f"{labels:,}", *cells)
 
 
 def mutual():
     """Without it, the same terms are computed with a weight of 0."""
     for title, weight in (("With mutual prediction", 0.1), ("Without", 0)):
-        settings = {f"stages.{stage}.factors.{number}.weight": weight for stage in (0, 1) for number in (2, 3)} | {
-            f"{BABYAI}.test": 0
-        }
-        print(
-            f"| {title} |",
-            over_seeds("babyai-dbn", f"mutual-{weight}", settings, lambda m: wrong_answers(m, 1)[0].mean()),
-            "|",
-            flush=True,
-        )
+        settings = {f"stages.{stage}.factors.{number}.weight": weight for stage in (0, 1) for number in (2, 3)}
+        settings[f"{BABYAI}.test"] = 0
+        row(title, over_seeds("babyai-dbn", f"mutual-{weight}", settings, lambda m: wrong_answers(m, 1)[0].mean()))
 
 
 PARTS = {part.__name__: part for part in (full, baselines, curriculum, pretraining, mutual)}
