@@ -17,6 +17,7 @@ FOLDERS = sorted(Path(__file__).with_name("fixtures").glob("format-*"))
 @pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name, autouse=True)
 def stored(request, in_empty_folder):
     shutil.copytree(request.param, ".", dirs_exist_ok=True)
+    return request.param
 
 
 def test_models_answer_as_they_did():
@@ -31,6 +32,18 @@ def test_runs_resume(run):
     seen = []
     eblcli.train(run, settings={"train.epochs": 3}, resume=True, on_epoch=seen.append)
     assert [line["epoch"] for line in seen] == [3]
+
+
+def test_sweeps_keep_their_runs_and_take_more_seeds(stored):
+    ranking = json.loads(Path("ranking.json").read_text(encoding="utf-8"))
+    found = ebl("sweep", "sweep", "--resume", "--seeds", 2)
+    values = {str(record["settings"]): record["values"] for record in found.records}
+    assert len(ranking) == len(values) == 2
+    for record in ranking:
+        old, _ = values[str(record["settings"])]
+        assert [old] == record["values"]
+    for run in (run for record in ranking for run in record["runs"]):
+        assert Path(run, "metrics.jsonl").read_bytes() == (stored / run / "metrics.jsonl").read_bytes()
 
 
 def test_datasets_open():
