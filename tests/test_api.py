@@ -3,14 +3,14 @@
 import json
 import os
 import re
-import subprocess
-import sys
+import shutil
 from pathlib import Path
 
 import jsonschema
 import numpy as np
 import pytest
 import yaml
+from hatchling.builders.wheel import WheelBuilder
 from PIL import Image
 from support import TINY, ebl, write
 
@@ -72,22 +72,21 @@ class Swish(eblcli.Layer):
 """
 
 
-def test_an_installed_package_adds_a_layer():
+def test_an_installed_package_adds_a_layer(monkeypatch):
     write(PLUGIN, "package/swish.py")
     project = (
-        '[build-system]\nrequires = []\nbuild-backend = "hatchling.build"\n[project]\nname = "swish"\nversion = "1"\n'
+        '[project]\nname = "swish"\nversion = "1"\n[project.entry-points."eblcli.layers"]\nswish = "swish:Swish"\n'
     )
-    project += (
-        '[project.entry-points."eblcli.layers"]\nswish = "swish:Swish"\n[tool.hatch.build]\ninclude = ["swish.py"]\n'
-    )
-    write(project, "package/pyproject.toml")
-    install = ["install", "-q", "--no-index", "--no-build-isolation", "--target", "site", "./package"]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-    installed = os.environ | {"PYTHONPATH": str(Path("site").resolve())}
+    write(project + '[tool.hatch.build]\ninclude = ["swish.py"]\n', "package/pyproject.toml")
+    (wheel,) = WheelBuilder(str(Path("package").resolve())).build(directory="dist", versions=["standard"])
+    shutil.unpack_archive(wheel, "site", "zip")
     net = write(TINY.replace("- relu", "- swish: {beta: 2}"))
-    assert ebl("check", net, env=installed).records[-1]["gradients_agree"]
-    ebl("train", net, "--out", "run", env=installed)
-    assert ebl("eval", "run", env=installed).records[0]["samples"] == 60
+    with monkeypatch.context() as installed:
+        installed.syspath_prepend(Path("site").resolve())
+        installed.setenv("PYTHONPATH", str(Path("site").resolve()), prepend=os.pathsep)  # where commands are no forks
+        assert ebl("check", net).records[-1]["gradients_agree"]
+        ebl("train", net, "--out", "run")
+        assert ebl("eval", "run").records[0]["samples"] == 60
     assert "no layer 'swish'" in ebl("eval", "run", status=2).stderr
 
 
@@ -104,10 +103,12 @@ def test_the_schema_takes_every_shipped_net_and_no_misspelt_key():
         assert not validator.is_valid(as_editors_read(TINY.replace(old, new)))
 
 
-def test_shell_completion():
+def test_shell_completion(monkeypatch):
     def completed(line):
         asking = {"_EBL_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-        return ebl(env=os.environ | asking).stdout.split()
+        for name, value in asking.items():
+            monkeypatch.setenv(name, value)
+        return ebl().stdout.split()
 
     assert completed("ebl sw") == ["plain,sweep"]
     assert "plain,lenet7" in completed("ebl train len")

@@ -2,8 +2,11 @@
 
 import csv
 import io
+import multiprocessing
 import os
 import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ import safetensors.numpy
 from PIL import Image
 from support import COMMAND, TINY, ebl, trainer_for, write
 
+from eblcli.cli.main import main
 from eblcli.cli.options import as_typed
 from eblcli.errors import InputError
 from eblcli.model import file
@@ -34,17 +38,23 @@ def pictures():
 
 
 def on_a_terminal(*arguments):
+    """In a fork, which is spared the imports."""
     ours, theirs = pytest.importorskip("pty").openpty()
-    process = subprocess.Popen([*COMMAND, *arguments], stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+
+    def run():
+        sys.stdout = sys.stderr = os.fdopen(theirs, "w", encoding="utf-8")
+        sys.argv, os.environ["TERM"] = ["ebl", *arguments], "xterm"
+        main()
+
+    process = multiprocessing.get_context("fork").Process(target=run)
+    process.start()
     os.close(theirs)
     shown = b""
-    with os.fdopen(ours, "rb", buffering=0) as screen:
-        try:
-            while piece := screen.read(4096):
-                shown += piece
-        except OSError:  # how Linux ends a terminal's output
-            pass
-    assert process.wait() == 0, shown
+    with os.fdopen(ours, "rb", buffering=0) as screen, suppress(OSError):  # which is how Linux ends its output
+        while piece := screen.read(4096):
+            shown += piece
+    process.join()
+    assert process.exitcode == 0, shown
     return shown.decode()
 
 

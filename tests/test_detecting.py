@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -42,16 +41,12 @@ def test_a_detector_from_boxes_finds_them(trained):
 
 
 @pytest.mark.xdist_group("detector")
-def test_detect_streams_and_writes_every_format(trained):
+def test_detect_streams_and_writes_every_format(trained, monkeypatch):
     scene, model = load(trained / "scenes").scenes[0], ["--model", trained / "run"]
     write("not a picture", "bad.jpg")
-    result = ebl(
-        "detect",
-        "-",
-        input=f"bad.jpg\n{scene.path}\n".encode(),
-        env=os.environ | {"EBL_MODEL": str(model[1])},
-        status=2,
-    )
+    monkeypatch.setenv("EBL_MODEL", str(model[1]))
+    result = ebl("detect", "-", input=f"bad.jpg\n{scene.path}\n".encode(), status=2)
+    monkeypatch.delenv("EBL_MODEL")
     assert "bad.jpg" in result.stderr and str(model[1]) in result.stderr
     boxes = np.array([record["box"] for record in result.records])
     assert overlaps(boxes[:1], np.array([box[1:5] for box in scene.boxes])).max() > 0.5
