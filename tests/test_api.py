@@ -74,10 +74,8 @@ class Swish(eblcli.Layer):
 
 def test_an_installed_package_adds_a_layer(monkeypatch):
     write(PLUGIN, "package/swish.py")
-    project = (
-        '[project]\nname = "swish"\nversion = "1"\n[project.entry-points."eblcli.layers"]\nswish = "swish:Swish"\n'
-    )
-    write(project + '[tool.hatch.build]\ninclude = ["swish.py"]\n', "package/pyproject.toml")
+    project = '[project]\nname = "swish"\nversion = "1"\n[project.entry-points."eblcli.layers"]\n'
+    write(project + 'swish = "swish:Swish"\n[tool.hatch.build]\ninclude = ["swish.py"]\n', "package/pyproject.toml")
     (wheel,) = WheelBuilder(str(Path("package").resolve())).build(directory="dist", versions=["standard"])
     shutil.unpack_archive(wheel, "site", "zip")
     net = write(TINY.replace("- relu", "- swish: {beta: 2}"))

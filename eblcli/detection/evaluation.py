@@ -30,18 +30,19 @@ def detect_all(detector: Detector, scenes: Sequence[Picture], search: Search, pu
 
 
 def cases_by_class(scenes: Sequence[Picture], results: Sequence[Found], names: Sequence[str]) -> dict[str, list[Case]]:
-    """`names` are the classes that the results' labels stand for. A case's scores are the margins."""
-    present = dict.fromkeys(box.label for scene in scenes for box in scene.boxes or ())
-    cases: dict[str, list[Case]] = {
-        name: [] for name in names if name in present or any(names.index(name) in found.labels for found in results)
-    }
+    """`names` are the classes that the results' labels stand for. A case's scores are the margins.
+
+    A class has no case in an image where it is neither present nor found. With many classes, that is most images.
+    """
+    cases: dict[str, list[Case]] = {name: [] for name in names}
     for scene, found in zip(scenes, results, strict=True):
-        for name, collected in cases.items():
+        seen = {box.label for box in scene.boxes or ()} | {names[label] for label in found.labels.tolist()}
+        for name in seen & cases.keys():
             mine = found[found.labels == names.index(name)].best()
             truth = [box for box in scene.boxes or () if box.label == name]
             boxes = np.array([box[1:5] for box in truth], float).reshape(-1, 4)
-            collected.append(Case(mine.boxes, mine.margins, boxes, np.array([box.difficult for box in truth], bool)))
-    return cases
+            cases[name].append(Case(mine.boxes, mine.margins, boxes, np.array([box.difficult for box in truth], bool)))
+    return {name: own for name, own in cases.items() if own}
 
 
 def names_in_truth(detector: Detector, scenes: Sequence[Picture]) -> list[str]:
