@@ -2,9 +2,11 @@
 
 import csv
 import io
+import multiprocessing
 import os
-import pty
 import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,8 @@ import safetensors.numpy
 from PIL import Image
 from support import COMMAND, TINY, ebl, trainer_for, write
 
+from eblcli.cli.main import main
+from eblcli.cli.options import as_typed
 from eblcli.errors import InputError
 from eblcli.model import file
 
@@ -34,17 +38,23 @@ def pictures():
 
 
 def on_a_terminal(*arguments):
-    ours, theirs = pty.openpty()
-    process = subprocess.Popen([*COMMAND, *arguments], stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    """In a fork, which is spared the imports."""
+    ours, theirs = pytest.importorskip("pty").openpty()
+
+    def run():
+        sys.stdout = sys.stderr = os.fdopen(theirs, "w", encoding="utf-8")
+        sys.argv, os.environ["TERM"] = ["ebl", *arguments], "xterm"
+        main()
+
+    process = multiprocessing.get_context("fork").Process(target=run)
+    process.start()
     os.close(theirs)
     shown = b""
-    with os.fdopen(ours, "rb", buffering=0) as screen:
-        try:
-            while piece := screen.read(4096):
-                shown += piece
-        except OSError:  # how Linux ends a terminal's output
-            pass
-    assert process.wait() == 0, shown
+    with os.fdopen(ours, "rb", buffering=0) as screen, suppress(OSError):  # which is how Linux ends its output
+        while piece := screen.read(4096):
+            shown += piece
+    process.join()
+    assert process.exitcode == 0, shown
     return shown.decode()
 
 
@@ -113,6 +123,14 @@ def test_predict_answers_each_line_as_it_comes_and_stops_quietly(pictures):
         assert b"Error" not in process.stderr.read()
 
 
+def test_a_pipe_gets_utf8_in_any_locale():
+    np.savez("data.npz", x=np.eye(20, dtype=np.float32), y=["猫", "é"] * 10)
+    list(trainer_for(NET).epochs())
+    legacy = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    rows = csv.DictReader(io.StringIO(ebl("predict", "run", "data.npz", "--format", "csv", env=legacy).stdout))
+    assert {row["label"] for row in rows} == {"猫", "é"}
+
+
 def test_regression():
     ebl("train", "linear-regression", "train.epochs=3", "--out", "run")
     assert ebl("eval", "run").records[0]["mse"] == pytest.approx(0.01, rel=0.2)
@@ -164,3 +182,9 @@ def test_damaged_and_newer_models_are_refused(pictures):
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):
             file.load(Path("run"))
+
+
+@pytest.mark.parametrize(("platform", "typed"), [("linux", r"'runs\a' 'b c'"), ("win32", r'runs\a "b c"')])
+def test_advice_is_quoted_for_the_users_shell(platform, typed, monkeypatch):
+    monkeypatch.setattr("sys.platform", platform)
+    assert as_typed(r"runs\a", "b c") == typed

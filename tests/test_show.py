@@ -11,8 +11,12 @@ from PIL import Image
 from support import TINY, described, ebl, recipe_from, save_image, trainer_for, write
 from test_rbms import MOVING
 
-from eblcli.display import inside
-from eblcli.display.report import Subject, report
+from eblcli.display.kernels import kernel_panels
+from eblcli.display.report import report
+from eblcli.display.states import state_panels
+from eblcli.display.subject import Subject
+from eblcli.inference.answers import Predictor
+from eblcli.learning.evaluation import WORST, Evaluator
 from eblcli.learning.recipe import find_net
 from eblcli.learning.surface import Surface
 
@@ -51,6 +55,19 @@ def test_the_report_of_a_run_in_progress_keeps_names_as_text():
     assert_whole_and_harmless(Page(Path("report.html").read_text(encoding="utf-8")))
     Path("data.npz").unlink()
     assert "data.npz is not there" in report([Subject(Path("<b>&run"), 1)])
+    for line in ('{"loss": 1}', '{"epoch": 1, "validation_error": 1}', '{"epoch": 1, "validation_loss": "low"}', "1"):
+        write(line + "\n", "<b>&run/metrics.jsonl")
+        assert "metrics.jsonl is damaged" in ebl("show", "<b>&run", status=2).stderr
+
+
+def test_the_worst_mistakes_are_those_where_the_right_answer_is_furthest_behind():
+    list(trainer_for(TINY, "data.validation=150").epochs())
+    subject = Subject(Path("run"), 1)
+    model, split = subject.model, subject.split
+    scores = Predictor(model, 1).all_of("scores", split.inputs, split.rows)
+    gaps = scores[np.arange(len(split)), split.targets[split.rows]] - scores.min(1)
+    expected = [(split.rows[k], scores[k].argmin()) for k in np.argsort(-gaps)[:WORST]]
+    assert Evaluator(model, subject.recipe.loss, split, 1).measure().mistakes == expected
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -105,12 +122,12 @@ def test_the_pictures_show_the_table_and_the_states():
     model = recipe_from("layers: [convolution: {kernel: 3, table: [[0, 0], [1, 0], [1, 1]]}, relu, full]").model(
         described((2, 5, 5))
     )
-    _, (_, table), _ = inside.kernel_panels(model)
+    _, (_, table), _ = kernel_panels(model)
     assert [[table.getpixel((6 + 10 * x, 6 + 10 * y))[0] < 100 for x in (0, 1)] for y in (0, 1)] == [
         [True, False],
         [True, True],
     ]
-    captions = [caption for caption, _ in inside.state_panels(model, np.zeros((1, 2, 5, 5), np.float32), None)]
+    captions = [caption for caption, _ in state_panels(model, np.zeros((1, 2, 5, 5), np.float32), None)]
     assert [caption.split()[0] for caption in captions[1:5]] == ["input", "layers.0", "layers.1", "layers.2"]
     ebl("show", "faces", save_image("face.png"))
     ebl("show", "faces")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,16 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from eblcli.detection.coach import DetectorCoach, is_detector
+from eblcli.detection.coach import DetectorCoach, is_detector, require_scannable
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
 from eblcli.learning import start
-from eblcli.learning.recipe import Override, find_net
+from eblcli.learning.recipe import Override, find_net, typed_here
 from eblcli.learning.run import Run
 from eblcli.learning.trainer import Trainer, is_finished
 
 from .models import Location, Model, as_array, load, thread_count
+
+log = logging.getLogger(__name__)
 
 
 class Training:
@@ -45,25 +48,27 @@ class Training:
             is_own_net = Path(net).resolve() in (run.folder.resolve(), run.last.resolve(), run.best.resolve())
             self._start = start.resume(None if is_own_net else find_net(net), overrides, run, threads)
         else:
-            self._start = start.begin(find_net(net), overrides, run, weights_from, threads, ranks)
+            path = find_net(net)
+            where = run or path.stem
+            self._start = start.begin(path, overrides, where, weights_from, threads, ranks, require_scannable)
         self.run, self.checkpoint, self._threads = self._start.run, self._start.checkpoint, threads
         self.dataset = self._start.course.datasets[self.checkpoint.progress.stage]
-        model, recipe = self.checkpoint.model, self.checkpoint.recipe
-        self._coach = DetectorCoach(model, self.dataset, threads) if is_detector(model, recipe) else None
+        self._is_detector = is_detector(self.checkpoint.model, self.checkpoint.recipe)
 
     @property
     def is_finished(self) -> bool:
-        return is_finished(self.checkpoint) and (self.checkpoint.progress.is_calibrated or not self._coach)
+        return is_finished(self.checkpoint) and (self.checkpoint.progress.is_calibrated or not self._is_detector)
 
     def trainer(self) -> Trainer:
-        return Trainer(self._start, self._threads, self._coach)
+        for warning in self.checkpoint.recipe.warnings():
+            log.warning(warning)
+        coach = DetectorCoach(self.checkpoint.model, self.dataset, self._threads) if self._is_detector else None
+        return Trainer(self._start, self._threads, coach)
 
     def finish(self, on_epoch: Callable[[dict[str, Any]], object] = lambda _: None) -> None:
-        try:
+        with self._start.claim:  # there may be no trainer to give it up
             for metrics in () if self.is_finished else self.trainer().epochs():
                 on_epoch(metrics)
-        finally:
-            self.run.release()
 
 
 def train(
@@ -82,7 +87,7 @@ def train(
 
     Arrays replace the net's own data. They are saved in the run as data.npz, so that it can resume and be evaluated.
     """
-    overrides = [(f"{key}={_as_yaml(value)}", str(Path.cwd())) for key, value in (settings or {}).items()]
+    overrides = typed_here(f"{key}={_as_yaml(value)}" for key, value in (settings or {}).items())
     name, source = os.fspath(net), Path(weights_from) if weights_from else None
     start_in = partial(Training, name, threads=thread_count(threads), resume=resume, weights_from=source)
     if inputs is None:
@@ -93,16 +98,17 @@ def train(
         raise InputError("A run keeps its arrays, so resume it without them.")
     else:
         with _holding(Run(Path(out)) if out else Run.create(find_net(name).stem), inputs, targets) as run:
-            training = start_in(
-                [(f"data.path={json.dumps(str(run.arrays), ensure_ascii=False)}", str(Path.cwd())), *overrides],
-                out=run.folder,
-            )
+            own_data = typed_here([f"data.path={_as_yaml(run.arrays)}"])
+            training = start_in(own_data + overrides, out=run.folder)
     training.finish(on_epoch)
     return load(training.run.folder, threads)
 
 
 def _as_yaml(value: object) -> str:
-    return str(value) if isinstance(value, str | os.PathLike) else json.dumps(value, ensure_ascii=False, default=str)
+    """Text is taken as it would be typed. A path is quoted, since it may begin with a bracket."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
 
 
 @contextmanager
