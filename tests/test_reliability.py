@@ -45,7 +45,7 @@ def files(run):
 
 @pytest.mark.parametrize(("batch", "optimizer"), [(5, "adam"), (32, "lm"), (200, "sgd")])
 def test_the_same_bits_on_any_threads(batch, optimizer, monkeypatch):
-    monkeypatch.setattr(tape, "WORK_FOR_A_THREAD", 500)  # so that spare threads share even this net's steps
+    monkeypatch.setattr(tape, "WORK_FOR_A_THREAD", 100)  # so that spare threads share even this net's steps
     for threads in (1, 2, 3, 7):
         list(
             trainer_for(

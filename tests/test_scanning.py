@@ -50,6 +50,15 @@ def test_a_scan_gives_the_energy_of_every_window(net, threads, overhang):
         np.testing.assert_allclose(energies, expected.T.reshape(-1, *windows.shape[:2]), rtol=1e-4, atol=1e-5)
 
 
+def test_a_repeatable_scan_has_the_same_bits_on_any_threads():
+    model = model_of([{"convolution": {"kernel": 3, "maps": 12}}] * 2, (1, 8, 8))
+    pictures = [np.random.default_rng(0).random((1, 300, 70), np.float32)]
+    one, three, fast = (Scanner(model, *how).energies(pictures)[0] for how in [(1, True), (3, True), (3, False)])
+    np.testing.assert_array_equal(three, one)
+    np.testing.assert_allclose(fast, one, rtol=1e-4)
+    assert not np.array_equal(fast, one)
+
+
 def test_padding_is_replaced_by_the_image_round_the_window():
     layers = [{"convolution": {"kernel": 5, "padding": p, "maps": 2}} for p in (2, 0)]
     padded, plain = (
@@ -76,7 +85,7 @@ def test_strips_and_bands_change_nothing(name, monkeypatch):
 
     def margins(strip_pixels, threads):
         detector = Detector(model, threads)
-        detector.scanner = Scanner(model, threads, strip_pixels)
+        detector.scanner = Scanner(model, threads, strip_pixels=strip_pixels)
         levels = detector.levels((70, 120), Search(14, 14))
         bands = list(detector.scan(Pyramid(image), levels))
         tops = np.concatenate([b.origin[1] + np.arange(len(b.margins)) * detector.scanner.stride[0] for b in bands])

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from eblcli.engine import kernels
+from eblcli.engine.machine import lanes
+from eblcli.engine.memory import aligned_zeros
 
 USUAL_RATIO = 1.2
 
@@ -57,8 +59,13 @@ class Pyramid:
 def _resampled(image: np.ndarray, regions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     assert np.isfinite(regions).all() and (regions[:, 2:] > 0).all() and image.dtype in (np.uint8, np.float32)
     kernel = kernels.resample.from_bytes if image.dtype == np.uint8 else kernels.resample.from_floats
-    results, taps = np.empty((len(regions), image.shape[2], *size), image.dtype), kernels.resample.TAPS * (size[1] + 1)
+    if (lacking := lanes() - image.shape[1]) > 0:
+        image = np.pad(image, [(0, 0), (0, lacking), (0, 0)], "edge")
+    results, taps = (
+        np.empty((len(regions), image.shape[2], *size), image.dtype),
+        kernels.resample.TAPS * (size[1] + lanes()),
+    )
     arrays = [results, image, regions.astype(np.float32, order="C"), np.array([*image.shape, *size], np.int64)]
-    arrays += [np.empty(taps, np.int32), np.empty(taps + image[0].size, np.float32)]
+    arrays += [np.empty(taps, np.int32), np.empty(taps, np.float32), aligned_zeros(image[0].size, lanes())]
     kernel.function(0, len(regions), *(array.ctypes.data for array in arrays))
     return results

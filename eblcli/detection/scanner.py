@@ -13,8 +13,9 @@ from eblcli.model.model import FLOATS, Model
 from eblcli.model.net import LAYERS
 from eblcli.modules.stream import Stream
 
-STRIP_PIXELS = 112  # of new windows across a strip. Wider strips overlap less, and narrower ones fit the cache
-ROUND_PIXELS = 4  # rows that a lane takes at a time
+# The pixels of new windows that a lane takes at a time: rows, and columns across its strip. Wider strips overlap less,
+# narrower ones fit the cache, and Winograd's method needs the height.
+FAST_ROUND, REPEATABLE_ROUND = (16, 56), (4, 112)
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,15 @@ def scan_fault(model: Model) -> str | None:
 
 
 class Scanner:
-    def __init__(self, model: Model, threads: int, strip_pixels: int = STRIP_PIXELS) -> None:
+    """One that `is_repeatable` gives the same bits on any number of threads, which training needs. It is slower."""
+
+    def __init__(self, model: Model, threads: int, is_repeatable: bool = False, strip_pixels: int = 0) -> None:
         maps, rows, columns = model.net.input.net_shape
         layers = model.net.layers or []
         if fault := scan_fault(model):
             raise InputError(fault)
         self.model, self.window, self._threads = model, (rows, columns), threads
+        self._is_repeatable, (height, width) = is_repeatable, REPEATABLE_ROUND if is_repeatable else FAST_ROUND
 
         # A trial that is surely wide enough shows the stride, and how many columns the layers use up.
         steps = [
@@ -60,12 +64,12 @@ class Scanner:
         trial, stream = self._wire((maps, tall, wide), FLOATS)
         self._at = stream.position(trial)
         self.stride = self._at.stride
-        self._cells = max(1, ROUND_PIXELS // self.stride[0]), max(strip_pixels, columns) // self.stride[1] or 1
+        self._cells = max(1, height // self.stride[0]), max(strip_pixels or width, columns) // self.stride[1] or 1
         self._shape = (maps, self._cells[0] * self.stride[0], wide - (trial.shape[2] - self._cells[1]) * self.stride[1])
         self._machines: dict[np.dtype, Machine] = {}
 
     def _wire(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Tensor, Stream]:
-        stream = Stream()
+        stream = Stream(self._is_repeatable)
         return self.model.wire_scan(ops.samples("inputs", shape, dtype), stream), stream
 
     @property

@@ -16,6 +16,7 @@ from .graph import Address, Argument, Step, Tensor
 from .memory import LINE, Layout, whole_lines
 from .tape import Tape, floats_in
 
+UPDATE = 40  # the work of stepping a vector of weights
 PIECE, MOST_PIECES = 1 << 14, 256  # floats of a matrix's gradient for each thread; pieces of one matrix
 
 
@@ -68,14 +69,16 @@ class Gradients:
             tape.add_barrier()
         for sources, (span, sums) in self._sums(others):
             if leaves_total or (sources & kernels.update.TILED and not meeting.ends_batch):
-                tape.add(Step(kernels.update.carry, len(span) // lanes, *sums, leaves_total), 40 * len(span) // lanes)
+                tape.add(
+                    Step(kernels.update.carry, len(span) // lanes, *sums, leaves_total), UPDATE * len(span) // lanes
+                )
         if exchange:
             tape.add_barrier()
             tape.add(exchange, 0)
             tape.add_barrier()
         if update:
             for _, total in self._sums(others, kernels.update.TOTAL if exchange else 0):
-                tape.add(step := update(total), 40 * step.units)
+                tape.add(step := update(total), UPDATE * step.units)
             for name in at_once:
                 self._update_in_pieces(tape, meeting, name, update)
 
@@ -93,7 +96,7 @@ class Gradients:
             self._multiply(tape, meeting, name, piece, own)
             tape.add_barrier()
             total = Sum(span, self._arguments(span.start, own, kernels.update.PRODUCTS))
-            tape.add(step := update(total), 40 * step.units)
+            tape.add(step := update(total), UPDATE * step.units)
 
     def _multiply(self, tape: Tape, meeting: Meeting, name: str, piece: range, out: int) -> None:
         (rows, places), lanes = self._products[name], kernels.vectors.LANES

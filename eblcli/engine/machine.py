@@ -12,13 +12,14 @@ from eblcli.errors import InputError
 
 from . import kernels, tape
 from .bounds import BoundsError
-from .gradients import Gradients, Meeting, Update
+from .gradients import UPDATE, Gradients, Meeting, Update
 from .graph import Address, Step, Tensor
 from .memory import Layout, aligned_zeros
 from .ranks import ALONE, Ranks
 
 TILES_PER_MEETING = 4, 16  # for each team. Each needs a gradient buffer until the threads meet and add them up
 BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the fewest tiles
+WORK_FOR_TEAMS, WORK_FOR_SHARING = 10, 150  # shares of work in a batch: for tiles side by side; to share a tile
 NO_ARRAYS: Mapping[str, np.ndarray] = {}
 
 
@@ -62,12 +63,12 @@ class Machine:
 
         self.tiles_at_once = self._tiles_of_a_rank(batch) if batch else threads
         teams = min(threads, self.tiles_at_once)
-        if batch and self._tile.work * self.tiles_at_once < tape.WORK_FOR_A_THREAD:
-            teams = 1
+        size = layout.size if gradients is not None else 0
+        work = (self._tile.work * self.tiles_at_once + UPDATE * size // lanes()) // tape.WORK_FOR_A_THREAD
+        teams = 1 if batch and work < WORK_FOR_TEAMS else teams
         each = int(np.clip(BUFFERED // max(sums.buffered, 1), *TILES_PER_MEETING))
         self._teams, self._slots = teams, min(self.tiles_at_once, teams * each)
-        self.threads = min(threads, teams * self._tile.widest)
-        size = layout.size if gradients is not None else 0
+        self.threads = teams if work < WORK_FOR_SHARING else min(threads, teams * self._tile.widest)
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
         _require_memory(4 * (5 * size + prepared + teams * scratch + self._slots * sum(per_slot.values())))
         self.total = aligned_zeros(size)

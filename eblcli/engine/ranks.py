@@ -80,7 +80,7 @@ def launched() -> Ranks:
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"This is one of {size} processes, and they need MPI to share the work ({error}). "
-            "Install it: pip install 'eblcli[mpi]'"
+            "Install it: pip install mpi4py mpich"
         ) from None
     if ranks.size != size:
         raise InputError(

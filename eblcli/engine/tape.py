@@ -12,7 +12,7 @@ from .memory import Arena, Layout, whole_lines
 if TYPE_CHECKING:
     from .kernels.jit import Kernel
 
-WORK_FOR_A_THREAD = 40_000  # vector operations, about 10 µs: less is not worth a meeting of threads
+WORK_FOR_A_THREAD = 4000  # vector operations in a step, about 1 µs: less is not worth a barrier
 MOST_PREPARED = 4096  # vectors of a value that all tiles share; its room is never reused
 USUAL_TURNS = 10  # of a loop
 

@@ -16,7 +16,7 @@ from eblcli.inference.answers import usual_output
 from eblcli.model.model import Model
 from eblcli.model.net import INPUT, LABEL, PARTNER, QUESTION
 from eblcli.modules.factors import Factor
-from eblcli.modules.normalization import ContrastNorm, GlobalNorm
+from eblcli.modules.normalization import GlobalNorm, local_norm
 from eblcli.modules.rbm import FreeEnergy
 
 from . import onnx_layers
@@ -101,8 +101,7 @@ class _Exporter:
             mean, deviation = self._model.store.fixed["input.statistics"]
             return g.scale_and_shift(g.scale_and_shift(x, None, -mean), 1 / deviation, None)
         x = onnx_layers.standardized(g, x, 1, GlobalNorm.EPSILON) if input.normalize in ("global", "local") else x
-        local = ContrastNorm(size=(7, 7), threshold=1)
-        return onnx_layers.locally_normalized(g, local, input.net_shape, x) if input.normalize == "local" else x
+        return onnx_layers.locally_normalized(g, local_norm(), input.net_shape, x) if input.normalize == "local" else x
 
     def _unstandardized(self, x: str) -> str:
         mean, deviation = self._model.store.fixed.get("output.statistics", (None, None))

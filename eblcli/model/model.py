@@ -12,7 +12,7 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, ancestors, constant
 from eblcli.engine.memory import Layout
 from eblcli.modules.base import MOST_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
-from eblcli.modules.normalization import ContrastNorm, GlobalNorm
+from eblcli.modules.normalization import GlobalNorm, local_norm
 from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
@@ -143,8 +143,8 @@ class Model:
         x = self.standardized(x, INPUT)
         if how in ("global", "local"):
             x = GlobalNorm().build(scope, x) if stream else ops.standardized_input(x, GlobalNorm.EPSILON)
-        if how == "local":  # with the whole sample at variance 1, a fixed threshold leaves faint noise faint
-            x = ContrastNorm(size=(7, 7), threshold=1).build(scope, x)
+        if how == "local":
+            x = local_norm().build(scope, x)
         return x
 
     def take_weights(self, other: "Model") -> list[str]:

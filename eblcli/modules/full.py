@@ -39,4 +39,5 @@ class Full(Layer):
             return ops.dense(x, weight, bias, scope.few)
         maps, rows, columns = scope.trained_on
         x = scope.stream.windows(x, (rows, columns), (1, 1), (0, 0))
-        return ops.convolve(x, reshape(weight, (outputs * maps, rows, columns)), bias, tables.full(maps, outputs))
+        kernels, table = reshape(weight, (outputs * maps, rows, columns)), tables.full(maps, outputs)
+        return ops.convolve(x, kernels, bias, table, directly=scope.stream.is_repeatable)

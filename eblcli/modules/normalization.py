@@ -140,3 +140,8 @@ class GroupNorm(Layer):
             raise self.error(f"{maps} maps do not make {self.groups} equal groups. Use a divisor of {maps}.", "groups")
         gain, bias = scope.parameter("weight", (maps,), 1), scope.parameter("bias", (maps,), 0)
         return ops.scale_and_shift(standardize(scope, x, self.groups, self.epsilon), gain, bias)
+
+
+def local_norm() -> ContrastNorm:
+    """For `normalize: local`. With the whole sample at variance 1, a fixed threshold leaves faint noise faint."""
+    return ContrastNorm(size=(7, 7), threshold=1)

@@ -23,7 +23,8 @@ class Position(NamedTuple):
 
 
 class Stream:
-    def __init__(self) -> None:
+    def __init__(self, is_repeatable: bool) -> None:
+        self.is_repeatable = is_repeatable  # a row's rounding may not depend on its place among the rows of a round
         self.memory = 0  # values that each lane remembers
         self._positions: dict[Tensor, Position] = {}
 

@@ -221,7 +221,10 @@ def load_run(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
 
 @operation(types.void)
 def store_run(builder: ir.IRBuilder, pointer: ir.Value, value: ir.Value) -> None:
-    builder.store(value, builder.bitcast(pointer, REGISTER.as_pointer()), align=4)
+    """The other way. Values for bytes are from 0 to 255, and are rounded down."""
+    kind = ir.VectorType(pointer.type.pointee, LANES)
+    run = value if kind == REGISTER else builder.trunc(builder.fptosi(value, INTEGERS), kind)
+    builder.store(run, builder.bitcast(pointer, kind.as_pointer()), align=1)
 
 
 @operation(vector)

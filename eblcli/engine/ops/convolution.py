@@ -24,10 +24,11 @@ def convolve(
     stride: Pair = (1, 1),
     padding: Pair = (0, 0),
     few: int = 0,
+    directly: bool = False,
 ) -> Tensor:
     """Kernel k of `weights`, [K, rows, columns], adds map table[k, 0] into map table[k, 1]. No pair is listed twice.
 
-    `few` is as for `dense`.
+    `few` is as for `dense`. Unless it is done `directly`, an output's rounding depends on the rows near its window.
     """
     kernel = (weights.shape[1], weights.shape[2])
     rows, columns = slide(x.shape, kernel, stride, padding)
@@ -44,8 +45,8 @@ def convolve(
         d_bias, d_weights = total_of_maps(dy, bias.shape), direct.to_weights(dy, raised(arranged, order), weights.shape)
         return [direct.to_input(dy, raised(weights, order)), d_weights, d_bias]
 
-    passes = 1 + bool(weights.place is None) + any(tensor.parameter for tensor in ancestors([x]))  # in training
-    way = winograd.fastest(geometry, max(passes, 2), arranged is x)
+    passes = 2 + any(tensor.parameter for tensor in ancestors([x]))  # in training
+    way = None if directly else winograd.fastest(geometry, passes, arranged is x)
     if not way or not (inputs := way.inputs(x.shape, padding)).mixtures or not inputs.columns:
         y = direct.forward(arranged, weights, bias)
         return Tensor(y.shape, (y, arranged, weights, bias), backward=lambda dy, order: [None, *backward(dy, order)])
@@ -69,9 +70,10 @@ def convolve(
 
 
 def convolve_fixed(x: Tensor, kernel: np.ndarray, stride: Pair = (1, 1)) -> Tensor:
-    """Filters each map alone with one constant kernel."""
+    """Filters each map alone with one constant kernel. A sum of positive terms stays positive."""
     maps = np.arange(x.shape[0])
-    return convolve(x, constant(np.tile(kernel, (len(maps), 1, 1))), None, np.stack([maps, maps], 1), stride)
+    weights = constant(np.tile(kernel, (len(maps), 1, 1)))
+    return convolve(x, weights, None, np.stack([maps, maps], 1), stride, directly=True)
 
 
 class _Passes:
