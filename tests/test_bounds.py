@@ -100,8 +100,7 @@ def compare_with_the_twin(layers, shape, threads, choice, few=0):
     slopes[-1] = dy = random.normal(size=expected.size).astype(np.float32)
     with pytest.MonkeyPatch.context() as patch, convolving_by(choice):
         guards = Guards(patch)
-        patch.setattr(tape, "WORK_FOR_A_THREAD", 300)
-        patch.setattr(machine, "WORK_FOR_SHARING", 0)
+        patch.setattr(tape, "WORK_FOR_A_THREAD", 30)
         patch.setattr(pieces, "LARGE", 100)
         patch.setattr(pieces, "BAND", 100)
         y, found = (run(model, inputs, given, threads=threads, few=few) for given in (None, slopes))

@@ -19,7 +19,9 @@ from .ranks import ALONE, Ranks
 
 TILES_PER_MEETING = 4, 16  # for each team. Each needs a gradient buffer until the threads meet and add them up
 BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the fewest tiles
-WORK_FOR_TEAMS, WORK_FOR_SHARING = 10, 150  # shares of work in a batch: for tiles side by side; to share a tile
+# In units of `tape.WORK_FOR_A_THREAD`: the least in a batch for tiles to go side by side, and in a mean step for each
+# thread that shares a tile, since they all wait at every step.
+WORK_FOR_TEAMS, WORK_FOR_A_MEMBER = 40, 4
 NO_ARRAYS: Mapping[str, np.ndarray] = {}
 
 
@@ -62,13 +64,13 @@ class Machine:
         prepared, scratch = tape.write(preparing, self._tile, results, layout)
 
         self.tiles_at_once = self._tiles_of_a_rank(batch) if batch else threads
-        teams = min(threads, self.tiles_at_once)
         size = layout.size if gradients is not None else 0
         work = (self._tile.work * self.tiles_at_once + UPDATE * size // lanes()) // tape.WORK_FOR_A_THREAD
-        teams = 1 if batch and work < WORK_FOR_TEAMS else teams
+        teams = 1 if batch and work < WORK_FOR_TEAMS else min(threads, self.tiles_at_once)
+        self._members = max(1, work // (WORK_FOR_A_MEMBER * max(len(self._tile), 1) * self.tiles_at_once))
         each = int(np.clip(BUFFERED // max(sums.buffered, 1), *TILES_PER_MEETING))
         self._teams, self._slots = teams, min(self.tiles_at_once, teams * each)
-        self.threads = teams if work < WORK_FOR_SHARING else min(threads, teams * self._tile.widest)
+        self.threads = min(threads, teams * self._members)
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
         _require_memory(4 * (5 * size + prepared + teams * scratch + self._slots * sum(per_slot.values())))
         self.total = aligned_zeros(size)
@@ -173,7 +175,7 @@ class Machine:
 
     def _play(self, spaces: np.ndarray, schedule: np.ndarray) -> None:
         teams = max(1, min(self._teams, int(schedule[0, kernels.player.TILES])))
-        threads = min(self.threads, teams * self._tile.widest)
+        threads = min(self.threads, teams * self._members)
         signals = np.zeros((2 + teams, kernels.player.SIGNAL), np.int64)
         tables = [word for table in (*self.tables, spaces, schedule) for word in (table.ctypes.data, len(table))]
         shared = (threads, teams, *tables, signals.ctypes.data, kernels.player.YIELD)

@@ -12,7 +12,7 @@ from .memory import Arena, Layout, whole_lines
 if TYPE_CHECKING:
     from .kernels.jit import Kernel
 
-WORK_FOR_A_THREAD = 4000  # vector operations in a step, about 1 µs: less is not worth a barrier
+WORK_FOR_A_THREAD = 1000  # vector operations in a step. A share of even a small one keeps its maps in one cache
 MOST_PREPARED = 4096  # vectors of a value that all tiles share; its room is never reused
 USUAL_TURNS = 10  # of a loop
 
@@ -23,7 +23,6 @@ class Tape:
     def __init__(self, spaces: list[str]) -> None:
         self.spaces = spaces  # shared by the tapes of one machine, and extended by them
         self.work = 0
-        self.widest = 1  # the most threads that any step can use
         self.made: dict[int, tuple[Kernel, Tensor | None]] = {}  # what each row calls, and for what
         self.reach: dict[str, int] = {}  # bytes of each space
         self.gathers: set[tuple[str, str, int]] = set()  # a space of samples, that of their rows, and the bytes of each
@@ -33,7 +32,7 @@ class Tape:
     def add(self, step: Step, work: int, tensor: Tensor | None = None) -> None:
         self._check(step)
         parts = max(1, min(step.units, work // WORK_FOR_A_THREAD))
-        self.work, self.widest = self.work + work, max(self.widest, parts)
+        self.work += work
         self.made[len(self)] = step.kernel, tensor
         self._add_row([0, step.units, parts], *step.arguments)
 

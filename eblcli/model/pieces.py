@@ -15,7 +15,7 @@ from eblcli.modules.convolution import Convolution
 from eblcli.modules.pointwise import Abs, Bias, Gain, Relu, Sigmoid, Stdsig, Tanh
 from eblcli.modules.pooling import Pooling
 
-LARGE, BAND = 8000, 3200  # values of a sample. A tile of the first takes half of a second-level cache
+LARGE, BAND = 8000, 6400  # values of a sample. A tile of the first takes half of a second-level cache
 MOST_BANDS = 128
 LEAST_GAIN = 1.5  # of patches, in the positions that a lane computes
 

@@ -15,7 +15,7 @@ from ..graph import Pair
 
 NEAR = 18 << 10  # bytes of inputs, or of outputs, that can be counted on to stay in the first-level cache
 WAY = 4096  # bytes after which addresses share a set of that cache
-FAR = 4  # a load from beyond that, in instructions
+FAR = 2  # a load from beyond that, in instructions
 CALL = 30
 MOST_TARGETS = 8
 
