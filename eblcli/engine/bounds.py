@@ -79,10 +79,10 @@ def _convolve(units: int, a: Any) -> Reach:
 def _weight_gradient(units: int, a: Any) -> Reach:
     rows, width, _, x_width, copies, *steps = a.sizes.tolist()
     each, (dy_start, x_start, out_start) = [], ((copies - 1) * step for step in steps)
-    for usual, targets, taps, count, _, span, last, band in a.jobs[:units].tolist():
-        maps, lines, stretch, reads = kernels.routines.SIZES[usual]
-        _require(lines == span and kernels.routines.SIZES[last] == (maps, count % span or span, stretch, reads))
-        _require(min(targets, taps, *steps) >= 0 and band > 0)
+    for routine, targets, taps, count, _, stretches, blocks, band in a.jobs[:units].tolist():
+        maps, lines, stretch, rest, reads = kernels.routines.SIZES[routine]
+        _require(lines * blocks == count and stretches * stretch + rest == width)
+        _require(min(targets, taps, *steps) >= 0 and min(band, blocks, stretches) > 0)
         slopes, own = a.offsets[targets : targets + 2 * maps].reshape(maps, 2).T
         inputs, weights = a.offsets[taps : taps + 2 * count].reshape(count, 2).T
         reach = {

@@ -77,19 +77,21 @@ def convolve(
     repeated(builder, blocks, [first_out, first_x], block)
 
 
-@routine(FLOATS, INT64, VECTORS, INTS, VECTORS, INTS, INT64, INT64, INT64)
-def correlate(builder: ir.IRBuilder, arguments: Values, maps: int, lines: int, stretch: int, reads: list[int]) -> None:
+@routine(FLOATS, INT64, VECTORS, INTS, VECTORS, INTS, INT64, INT64, INT64, INT64)
+def correlate(
+    builder: ir.IRBuilder, arguments: Values, maps: int, lines: int, stretch: int, rest: int, reads: list[int]
+) -> None:
     """out[wᵢ + w + k] = Σ over lanes, rows r and columns c of dy[oᵢ + r·width + c] · x[t + r·x_width + c + reads[k]].
 
-    `targets` has (oᵢ, wᵢ) for each map, and `taps` has (t, w) for each line, a run of a kernel's row. With `adds`, out
-    is added to. Within a `stretch` of columns, each input is loaded once.
+    `targets` has (oᵢ, wᵢ) for each map, and `taps` has (t, w) for each line, a run of a kernel's row. It is repeated
+    for `blocks` sets of lines. With `adds`, out is added to. A row has some stretches of columns, within which each
+    input is loaded once, and then the rest. No count is zero.
     """
-    out, adds, dy, targets, x, taps, rows, width, x_width = arguments
-    get, run = partial(load, builder), len(reads)
+    out, adds, dy, targets, x, first_tap, blocks, rows, stretches, x_width = arguments
+    get, run, loop = partial(load, builder), len(reads), partial(repeated, builder, may_be_none=False)
     lefts = [at(builder, dy, get(targets, 2 * i)) for i in range(maps)]
-    rights = [at(builder, x, get(taps, 2 * line)) for line in range(lines)]
 
-    def add_columns(columns: int, here: ir.Value, there: ir.Value, *earlier: ir.Value) -> Values:
+    def add_columns(rights: Values, columns: int, here: ir.Value, there: ir.Value, *earlier: ir.Value) -> Values:
         sums, input_at = list(earlier), cache(lambda line, column: get(at(builder, rights[line], there), column))
         for c in range(columns):
             window = [input_at(line, c + column) for line in range(lines) for column in reads]
@@ -100,26 +102,33 @@ def correlate(builder: ir.IRBuilder, arguments: Values, maps: int, lines: int, s
             keep_order(builder)
         return [builder.add(here, INT64(columns)), builder.add(there, INT64(columns)), *sums]
 
-    def add_row(here: ir.Value, there: ir.Value, *earlier: ir.Value) -> Values:
-        state = repeated(builder, stretches, [here, there, *earlier], partial(add_columns, stretch))
-        here, _, *sums = repeated(builder, rest, state, partial(add_columns, 1))
+    def add_row(rights: Values, here: ir.Value, there: ir.Value, *earlier: ir.Value) -> Values:
+        state = loop(stretches, [here, there, *earlier], partial(add_columns, rights, stretch))
+        here, _, *sums = add_columns(rights, rest, *state)
         return [here, builder.add(there, x_width), *sums]
 
-    stretches, rest = builder.udiv(width, INT64(stretch)), builder.urem(width, INT64(stretch))
-    _, _, *sums = repeated(builder, rows, [INT64(0), INT64(0), *[REGISTER(None)] * (maps * lines * run)], add_row)
-    totals = [lane_sums(builder, sums[start : start + LANES]) for start in range(0, len(sums), LANES)]
-    runs, places = [], []
-    for number in range(maps * lines):
-        vector, lane = divmod(number * run, LANES)
-        runs.append(shuffle(builder, totals[vector], totals[(vector + 1) % len(totals)], [*range(lane, lane + run)]))
-        offset = builder.add(get(targets, number // lines * 2 + 1), get(taps, number % lines * 2 + 1))
-        places.append(as_run(builder, at(builder, out, offset), run))
+    def block(taps: ir.Value) -> Values:
+        rights = [at(builder, x, get(taps, 2 * line)) for line in range(lines)]
+        start = [INT64(0), INT64(0), *[REGISTER(None)] * (maps * lines * run)]
+        _, _, *sums = loop(rows, start, partial(add_row, rights))
+        totals = [lane_sums(builder, sums[first : first + LANES]) for first in range(0, len(sums), LANES)]
+        runs, places = [], []
+        for number in range(maps * lines):
+            vector, lane = divmod(number * run, LANES)
+            runs.append(
+                shuffle(builder, totals[vector], totals[(vector + 1) % len(totals)], [*range(lane, lane + run)])
+            )
+            offset = builder.add(get(targets, number // lines * 2 + 1), get(taps, number % lines * 2 + 1))
+            places.append(as_run(builder, at(builder, out, offset), run))
 
-    def add_earlier(*new: ir.Value) -> Values:
-        return [builder.fadd(builder.load(place, align=4), value) for place, value in zip(places, new, strict=True)]
+        def add_earlier(*new: ir.Value) -> Values:
+            return [builder.fadd(builder.load(place, align=4), value) for place, value in zip(places, new, strict=True)]
 
-    for place, value in zip(places, repeated(builder, adds, runs, add_earlier), strict=True):
-        builder.store(value, place, align=4)
+        for place, value in zip(places, repeated(builder, adds, runs, add_earlier), strict=True):
+            builder.store(value, place, align=4)
+        return [at(builder, taps, 2 * lines)]
+
+    loop(blocks, [first_tap], block)
 
 
 @routine(VECTORS, FLOATS, VECTORS, INT64)

@@ -9,7 +9,7 @@ from .vectors import Floats, Ints, Vectors
 
 # The record of a job. TARGETS and TAPS are places in the list of offsets.
 ROUTINE, TARGETS, TAPS, ROW_TAPS, KERNEL_ROWS, COLUMN, BLOCKS, GROUP, JOB = range(9)
-SPAN, LAST_ROUTINE, BAND = COLUMN, BLOCKS, GROUP  # in that of a weight gradient
+STRETCHES, BAND = COLUMN, GROUP  # in that of a weight gradient
 # The sizes: rows and columns of out (or dy) and x, and how far these and the weights move from one copy to the next.
 ROWS, WIDTH, X_ROWS, X_WIDTH, COPIES, STEP, X_STEP, WEIGHT_STEP, SIZES = range(9)
 
@@ -61,19 +61,17 @@ def weight_gradient(
         for number in range(first, last):
             job, top = jobs + number * JOB, 0
             while top < rows:
-                tap = 0
-                while tap < job[ROW_TAPS]:
-                    call_routine(
-                        job[ROUTINE] if tap + job[SPAN] <= job[ROW_TAPS] else job[LAST_ROUTINE],
-                        out + copy * sizes[WEIGHT_STEP],
-                        min(top, 1),
-                        dy + (copy * sizes[STEP] + top * width),
-                        offsets + job[TARGETS],
-                        x + (copy * sizes[X_STEP] + top * x_width),
-                        offsets + (job[TAPS] + 2 * tap),
-                        min(job[BAND], rows - top),
-                        width,
-                        x_width,
-                    )
-                    tap += job[SPAN]
+                call_routine(
+                    job[ROUTINE],
+                    out + copy * sizes[WEIGHT_STEP],
+                    min(top, 1),
+                    dy + (copy * sizes[STEP] + top * width),
+                    offsets + job[TARGETS],
+                    x + (copy * sizes[X_STEP] + top * x_width),
+                    offsets + job[TAPS],
+                    job[BLOCKS],
+                    min(job[BAND], rows - top),
+                    job[STRETCHES],
+                    x_width,
+                )
                 top += job[BAND]

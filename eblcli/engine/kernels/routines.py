@@ -105,20 +105,23 @@ def keep_order(builder: ir.IRBuilder) -> None:
 
 
 def repeated(
-    builder: ir.IRBuilder, count: ir.Value, start: Sequence[ir.Value], step: Callable[..., Sequence[ir.Value]]
+    builder: ir.IRBuilder, count: ir.Value, start: Values, step: Callable[..., Values], may_be_none: bool = True
 ) -> list[ir.Value]:
     """Emits a loop that applies `step` to some values `count` times, and returns their last state."""
     before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
-    builder.cbranch(builder.icmp_signed(">", count, INT64(0)), body, after)
+    if may_be_none:
+        builder.cbranch(builder.icmp_signed(">", count, INT64(0)), body, after)
+    else:
+        builder.branch(body)
     builder.position_at_end(body)
     first = [count, *start]
     left, *values = inside = [builder.phi(value.type) for value in first]
     changed = step(*values)
     following, last = [builder.sub(left, INT64(1)), *changed], builder.block
-    builder.cbranch(builder.icmp_signed("!=", following[0], INT64(0)), body, after)
+    builder.cbranch(builder.icmp_signed(">", following[0], INT64(0)), body, after)
     builder.position_at_end(after)
-    outside = [builder.phi(value.type) for value in first]
-    for phis in (inside, outside):
+    outside = [builder.phi(value.type) for value in first] if may_be_none else following
+    for phis in [inside, outside] if may_be_none else [inside]:
         for phi, old, new in zip(phis, first, following, strict=True):
             phi.add_incoming(old, before)
             phi.add_incoming(new, last)

@@ -263,7 +263,11 @@ def transpose(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None
 
 def lane_sums(builder: ir.IRBuilder, rows: list[ir.Value]) -> ir.Value:
     """Lane i of the result is the sum over the lanes of rows[i]. There are at most LANES rows."""
-    for bit in (1 << stage for stage in range(LANES.bit_length() - 1)):
+    quads = range(0, LANES, 4)  # these patterns are single instructions that need no table
+    in_quads = [[[q + lane for q in quads for lane in (h, LANES + h, h + 1, LANES + h + 1)] for h in (0, 2)]]
+    in_quads += [[[q + lane for q in quads for lane in (h, h + 1, LANES + h, LANES + h + 1)] for h in (0, 2)]]
+    of_quads = [[q + lane for q in range(h, 2 * LANES, 8) for lane in range(4)] for h in (0, 4)]
+    for halves in [*in_quads, *[of_quads] * (LANES // 8)]:
         pairs = zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
-        rows = [builder.fadd(*_interleave(builder, a, b, bit)) for a, b in pairs]
+        rows = [builder.fadd(*(shuffle(builder, a, b, half) for half in halves)) for a, b in pairs]
     return rows[0]

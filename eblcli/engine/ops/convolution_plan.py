@@ -197,15 +197,15 @@ def plan_weight_gradient(geometry: Geometry) -> Plan:
     """A call takes some lines, each a run of one row of one source's kernels, for a few targets."""
     jobs, (_, rows, width) = _Jobs(), geometry.output_shape
     runs, span, blocks = correlated_blocks(geometry.table, geometry.kernel)
-    stretch = next((n for n in range(min(LONGEST_STRETCH, width), 3, -1) if width % n == 0), min(4, width))
+    stretch = min(range(min(LONGEST_STRETCH, width), min(4, width) - 1, -1), key=lambda size: width % size)
     for block, run in itertools.product(blocks, runs):
         reads = tuple((geometry.tap_offsets[0, 0, run] - geometry.tap_offsets[0, 0, run[0]]).tolist())
         lines = [places[..., run[0]].ravel() for places in (geometry.tap_offsets[block.sources], geometry.taps(block))]
         maps, places = len(block.targets), [block.targets * rows * width, geometry.kernels_of(block)]
         band = len(even_parts(geometry.rows, max(1, BAND // (maps * width)))[0])
-        for start in range(0, len(lines[0]), most := LINES_IN_A_JOB // span * span):
-            taps = [values[None, start : start + most] for values in lines]
-            counts = min(span, taps[0].size), taps[0].size % span or span
-            usual, last = (kernels.blocks.correlate(maps, count, stretch, reads) for count in counts)
-            jobs.add(usual, places, taps, counts[0], last, band)
+        whole, most = len(lines[0]) // span * span, LINES_IN_A_JOB // span * span
+        for start, stop in itertools.pairwise(sorted({*range(0, whole, most), whole, len(lines[0])})):
+            count, taps = min(span, stop - start), [values[None, start:stop] for values in lines]
+            routine = kernels.blocks.correlate(maps, count, stretch, width % stretch, reads)
+            jobs.add(routine, places, taps, width // stretch, (stop - start) // count, band)
     return jobs.plan(None, geometry.sizes())

@@ -18,7 +18,7 @@ POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5])  # and infinity. More would magn
 MOST_PIECES = 8
 # Costs in multiply-adds, fitted to the training times of 280 random convolutions: the sum over the lanes of a weight's
 # gradient, and a pass over memory for each vector that it writes.
-WEIGHT, PASS = 10, 22
+WEIGHT, PASS = 8, 22
 LEAST_GAIN = 1.05
 
 
