@@ -16,6 +16,7 @@ import onnxruntime
 import torch
 from peers import layers_of
 from PIL import Image
+from race import Ratio, heading, row
 from torch import nn
 
 from eblcli.detection.detector import Detector, Search
@@ -100,11 +101,8 @@ def race(name, model, threads, image, refines=True):
             speeds[job].append(2 / (time.perf_counter() - began))
     typical = {job: statistics.median(values) for job, values in speeds.items()}
     peer = max(runners, key=typical.get)
-    ratios = np.divide(speeds["scan"], speeds[peer])
-    ratio = f"{np.median(ratios):.1f}× ({ratios.min():.1f} to {ratios.max():.1f})"
-    cells = [name, threads, f"{typical['scan']:.1f}", peer, f"{typical[peer]:.1f}", ratio]
-    cells.append(f"{typical['detect']:.1f}" if refines else "")
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    ratio, refined = Ratio.of(speeds["scan"], speeds[peer]), f"{typical['detect']:.1f}" if refines else ""
+    row(name, threads, f"{typical['scan']:.1f}", peer, f"{typical[peer]:.1f}", ratio, refined)
 
 
 def dense_twin(model):
@@ -119,8 +117,7 @@ def main(name="faces"):
     model = file.load(Path(name)).model
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (48, 64), np.uint8)).resize((640, 480))
     image = np.asarray(image)[None]
-    print("| Net | Threads | ebl scan, images/s | Fastest peer | Its images/s | Ratio (range) | With refinement |")
-    print("|---" * 7 + "|")
+    heading("Net", "Threads", "ebl scan, images/s", "Fastest peer", "Its images/s", "Ratio", "With refinement")
     for threads in (1, 2):
         race(name, model, threads, image)
         race("its dense twin", dense_twin(model), threads, image, refines=False)  # its weights are random

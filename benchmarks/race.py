@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-ROUNDS, SECONDS, REST = 3, 0.35, 0.1  # the rest lets the last contestant's threads stop spinning
+ROUNDS, SECONDS, REST = 7, 0.2, 0.1  # the rest lets the last contestant's threads stop spinning
 
 
 def _serve(name, threads, pipe):

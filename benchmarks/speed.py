@@ -15,12 +15,13 @@ from peers import PEERS, TRAINERS, ebl_runner
 from race import Ratio, Track, heading, row
 
 from eblcli.data.dataset import Description, Task
+from eblcli.engine.timing import spinner
 from eblcli.errors import InputError
 from eblcli.learning.recipe import Recipe, find_net, read_recipe
 from eblcli.model.summary import summarize
 
-SAMPLES, CLASSES, ODD_NETS = 8192, 10, 5
-TWIN = "ebl, fully connected"
+SAMPLES, CLASSES, ODD_NETS = 8192, 10, 9
+TWIN, ALONE, PEAK = "ebl, fully connected", "ebl, one thread", "peak"
 
 
 @dataclass(frozen=True)
@@ -103,58 +104,55 @@ WORKS = {
 }
 
 
-def peak(name, threads):
-    """As a contestant, so that it is measured in the same moments."""
-    import ctypes
-
-    from eblcli.engine import kernels
-    from eblcli.engine.memory import aligned_zeros
-
-    spin = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(kernels.blocks.spin())
-    sums = aligned_zeros(kernels.blocks.SUMS, kernels.vectors.LANES)
-    return lambda units: spin(sums.ctypes.data, units << 16) or (units << 16) * sums.size
-
-
 @dataclass(frozen=True)
-class WithPeak:
+class WithYardsticks:
+    """The processor's peak, and ebl on one thread, are contestants, so that they are measured in the same moments."""
+
     work: Work
 
     def __call__(self, name, threads):
-        return (peak if name == "peak" else self.work)(name, threads)
+        if name == PEAK:
+            spin = spinner()
+            return lambda units: spin(units << 16)
+        return self.work(name, 1 if name == ALONE else threads)
 
 
 def races(works, all_threads, wanted_peers):
     """Prints a table, and returns each work's ratio for each number of threads."""
-    heading("Work", "Threads", "ebl, samples/s", "Of peak", "Fastest peer", "Its samples/s", "Ratio", "Fully connected")
-    ours, ratios, peaks = {}, {}, []
+    peer_cells = "Fastest peer", "Its samples/s", "Ratio", "Fully connected"
+    heading("Work", "Threads", "ebl, samples/s", "Of peak", "Against one thread", *peer_cells)
+    ratios, peaks = {}, []
     for threads in all_threads:
         with Track(threads) as track:
             for work in works:
                 peers = [name for name in work.peers if name in wanted_peers]
-                speeds = track.race(WithPeak(work), ["ebl", "peak", *[TWIN] * (work.is_sparse and bool(peers)), *peers])
+                ours = [PEAK, *[ALONE] * (threads > 1), "ebl", *[TWIN] * (work.is_sparse and bool(peers))]
+                speeds = track.race(WithYardsticks(work), [*ours, *peers])
                 typical = {name: statistics.median(values) for name, values in speeds.items()}
-                cells, share = ["", "", "", ""], typical["ebl"] * work.multiply_adds() / threads / typical["peak"]
+                share = Ratio.of(speeds["ebl"], speeds[PEAK]).median * work.multiply_adds() / threads
+                cells, scaling = [""] * len(peer_cells), Ratio.of(speeds["ebl"], speeds[ALONE]) if threads > 1 else ""
                 if peers:
                     peer = max(peers, key=typical.get)
                     ratios[work.title, threads] = ratio = Ratio.of(speeds["ebl"], speeds[peer])
                     twin = f"{Ratio.of(speeds[TWIN], speeds[peer]).median:.1f}×" if TWIN in speeds else ""
                     cells = [peer, f"{typical[peer]:,.0f}", ratio, twin]
-                row(work.title, threads, f"{typical['ebl']:,.0f}", f"{share:.0%}", *cells)
-                ours[work.title, threads] = typical["ebl"]
-                peaks.append(typical["peak"])
+                row(work.title, threads, f"{typical['ebl']:,.0f}", f"{share:.0%}", scaling, *cells)
+                peaks.append(typical[PEAK])
     print(f"\nPeak of one core: {statistics.median(peaks) / 1e9:.0f} G multiply-adds/s")
-    if {1, 2} <= set(all_threads):
-        print(
-            "Two threads against one:",
-            "; ".join(f"{w.title} {ours[w.title, 2] / ours[w.title, 1]:.2f}×" for w in works),
-        )
+    for threads in all_threads:
+        if odd := odd_ratios(ratios, threads):
+            print(f"Odd nets on {threads} threads: median {statistics.median(odd):.1f}×, least {min(odd):.1f}×")
     return ratios
+
+
+def odd_ratios(ratios, threads):
+    return [ratio.median for (title, own), ratio in ratios.items() if own == threads and "Odd" in title]
 
 
 def chart(ratios):
     """An SVG with a bar for each work, on one thread."""
     bars = {title: ratio.median for (title, threads), ratio in ratios.items() if threads == 1 and "Odd" not in title}
-    if odd := [ratio.median for (title, threads), ratio in ratios.items() if threads == 1 and "Odd" in title]:
+    if odd := odd_ratios(ratios, 1):
         bars["Odd nets, median"] = statistics.median(odd)
     unit, parts = 380 / max(bars.values()), []
     for number, (title, ratio) in enumerate(sorted(bars.items(), key=lambda bar: -bar[1])):

@@ -125,7 +125,7 @@ def _squares(count: int) -> int:
 
 
 def _sparse_forward(_: int, a: Any) -> Reach:
-    _require((a.routine, a.last_routine) == kernels.dense.sparse_routines(a.outputs))
+    _require((a.routine, a.last_routine) == kernels.dense.sparse_routines(a.outputs, True))
     return {"out": _squares(a.outputs), "x": a.inputs, "weights": a.inputs * a.outputs, "bias": a.outputs}
 
 
@@ -134,12 +134,11 @@ def _product_for_few(units: int, a: Any) -> Reach:
     return _each(units, "out", "bias") | {"turned": _squares(a.inputs), "weights": units * a.inputs}
 
 
-def _outer_products(_: int, a: Any) -> Reach:
+def _outer_products(a: Any, is_sparse: bool) -> Reach:
     lanes, pairs = kernels.vectors.LANES, a.pairs[: 2 * a.terms * a.most_tiles]
-    sizes = [kernels.routines.SIZES[code] for code in a.routines.tolist()]
-    _require(a.samples <= lanes and sizes == kernels.dense.outer_sizes(a.rows, a.columns))
+    _require(a.samples <= lanes and a.routines.tolist() == kernels.dense.outer_routines(a.rows, a.columns, is_sparse))
     operands = {"a": _end(pairs[::2]) - 1 + a.rows * lanes, "b": _end(pairs[1::2]) - 1 + _squares(a.columns) * lanes}
-    small = {"pairs": 2 * a.terms * a.most_tiles, "schedule": kernels.player.SCHEDULE, "routines": 4}
+    small = {"pairs": 2 * a.terms * a.most_tiles, "schedule": kernels.player.SCHEDULE, "routines": len(a.routines)}
     return operands | small | {"out": a.rows * a.columns}
 
 
@@ -205,7 +204,8 @@ RULES: dict[str, Rule] = {
     "dense.product": _product,
     "dense.product_for_few": _product_for_few,
     "dense.sparse_forward": _sparse_forward,
-    "dense.outer_products": _outer_products,
+    "dense.outer_products": lambda _, a: _outer_products(a, False),
+    "dense.sparse_outer_products": lambda _, a: _outer_products(a, True),
     "dense.turn": lambda n, a: {"out": n * kernels.vectors.LANES, "x": a.size},
     "dense.transposed_matrix": lambda _, a: _each(a.rows * a.columns, "out", "matrix"),
     "maps.scale_and_shift": lambda n, a: _each(n * a.size, "out", "x") | _each(n, "gain", "bias"),

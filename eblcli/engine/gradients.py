@@ -5,7 +5,6 @@ sample, so the tiles hand over the two vectors of its outer product, and the thr
 """
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -37,10 +36,17 @@ class Meeting(NamedTuple):
     ends_batch: bool  # always
 
 
+class _Product(NamedTuple):
+    rows: int
+    columns: int
+    places: list[int]  # of a and b in a tile's operands, for each term
+    is_sparse: bool
+
+
 class Gradients:
     def __init__(self, layout: Layout, gradients: Mapping[str, Tensor]) -> None:
         self._layout, self._sources = layout, dict[str, int]()
-        self._products: dict[str, tuple[int, list[int]]] = {}  # rows, and the places of the operands
+        self._products: dict[str, _Product] = {}
         self.results: dict[Address, Tensor] = {}  # what each tile must leave
         self.operands = self.buffered = 0  # floats for each tile
         for name, gradient in gradients.items():
@@ -51,7 +57,9 @@ class Gradients:
                 self.results[Address("gradient", layout.offsets[name])] = functools.reduce(ops.add, plain)
                 self.buffered += gradient.size
             if pairs:
-                self._products[name] = pairs[0][0].size, [self._hand_over(x) for pair in pairs for x in pair]
+                places = [self._hand_over(x) for pair in pairs for x in (pair.a, pair.turned_b)]
+                rows, is_sparse = pairs[0].a.size, any(pair.is_sparse for pair in pairs)
+                self._products[name] = _Product(rows, gradient.size // rows, places, is_sparse)
 
     def _hand_over(self, operand: Tensor) -> int:
         start, self.operands = self.operands, self.operands + floats_in(operand)
@@ -65,7 +73,7 @@ class Gradients:
         at_once = only_products if meeting.ends_batch and not leaves_total else []
         others = [name for name in self._sources if name not in at_once]
         for name in (name for name in self._products if name not in at_once):
-            self._multiply(tape, meeting, name, range(self._products[name][0]), self._layout.offsets[name])
+            self._multiply(tape, meeting, name, range(self._products[name].rows), self._layout.offsets[name])
             tape.add_barrier()
         for sources, (span, sums) in self._sums(others):
             if leaves_total or (sources & kernels.update.TILED and not meeting.ends_batch):
@@ -84,9 +92,9 @@ class Gradients:
 
     def _update_in_pieces(self, tape: Tape, meeting: Meeting, name: str, update: Update) -> None:
         """Each piece of the gradient is formed in the same place, and used while it is in the cache."""
-        rows, start = self._products[name][0], self._layout.offsets[name]
-        columns, each = math.prod(self._layout.shapes[name]) // rows, 2 * LINE * meeting.threads
-        height = max(1, PIECE // (2 * LINE * columns), rows // (each * MOST_PIECES)) * each
+        (rows, columns, *_), start = self._products[name], self._layout.offsets[name]
+        each = 2 * LINE * meeting.threads  # rows
+        height = each * max(1, PIECE // (2 * LINE * columns), rows // (each * MOST_PIECES))
         for top in range(0, rows, height):
             piece = range(top, min(top + height, rows))
             span = range(start + top * columns, start + whole_lines(piece.stop * columns))
@@ -99,15 +107,13 @@ class Gradients:
             tape.add(step := update(total), UPDATE * step.units)
 
     def _multiply(self, tape: Tape, meeting: Meeting, name: str, piece: range, out: int) -> None:
-        (rows, places), lanes = self._products[name], kernels.vectors.LANES
-        columns, terms = math.prod(self._layout.shapes[name]) // rows, len(places) // 2
+        (_, columns, places, is_sparse), lanes = self._products[name], kernels.vectors.LANES
+        kernel = kernels.dense.sparse_outer_products if is_sparse else kernels.dense.outer_products
+        terms, routines = len(places) // 2, kernels.dense.outer_routines(len(piece), columns, is_sparse)
         pairs = np.add.outer(np.arange(meeting.tiles) * self.operands, places).astype(np.int64).ravel()
-        routines = [kernels.blocks.outer(*sizes) for sizes in kernels.dense.outer_sizes(len(piece), columns)]
         arrays = Address("products", out), Address("all operands", piece.start * lanes), Address("all operands"), pairs
         sizes = terms, meeting.tiles, meeting.samples, Address("schedule"), len(piece), columns
-        step = Step(
-            kernels.dense.outer_products, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64)
-        )
+        step = Step(kernel, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64))
         work = len(piece) * columns * terms
         made = Tensor((len(piece), columns), multiply_adds=work, part=(name.rpartition(".")[0], True))
         tape.add(step, work * meeting.tiles * meeting.samples // lanes, made)

@@ -73,7 +73,7 @@ class Tensor:
     multiply_adds: int = 0
     offset: int = 0  # the element of its input at which a view begins
     loop: Loop | None = None  # rewrites the result of the step, again and again
-    outer: tuple[Tensor, Tensor] | None = None  # see `ops.outer`
+    outer: Outer | None = None  # what it is, in place of a step
     rising: Callable[[Tensor], Tensor] | None = None  # the function of its input that it is, if that never falls
     fused: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)  # operations on it that take no own pass
     is_sum: bool = False  # of two shared inputs
@@ -96,6 +96,15 @@ class Loop:
     state: Tensor
     body: list[Tensor]  # all that depends on the state
     results: list[Tensor]
+
+
+@dataclass(frozen=True)
+class Outer:
+    """The sum of a·bᵀ over the samples. It may only be added to a gradient, since the machine forms it for a batch."""
+
+    a: Tensor
+    turned_b: Tensor
+    is_sparse: bool  # a is
 
 
 def ancestors(tensors: Iterable[Tensor], after: int = -1) -> list[Tensor]:

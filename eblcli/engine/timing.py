@@ -48,12 +48,17 @@ def step_times(machine: Machine, run: Callable[[], object]) -> list[Timing]:
     ]
 
 
+def spinner() -> Callable[[int], int]:
+    """A function that does nothing but multiply-adds for so many turns, and returns how many it did."""
+    sums = aligned_zeros(kernels.blocks.SUMS, kernels.vectors.LANES)
+    spin = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(kernels.blocks.spin())
+    return lambda turns: spin(sums.ctypes.data, turns) or turns * sums.size
+
+
 def peak_rate() -> float:
     """The multiply-adds in a second of one core that does nothing else."""
-    turns, out, rates = 1 << 20, aligned_zeros(kernels.blocks.SUMS, kernels.vectors.LANES), []
-    spin = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(kernels.blocks.spin())
+    spin, rates = spinner(), []
     for _ in range(20):
         began = time.perf_counter()
-        spin(out.ctypes.data, turns)
-        rates.append(turns * out.size / (time.perf_counter() - began))
+        rates.append(spin(1 << 20) / (time.perf_counter() - began))
     return max(rates)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eblcli.engine.graph import Tensor
+from eblcli.engine.machine import lanes
 from eblcli.engine.timing import peak_rate, step_times
 from eblcli.model.model import Model
 
@@ -46,5 +48,14 @@ def profile(model: Model, recipe: Recipe) -> tuple[dict[str, Cost], float]:
         cost = costs[name or OTHER]
         cost.backward_seconds += seconds / samples * is_backward
         cost.forward_seconds += seconds / samples * (not is_backward)
-        cost.multiply_adds += tensor.multiply_adds if tensor else 0
+    for tensor in _steps_in_full_tiles(model, recipe):
+        costs[tensor.part[0] or OTHER].multiply_adds += tensor.multiply_adds
     return costs, peak_rate()
+
+
+def _steps_in_full_tiles(model: Model, recipe: Recipe) -> list[Tensor]:
+    """Their multiply-adds are a sample's. In a smaller batch, a lane would have only a patch of one."""
+    full = recipe.model_copy(update={"train": recipe.train.model_copy(update={"batch": lanes()})})
+    split = random_split(model, lanes(), np.random.default_rng(0))
+    machine = Stepper(model, full, split, Stepper.fresh_state(model, full.train), 1).machine
+    return [tensor for tape in machine.tapes for _, tensor in tape.made.values() if tensor]

@@ -4,7 +4,7 @@ import itertools
 
 from . import blocks
 from .blocks import MOST_RUNS
-from .jit import Kernel
+from .jit import Kernel, inline
 from .player import CARRIES, TILES
 from .routines import call_routine
 from .vectors import (
@@ -27,6 +27,7 @@ from .vectors import (
 DEPTH = 256  # vectors of x that stay in the cache while all rows use them
 SPAN = MOST_RUNS * LANES
 OUTER_ROWS, OUTER_COLUMNS = blocks.SUMS // 3, 3 * LANES  # of a block
+SPARSE_SAMPLES = 512 // LANES  # SPAN floats of so many stay in the first-level cache
 
 
 def matrix_routines(count: int, rows: int, row_stride: int, column_stride: int) -> tuple[int, int, int]:
@@ -35,16 +36,19 @@ def matrix_routines(count: int, rows: int, row_stride: int, column_stride: int) 
     return rows, usual, last
 
 
-def sparse_routines(columns: int) -> tuple[int, int]:
-    """For `sparse_forward`: the code for SPAN columns, and for the last ones."""
-    usual, last = (blocks.sparse(n, LANES * LANES, LANES) for n in (min(SPAN, columns), columns % SPAN or SPAN))
+def sparse_routines(columns: int, is_out_turned: bool) -> tuple[int, int]:
+    """The code for SPAN columns, and for the last ones. Either the results are turned, or the rows that are added."""
+    steps = (LANES * LANES, LANES) if is_out_turned else (LANES, LANES * LANES)
+    usual, last = (blocks.sparse(n, *steps) for n in (min(SPAN, columns), columns % SPAN or SPAN))
     return usual, last
 
 
-def outer_sizes(rows: int, columns: int) -> list[tuple[int, int]]:
-    """Of the blocks of `outer_products`: the usual one, then those at the right, the bottom and the corner."""
+def outer_routines(rows: int, columns: int, is_sparse: bool) -> list[int]:
+    """For the usual block of an outer product, and then those at the right, the bottom and the corner."""
+    if is_sparse:
+        return [*sparse_routines(columns, False)]
     heights, widths = ((min(n, most), n % most or most) for n, most in ((rows, OUTER_ROWS), (columns, OUTER_COLUMNS)))
-    return list(itertools.product(heights, widths))
+    return list(itertools.starmap(blocks.outer, itertools.product(heights, widths)))
 
 
 @Kernel
@@ -115,6 +119,42 @@ def outer_products(
 
 
 @Kernel
+def sparse_outer_products(
+    first: int,
+    last: int,
+    out: Floats,
+    a: Floats,
+    b: Floats,
+    pairs: Ints,
+    terms: int,
+    most_tiles: int,
+    samples: int,
+    schedule: Ints,
+    rows: int,
+    columns: int,
+    routines: Ints,
+) -> None:
+    """The same, a row at a time, so that zeros in `a` cost nothing."""
+    offsets, values, counts = local_ints(), local_floats(), local_ints()
+    count = min(schedule[TILES], most_tiles) * terms
+    for top in range(first * LANES, last * LANES, LANES):
+        height = min(LANES, rows - top)
+        for begin in range(0, max(count, 1), SPARSE_SAMPLES // LANES):
+            for r in range(height):
+                end = r * SPARSE_SAMPLES
+                for pair in range(begin, min(begin + SPARSE_SAMPLES // LANES, count)):
+                    own = a + (pairs[2 * pair] + (top + r) * LANES)
+                    end = list_nonzero(offsets, values, end, own, 1, samples, pairs[2 * pair + 1], LANES)
+                counts[r] = end - r * SPARSE_SAMPLES
+            adds = int(begin > 0 or schedule[CARRIES] > 0)
+            for column in range(0, columns, SPAN):
+                code, squares = routines[int(column + SPAN > columns)], b + column * LANES
+                for r in range(height):
+                    row, at = out + ((top + r) * columns + column), r * SPARSE_SAMPLES
+                    call_routine(code, row, adds, squares, offsets + at, values + at, counts[r])
+
+
+@Kernel
 def product_for_few(
     first: int, last: int, out: Vectors, turned: Vectors, weights: Floats, bias: Floats, inputs: int, samples: int
 ) -> None:
@@ -155,11 +195,8 @@ def sparse_forward(
     low, high, depth = first * SPAN, min(last * SPAN, outputs), LOCAL // LANES
     for start in range(0, inputs, depth):
         for lane in range(LANES):
-            count = lane * depth
-            for i in range(start, min(start + depth, inputs)):  # lists those that are not zero, without a branch
-                offsets[count], values[count] = i * outputs, as_floats(x + i)[lane]
-                count += as_floats(x + i)[lane] != 0
-            counts[lane] = count - lane * depth
+            at, own, size = lane * depth, as_floats(x + start) + lane, min(depth, inputs - start)
+            counts[lane] = list_nonzero(offsets, values, at, own, LANES, size, start * outputs, outputs) - at
         for column in range(low, high, SPAN):
             code, matrix = routine if column + SPAN <= high else last_routine, weights + column
             for lane in range(LANES):
@@ -169,6 +206,17 @@ def sparse_forward(
         transpose(out + column, out + column)
         for i in range(column, min(column + LANES, high)):
             out[i] += bias[i]
+
+
+@inline
+def list_nonzero(
+    offsets: Ints, values: Floats, end: int, source: Floats, stride: int, size: int, offset: int, step: int
+) -> int:
+    """Appends those of `size` values that are not zero, without a branch. Returns the list's new end."""
+    for i in range(size):
+        offsets[end], values[end] = offset + i * step, source[i * stride]
+        end += source[i * stride] != 0
+    return end
 
 
 @Kernel

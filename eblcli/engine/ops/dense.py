@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Pair, Shape, Step, Tensor, constant, reshape
+from ..graph import Argument, Order, Outer, Pair, Shape, Step, Tensor, constant, reshape
 from ..memory import whole_lines
 from .maps import total_of_maps
 from .pointwise import raised
@@ -31,7 +31,7 @@ def dense(x: Tensor, weights: Tensor, bias: Tensor | None, few: int = 0) -> Tens
             dx = sparse_dense(dy, reshape(slopes, (outputs, inputs)), None, few)
         else:
             dx = Tensor(x.shape, (dy, slopes), input_step, multiply_adds=work)
-        operands = dy, turned if order == 1 else _turned(raised(x, order))
+        operands = Outer(dy, turned if order == 1 else _turned(raised(x, order)), is_sparse=False)
         return [None, dx, Tensor(weights.shape, shared=True, outer=operands), total_of_maps(dy, (outputs,))]
 
     y = Tensor((outputs, 1, 1), (turned if few else x, weights, bias), step, multiply_adds=_spread_out(work, few))
@@ -54,7 +54,7 @@ def sparse_dense(x: Tensor, weights: Tensor, bias: Tensor | None, few: int = 0) 
     assert inputs == x.size
 
     def step(*places: Argument) -> Step:
-        routines = kernels.dense.sparse_routines(outputs)
+        routines = kernels.dense.sparse_routines(outputs, True)
         return Step(
             kernels.dense.sparse_forward, -(-outputs // kernels.dense.SPAN), *places, outputs, inputs, *routines
         )
@@ -79,8 +79,8 @@ def transposed_matrix(weights: Tensor) -> Tensor:
 
 
 def outer(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
-    """The sum of a·bᵀ over the samples. It may only be added to a gradient, since the machine forms it for a batch."""
-    return Tensor(shape, shared=True, outer=(a, _turned(b)))
+    """An `Outer`, in which zeros of `a` cost nothing."""
+    return Tensor(shape, shared=True, outer=Outer(a, _turned(b), is_sparse=True))
 
 
 def _turned(x: Tensor) -> Tensor:
