@@ -138,6 +138,13 @@ def test_any_first_stage_in_bands_or_patches(layers, shape, choice, few):
     compare_with_the_twin(list(layers), shape, 2, choice, few)
 
 
+@pytest.mark.parametrize("few", [1, 2, 5])
+def test_patches_pass_from_one_convolution_to_the_next(few):
+    first, second = ({"convolution": {"kernel": 3, "padding": 1, "maps": maps}} for maps in (3, 4))
+    layers = [first, "max_pool", "relu", second, "tanh", "subsampling", {"convolution": {"kernel": [5, 4], "maps": 7}}]
+    compare_with_the_twin([*layers, {"full": 3}], (2, 21, 18), 1, 0, few)
+
+
 def one_too_many():
     x = ops.samples("x", (5, 1, 1), FLOATS)
     return {"y": ops.tanh(Tensor(x.shape, (x,), lambda *at: Step(kernels.pointwise.relu, 6, *at)))}

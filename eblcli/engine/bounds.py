@@ -126,6 +126,7 @@ def _squares(count: int) -> int:
 
 def _sparse_forward(_: int, a: Any) -> Reach:
     _require((a.routine, a.last_routine) == kernels.dense.sparse_routines(a.outputs, True))
+    _require(a.samples <= kernels.vectors.LANES)
     return {"out": _squares(a.outputs), "x": a.inputs, "weights": a.inputs * a.outputs, "bias": a.outputs}
 
 

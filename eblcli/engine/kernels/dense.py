@@ -184,25 +184,28 @@ def sparse_forward(
     bias: Floats,
     outputs: int,
     inputs: int,
+    samples: int,
     routine: int,
     last_routine: int,
 ) -> None:
     """out = xᵀ · weights + bias, one sample at a time, so that its zeros cost nothing. A unit is SPAN outputs.
 
-    `out` is a whole number of squares, and holds them transposed until the end.
+    `out` is a whole number of squares, and holds them transposed until the end. Beyond `samples`, x counts as zero.
     """
     offsets, values, counts = local_ints(), local_floats(), local_ints()
     low, high, depth = first * SPAN, min(last * SPAN, outputs), LOCAL // LANES
     for start in range(0, inputs, depth):
-        for lane in range(LANES):
+        for lane in range(samples):
             at, own, size = lane * depth, as_floats(x + start) + lane, min(depth, inputs - start)
             counts[lane] = list_nonzero(offsets, values, at, own, LANES, size, start * outputs, outputs) - at
         for column in range(low, high, SPAN):
             code, matrix = routine if column + SPAN <= high else last_routine, weights + column
-            for lane in range(LANES):
+            for lane in range(samples):
                 row, at = as_floats(out + (column + lane)), lane * depth
                 call_routine(code, row, min(start, 1), matrix, offsets + at, values + at, counts[lane])
     for column in range(low, high, LANES):
+        for lane in range(samples, LANES):
+            out[column + lane] = splat(0)
         transpose(out + column, out + column)
         for i in range(column, min(column + LANES, high)):
             out[i] += bias[i]

@@ -54,10 +54,8 @@ def sparse_dense(x: Tensor, weights: Tensor, bias: Tensor | None, few: int = 0) 
     assert inputs == x.size
 
     def step(*places: Argument) -> Step:
-        routines = kernels.dense.sparse_routines(outputs, True)
-        return Step(
-            kernels.dense.sparse_forward, -(-outputs // kernels.dense.SPAN), *places, outputs, inputs, *routines
-        )
+        sizes = outputs, inputs, few or kernels.vectors.LANES, *kernels.dense.sparse_routines(outputs, True)
+        return Step(kernels.dense.sparse_forward, -(-outputs // kernels.dense.SPAN), *places, *sizes)
 
     def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
         dx = dense(dy, raised(weights, order), None)

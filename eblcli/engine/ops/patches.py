@@ -3,38 +3,55 @@
 An array of `elements` is [..., patch]. It says which element of the sample each place of a patch holds, or is negative.
 """
 
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Shape, Step, Tensor
+from ..graph import Argument, Shape, Step, Tensor
+
+
+class _Places(NamedTuple):
+    """Of some floats of the first sample in a tensor, and how far on those of the next are."""
+
+    floats: np.ndarray
+    step: int
 
 
 def to_patches(x: Tensor, elements: np.ndarray, few: int) -> Tensor:
     """Places that hold no element are zero."""
-    in_patch, in_sample = _places(elements)
-    return _moved(x, elements.shape[:-1], in_patch, in_sample, (elements.shape[-1], 1), few)
+    places, held = _places(elements)
+    if straight_on := x.fused.get("to_patches"):
+        return straight_on(elements.shape[:-1], places, held)
+    return _moved(x, elements.shape[:-1], places, _in_a_sample(held), few)
 
 
 def from_patches(x: Tensor, elements: np.ndarray, shape: Shape, few: int) -> Tensor:
     """Every element is in exactly one place."""
-    in_patch, in_sample = _places(elements)
-    return _moved(x, shape, in_sample, in_patch, (1, elements.shape[-1]), few, fills=True)
+    places, held = _places(elements)
+
+    def straight_on(other: Shape, targets: _Places, wanted: np.ndarray) -> Tensor:
+        return _moved(x, other, targets, _Places(places.floats[np.argsort(held)[wanted]], places.step), few)
+
+    return replace(_moved(x, shape, _in_a_sample(held), places, few, fills=True), fused={"to_patches": straight_on})
 
 
-def _places(elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    flat, lanes = elements.reshape(-1, elements.shape[-1]), kernels.vectors.LANES
+def _places(elements: np.ndarray) -> tuple[_Places, np.ndarray]:
+    """Those that hold an element, and the elements."""
+    flat = elements.reshape(-1, elements.shape[-1])
     place, patch = np.nonzero(flat >= 0)
-    return (place * lanes + patch).astype(np.int32), (flat[place, patch] * lanes).astype(np.int32)
+    return _Places(place * kernels.vectors.LANES + patch, elements.shape[-1]), flat[place, patch]
 
 
-def _moved(
-    x: Tensor, shape: Shape, targets: np.ndarray, sources: np.ndarray, steps: Shape, few: int, fills: bool = False
-) -> Tensor:
-    def step(*places: Argument) -> Step:
-        return Step(kernels.samples.move, 1, *places, targets, sources, len(targets), y.size, *steps, few, fills)
+def _in_a_sample(elements: np.ndarray) -> _Places:
+    return _Places(elements * kernels.vectors.LANES, 1)
 
-    def backward(dy: Tensor, _: Order) -> list[Tensor]:
-        return [_moved(dy, x.shape, sources, targets, steps[::-1], few)]
 
-    y: Tensor = Tensor(shape, (x,), step, backward)
-    return y
+def _moved(x: Tensor, shape: Shape, targets: _Places, sources: _Places, few: int, fills: bool = False) -> Tensor:
+    def step(*buffers: Argument) -> Step:
+        lists = targets.floats.astype(np.int32), sources.floats.astype(np.int32), len(targets.floats)
+        return Step(kernels.samples.move, 1, *buffers, *lists, math.prod(shape), targets.step, sources.step, few, fills)
+
+    return Tensor(shape, (x,), step, lambda dy, _: [_moved(dy, x.shape, sources, targets, few)])
