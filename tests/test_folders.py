@@ -150,3 +150,10 @@ def test_a_missing_image_is_not_taken_from_another_class():
         save_image(name)
     dataset = load(write("path,label\ncat/1.png,cat\ndog/1.png,dog\ndog/2.png,dog", "a.csv"))
     assert (labels_of(dataset), len(dataset.skipped)) == (["cat", "dog"], 1)
+
+
+@pytest.mark.parametrize(("name", "text"), [("labels.txt", "one.png cat\ntwo.png dog"), ("boxes.json", '{"images": [')])
+def test_a_file_that_may_hold_the_missing_labels_is_named(name, text, caplog):
+    save_image("photos/one.png"), save_image("photos/two.png"), write(text, f"photos/{name}")
+    assert not load("photos").task.classes
+    assert f"{name} has them, name it as the source" in caplog.text

@@ -68,18 +68,17 @@ class Gradients:
 
     def write(self, tape: Tape, meeting: Meeting, update: Update | None, exchange: Step | None) -> None:
         """The steps of a meeting. Without `update`, or before an `exchange`, the whole sum is left in "total"."""
-        leaves_total, lanes = bool(exchange or not update), kernels.vectors.LANES
+        leaves_total = bool(exchange or not update)
         only_products = [name for name, own in self._sources.items() if own == kernels.update.PRODUCTS]
-        at_once = only_products if meeting.ends_batch and not leaves_total else []
-        others = [name for name in self._sources if name not in at_once]
-        for name in (name for name in self._products if name not in at_once):
+        in_pieces = only_products if meeting.ends_batch and not leaves_total else []
+        others = [name for name in self._sources if name not in in_pieces]
+        for name in (name for name in self._products if name not in in_pieces):
             self._multiply(tape, meeting, name, range(self._products[name].rows), self._layout.offsets[name])
             tape.add_barrier()
         for sources, (span, sums) in self._sums(others):
             if leaves_total or (sources & kernels.update.TILED and not meeting.ends_batch):
-                tape.add(
-                    Step(kernels.update.carry, len(span) // lanes, *sums, leaves_total), UPDATE * len(span) // lanes
-                )
+                units = len(span) // kernels.vectors.LANES
+                tape.add(Step(kernels.update.carry, units, *sums, leaves_total), UPDATE * units)
         if exchange:
             tape.add_barrier()
             tape.add(exchange, 0)
@@ -87,7 +86,7 @@ class Gradients:
         if update:
             for _, total in self._sums(others, kernels.update.TOTAL if exchange else 0):
                 tape.add(step := update(total), UPDATE * step.units)
-            for name in at_once:
+            for name in in_pieces:
                 self._update_in_pieces(tape, meeting, name, update)
 
     def _update_in_pieces(self, tape: Tape, meeting: Meeting, name: str, update: Update) -> None:
@@ -98,7 +97,8 @@ class Gradients:
         for top in range(0, rows, height):
             piece = range(top, min(top + height, rows))
             span = range(start + top * columns, start + whole_lines(piece.stop * columns))
-            own = start + (top * columns if len(span) > len(piece) * columns else 0)  # the padding's must stay zero
+            is_padded = len(span) > len(piece) * columns  # then it needs its own place, where the padding is zero
+            own = span.start if is_padded else start
             if top and own == start:
                 tape.add_barrier()
             self._multiply(tape, meeting, name, piece, own)

@@ -86,11 +86,13 @@ class _Folder:
             listing = [] if has_folders else [file for file in sheets if lists.lists_images(Sheet(file), choice)]
             if listing:
                 return _sheets(self._by_split(listing), choice, self.input, self.skips)
-            if sheets:
-                log.info(
-                    f"Labels come from the folders and file names. To use {sheets[0].name}, name it as the source."
-                )
-            return folders.read_folders(root, self.images, None, self.skips)
+            collection = folders.read_folders(root, self.images, None, self.skips)
+            if not any(picture.label for picture in collection.pictures):
+                if unread := self._ending(".json", ".xml", *tables.SUFFIXES):
+                    log.warning(f"Found no labels for the images. If {unread[0]} has them, name it as the source.")
+            elif sheets:
+                log.info(f"Labels come from folders and file names. To use {sheets[0].name}, name it as the source.")
+            return collection
         if batches := [file for file in self.others if cifar.BATCH.fullmatch(file.name)]:
             return cifar.read_cifar(batches)
         if files := self._ending(".amat"):

@@ -1,12 +1,11 @@
 """Convolution over a connection table, with any kernel, stride and padding."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Pair, Step, Tensor, ancestors, constant, reshape
+from ..graph import Argument, Order, Pair, Shape, Step, Tensor, ancestors, constant, reshape
 from . import winograd
 from .convolution_plan import Geometry, Plan, plan_forward, plan_input_gradient, plan_weight_gradient
 from .dense import dense
@@ -35,38 +34,12 @@ def convolve(
     geometry = Geometry(table, x.shape[0], kernel, stride, rows, columns)
     assert min(rows, columns) >= 1 and len(table) == weights.shape[0]
     assert table.min() >= 0 and table[:, 0].max() < x.shape[0]
-    arrangement = [geometry.arrangement(axis) - padding[axis] for axis in (0, 1)]
-    arranged = remap(x, arrangement[0], arrangement[1])
+    own = _Convolution(x, weights, bias or constant(np.zeros(geometry.outputs)), geometry, padding)
     if (rows, columns, *stride) == (1, 1, 1, 1) and geometry.is_full:
-        return dense(arranged, reshape(weights, (geometry.outputs, arranged.size)), bias, few)
-    bias, direct = bias or constant(np.zeros(geometry.outputs)), _Passes(geometry, weights.size * rows * columns)
-
-    def backward(dy: Tensor, order: Order) -> Sequence[Tensor]:
-        d_bias, d_weights = total_of_maps(dy, bias.shape), direct.to_weights(dy, raised(arranged, order), weights.shape)
-        return [direct.to_input(dy, raised(weights, order)), d_weights, d_bias]
-
-    passes = 2 + any(tensor.parameter for tensor in ancestors([x]))  # in training
-    way = None if directly else winograd.fastest(geometry, passes, arranged is x)
-    if not way or not (inputs := way.inputs(x.shape, padding)).mixtures or not inputs.columns:
-        y = direct.forward(arranged, weights, bias)
-        return Tensor(y.shape, (y, arranged, weights, bias), backward=lambda dy, order: [None, *backward(dy, order)])
-
-    fast, outputs, kernel_rows = _Passes(way.geometry, direct.work), way.outputs(), way.weights()
-    x_at_points = mix(x, inputs, way.geometry.input_shape)
-    weights_at_points = mix(weights, kernel_rows, (way.geometry.weights,))
-
-    def fast_backward(dy: Tensor, order: Order) -> list[Tensor | None]:
-        if order == 2:  # the squares of the slopes are no sum over the points
-            dx, *others = backward(dy, order)
-            return [None, remap_back(dx, x.shape, *arrangement), *others]
-        d_bias, dz = total_of_maps(dy, bias.shape), mix(dy, outputs.transposed, way.geometry.output_shape)
-        d_weights = mix(
-            fast.to_weights(dz, x_at_points, weights_at_points.shape), kernel_rows.transposed, weights.shape
-        )
-        return [None, mix(fast.to_input(dz, weights_at_points), inputs.transposed, x.shape), d_weights, d_bias]
-
-    y = mix(fast.forward(x_at_points, weights_at_points, bias), outputs, geometry.output_shape)
-    return Tensor(y.shape, (y, x, weights, bias), backward=fast_backward)
+        return dense(own.arranged, reshape(weights, (geometry.outputs, own.arranged.size)), bias, few)
+    passes = 2 + any(tensor.parameter for tensor in ancestors([x]))  # in training, data needs no derivative
+    way = None if directly else winograd.fastest(geometry, passes, own.arranged is x)
+    return own.by_winograd(way) if way else own.directly()
 
 
 def convolve_fixed(x: Tensor, kernel: np.ndarray, stride: Pair = (1, 1)) -> Tensor:
@@ -74,6 +47,44 @@ def convolve_fixed(x: Tensor, kernel: np.ndarray, stride: Pair = (1, 1)) -> Tens
     maps = np.arange(x.shape[0])
     weights = constant(np.tile(kernel, (len(maps), 1, 1)))
     return convolve(x, weights, None, np.stack([maps, maps], 1), stride, directly=True)
+
+
+class _Convolution:
+    def __init__(self, x: Tensor, weights: Tensor, bias: Tensor, geometry: Geometry, padding: Pair) -> None:
+        self._x, self._weights, self._bias, self._padding = x, weights, bias, padding
+        self._rows, self._columns = (geometry.arrangement(axis) - padding[axis] for axis in (0, 1))
+        self.arranged = remap(x, self._rows, self._columns)
+        self._direct = _Passes(geometry, weights.size * geometry.rows * geometry.columns)
+
+    def directly(self) -> Tensor:
+        y = self._direct.forward(self.arranged, self._weights, self._bias)
+        return Tensor(y.shape, (y, self._x, self._weights, self._bias), backward=self._direct_backward)
+
+    def _direct_backward(self, dy: Tensor, order: Order) -> list[Tensor | None]:
+        d_bias = total_of_maps(dy, self._bias.shape)
+        d_weights = self._direct.to_weights(dy, raised(self.arranged, order), self._weights.shape)
+        d_arranged = self._direct.to_input(dy, raised(self._weights, order))
+        return [None, remap_back(d_arranged, self._x.shape, self._rows, self._columns), d_weights, d_bias]
+
+    def by_winograd(self, way: winograd.Winograd) -> Tensor:
+        x, weights, bias, geometry = self._x, self._weights, self._bias, way.geometry
+        inputs, kernel_rows, outputs = way.inputs(x.shape, self._padding), way.weights(), way.outputs()
+        if not inputs.mixtures or not inputs.columns:  # it reads nothing but padding
+            return self.directly()
+        passes = _Passes(geometry, self._direct.work)
+        x_at_points = mix(x, inputs, geometry.input_shape)
+        weights_at_points = mix(weights, kernel_rows, (geometry.weights,))
+
+        def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
+            if order == 2:  # the squares of the slopes are no sum over the points
+                return self._direct_backward(dy, order)
+            d_bias, dz = total_of_maps(dy, bias.shape), mix(dy, outputs.transposed, geometry.output_shape)
+            d_at_points = passes.to_weights(dz, x_at_points, weights_at_points.shape)
+            d_weights = mix(d_at_points, kernel_rows.transposed, weights.shape)
+            return [None, mix(passes.to_input(dz, weights_at_points), inputs.transposed, x.shape), d_weights, d_bias]
+
+        y = mix(passes.forward(x_at_points, weights_at_points, bias), outputs, way.direct.output_shape)
+        return Tensor(y.shape, (y, x, weights, bias), backward=backward)
 
 
 class _Passes:
@@ -96,7 +107,7 @@ class _Passes:
 
         return Tensor(self._geometry.input_shape, (dy, weights), step, multiply_adds=self.work)
 
-    def to_weights(self, dy: Tensor, x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    def to_weights(self, dy: Tensor, x: Tensor, shape: Shape) -> Tensor:
         def step(*places: Argument) -> Step:
             units, *plan = self._to_weights
             return Step(kernels.convolution.weight_gradient, units, *places, *plan)

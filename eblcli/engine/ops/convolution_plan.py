@@ -83,7 +83,7 @@ class Geometry:
         return {n: np.array([run for run in runs if len(run) == n]) for n in sorted({len(run) for run in runs})}
 
     def taps(self, block: Block) -> np.ndarray:
-        """[source, u, v]: where each weight of the block's first target is."""
+        """[source, u, v]: where each of a target's weights is, from its first."""
         size = self.kernel[0] * self.kernel[1]
         return (block.links[:, 0, None, None] - block.links[0, 0]) * size + np.arange(size).reshape(self.kernel)
 
@@ -92,6 +92,7 @@ class Geometry:
         return block.links[0] * self.kernel[0] * self.kernel[1]
 
     def sizes(self, is_transposed: bool = False) -> np.ndarray:
+        """As `kernels.convolution` reads them."""
         (_, height, width), size = self.input_shape, self.rows * self.columns
         out, x = (self.rows, self.columns, size), (self.span(0), width, height * width // self.copies)
         out, x = (x, out) if is_transposed else (out, x)

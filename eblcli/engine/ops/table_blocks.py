@@ -117,7 +117,7 @@ def _split(group: Group, most: int) -> list[Group]:
 
 
 def _with_links(pairs: np.ndarray, groups: Iterable[Group]) -> list[Block]:
-    """Sources stay together where the table lists their targets equally far apart, as all but hand-written ones do."""
+    """Sources stay together where the table lists their targets equally far apart, as a full table does."""
     row_of, blocks = {(source, target): row for row, (source, target) in enumerate(pairs.tolist())}, []
     for sources, targets in groups:
         alike: dict[tuple[int, ...], list[int]] = defaultdict(list)
