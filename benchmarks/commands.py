@@ -6,7 +6,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +14,13 @@ from race import Ratio
 EPOCHS = 6  # of lenet5 that bring its error to about 1%
 PYTHON, MPIEXEC = sys.executable, str(Path(sys.executable).with_name("mpiexec"))
 EBL = [PYTHON, "-m", "eblcli"]
+# A process begins with its parent's peak memory, so a small one starts what is measured.
+LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.check_call(sys.argv[1:])
+print([time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024])
+"""
 # The whole `ebl train` command, stopped when its first batch has been trained on.
 FIRST_BATCH = """
 import os
@@ -59,21 +65,17 @@ class Outcome(NamedTuple):
 
 
 def measure(*command, folder=None, **variables):
-    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryDirectory() as empty:
         paths = [str(Path(__file__).resolve().parent), *filter(None, [os.environ.get("PYTHONPATH")])]
-        environment, began = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | variables, time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)), cwd=folder or empty, env=environment, stdout=output, stderr=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        assert status == 0, command
-        output.seek(0)
-        return Outcome(seconds, usage.ru_maxrss / 1024, [json.loads(line) for line in output])
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | variables
+        launch = [PYTHON, "-S", "-c", LAUNCHER, *map(str, command)]
+        output = subprocess.check_output(launch, cwd=folder or empty, env=environment, stderr=subprocess.DEVNULL)
+    *records, usage = map(json.loads, output.splitlines())
+    return Outcome(*usage, records)
 
 
 def to_one_percent(mnist, all_threads):
-    """The peer trains for as many epochs, and is spared validating, saving and testing."""
+    """The peer trains for as many epochs, and is spared validating and saving. Neither is timed in testing."""
     data = f"data.path={mnist.resolve()}"
     measure(*EBL, "train", "lenet5", data, "train.epochs=1")  # fills the kernel cache
     for threads in all_threads:
@@ -82,13 +84,14 @@ def to_one_percent(mnist, all_threads):
                 *EBL, "train", "lenet5", data, f"train.epochs={EPOCHS}", "--threads", threads, folder=folder
             )
             testing = measure(*EBL, "eval", "runs/lenet5", "--threads", threads, folder=folder)
-        peer, ours = measure(PYTHON, "-c", PEER_EPOCHS, data, PEER, threads, EPOCHS), training.seconds + testing.seconds
+        peer, ours = measure(PYTHON, "-c", PEER_EPOCHS, data, PEER, threads, EPOCHS), training.seconds
         errors = (
             f"{training.records[-1]['validation_error']:.2%} validation, {testing.records[0]['error']:.2%} test error"
         )
         print(
             f"Launch to {errors}, {threads} threads: {ours:.1f} s, "
-            f"{PEER} {peer.seconds:.1f} s; {peer.seconds / ours:.1f}×"
+            f"{PEER} {peer.seconds:.1f} s; {peer.seconds / ours:.1f}×, "
+            f"and {peer.seconds / (ours + testing.seconds):.1f}× if `ebl eval` is counted too"
         )
         print(f"Peak memory: {training.megabytes:.0f} MB, and the peer's {peer.megabytes:.0f} MB", flush=True)
 
