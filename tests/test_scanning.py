@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from support import described
+from test_layers import convolving_by
 
 from eblcli.detection import detector as detector_module
 from eblcli.detection.boxes import Found, suppress
@@ -50,13 +51,15 @@ def test_a_scan_gives_the_energy_of_every_window(net, threads, overhang):
         np.testing.assert_allclose(energies, expected.T.reshape(-1, *windows.shape[:2]), rtol=1e-4, atol=1e-5)
 
 
-def test_a_repeatable_scan_has_the_same_bits_on_any_threads():
-    model = model_of([{"convolution": {"kernel": 3, "maps": 12}}] * 2, (1, 8, 8))
-    pictures = [np.random.default_rng(0).random((1, 300, 70), np.float32)]
-    one, three, fast = (Scanner(model, *how).energies(pictures)[0] for how in [(1, True), (3, True), (3, False)])
-    np.testing.assert_array_equal(three, one)
-    np.testing.assert_allclose(fast, one, rtol=1e-4)
-    assert not np.array_equal(fast, one)
+@given(plain_nets(), st.integers(1, 30))
+@settings(max_examples=settings().max_examples // 4)
+def test_a_scan_has_the_same_bits_on_any_threads(net, choice):
+    """Also by Winograd's method, which mixes the rounding errors of neighbouring rows."""
+    pictures = [np.random.default_rng(0).random((net[1][0], rows, 40), np.float32) for rows in (400, 75)]
+    with convolving_by(choice):
+        one, three = (Scanner(model_of(*net), threads, 20).energies(pictures) for threads in (1, 3))
+    for ours, theirs in zip(one, three, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def test_padding_is_replaced_by_the_image_round_the_window():

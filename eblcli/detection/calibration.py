@@ -29,7 +29,7 @@ def calibrate(model: Model, dataset: Dataset, threads: int) -> None:
     """Fills in the blanks of the model's `detect` section."""
     model.net.detect = settings = (model.net.detect or Detect()).model_copy()
     settings.boxes = settings.boxes or _box_shares(model, dataset)
-    validation, detector = dataset.splits.get("validation"), Detector(model, threads, is_repeatable=True)
+    validation, detector = dataset.splits.get("validation"), Detector(model, threads)
     if not validation:
         log.warning("Without validation data, the detector's threshold is not measured.")
         return

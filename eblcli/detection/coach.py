@@ -43,7 +43,7 @@ def require_scannable(model: Model, recipe: Recipe) -> None:
 
 class DetectorCoach:
     def __init__(self, model: Model, dataset: Dataset, threads: int) -> None:
-        self._dataset, self._threads, self._detector = dataset, threads, Detector(model, threads, is_repeatable=True)
+        self._dataset, self._threads, self._detector = dataset, threads, Detector(model, threads)
         self._scenes = [scene for scene in dataset.scenes if scene.split != "test"]
         self._background = model.task.classes.index(model.task.background or "")
         warn_of_unreachable(self._detector, self._scenes, Search(), "detect.min_size=")
@@ -51,7 +51,7 @@ class DetectorCoach:
     def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
         if not (settings := checkpoint.recipe.course[stage].bootstrap):
             return
-        self._detector = Detector(checkpoint.model, self._threads, is_repeatable=True)  # each stage has its own model
+        self._detector = Detector(checkpoint.model, self._threads)  # each stage has its own model
         numbers = [*range(len(self._scenes)), *(-1 - stage * LARGEST - k for k in range(settings.mosaics))]
         if not numbers:
             log.warning("There are no scenes to bootstrap from. Give data.scenes, or ask for bootstrap.mosaics.")

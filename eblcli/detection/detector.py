@@ -64,9 +64,9 @@ class Band:
 
 
 class Detector:
-    def __init__(self, model: Model, threads: int, is_repeatable: bool = False) -> None:
+    def __init__(self, model: Model, threads: int) -> None:
         self.model, self.settings, self._threads = model, model.net.detect or Detect(), threads
-        self.scanner, self._predictor = Scanner(model, threads, is_repeatable), Predictor(model, threads)
+        self.scanner, self._predictor = Scanner(model, threads), Predictor(model, threads)
         self.window, self._color = self.scanner.window, model.net.input.loader().color
         classes, background = model.task.classes, model.task.background
         self._background = classes.index(background) if background else None

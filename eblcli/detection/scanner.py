@@ -13,9 +13,8 @@ from eblcli.model.model import FLOATS, Model
 from eblcli.model.net import LAYERS
 from eblcli.modules.stream import Stream
 
-# The pixels of new windows that a lane takes at a time: rows, and columns across its strip. Wider strips overlap less,
-# narrower ones fit the cache, and Winograd's method needs the height.
-FAST_ROUND, REPEATABLE_ROUND = (16, 56), (4, 112)
+STRIP_PIXELS = 56  # of new windows across a strip. Wider strips overlap less, and narrower ones fit the cache
+ROUND_PIXELS = 16  # rows that a lane takes at a time. Winograd's method needs a few in the last layers too
 
 
 @dataclass(frozen=True)
@@ -43,15 +42,14 @@ def scan_fault(model: Model) -> str | None:
 
 
 class Scanner:
-    """One that `is_repeatable` gives the same bits on any number of threads, which training needs. It is slower."""
+    """Runs are whole rounds, and begin at the same place in one, so no bit depends on how threads cut the strips."""
 
-    def __init__(self, model: Model, threads: int, is_repeatable: bool = False, strip_pixels: int = 0) -> None:
+    def __init__(self, model: Model, threads: int, strip_pixels: int = STRIP_PIXELS) -> None:
         maps, rows, columns = model.net.input.net_shape
         layers = model.net.layers or []
         if fault := scan_fault(model):
             raise InputError(fault)
         self.model, self.window, self._threads = model, (rows, columns), threads
-        self._is_repeatable, (height, width) = is_repeatable, REPEATABLE_ROUND if is_repeatable else FAST_ROUND
 
         # A trial that is surely wide enough shows the stride, and how many columns the layers use up.
         steps = [
@@ -62,15 +60,20 @@ class Scanner:
         tall = int(np.prod([step[0] for step in steps]))
         wide = (4 + 2 * len(layers)) * (columns + 16 * int(np.prod([step[1] for step in steps])))
         trial, stream = self._wire((maps, tall, wide), FLOATS)
-        self._at = stream.position(trial)
-        self.stride = self._at.stride
-        self._cells = max(1, height // self.stride[0]), max(strip_pixels or width, columns) // self.stride[1] or 1
-        self._shape = (maps, self._cells[0] * self.stride[0], wide - (trial.shape[2] - self._cells[1]) * self.stride[1])
+        self.stride = down, across = stream.position(trial).stride
+        self._cells = max(1, ROUND_PIXELS // down), max(strip_pixels, columns) // across or 1
+        self._shape = (maps, self._cells[0] * down, wide - (trial.shape[2] - self._cells[1]) * across)
+        energies, stream = self._wire(self._shape, FLOATS)
+        at = stream.position(energies)
+        self._at = at._replace(first_sound_row=at.row + self._in_rounds(at.first_sound_row - at.row))
         self._machines: dict[np.dtype, Machine] = {}
 
     def _wire(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Tensor, Stream]:
-        stream = Stream(self._is_repeatable)
+        stream = Stream()
         return self.model.wire_scan(ops.samples("inputs", shape, dtype), stream), stream
+
+    def _in_rounds(self, rows: int) -> int:
+        return rows + -rows % self._cells[0]
 
     @property
     def reach(self) -> int:
@@ -91,7 +94,7 @@ class Scanner:
         if not runs:
             return results
 
-        (maps, rows, columns), (down, across), rounds = self._shape, self.stride, -(-length // self._cells[0])
+        (maps, rows, columns), (down, across), rounds = self._shape, self.stride, length // self._cells[0]
         streams = np.zeros((width, maps, rounds * rows, columns), pictures[0].dtype)
         for run in runs:
             top = (run.top - overhang[0] - self._at.first_sound_row) * down
@@ -109,18 +112,18 @@ class Scanner:
         found = found.reshape(width, -1, rounds * self._cells[0], self._cells[1])
         for run in runs:
             target = results[run.picture][:, run.top : run.top + run.rows, run.left : run.left + self._cells[1]]
-            target[...] = found[run.lane, :, run.start + lag : run.start + lag + run.rows, : target.shape[2]]
+            target[...] = found[run.lane, :, run.start + lag :][:, : target.shape[1], : target.shape[2]]
         return results
 
     def _plan(self, grids: list[Pair], width: int, lag: int) -> tuple[list[_Run], int]:
         """Lays the strips end to end, and cuts them into lanes of equal length. Each run first refills the memory."""
         strips = [
-            (i, left, rows)
+            (i, left, self._in_rounds(rows))
             for i, (rows, columns) in enumerate(grids)
             if rows
             for left in range(0, columns, self._cells[1])
         ]
-        length = -(-sum(rows + lag for *_, rows in strips) // width) + lag
+        length = self._in_rounds(-(-sum(rows + lag for *_, rows in strips) // width) + lag)
         runs, lane, used = [], 0, 0
         for picture, left, rows in strips:
             top = 0

@@ -76,6 +76,7 @@ class Tensor:
     outer: Outer | None = None  # what it is, in place of a step
     rising: Callable[[Tensor], Tensor] | None = None  # the function of its input that it is, if that never falls
     fused: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)  # operations on it that take no own pass
+    rows_together: int = 1  # so many rows at a time share their inputs' rounding errors
     is_sum: bool = False  # of two shared inputs
     part: tuple[str, bool] = field(default_factory=_part.get)
     serial: int = field(default_factory=itertools.count().__next__)

@@ -73,7 +73,7 @@ class Convolution(Layer):
         table, weight, bias = self._arrays(scope, x, self.kernel[0] * self.kernel[1])
         if scope.stream:
             x = scope.stream.windows(x, self.kernel, self.stride, self.padding)
-            return ops.convolve(x, weight, bias, table, self.stride, directly=scope.stream.is_repeatable)
+            return ops.convolve(x, weight, bias, table, self.stride)
         y = ops.convolve(x, weight, bias, table, self.stride, self.padding, scope.few)
         scope.offer(Product(self._product(table), weight, x.shape, y.shape))
         return y

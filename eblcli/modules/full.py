@@ -40,4 +40,4 @@ class Full(Layer):
         maps, rows, columns = scope.trained_on
         x = scope.stream.windows(x, (rows, columns), (1, 1), (0, 0))
         kernels, table = reshape(weight, (outputs * maps, rows, columns)), tables.full(maps, outputs)
-        return ops.convolve(x, kernels, bias, table, directly=scope.stream.is_repeatable)
+        return ops.convolve(x, kernels, bias, table)

@@ -23,16 +23,20 @@ class Position(NamedTuple):
 
 
 class Stream:
-    def __init__(self, is_repeatable: bool) -> None:
-        self.is_repeatable = is_repeatable  # a row's rounding may not depend on its place among the rows of a round
+    def __init__(self) -> None:
         self.memory = 0  # values that each lane remembers
         self._positions: dict[Tensor, Position] = {}
 
     def position(self, x: Tensor) -> Position:
         """Operations that do not move cells keep the position of their first input."""
+        rows, together = 1, 1
         while x not in self._positions and x.inputs:
+            if x.rows_together > 1:
+                rows, together = x.shape[1], x.rows_together
             x = x.inputs[0]
-        return self._positions.get(x, Position())
+        at = self._positions.get(x, Position())
+        place = (at.first_sound_row - at.row) % rows  # an unsound row spoils the last bits of those that go with it
+        return at._replace(first_sound_row=at.first_sound_row + min(-place % together, rows - place))
 
     def windows(self, x: Tensor, size: Pair, stride: Pair, padding: Pair) -> Tensor:
         """The rows and columns over which the next operation slides. They carry the position of its result."""

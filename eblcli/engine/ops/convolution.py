@@ -84,7 +84,7 @@ class _Convolution:
             return [None, mix(passes.to_input(dz, weights_at_points), inputs.transposed, x.shape), d_weights, d_bias]
 
         y = mix(passes.forward(x_at_points, weights_at_points, bias), outputs, way.direct.output_shape)
-        return Tensor(y.shape, (y, x, weights, bias), backward=backward)
+        return Tensor(y.shape, (y, x, weights, bias), backward=backward, rows_together=way.m)
 
 
 class _Passes:
