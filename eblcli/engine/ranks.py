@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
@@ -15,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 # How MPICH and Intel MPI, Open MPI, MVAPICH and Slurm tell a process how many were launched.
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+FORWARDING_SECONDS = 0.5  # an abort drops any message that the launcher has not yet passed on
 
 
 class Ranks:
@@ -63,6 +65,7 @@ class Mpi(Ranks):
         return self._world.allgather(value)
 
     def abort(self, status: int) -> None:
+        time.sleep(FORWARDING_SECONDS)
         self._world.Abort(status)
 
 
