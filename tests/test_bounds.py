@@ -145,6 +145,10 @@ def test_patches_pass_from_one_convolution_to_the_next(few):
     compare_with_the_twin([*layers, {"full": 3}], (2, 21, 18), 1, 0, few)
 
 
+def test_a_patch_of_one_position_is_a_matrix_product_in_every_lane():
+    compare_with_the_twin([{"convolution": {"kernel": 3, "maps": 4}}, "tanh"], (2, 4, 4), 1, 0, few=1)
+
+
 def one_too_many():
     x = ops.samples("x", (5, 1, 1), FLOATS)
     return {"y": ops.tanh(Tensor(x.shape, (x,), lambda *at: Step(kernels.pointwise.relu, 6, *at)))}

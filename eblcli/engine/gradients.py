@@ -32,7 +32,6 @@ Update = Callable[[Sum], Step]
 class Meeting(NamedTuple):
     threads: int
     tiles: int  # at most
-    samples: int  # in a tile, at most
     ends_batch: bool  # always
 
 
@@ -41,6 +40,7 @@ class _Product(NamedTuple):
     columns: int
     places: list[int]  # of a and b in a tile's operands, for each term
     is_sparse: bool
+    samples: int  # lanes that count
 
 
 class Gradients:
@@ -59,7 +59,8 @@ class Gradients:
             if pairs:
                 places = [self._hand_over(x) for pair in pairs for x in (pair.a, pair.turned_b)]
                 rows, is_sparse = pairs[0].a.size, any(pair.is_sparse for pair in pairs)
-                self._products[name] = _Product(rows, gradient.size // rows, places, is_sparse)
+                samples = max(pair.few or kernels.vectors.LANES for pair in pairs)
+                self._products[name] = _Product(rows, gradient.size // rows, places, is_sparse, samples)
 
     def _hand_over(self, operand: Tensor) -> int:
         start, self.operands = self.operands, self.operands + floats_in(operand)
@@ -107,16 +108,16 @@ class Gradients:
             tape.add(step := update(total), UPDATE * step.units)
 
     def _multiply(self, tape: Tape, meeting: Meeting, name: str, piece: range, out: int) -> None:
-        (_, columns, places, is_sparse), lanes = self._products[name], kernels.vectors.LANES
+        (_, columns, places, is_sparse, samples), lanes = self._products[name], kernels.vectors.LANES
         kernel = kernels.dense.sparse_outer_products if is_sparse else kernels.dense.outer_products
         terms, routines = len(places) // 2, kernels.dense.outer_routines(len(piece), columns, is_sparse)
         pairs = np.add.outer(np.arange(meeting.tiles) * self.operands, places).astype(np.int64).ravel()
         arrays = Address("products", out), Address("all operands", piece.start * lanes), Address("all operands"), pairs
-        sizes = terms, meeting.tiles, meeting.samples, Address("schedule"), len(piece), columns
+        sizes = terms, meeting.tiles, samples, Address("schedule"), len(piece), columns
         step = Step(kernel, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64))
         work = len(piece) * columns * terms
         made = Tensor((len(piece), columns), multiply_adds=work, part=(name.rpartition(".")[0], True))
-        tape.add(step, work * meeting.tiles * meeting.samples // lanes, made)
+        tape.add(step, work * meeting.tiles * samples // lanes, made)
 
     def _sums(self, names: list[str], instead: int = 0) -> Iterator[tuple[int, Sum]]:
         for sources in sorted({self._sources[name] for name in names}):

@@ -106,6 +106,7 @@ class Outer:
     a: Tensor
     turned_b: Tensor
     is_sparse: bool  # a is
+    few: int = 0  # if a is zero beyond so many lanes
 
 
 def ancestors(tensors: Iterable[Tensor], after: int = -1) -> list[Tensor]:

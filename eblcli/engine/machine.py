@@ -80,7 +80,7 @@ class Machine:
 
         self._own["all operands"] = self._per_slot["operands"]
 
-        how = Meeting(self.threads, self._slots, min(batch or lanes(), lanes()), self._slots == self.tiles_at_once)
+        how = Meeting(self.threads, self._slots, self._slots == self.tiles_at_once)
         sums.write(meeting, how, update, _exchange(ranks, self.total) if ranks.size > 1 and size else None)
         for step in constraints:
             meeting.add_barrier()

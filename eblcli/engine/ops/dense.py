@@ -31,7 +31,7 @@ def dense(x: Tensor, weights: Tensor, bias: Tensor | None, few: int = 0) -> Tens
             dx = sparse_dense(dy, reshape(slopes, (outputs, inputs)), None, few)
         else:
             dx = Tensor(x.shape, (dy, slopes), input_step, multiply_adds=work)
-        operands = Outer(dy, turned if order == 1 else _turned(raised(x, order)), is_sparse=False)
+        operands = Outer(dy, turned if order == 1 else _turned(raised(x, order)), is_sparse=False, few=few)
         return [None, dx, Tensor(weights.shape, shared=True, outer=operands), total_of_maps(dy, (outputs,))]
 
     y = Tensor((outputs, 1, 1), (turned if few else x, weights, bias), step, multiply_adds=_spread_out(work, few))
