@@ -63,16 +63,16 @@ def suppress(found: Found, overlap: float, most: int | None = None, nested: bool
     """Keeps the best box of each cluster of one class, moved to the mean of the boxes that nearly coincide with it."""
     found, kept = found.best(), list[Found]()
     (left, top), (right, bottom) = found.boxes[:, :2].T.copy(), (found.boxes[:, :2] + found.boxes[:, 2:]).T.copy()
-    is_left = np.ones(len(found), bool)
-    while is_left.any() and len(kept) != most:
-        i = is_left.argmax()
-        touches = is_left & (left <= right[i]) & (right >= left[i]) & (top <= bottom[i]) & (bottom >= top[i])
+    remains = np.ones(len(found), bool)
+    while remains.any() and len(kept) != most:
+        i = remains.argmax()
+        touches = remains & (left <= right[i]) & (right >= left[i]) & (top <= bottom[i]) & (bottom >= top[i])
         near = found[places := np.flatnonzero(touches & (found.labels == found.labels[i]))]
         shared, sizes = intersections(near.boxes[:1], near.boxes)[0], areas(near.boxes)
         agreement = shared / (sizes[0] + sizes - shared)
         votes = np.exp((near.margins - near.margins[0]) / 2) * (agreement > max(overlap, VOTING_OVERLAP))
         votes[0] = 1
         kept.append(Found((votes @ near.boxes / votes.sum())[None], near.labels[:1], near.margins[:1]))
-        is_left[places] = (agreement <= overlap) & ~(nested & (shared > MOSTLY_INSIDE * np.minimum(sizes, sizes[0])))
-        is_left[i] = False
+        remains[places] = (agreement <= overlap) & ~(nested & (shared > MOSTLY_INSIDE * np.minimum(sizes, sizes[0])))
+        remains[i] = False
     return Found.joined(kept)

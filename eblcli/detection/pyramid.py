@@ -61,10 +61,8 @@ def _resampled(image: np.ndarray, regions: np.ndarray, size: tuple[int, int]) ->
     kernel = kernels.resample.from_bytes if image.dtype == np.uint8 else kernels.resample.from_floats
     if (lacking := lanes() - image.shape[1]) > 0:
         image = np.pad(image, [(0, 0), (0, lacking), (0, 0)], "edge")
-    results, taps = (
-        np.empty((len(regions), image.shape[2], *size), image.dtype),
-        kernels.resample.TAPS * (size[1] + lanes()),
-    )
+    results = np.empty((len(regions), image.shape[2], *size), image.dtype)
+    taps = kernels.resample.TAPS * (size[1] + lanes())
     arrays = [results, image, regions.astype(np.float32, order="C"), np.array([*image.shape, *size], np.int64)]
     arrays += [np.empty(taps, np.int32), np.empty(taps, np.float32), aligned_zeros(image[0].size, lanes())]
     kernel.function(0, len(regions), *(array.ctypes.data for array in arrays))

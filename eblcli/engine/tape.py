@@ -164,7 +164,7 @@ class _Writer:
         place, skipped = self.places[tensor], offset * kernels.vectors.LANES
         if isinstance(place, Address):
             room = floats_in(tensor) if tensor.shared else tensor.size * kernels.vectors.LANES
-            return Address(place.space, place.offset + skipped, room - skipped)
+            return Address(place.space, place.offset, room).moved(skipped)
         return place.ravel()[skipped:]
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eblcli.engine.graph import Tensor
 from eblcli.engine.machine import lanes
 from eblcli.engine.timing import peak_rate, step_times
 from eblcli.model.model import Model
@@ -30,13 +29,12 @@ class Cost:
 
 def profile(model: Model, recipe: Recipe) -> tuple[dict[str, Cost], float]:
     """Each part's cost in training on one thread, and the multiply-adds in a second that the core can reach."""
-    split = random_split(model, recipe.train.batch, np.random.default_rng(0))
-    still = recipe.model_copy(update={"train": recipe.train.model_copy(update={"learning_rate": 0})})
-    stepper = Stepper(model, still, split, Stepper.fresh_state(model, still.train), 1)
+    stepper = _stepper(model, recipe, recipe.train.batch)
+    rows = np.arange(stepper.batch)
 
     def run(batches: int) -> None:
         for _ in range(batches):
-            stepper.advance(0, 0, 1, split.rows, split.rows)
+            stepper.advance(0, 0, 1, rows, rows)
 
     run(1)
     began = time.perf_counter()
@@ -48,14 +46,15 @@ def profile(model: Model, recipe: Recipe) -> tuple[dict[str, Cost], float]:
         cost = costs[name or OTHER]
         cost.backward_seconds += seconds / samples * is_backward
         cost.forward_seconds += seconds / samples * (not is_backward)
-    for tensor in _steps_in_full_tiles(model, recipe):
+    # In a smaller batch, a lane may have only a patch of a sample, and so only some of its multiply-adds.
+    counted = stepper if stepper.batch >= lanes() else _stepper(model, recipe, lanes())
+    for tensor in (tensor for tape in counted.machine.tapes for _, tensor in tape.made.values() if tensor):
         costs[tensor.part[0] or OTHER].multiply_adds += tensor.multiply_adds
     return costs, peak_rate()
 
 
-def _steps_in_full_tiles(model: Model, recipe: Recipe) -> list[Tensor]:
-    """Their multiply-adds are a sample's. In a smaller batch, a lane would have only a patch of one."""
-    full = recipe.model_copy(update={"train": recipe.train.model_copy(update={"batch": lanes()})})
-    split = random_split(model, lanes(), np.random.default_rng(0))
-    machine = Stepper(model, full, split, Stepper.fresh_state(model, full.train), 1).machine
-    return [tensor for tape in machine.tapes for _, tensor in tape.made.values() if tensor]
+def _stepper(model: Model, recipe: Recipe, batch: int) -> Stepper:
+    """On one batch of random samples. It leaves the weights as they are."""
+    split = random_split(model, batch, np.random.default_rng(0))
+    still = recipe.model_copy(update={"train": recipe.train.model_copy(update={"learning_rate": 0, "batch": batch})})
+    return Stepper(model, still, split, Stepper.fresh_state(model, still.train), 1)
