@@ -136,7 +136,7 @@ def convolutions(draw):
 
 @contextmanager
 def convolving_by(choice):
-    """Directly for 0, and otherwise by one of Winograd's ways, whether or not it pays."""
+    """Directly for 0, and otherwise by one of Winograd's ways, whether or not it pays. Thin ones are the last."""
 
     def chosen(geometry, *_):
         ways = winograd.candidates(geometry)
@@ -147,7 +147,7 @@ def convolving_by(choice):
         yield
 
 
-CHOICES = st.just(0) | st.integers(1, 30)
+CHOICES = st.just(0) | st.integers(1, 30) | st.integers(-12, -1)
 
 
 @given(convolutions(), st.integers(1, 5), CHOICES)
@@ -156,7 +156,15 @@ def test_any_convolution(case, threads, choice):
         check_convolution(*case, threads)
 
 
-@pytest.mark.parametrize("choice", [3, 6, 9])
+@given(convolutions(), st.integers(1, 3), st.integers(1, 5), st.integers(-12, -1))
+def test_any_thin_convolution(case, inputs, threads, choice):
+    options, (_, *size) = case
+    options = {key: options[key] for key in ("kernel", "stride", "padding")} | {"maps": 1 + size[0] % 9}
+    with convolving_by(choice):
+        check_convolution(options, (inputs, *size), threads)
+
+
+@pytest.mark.parametrize("choice", [3, 6, 9, -1, -4])
 def test_winograd_keeps_the_bias_and_second_derivatives(choice):
     model = model_of([{"convolution": {"kernel": [5, 2], "maps": 3, "padding": 1}}], (2, 11, 4))
     x, dy = (np.random.default_rng(0).random((16, size), np.float32) for size in (2 * 11 * 4, 3 * 9 * 5))

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from support import COMMAND, ROOT, TINY, ebl, trainer_for, write
 
-from eblcli.engine import tape
+from eblcli.engine import kernels, tape
 from eblcli.errors import InputError, Interrupted
 from eblcli.learning import start
 from eblcli.learning.run import Run
@@ -47,6 +47,7 @@ def files(run):
 def test_the_same_bits_on_any_threads(batch, optimizer, monkeypatch):
     monkeypatch.setattr(tape, "WORK_FOR_A_THREAD", 100)  # so that spare threads share even this net's steps
     for threads in (1, 2, 3, 7):
+        monkeypatch.setattr(kernels.vectors, "IS_AMD", threads == 3)  # both ways of writing the weights
         list(
             trainer_for(
                 VARIED, f"train.batch={batch}", f"train.optimizer={optimizer}", threads=threads, out=str(threads)
@@ -134,10 +135,10 @@ def test_kernels_on_narrower_vectors():
     tests = [
         f"{ROOT}/tests/test_layers.py",
         "-k",
-        "any_convolution or any_full or any_sparse or bytes_are",
+        "any_convolution or any_thin or any_full or any_sparse or bytes_are",
         "-n0",
         "-q",
     ]
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
     result = subprocess.run([sys.executable, "-m", "pytest", *tests], env=environment, capture_output=True, text=True)
-    assert "4 passed" in result.stdout, result.stdout
+    assert "5 passed" in result.stdout, result.stdout

@@ -147,7 +147,9 @@ class Scanner:
 def _copy_with_edges(target: np.ndarray, picture: np.ndarray, top: int, left: int) -> None:
     (_, rows, columns), (_, height, width) = target.shape, picture.shape
     start, stop = min(max(-left, 0), columns), max(min(width - left, columns), 0)
-    lines = np.arange(top, top + rows).clip(0, height - 1)
+    is_inside = 0 <= top <= height - rows
+    lines = slice(top, top + rows) if is_inside else np.minimum(np.maximum(np.arange(top, top + rows), 0), height - 1)
     target[:, :, start:stop] = picture[:, lines, max(left + start, 0) : max(left + stop, 0)]
-    target[:, :, :start] = picture[:, lines, :1]
-    target[:, :, stop:] = picture[:, lines, -1:]
+    if stop - start < columns:
+        target[:, :, :start] = picture[:, lines, :1]
+        target[:, :, stop:] = picture[:, lines, -1:]

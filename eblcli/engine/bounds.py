@@ -94,6 +94,36 @@ def _weight_gradient(units: int, a: Any) -> Reach:
     return _widest(each) | {"jobs": units * kernels.convolution.JOB, "sizes": kernels.convolution.SIZES}
 
 
+def _convolve_thin(units: int, a: Any) -> Reach:
+    each, last_line = [], _end(a.lines[: a.line_count]) - 1
+    for routine, out, x, blocks in a.jobs[: a.job_count].tolist():
+        positions, stages, reads, width, x_step, weight_step = kernels.routines.SIZES[routine]
+        _require(min(out, x, *reads, width, x_step, weight_step) >= 0 and a.line_count > 0)
+        along, last_point = blocks * positions, len(stages[0]) - 1
+        reach = {
+            "out": (units - 1) * a.out_size + out + (len(stages[-1]) - 1) * width + along,
+            "x": x + last_line + last_point * x_step + max(reads) + along,
+            "weights": (units - 1) * a.map_step + last_point * weight_step + a.line_count * len(reads),
+        }
+        each.append(reach)
+    return _widest(each) | {"bias": units, "jobs": a.job_count * kernels.thin.JOB, "lines": a.line_count}
+
+
+def _thin_gradient(units: int, a: Any) -> Reach:
+    each = []
+    for routine, out, x, dy in a.jobs[:units].tolist():
+        maps, points, stages, reads, (rows, width), *steps = kernels.routines.SIZES[routine]
+        _require(min(out, x, dy, *points, *reads, *steps) >= 0 and min(rows, width) > 0)
+        (x_width, x_step, weight_step, map_step), last_tile = steps, (rows - 1) // len(stages[0][0])
+        reach = {
+            "out": out + max(points) * weight_step + (maps - 1) * map_step + len(reads),
+            "dy": dy + maps * rows * width,
+            "x": x + max(points) * x_step + last_tile * x_width + max(reads) + width,
+        }
+        each.append(reach)
+    return _widest(each) | {"jobs": units * kernels.thin.JOB}
+
+
 def _mix_rows(units: int, a: Any) -> Reach:
     blank = _end(a.blanks[: a.blank_count])
     each = [{"out": blank and blank - 1 + kernels.vectors.LANES, "x": 0, "offsets": 0}]
@@ -140,7 +170,7 @@ def _outer_products(a: Any, is_sparse: bool) -> Reach:
     _require(a.samples <= lanes and a.routines.tolist() == kernels.dense.outer_routines(a.rows, a.columns, is_sparse))
     operands = {"a": _end(pairs[::2]) - 1 + a.rows * lanes, "b": _end(pairs[1::2]) - 1 + _squares(a.columns) * lanes}
     small = {"pairs": 2 * a.terms * a.most_tiles, "schedule": kernels.player.SCHEDULE, "routines": len(a.routines)}
-    return operands | small | {"out": a.rows * a.columns}
+    return operands | small | _each(a.rows * a.columns, "out", "wanted", "also_wanted")
 
 
 def _move(_: int, a: Any) -> Reach:
@@ -201,6 +231,8 @@ def _update(units: int, a: Any) -> Reach:
 RULES: dict[str, Rule] = {
     "convolution.convolve": _convolve,
     "convolution.weight_gradient": _weight_gradient,
+    "thin.convolve_thin": _convolve_thin,
+    "thin.thin_gradient": _thin_gradient,
     "mixing.mix_rows": _mix_rows,
     "dense.product": _product,
     "dense.product_for_few": _product_for_few,

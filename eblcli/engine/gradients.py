@@ -26,13 +26,25 @@ class Sum(NamedTuple):
     arguments: tuple[Argument, ...]
 
 
-Update = Callable[[Sum], Step]
+class Update(NamedTuple):
+    """An optimiser."""
+
+    step: Callable[[Sum, bool], Step]  # also takes whether to write the weights past the caches
+    state: str  # a space that it reads beside the weights
+
+
+Wanted = tuple[Address, ...]
 
 
 class Meeting(NamedTuple):
     threads: int
     tiles: int  # at most
     ends_batch: bool  # always
+
+    @property
+    def skips_caches(self) -> bool:
+        """On AMD's cores, taking a line back from another's cache costs 2 to 14 times as much as a trip to memory."""
+        return self.threads > 1 and kernels.vectors.IS_AMD
 
 
 class _Product(NamedTuple):
@@ -86,7 +98,7 @@ class Gradients:
             tape.add_barrier()
         if update:
             for _, total in self._sums(others, kernels.update.TOTAL if exchange else 0):
-                tape.add(step := update(total), UPDATE * step.units)
+                tape.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units)
             for name in in_pieces:
                 self._update_in_pieces(tape, meeting, name, update)
 
@@ -102,19 +114,22 @@ class Gradients:
             own = span.start if is_padded else start
             if top and own == start:
                 tape.add_barrier()
-            self._multiply(tape, meeting, name, piece, own)
+            wanted = Address("weights", span.start), Address(update.state, span.start)
+            self._multiply(tape, meeting, name, piece, own, wanted)
             tape.add_barrier()
             total = Sum(span, self._arguments(span.start, own, kernels.update.PRODUCTS))
-            tape.add(step := update(total), UPDATE * step.units)
+            tape.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units)
 
-    def _multiply(self, tape: Tape, meeting: Meeting, name: str, piece: range, out: int) -> None:
+    def _multiply(self, tape: Tape, meeting: Meeting, name: str, piece: range, out: int, wanted: Wanted = ()) -> None:
+        """The `wanted` arrays, which are as long as the piece, are brought into the cache meanwhile."""
         (_, columns, places, is_sparse, samples), lanes = self._products[name], kernels.vectors.LANES
         kernel = kernels.dense.sparse_outer_products if is_sparse else kernels.dense.outer_products
         terms, routines = len(places) // 2, kernels.dense.outer_routines(len(piece), columns, is_sparse)
         pairs = np.add.outer(np.arange(meeting.tiles) * self.operands, places).astype(np.int64).ravel()
         arrays = Address("products", out), Address("all operands", piece.start * lanes), Address("all operands"), pairs
         sizes = terms, meeting.tiles, samples, Address("schedule"), len(piece), columns
-        step = Step(kernel, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64))
+        ahead = () if is_sparse else wanted or (arrays[0], arrays[0])
+        step = Step(kernel, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64), *ahead)
         work = len(piece) * columns * terms
         made = Tensor((len(piece), columns), multiply_adds=work, part=(name.rpartition(".")[0], True))
         tape.add(step, work * meeting.tiles * samples // lanes, made)

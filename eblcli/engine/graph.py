@@ -74,8 +74,7 @@ class Tensor:
     offset: int = 0  # the element of its input at which a view begins
     loop: Loop | None = None  # rewrites the result of the step, again and again
     outer: Outer | None = None  # what it is, in place of a step
-    rising: Callable[[Tensor], Tensor] | None = None  # the function of its input that it is, if that never falls
-    fused: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)  # operations on it that take no own pass
+    fused: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)  # quicker ways to apply these operations
     rows_together: int = 1  # so many rows at a time share their inputs' rounding errors
     is_sum: bool = False  # of two shared inputs
     part: tuple[str, bool] = field(default_factory=_part.get)

@@ -19,16 +19,16 @@ class Optimizer(Kind):
     state: ClassVar[tuple[str, ...]]  # arrays with a number for each weight
 
     @abstractmethod
-    def step(self, gradient: Sum, l1: float, l2: float, momentum: float) -> Step:
+    def step(self, gradient: Sum, skips_caches: bool, l1: float, l2: float, momentum: float) -> Step:
         """For one run of the weights."""
 
     def pace(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
         """The numbers that the kernel needs for each of the `steps`, which count from 1."""
         return rates[:, None]
 
-    def _step(self, kernel: str, gradient: Sum, settings: list[float], *more: int) -> Step:
+    def _step(self, kernel: str, gradient: Sum, skips_caches: bool, settings: list[float], *more: int) -> Step:
         weights, *state = (Address(name, gradient.span.start) for name in ("weights", *self.state))
-        common = (*gradient.arguments, weights, Address("pace"), np.array(settings, np.float32))
+        common = (*gradient.arguments, skips_caches, weights, Address("pace"), np.array(settings, np.float32))
         return Step(getattr(kernels.update, kernel), len(gradient.span) // lanes(), *common, *state, *more)
 
 
@@ -39,8 +39,8 @@ class Sgd(Optimizer):
     usual_rate = 0.01
     state = ("velocity",)
 
-    def step(self, gradient: Sum, l1: float, l2: float, momentum: float) -> Step:
-        return self._step("sgd", gradient, [l1, l2, momentum], 0, False)
+    def step(self, gradient: Sum, skips_caches: bool, l1: float, l2: float, momentum: float) -> Step:
+        return self._step("sgd", gradient, skips_caches, [l1, l2, momentum], 0, False)
 
 
 class Adam(Optimizer):
@@ -54,8 +54,8 @@ class Adam(Optimizer):
     beta2: Fraction = 0.999
     epsilon: Positive = 1e-8
 
-    def step(self, gradient: Sum, l1: float, l2: float, momentum: float) -> Step:
-        return self._step("adam", gradient, [l1, l2, 1 - momentum, 1 - self.beta2])
+    def step(self, gradient: Sum, skips_caches: bool, l1: float, l2: float, momentum: float) -> Step:
+        return self._step("adam", gradient, skips_caches, [l1, l2, 1 - momentum, 1 - self.beta2])
 
     def pace(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
         settled = np.sqrt(1 - self.beta2**steps)
@@ -73,8 +73,8 @@ class LevenbergMarquardt(Optimizer):
     samples: Count = Field(100, description="h is the mean over this many")
     period: Count = Field(4000, description="h is renewed after this many samples, and at the start of each epoch")
 
-    def step(self, gradient: Sum, l1: float, l2: float, momentum: float) -> Step:
-        return self._step("sgd", gradient, [l1, l2, momentum], True)
+    def step(self, gradient: Sum, skips_caches: bool, l1: float, l2: float, momentum: float) -> Step:
+        return self._step("sgd", gradient, skips_caches, [l1, l2, momentum], True)
 
 
 _OPTIMIZERS: list[type[Optimizer]] = [Sgd, Adam, LevenbergMarquardt]

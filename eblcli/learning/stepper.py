@@ -6,6 +6,7 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.engine import kernels, ops
+from eblcli.engine.gradients import Update
 from eblcli.engine.graph import Address, Step
 from eblcli.engine.machine import Machine, lanes
 from eblcli.engine.memory import aligned_zeros
@@ -48,7 +49,8 @@ class Stepper:
                 raise InputError("The run's persistent chains are damaged. Start from its weights with --from.")
         outputs = {"loss": objective.loss} | {name: ops.store(h, name, PLACES) for name, h in self._chains.items()}
         gradients = objective.derivatives(1, train.frozen or ())
-        update = partial(train.optimizer.step, l1=train.l1, l2=train.l2, momentum=train.momentum)
+        step = partial(train.optimizer.step, l1=train.l1, l2=train.l2, momentum=train.momentum)
+        update = Update(step, train.optimizer.state[0])
         norms = [_unit_norm(model, name) for name in model.store.atoms if name in gradients]
         self.machine = Machine(layout, outputs, threads, gradients, self.batch, update, constraints=norms, ranks=ranks)
         self._exact = [Normalizer(model, one.enumeration, threads) for one in objective.lessons if one.enumeration]

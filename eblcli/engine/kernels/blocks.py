@@ -8,7 +8,20 @@ from functools import cache, partial
 
 from llvmlite import ir
 
-from .routines import FLOATS, INTS, VECTORS, Values, as_run, at, keep_order, load, multiply_add, repeated, routine
+from .routines import (
+    FLOATS,
+    INTS,
+    VECTORS,
+    Values,
+    as_run,
+    at,
+    keep_order,
+    load,
+    multiply_add,
+    prefetch,
+    repeated,
+    routine,
+)
 from .vectors import INT64, LANES, REGISTER, broadcast, lane_sums, shuffle
 
 REGISTERS = 32 if LANES == 16 else 16
@@ -186,33 +199,36 @@ def sparse(builder: ir.IRBuilder, arguments: Values, columns: int, out_step: int
     _store_runs(builder, repeated(builder, count, start, add_row)[2:], places)
 
 
-@routine(FLOATS, INT64, INT64, FLOATS, FLOATS, INTS, INT64, INT64)
+@routine(FLOATS, INT64, INT64, FLOATS, FLOATS, INTS, INT64, INT64, INT64, FLOATS, FLOATS)
 def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int) -> None:
     """out[i·pitch + j] = Σ over `count` pairs of places, and the first `samples` lanes, of a[i] · b[j].
 
-    a has samples in its lanes, and b is turned. With `adds`, out is added to.
+    a has samples in its lanes, and b is turned. With `adds`, out is added to. For each sample, `pace` more floats of
+    the `wanted` arrays are prefetched.
     """
-    out, pitch, adds, a, b, first_pair, count, samples = arguments
+    out, pitch, adds, a, b, first_pair, count, samples, pace, *wanted = arguments
     lines = (at(builder, out, builder.mul(pitch, INT64(i))) for i in range(rows))
     places = [place for line in lines for place in _runs(builder, line, columns, LANES)]
     width = len(places) // rows
 
-    def add_sample(left: ir.Value, right: ir.Value, *earlier: ir.Value) -> Values:
+    def add_sample(left: ir.Value, right: ir.Value, ahead: ir.Value, *earlier: ir.Value) -> Values:
+        for array in wanted:
+            prefetch(builder, at(builder, array, ahead))
         held, sums = [load(builder, right, j * LANES) for j in range(width)], list(earlier)
         for i in range(rows):
             factor = broadcast(builder, load(builder, left, i * LANES))
             for place, value in enumerate(held, i * width):
                 sums[place] = multiply_add(builder, factor, value, sums[place])
             keep_order(builder)
-        return [at(builder, left, 1), at(builder, right, 1), *sums]
+        return [at(builder, left, 1), at(builder, right, 1), builder.add(ahead, pace), *sums]
 
-    def add_pair(pair: ir.Value, *sums: ir.Value) -> Values:
+    def add_pair(pair: ir.Value, ahead: ir.Value, *sums: ir.Value) -> Values:
         left, right = at(builder, a, load(builder, pair)), at(builder, b, load(builder, pair, 1))
-        start = [left, builder.bitcast(right, VECTORS), *sums]
+        start = [left, builder.bitcast(right, VECTORS), ahead, *sums]
         return [at(builder, pair, 2), *repeated(builder, samples, start, add_sample)[2:]]
 
-    start = [first_pair, *_zeros_or_loaded(builder, adds, places)]
-    _store_runs(builder, repeated(builder, count, start, add_pair)[1:], places)
+    start = [first_pair, INT64(0), *_zeros_or_loaded(builder, adds, places)]
+    _store_runs(builder, repeated(builder, count, start, add_pair)[2:], places)
 
 
 @routine(VECTORS, INT64)

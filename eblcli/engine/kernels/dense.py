@@ -104,18 +104,24 @@ def outer_products(
     rows: int,
     columns: int,
     routines: Ints,
+    wanted: Floats,
+    also_wanted: Floats,
 ) -> None:
     """out = Σ a · bᵀ over a batch's samples, strictly in their order. A unit is LANES rows.
 
-    For each tile, `pairs` has the places of a and of turned b in each of `terms` products.
+    For each tile, `pairs` has the places of a and of turned b in each of `terms` products. The `wanted` arrays are
+    laid out like `out`, and are prefetched at the pace at which it is written.
     """
-    count = min(schedule[TILES], most_tiles) * terms
+    count, done = min(schedule[TILES], most_tiles) * terms, first * LANES * columns
     for top in range(first * LANES, last * LANES, 2 * LANES):
         for column in range(0, columns, OUTER_COLUMNS):
             for row in range(top, min(top + 2 * LANES, last * LANES, rows), OUTER_ROWS):
                 code = routines[2 * (row + OUTER_ROWS > rows) + (column + OUTER_COLUMNS > columns)]
                 corner, left, right = out + (row * columns + column), a + row * LANES, b + column * LANES
-                call_routine(code, corner, columns, schedule[CARRIES], left, right, pairs, count, samples)
+                size = min(OUTER_ROWS, rows - row) * min(OUTER_COLUMNS, columns - column)
+                pace, one, other = size // max(count * samples, 1), wanted + done, also_wanted + done
+                adds, done = schedule[CARRIES], done + size
+                call_routine(code, corner, columns, adds, left, right, pairs, count, samples, pace, one, other)
 
 
 @Kernel

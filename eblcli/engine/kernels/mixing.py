@@ -11,12 +11,30 @@ from .vectors import INT64, Floats, Indices, Ints, splat, store_run
 # The record of a job, in floats. ROWS is the place of its rows in the list of offsets: those of out, then those of x.
 ROUTINE, ROWS, COLUMNS, OUT_STEP, X_STEP, JOB = range(6)
 
+Matrix = list[list[float]]
+
+
+def _dot(builder: ir.IRBuilder, factors: list[float], values: Values) -> ir.Value:
+    total, kind = None, values[0].type
+    for factor, value in sorted(zip(factors, values, strict=True), key=lambda term: term[0] != 1):
+        if factor:
+            each = kind([float(factor)] * kind.count)
+            total = multiply_add(builder, each, value, total) if total else builder.fmul(each, value)
+    return total or kind(None)
+
+
+def times(builder: ir.IRBuilder, stages: list[Matrix], values: Values) -> Values:
+    """Applies one matrix after another. LLVM drops the results that are not used."""
+    for matrix in stages:
+        values = [_dot(builder, factors, values) for factors in matrix]
+    return values
+
 
 @routine(FLOATS, FLOATS, INTS, INTS, INT64, INT64, INT64)
-def mix(builder: ir.IRBuilder, arguments: Values, matrix: list[list[float]], adds: list[bool], width: int) -> None:
+def mix(builder: ir.IRBuilder, arguments: Values, matrix: Matrix, adds: list[bool], width: int) -> None:
     """Row i of out = Σⱼ matrix[i][j] · row j of x, or with adds[i] is added to. An element is `width` floats."""
     first_out, first_x, job, rows, maps, out_size, x_size = arguments
-    get, kind = partial(load, builder), ir.VectorType(ir.FloatType(), width)
+    get = partial(load, builder)
     columns, out_step, x_step = (get(job, field) for field in (COLUMNS, OUT_STEP, X_STEP))
     offsets = [get(rows, i) for i in range(len(matrix) + len(matrix[0]))]
 
@@ -24,13 +42,8 @@ def mix(builder: ir.IRBuilder, arguments: Values, matrix: list[list[float]], add
         inputs = [builder.load(as_run(builder, at(builder, x, row), width), align=4) for row in offsets[len(matrix) :]]
         for factors, row, is_added in zip(matrix, offsets, adds, strict=False):
             place = as_run(builder, at(builder, out, row), width)
-            total = builder.load(place, align=4) if is_added else None
-            for factor, value in sorted(zip(factors, inputs, strict=True), key=lambda term: term[0] != 1):
-                if factor and total:
-                    total = multiply_add(builder, kind([factor] * width), value, total)
-                elif factor:
-                    total = builder.fmul(kind([factor] * width), value)
-            builder.store(total or kind(None), place, align=4)
+            earlier = [builder.load(place, align=4)] if is_added else []
+            builder.store(_dot(builder, [1] * is_added + factors, earlier + inputs), place, align=4)
         return at(builder, out, out_step), at(builder, x, x_step)
 
     def mix_map(out: ir.Value, x: ir.Value) -> Values:

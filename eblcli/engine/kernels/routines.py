@@ -15,7 +15,7 @@ from numba import types
 from numba.core.registry import cpu_target
 
 from .jit import kernel_cache
-from .vectors import FEATURES, FLOAT, INT64, REGISTER, call, operation
+from .vectors import FEATURES, FLOAT, INT32, INT64, REGISTER, call, operation
 
 VECTORS, FLOATS, INTS = REGISTER.as_pointer(), FLOAT.as_pointer(), INT64.as_pointer()
 Values = Sequence[ir.Value]
@@ -97,6 +97,11 @@ def as_run(builder: ir.IRBuilder, pointer: ir.Value, floats: int) -> ir.Value:
 
 def multiply_add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, total: ir.Value) -> ir.Value:
     return call(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, total)
+
+
+def prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
+    """Into the second-level cache. No address is wrong for it."""
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(INT32, (0, 2, 1)))
 
 
 def keep_order(builder: ir.IRBuilder) -> None:

@@ -1,13 +1,14 @@
 """What happens when the threads meet: adding up the tiles' gradients, and stepping the weights.
 
 A unit is a vector of weights. `pace` holds the numbers that change with each batch, and `settings` the others.
+A weight is loaded before its state is stored: their addresses agree in the low bits, so a later load would wait.
 """
 
 import math
 
 from .jit import Kernel, inline
 from .player import CARRIES, ENDS, TILES
-from .vectors import Floats, Indices, Ints, Vector, Vectors, splat, square_root, where
+from .vectors import Floats, Indices, Ints, Vector, Vectors, splat, square_root, store_past_caches, where
 
 TILED, PRODUCTS, TOTAL = 1, 2, 4  # the sources of a gradient: the tiles' buffers, outer products, or a finished sum
 
@@ -29,6 +30,14 @@ def summed(
 def decayed(gradient: Vector, weight: Vector, l1: float, l2: float) -> Vector:
     gradient += weight * l2
     return gradient + where(weight > 0, l1, where(weight < 0, -l1, 0)) if l1 else gradient
+
+
+@inline
+def put(place: Vectors, weight: Vector, skips_caches: int) -> None:
+    if skips_caches:
+        store_past_caches(place, weight)
+    else:
+        place[0] = weight
 
 
 @Kernel
@@ -59,6 +68,7 @@ def sgd(
     stride: int,
     sources: int,
     schedule: Ints,
+    skips_caches: int,
     weights: Vectors,
     pace: Floats,
     settings: Floats,
@@ -71,11 +81,11 @@ def sgd(
     l1, l2, momentum = settings[0], settings[1], settings[2]
     if schedule[ENDS]:
         for i in range(first, last):
-            gradient = summed(i, gradients, total, products, stride, sources, tiles, carries)
-            gradient = decayed(gradient, weights[i], l1, l2)
+            weight = weights[i]
+            gradient = decayed(summed(i, gradients, total, products, stride, sources, tiles, carries), weight, l1, l2)
             move = velocity[i] * momentum + gradient
             velocity[i] = move
-            weights[i] -= (move * scales[i] if has_scales else move) * rate
+            put(weights + i, weight - (move * scales[i] if has_scales else move) * rate, skips_caches)
 
 
 @Kernel
@@ -88,6 +98,7 @@ def adam(
     stride: int,
     sources: int,
     schedule: Ints,
+    skips_caches: int,
     weights: Vectors,
     pace: Floats,
     settings: Floats,
@@ -99,12 +110,12 @@ def adam(
     l1, l2, forget_mean, forget_square = settings[0], settings[1], settings[2], settings[3]
     if schedule[ENDS]:
         for i in range(first, last):
-            gradient = summed(i, gradients, total, products, stride, sources, tiles, carries)
-            gradient = decayed(gradient, weights[i], l1, l2)
+            weight = weights[i]
+            gradient = decayed(summed(i, gradients, total, products, stride, sources, tiles, carries), weight, l1, l2)
             average = mean[i] + (gradient - mean[i]) * forget_mean
             square = mean_square[i] + (gradient * gradient - mean_square[i]) * forget_square
             mean[i], mean_square[i] = average, square
-            weights[i] -= average * rate / (square_root(square) + epsilon)
+            put(weights + i, weight - average * rate / (square_root(square) + epsilon), skips_caches)
 
 
 @Kernel

@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 LANES = 16 if "+avx512f" in FEATURES else 8
+IS_AMD = "+sse4a" in FEATURES
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 REGISTER, INTEGERS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT32, LANES)
@@ -209,6 +210,12 @@ def _local(kind: types.Type, element: ir.Type, count: int) -> Any:
 LOCAL = 1024
 local_vectors = _local(vector, REGISTER, LANES)
 local_ints, local_floats = _local(types.int64, INT64, LOCAL), _local(types.float32, FLOAT, LOCAL)
+
+
+@operation(types.void)
+def store_past_caches(builder: ir.IRBuilder, pointer: ir.Value, value: ir.Value) -> None:
+    """Other threads see it after this one's next atomic operation."""
+    builder.store(value, pointer, align=4 * LANES).set_metadata("nontemporal", builder.module.add_metadata([INT32(1)]))
 
 
 @operation(vector)

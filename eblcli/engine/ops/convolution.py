@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import kernels
 from ..graph import Argument, Order, Pair, Shape, Step, Tensor, ancestors, constant, reshape
-from . import winograd
+from . import thin, winograd
 from .convolution_plan import Geometry, Plan, plan_forward, plan_input_gradient, plan_weight_gradient
 from .dense import dense
 from .maps import remap, remap_back, total_of_maps
@@ -54,7 +54,7 @@ class _Convolution:
         self._x, self._weights, self._bias, self._padding = x, weights, bias, padding
         self._rows, self._columns = (geometry.arrangement(axis) - padding[axis] for axis in (0, 1))
         self.arranged = remap(x, self._rows, self._columns)
-        self._direct = _Passes(geometry, weights.size * geometry.rows * geometry.columns)
+        self._direct = _Passes(geometry, geometry.multiply_adds)
 
     def directly(self) -> Tensor:
         y = self._direct.forward(self.arranged, self._weights, self._bias)
@@ -63,27 +63,38 @@ class _Convolution:
     def _direct_backward(self, dy: Tensor, order: Order) -> list[Tensor | None]:
         d_bias = total_of_maps(dy, self._bias.shape)
         d_weights = self._direct.to_weights(dy, raised(self.arranged, order), self._weights.shape)
+        return [None, self._to_input(dy, order), d_weights, d_bias]
+
+    def _to_input(self, dy: Tensor, order: Order) -> Tensor:
         d_arranged = self._direct.to_input(dy, raised(self._weights, order))
-        return [None, remap_back(d_arranged, self._x.shape, self._rows, self._columns), d_weights, d_bias]
+        return remap_back(d_arranged, self._x.shape, self._rows, self._columns)
 
     def by_winograd(self, way: winograd.Winograd) -> Tensor:
         x, weights, bias, geometry = self._x, self._weights, self._bias, way.geometry
         inputs, kernel_rows, outputs = way.inputs(x.shape, self._padding), way.weights(), way.outputs()
         if not inputs.mixtures or not inputs.columns:  # it reads nothing but padding
             return self.directly()
-        passes = _Passes(geometry, self._direct.work)
+        passes = _Passes(geometry, way.direct.multiply_adds)
         x_at_points = mix(x, inputs, geometry.input_shape)
         weights_at_points = mix(weights, kernel_rows, (geometry.weights,))
 
         def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
             if order == 2:  # the squares of the slopes are no sum over the points
                 return self._direct_backward(dy, order)
-            d_bias, dz = total_of_maps(dy, bias.shape), mix(dy, outputs.transposed, geometry.output_shape)
-            d_at_points = passes.to_weights(dz, x_at_points, weights_at_points.shape)
+            d_bias, dx = total_of_maps(dy, bias.shape), None
+            if way.is_thin:
+                d_at_points = thin.to_weights(way, dy, x_at_points)
+            else:
+                dz = mix(dy, outputs.transposed, geometry.output_shape)
+                d_at_points = passes.to_weights(dz, x_at_points, weights_at_points.shape)
+                dx = mix(passes.to_input(dz, weights_at_points), inputs.transposed, x.shape)
             d_weights = mix(d_at_points, kernel_rows.transposed, weights.shape)
-            return [None, mix(passes.to_input(dz, weights_at_points), inputs.transposed, x.shape), d_weights, d_bias]
+            return [None, dx or self._to_input(dy, 1), d_weights, d_bias]
 
-        y = mix(passes.forward(x_at_points, weights_at_points, bias), outputs, way.direct.output_shape)
+        if way.is_thin:
+            y = thin.forward(way, x_at_points, weights_at_points, bias)
+        else:
+            y = mix(passes.forward(x_at_points, weights_at_points, bias), outputs, way.direct.output_shape)
         return Tensor(y.shape, (y, x, weights, bias), backward=backward, rows_together=way.m)
 
 
@@ -91,28 +102,28 @@ class _Passes:
     """Of a convolution whose input is arranged. Plans depend on the processor, so they wait until a tape is written."""
 
     def __init__(self, geometry: Geometry, work: int) -> None:
-        self._geometry, self.work = geometry, work
+        self._geometry, self._work = geometry, work
 
     def forward(self, x: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
         def step(*places: Argument) -> Step:
             plan, zeros = self._forward, np.zeros(bias.size, np.float32)
             return Step(kernels.convolution.convolve, plan.units, *places, zeros, *plan.arguments, False)
 
-        return Tensor(self._geometry.output_shape, (x, weights, bias), step, multiply_adds=self.work)
+        return Tensor(self._geometry.output_shape, (x, weights, bias), step, multiply_adds=self._work)
 
     def to_input(self, dy: Tensor, weights: Tensor) -> Tensor:
         def step(*places: Argument) -> Step:
             plan = self._to_input
             return Step(kernels.convolution.convolve, plan.units, *places, 0.0, 0.0, *plan.arguments, True)
 
-        return Tensor(self._geometry.input_shape, (dy, weights), step, multiply_adds=self.work)
+        return Tensor(self._geometry.input_shape, (dy, weights), step, multiply_adds=self._work)
 
     def to_weights(self, dy: Tensor, x: Tensor, shape: Shape) -> Tensor:
         def step(*places: Argument) -> Step:
             units, *plan = self._to_weights
             return Step(kernels.convolution.weight_gradient, units, *places, *plan)
 
-        return Tensor(shape, (dy, x), step, shared=True, multiply_adds=self.work)
+        return Tensor(shape, (dy, x), step, shared=True, multiply_adds=self._work)
 
     @cached_property
     def _forward(self) -> Plan:

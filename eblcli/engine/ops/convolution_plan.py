@@ -55,6 +55,10 @@ class Geometry:
     def weights(self) -> int:
         return self.copies * len(self.table) * self.kernel[0] * self.kernel[1]
 
+    @property
+    def multiply_adds(self) -> int:
+        return self.weights * self.rows * self.columns
+
     def phases(self, axis: int) -> int:
         return min(self.stride[axis], self.kernel[axis])
 

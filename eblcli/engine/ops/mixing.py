@@ -52,12 +52,17 @@ def mix(x: Tensor, mixer: Mixer, shape: Shape) -> Tensor:
     return Tensor(shape, (x,), step, shared=x.shared)
 
 
+def as_sizes(matrix: np.ndarray) -> tuple[tuple[float, ...], ...]:
+    """In the form that a routine is written for."""
+    return tuple(map(tuple, matrix.astype(np.float32).tolist()))
+
+
 def _plan(mixer: Mixer, is_shared: bool) -> tuple[Argument, ...]:
     lanes = kernels.vectors.LANES
     floats, jobs, offsets = 1 if is_shared else lanes, [], list[int]()
     is_written = np.zeros(max(mixer.out_step, *(mixture.outputs.max() + 1 for mixture in mixer.mixtures)), bool)
     for outputs, matrix, inputs in mixer.mixtures:
-        code = tuple(map(tuple, matrix.astype(np.float32).tolist())), tuple(is_written[outputs].tolist())
+        code = as_sizes(matrix), tuple(is_written[outputs].tolist())
         is_written[outputs] = True
         for out, x in mixer.columns:
             # The neighbours in a row of shared values go into the lanes.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,39 +13,34 @@ STDSIG_HEIGHT, STDSIG_STEEPNESS = 1.71593428, 0.66666666
 
 Backward = Callable[[Tensor, Order], Sequence[Tensor | None]]
 
-Rising = Callable[[Tensor], Tensor] | None
 
-
-def _each(
-    kernel: str,
-    inputs: tuple[Tensor, ...],
-    *settings: Argument,
-    backward: Backward | None = None,
-    rising: Rising = None,
-) -> Tensor:
+def _each(kernel: str, inputs: tuple[Tensor, ...], *settings: Argument, backward: Backward | None = None) -> Tensor:
     first = inputs[0]
     assert all(x.size == first.size and x.shared == first.shared for x in inputs)
 
     def step(*places: Argument) -> Step:
         return Step(getattr(kernels.pointwise, kernel), first.size, *places, *settings)
 
-    return Tensor(first.shape, inputs, step, backward, shared=first.shared, in_place=True, rising=rising)
+    return Tensor(first.shape, inputs, step, backward, shared=first.shared, in_place=True)
+
+
+def _rising(function: Callable[[Tensor], Tensor], y: Tensor) -> Tensor:
+    """The function that gave y never falls. So a maximum may be taken before it, which leaves it fewer values."""
+    return replace(y, fused={"max_pool": lambda pool: function(pool(y.inputs[0]))})
 
 
 def _chained(times_slope: Callable[[Tensor], Tensor]) -> Backward:
     return lambda dy, order: [times_slope(dy if order == 1 else times_slope(dy))]
 
 
-def _quadratic_slope(kernel: str, x: Tensor, terms: Sequence[float], *settings: float) -> Tensor:
+def _quadratic_slope(kernel: str, x: Tensor, terms: Sequence[float], settings: Sequence[float] = ()) -> Tensor:
     def times_slope(d: Tensor) -> Tensor:
         if fused := d.fused.get("times_quadratic"):
             return fused(y, terms)
         return _each("times_quadratic", (d, y), np.array(terms, np.float32))
 
-    backward = _chained(times_slope)
-    y: Tensor = _each(
-        kernel, (x,), *settings, backward=backward, rising=lambda z: _quadratic_slope(kernel, z, terms, *settings)
-    )
+    function = partial(_quadratic_slope, kernel, terms=terms, settings=settings)
+    y: Tensor = _rising(function, _each(kernel, (x,), *settings, backward=_chained(times_slope)))
     return y
 
 
@@ -54,7 +50,7 @@ def tanh(x: Tensor) -> Tensor:
 
 def stdsig(x: Tensor) -> Tensor:
     height, steepness = STDSIG_HEIGHT, STDSIG_STEEPNESS
-    return _quadratic_slope("stdsig", x, [height * steepness, 0, -steepness / height], height, steepness)
+    return _quadratic_slope("stdsig", x, [height * steepness, 0, -steepness / height], (height, steepness))
 
 
 def sigmoid(x: Tensor) -> Tensor:
@@ -89,7 +85,7 @@ def shrink(x: Tensor, amount: Tensor) -> Tensor:
 def relu(x: Tensor) -> Tensor:
     if fused := x.fused.get("relu"):
         return fused()
-    y: Tensor = _each("relu", (x,), backward=lambda dy, _: [keep_where_positive(dy, y)], rising=relu)
+    y: Tensor = _rising(relu, _each("relu", (x,), backward=lambda dy, _: [keep_where_positive(dy, y)]))
     return y
 
 

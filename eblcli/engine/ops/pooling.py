@@ -53,8 +53,8 @@ def sum_pool(x: Tensor, window: Pair, stride: Pair, scale: float = 1) -> Tensor:
 
 def max_pool(x: Tensor, window: Pair, stride: Pair, rectifies: bool = False) -> Tensor:
     """One that `rectifies` applies ReLU as well."""
-    if x.rising and not rectifies:  # the same values, with the function applied to fewer of them
-        return x.rising(max_pool(x.inputs[0], window, stride))
+    if not rectifies and (fused := x.fused.get("max_pool")):
+        return fused(lambda inner: max_pool(inner, window, stride))
     windows, keeps_winners = _Windows(x, window, stride), False
     size = math.prod(windows.shape)
 

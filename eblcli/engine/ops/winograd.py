@@ -16,6 +16,7 @@ from .mixing import Columns, Mixer, Mixture
 
 POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5])  # and infinity. More would magnify rounding errors. A bias goes to 1
 MOST_PIECES = 8
+MOST_LINES = 6  # inputs × pieces of a thin layer
 # Costs in multiply-adds, fitted to the training times of 280 random convolutions: the sum over the lanes of a weight's
 # gradient, and a pass over memory for each vector that it writes.
 WEIGHT, PASS = 8, 22
@@ -27,6 +28,7 @@ class Winograd:
     direct: Geometry
     m: int
     r: int
+    is_thin: bool = False  # the results at the points stay in registers: see `thin`
 
     @property
     def points(self) -> int:
@@ -79,6 +81,20 @@ class Winograd:
             mixtures, [Columns(range(wide), range(wide))], len(own.table), len(self.pieces) * wide, tall * wide
         )
 
+    @cached_property
+    def pairs(self) -> list[tuple[int, ...]]:
+        """The numbers of the points: opposite ones together, and zero with infinity."""
+        sizes = np.r_[np.abs(POINTS[: self.points - 1]), 0]
+        return [tuple(np.flatnonzero(sizes == size).tolist()) for size in np.unique(sizes)]
+
+    @cached_property
+    def stages(self) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs in fewer operations: the sums and differences at opposite points, and then powers of these."""
+        butterflies = np.eye(self.points)
+        for pair in (pair for pair in self.pairs[1:] if len(pair) == 2):
+            butterflies[np.ix_(pair, pair)] = [[1, 1], [1, -1]]
+        return butterflies, _powers(POINTS[: self.points - 1], self.m).T @ butterflies / np.abs(butterflies).sum(0)
+
     def outputs(self) -> Mixer:
         """From the results at the points to the rows of the output."""
         own, matrix, mixtures = self.geometry, _powers(POINTS[: self.points - 1], self.m).T, []
@@ -95,20 +111,30 @@ def _powers(nodes: np.ndarray, count: int) -> np.ndarray:
     return np.vstack([nodes[:, None] ** np.arange(count), np.arange(count) == count - 1])
 
 
-def _cost(geometry: Geometry, passes: int, moves_input: bool) -> float:
-    moved = (passes - 1) * math.prod(geometry.input_shape) * moves_input
-    moved += math.prod(geometry.output_shape) * (geometry.copies > 1)
-    return geometry.weights * (passes * geometry.rows * geometry.columns + WEIGHT) + PASS * moved
+def _cost(geometry: Geometry, passes: int, stored: int) -> float:
+    return passes * geometry.multiply_adds + WEIGHT * geometry.weights + PASS * stored
+
+
+def _cost_of(way: Winograd, passes: int) -> float:
+    own = way.geometry
+    stored, results = (passes - 1) * math.prod(own.input_shape), math.prod(own.output_shape)
+    if not way.is_thin:
+        return _cost(own, passes, stored + results)
+    interpolations = 1 + own.inputs * own.kernel[0]  # the gradient repeats it for each line
+    return _cost(own, passes, stored) + results * interpolations * way.m / 2
 
 
 def candidates(direct: Geometry) -> list[Winograd]:
     tall, most = -(-direct.kernel[0] // direct.stride[0]), len(POINTS) + 1
     heights = {r for parts in range(1, MOST_PIECES + 1) if 2 <= (r := -(-tall // parts)) < most}
-    return [Winograd(direct, m, r) for r in sorted(heights) for m in range(2, min(direct.rows, most + 1 - r) + 1)]
+    ways = [Winograd(direct, m, r) for r in sorted(heights) for m in range(2, min(direct.rows, most + 1 - r) + 1)]
+    thin = [way for way in ways if direct.is_full and direct.inputs * len(way.pieces) <= MOST_LINES]
+    return ways + [replace(way, is_thin=True) for way in thin]
 
 
 def fastest(direct: Geometry, passes: int, is_arranged: bool) -> Winograd | None:
     """If one beats the direct method. The choice depends on the sizes alone, and so not on the processor or threads."""
-    best = min(candidates(direct), key=lambda way: _cost(way.geometry, passes, True), default=None)
-    is_faster = best and _cost(best.geometry, passes, True) * LEAST_GAIN < _cost(direct, passes, not is_arranged)
-    return best if is_faster else None
+    ways = (way for way in candidates(direct) if passes == 2 or not way.is_thin)  # thin has no input gradient
+    best = min(ways, key=lambda way: _cost_of(way, passes), default=None)
+    usual = _cost(direct, passes, (passes - 1) * math.prod(direct.input_shape) * (not is_arranged))
+    return best if best and _cost_of(best, passes) * LEAST_GAIN < usual else None
