@@ -12,9 +12,9 @@ layers:                           # no padding and no per-sample normalisation, 
   - convolution: {kernel: 3, rtbl: [16, 40, 8], bundle: 4}
   - max_pool: {size: 2}
   - relu
-  - convolution: {kernel: 3, rtbl: [40, 64, 20], bundle: 4}
+  - convolution: {kernel: 3, rtbl: [40, 64, 12], bundle: 4}
   - relu
-  - convolution: {kernel: 4, rtbl: [64, 128, 16], bundle: 4}
+  - convolution: {kernel: 4, rtbl: [64, 128, 8], bundle: 4}
   - relu
   - dropout: {rate: 0.1}
   - full
