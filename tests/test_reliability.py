@@ -142,3 +142,9 @@ def test_kernels_on_narrower_vectors():
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
     result = subprocess.run([sys.executable, "-m", "pytest", *tests], env=environment, capture_output=True, text=True)
     assert "5 passed" in result.stdout, result.stdout
+
+
+def test_the_compiler_keeps_the_stores_that_skip_the_caches(monkeypatch):
+    """LLVM likes to merge them with plain ones, which changes no result."""
+    monkeypatch.setattr(kernels.jit, "kernel_cache", lambda: "")
+    assert "!nontemporal" in kernels.jit.Kernel(kernels.update.sgd._source)._compiled.inspect_llvm()

@@ -16,7 +16,7 @@ from .memory import LINE, Layout, whole_lines
 from .tape import Tape, floats_in
 
 UPDATE = 40  # the work of stepping a vector of weights
-PIECE, MOST_PIECES = 1 << 14, 256  # floats of a matrix's gradient for each thread; pieces of one matrix
+PIECE, MOST_PIECES = 1 << 14, 256  # floats of a matrix's gradient at a time; pieces of one matrix
 
 
 class Sum(NamedTuple):
@@ -31,9 +31,6 @@ class Update(NamedTuple):
 
     step: Callable[[Sum, bool], Step]  # also takes whether to write the weights past the caches
     state: str  # a space that it reads beside the weights
-
-
-Wanted = tuple[Address, ...]
 
 
 class Meeting(NamedTuple):
@@ -86,7 +83,7 @@ class Gradients:
         in_pieces = only_products if meeting.ends_batch and not leaves_total else []
         others = [name for name in self._sources if name not in in_pieces]
         for name in (name for name in self._products if name not in in_pieces):
-            self._multiply(tape, meeting, name, range(self._products[name].rows), self._layout.offsets[name])
+            tape.add(*self._multiplication(meeting, name, range(self._products[name].rows), self._layout.offsets[name]))
             tape.add_barrier()
         for sources, (span, sums) in self._sums(others):
             if leaves_total or (sources & kernels.update.TILED and not meeting.ends_batch):
@@ -99,28 +96,30 @@ class Gradients:
         if update:
             for _, total in self._sums(others, kernels.update.TOTAL if exchange else 0):
                 tape.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units)
+            loads = [0] * meeting.threads
             for name in in_pieces:
-                self._update_in_pieces(tape, meeting, name, update)
+                self._update_in_pieces(tape, meeting, name, update, loads)
 
-    def _update_in_pieces(self, tape: Tape, meeting: Meeting, name: str, update: Update) -> None:
-        """Each piece of the gradient is formed in the same place, and used while it is in the cache."""
+    def _update_in_pieces(self, tape: Tape, meeting: Meeting, name: str, update: Update, loads: list[int]) -> None:
+        """The least loaded thread forms a piece of the gradient, always in one place, and uses it from its cache."""
         (rows, columns, *_), start = self._products[name], self._layout.offsets[name]
-        each = 2 * LINE * meeting.threads  # rows
-        height = each * max(1, PIECE // (2 * LINE * columns), rows // (each * MOST_PIECES))
+        each = LINE if rows < 2 * LINE * meeting.threads else 2 * LINE  # rows
+        most = max(PIECE // columns, rows // MOST_PIECES)
+        height, places = each * max(1, min(most, rows // meeting.threads) // each), dict[int, int]()
         for top in range(0, rows, height):
-            piece = range(top, min(top + height, rows))
+            piece, thread = range(top, min(top + height, rows)), loads.index(min(loads))
             span = range(start + top * columns, start + whole_lines(piece.stop * columns))
             is_padded = len(span) > len(piece) * columns  # then it needs its own place, where the padding is zero
-            own = span.start if is_padded else start
-            if top and own == start:
-                tape.add_barrier()
+            own = span.start if is_padded else places.setdefault(thread, span.start)
             wanted = Address("weights", span.start), Address(update.state, span.start)
-            self._multiply(tape, meeting, name, piece, own, wanted)
-            tape.add_barrier()
+            tape.add(*self._multiplication(meeting, name, piece, own, wanted), thread)
             total = Sum(span, self._arguments(span.start, own, kernels.update.PRODUCTS))
-            tape.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units)
+            tape.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units, None, thread)
+            loads[thread] += len(span)
 
-    def _multiply(self, tape: Tape, meeting: Meeting, name: str, piece: range, out: int, wanted: Wanted = ()) -> None:
+    def _multiplication(
+        self, meeting: Meeting, name: str, piece: range, out: int, wanted: tuple[Address, ...] = ()
+    ) -> tuple[Step, int, Tensor]:
         """The `wanted` arrays, which are as long as the piece, are brought into the cache meanwhile."""
         (_, columns, places, is_sparse, samples), lanes = self._products[name], kernels.vectors.LANES
         kernel = kernels.dense.sparse_outer_products if is_sparse else kernels.dense.outer_products
@@ -132,7 +131,7 @@ class Gradients:
         step = Step(kernel, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64), *ahead)
         work = len(piece) * columns * terms
         made = Tensor((len(piece), columns), multiply_adds=work, part=(name.rpartition(".")[0], True))
-        tape.add(step, work * meeting.tiles * samples // lanes, made)
+        return step, work * meeting.tiles * samples // lanes, made
 
     def _sums(self, names: list[str], instead: int = 0) -> Iterator[tuple[int, Sum]]:
         for sources in sorted({self._sources[name] for name in names}):

@@ -29,9 +29,10 @@ class Tape:
         self._rows: list[list[int]] = []
         self._constants: list[np.ndarray] = []  # kept alive, because the rows hold their addresses
 
-    def add(self, step: Step, work: int, tensor: Tensor | None = None) -> None:
+    def add(self, step: Step, work: int, tensor: Tensor | None = None, thread: int | None = None) -> None:
+        """In a meeting, a step may be given whole to one `thread`."""
         self._check(step)
-        parts = max(1, min(step.units, work // WORK_FOR_A_THREAD))
+        parts = max(1, min(step.units, work // WORK_FOR_A_THREAD)) if thread is None else ~thread
         self.work += work
         self.made[len(self)] = step.kernel, tensor
         self._add_row([0, step.units, parts], *step.arguments)

@@ -8,21 +8,8 @@ from functools import cache, partial
 
 from llvmlite import ir
 
-from .routines import (
-    FLOATS,
-    INTS,
-    VECTORS,
-    Values,
-    as_run,
-    at,
-    keep_order,
-    load,
-    multiply_add,
-    prefetch,
-    repeated,
-    routine,
-)
-from .vectors import INT64, LANES, REGISTER, broadcast, lane_sums, shuffle
+from .routines import FLOATS, INTS, VECTORS, Values, as_run, at, load, multiply_add, prefetch, repeated, routine
+from .vectors import INT64, LANES, REGISTER, broadcast, keep_order, lane_sums, shuffle
 
 REGISTERS = 32 if LANES == 16 else 16
 SUMS = REGISTERS * 3 // 4  # the other registers hold operands

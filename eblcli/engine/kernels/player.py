@@ -12,7 +12,8 @@ from .jit import Kernel, helper
 from .vectors import FLOAT, INT32, INT64, LANES, REGISTER, Ints, call, operation
 
 ARGUMENTS = 16
-ROW = 3 + 2 * ARGUMENTS  # the kernel, its units, the most threads worth using; a space and a number for each argument
+# The kernel; its units; the most threads worth using, or ~ its own thread; a space and a number for each argument.
+ROW = 3 + 2 * ARGUMENTS
 CONTROL = 0  # in place of a kernel: a jump in a tile's tape, and a barrier in the others
 TILES, CARRIES, ENDS, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; ends a batch
 SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
@@ -103,6 +104,8 @@ def meet(counter: Ints, parties: int, stop: Ints, yield_core: int) -> None:
 @helper
 def play_share(row: Ints, member: int, members: int, spaces: Ints, team: int, slot: int, turn: int) -> None:
     units, parts = row[1], min(row[2], members)
+    if parts < 0:  # the whole step is one thread's
+        member, parts = int(member != ~parts % members), 1
     if member < parts:
         first, last = (0, units) if parts == 1 else (units * member // parts, units * (member + 1) // parts)
         call_step(row, first, last, spaces, team, slot, turn)

@@ -104,11 +104,6 @@ def prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
     call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(INT32, (0, 2, 1)))
 
 
-def keep_order(builder: ir.IRBuilder) -> None:
-    """No load crosses this. LLVM would bring neighbouring loads together, and then run out of registers."""
-    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
-
-
 def repeated(
     builder: ir.IRBuilder, count: ir.Value, start: Values, step: Callable[..., Values], may_be_none: bool = True
 ) -> list[ir.Value]:

@@ -10,8 +10,8 @@ from llvmlite import ir
 
 from .jit import Kernel
 from .mixing import Matrix, times
-from .routines import FLOATS, INTS, VECTORS, Values, at, call_routine, keep_order, load, multiply_add, repeated, routine
-from .vectors import INT32, INT64, LANES, REGISTER, Floats, Ints, Vectors, broadcast, lane_sums
+from .routines import FLOATS, INTS, VECTORS, Values, at, call_routine, load, multiply_add, repeated, routine
+from .vectors import INT32, INT64, LANES, REGISTER, Floats, Ints, Vectors, broadcast, keep_order, lane_sums
 
 ROUTINE, OUT, X, BLOCKS, JOB = range(5)  # the record of a job
 DY = BLOCKS  # in that of a weight gradient

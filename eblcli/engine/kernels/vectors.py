@@ -69,6 +69,11 @@ def every_lane(value: int) -> ir.Value:
     return INTEGERS([INT32(value)] * LANES)
 
 
+def keep_order(builder: ir.IRBuilder) -> None:
+    """No load or store crosses this. LLVM would bring neighbouring loads together, and then run out of registers."""
+    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
+
+
 def operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
     """Makes `emit(builder, *values)` callable from kernels. Plain numbers arrive as 64-bit integers or floats."""
 
@@ -215,7 +220,9 @@ local_ints, local_floats = _local(types.int64, INT64, LOCAL), _local(types.float
 @operation(types.void)
 def store_past_caches(builder: ir.IRBuilder, pointer: ir.Value, value: ir.Value) -> None:
     """Other threads see it after this one's next atomic operation."""
+    keep_order(builder)  # or LLVM merges it with a plain store in another branch
     builder.store(value, pointer, align=4 * LANES).set_metadata("nontemporal", builder.module.add_metadata([INT32(1)]))
+    keep_order(builder)
 
 
 @operation(vector)
