@@ -7,6 +7,7 @@ whole command. WORK is one of the names in WORKS, or odd, faces, ranks, command 
 import argparse
 import json
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from eblcli.learning.recipe import Recipe, find_net, read_recipe
 from eblcli.model.summary import summarize
 
 SAMPLES, CLASSES, ODD_NETS = 8192, 10, 9
-TWIN, ALONE, PEAK = "ebl, fully connected", "ebl, one thread", "peak"
+TWIN, ALONE, PEAK, ALL_PEAK = "ebl, fully connected", "ebl, one thread", "peak", "peak, all threads"
 
 
 @dataclass(frozen=True)
@@ -111,9 +112,9 @@ class WithYardsticks:
     work: Work
 
     def __call__(self, name, threads):
-        if name == PEAK:
-            spin = spinner()
-            return lambda units: spin(units << 16)
+        if name in (PEAK, ALL_PEAK):
+            spins, pool = [spinner() for _ in range(1 if name == PEAK else threads)], ThreadPoolExecutor(threads)
+            return lambda units: sum(pool.map(lambda spin: spin(units << 16), spins))
         return self.work(name, 1 if name == ALONE else threads)
 
 
@@ -121,12 +122,12 @@ def races(works, all_threads, wanted_peers):
     """Prints a table, and returns each work's ratio for each number of threads."""
     peer_cells = "Fastest peer", "Its samples/s", "Ratio", "Fully connected"
     heading("Work", "Threads", "ebl, samples/s", "Of peak", "Against one thread", *peer_cells)
-    ratios, peaks = {}, []
+    ratios, peaks, best_scalings = {}, [], {}
     for threads in all_threads:
         with Track(threads) as track:
             for work in works:
                 peers = [name for name in work.peers if name in wanted_peers]
-                ours = [PEAK, *[ALONE] * (threads > 1), "ebl", *[TWIN] * (work.is_sparse and bool(peers))]
+                ours = [PEAK, *[ALL_PEAK, ALONE] * (threads > 1), "ebl", *[TWIN] * (work.is_sparse and bool(peers))]
                 speeds = track.race(WithYardsticks(work), [*ours, *peers])
                 typical = {name: statistics.median(values) for name, values in speeds.items()}
                 share = Ratio.of(speeds["ebl"], speeds[PEAK]).median * work.multiply_adds() / threads
@@ -138,7 +139,11 @@ def races(works, all_threads, wanted_peers):
                     cells = [peer, f"{typical[peer]:,.0f}", ratio, twin]
                 row(work.title, threads, f"{typical['ebl']:,.0f}", f"{share:.0%}", scaling, *cells)
                 peaks.append(typical[PEAK])
+                if threads > 1:
+                    best_scalings.setdefault(threads, []).extend(np.divide(speeds[ALL_PEAK], speeds[PEAK]))
     print(f"\nPeak of one core: {statistics.median(peaks) / 1e9:.0f} G multiply-adds/s")
+    for threads, scalings in best_scalings.items():
+        print(f"Bare multiply-adds on {threads} threads against one: {Ratio.of(scalings, 1)}")
     for threads in all_threads:
         if odd := odd_ratios(ratios, threads):
             print(f"Odd nets on {threads} threads: median {statistics.median(odd):.1f}×, least {min(odd):.1f}×")
