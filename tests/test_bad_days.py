@@ -1,8 +1,12 @@
 """A full disk, two runs in one folder, and first runs that begin together."""
 
+import ctypes
 import errno
 import os
+import signal
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -69,3 +73,33 @@ def test_two_first_runs_share_the_kernel_cache_and_get_a_folder_each(tmp_path):
     assert "Compiling" not in ebl(*command, env=environment).stderr
     assert len({path.read_bytes() for path in Path("runs").glob("*/last.safetensors")}) == 1
     assert len(list(Path("runs").iterdir())) == 3
+
+
+def test_resuming_drops_a_line_of_metrics_that_is_cut_short():
+    ebl("train", write(TINY), "--out", "run")
+    os.truncate("run/metrics.jsonl", Path("run/metrics.jsonl").stat().st_size - 9)
+    ebl("train", "run", "--resume", "train.epochs=3")
+    assert [line["epoch"] for line in Run(Path("run")).history()] == [1, 3]
+
+
+def test_an_extended_run_of_stages_is_repeated_by_its_net():
+    ebl("train", write(TINY + "stages: [{}, {}]"), "train.schedule=constant", "--out", "run")
+    ebl("train", "run", "--resume", "train.epochs=3")
+    assert len(ebl("train", "run/net.yaml", "--out", "again").records) == 5
+    assert len({Run(Path(name)).history()[-1]["loss"] for name in ("run", "again")}) == 1
+
+
+def test_an_interrupt_in_a_callback_is_not_lost(monkeypatch):
+    def interrupted(*_):
+        ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+        time.sleep(1)
+
+    if sys.platform != "linux":
+        pytest.skip("only a fork sees the patch")
+    monkeypatch.setattr(Trainer, "_enter_stage", interrupted)
+    assert "--resume" in ebl("train", write(TINY), status=130).stderr
+
+
+@pytest.mark.parametrize(("name", "advice"), [("net.yaml", "Train it"), ("found.jsonl", "--format coco")])
+def test_a_file_that_is_mistaken_for_a_model(name, advice):
+    assert advice in ebl("eval", write("{}", name), status=2).stderr

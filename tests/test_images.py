@@ -7,6 +7,7 @@ from PIL import Image
 from scipy import ndimage
 from support import load, save_image, shared
 
+from eblcli.data import images
 from eblcli.data.distortions import Distortions
 from eblcli.data.formats.jpeg import small_jpeg
 from eblcli.data.images import Loader, UnreadableImage, recolor
@@ -138,3 +139,13 @@ def test_the_short_cut_for_thumbnails_changes_nothing(color, options):
     path.write_bytes(path.read_bytes()[:-60])
     with pytest.raises(UnreadableImage, match=r"a\.jpg"):
         loader.load(path)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f4"])
+def test_bytes_in_a_deep_image_are_pointed_out(dtype, caplog):
+    Image.fromarray(np.array([[0, 51, 255]], dtype)).save("deep.tif")
+    images._warn_of_bytes.cache_clear()
+    np.testing.assert_allclose(Loader("grey", white=255).load("deep.tif").ravel(), [0, 0.2, 1])
+    assert not caplog.text
+    Loader("grey").load("deep.tif")
+    assert "input.white=255" in caplog.text

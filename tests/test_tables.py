@@ -102,3 +102,26 @@ def test_classes_that_look_alike_are_pointed_out(caplog):
 def test_a_table_may_have_a_column_of_file_names():
     dataset = load(write("file,area,label\na.png,5,x\nb.png,7,y\n", "a.csv"), ignore="file")
     assert dataset.splits["all"].inputs.ravel().tolist() == [5, 7]
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "is_lost"), [(1_700_000_000, 1, True), (1_700_000_000, 86_401, False), (10**7, 1, False)]
+)
+@pytest.mark.parametrize("place", ["input", "target", "array"])
+def test_differences_that_float32_loses_are_pointed_out(start, step, is_lost, place, caplog):
+    rows = np.c_[start + step * np.arange(50), np.arange(50) / 10]
+    if place == "array":
+        np.save("t.npy", rows)
+        load("t.npy")
+    else:
+        np.savetxt("t.csv", rows, "%.1f", ",", header="time,size", comments="")
+        load("t.csv", target="time" if place == "target" else "size", task="regression")
+    named = "column 0" if place == "array" else "'time'"
+    assert (f"{named} runs from {start} to" in caplog.text) == is_lost
+
+
+def test_a_total_gets_no_answer(caplog):
+    assert rows_to_answer(write("id,a\n1,5\n2,6\nTotal,11\n", "t.csv"), None, None).ravel().tolist() == [5, 6]
+    assert "'Total' sums up" in caplog.text
+    with pytest.raises(InputError, match="line 3: 'Subtotal' sums up"):
+        rows_to_answer(write("id,a\n1,5\nSubtotal,5\n2,6\n", "t.csv"), None, None)

@@ -89,6 +89,8 @@ def evaluate(
     if plot and len(models) > 1:
         raise InputError("--plot draws one model. Give each its own command.")
     for path in models:
+        if path.suffix.lower() in (".jsonl", ".csv"):
+            raise InputError(f"{path} is no model. To score detections, save `ebl detect --format coco` as .json.")
         if path.suffix.lower() == ".json":
             scoring.of_results(path, data_path)
             continue

@@ -1,10 +1,12 @@
 """The `ebl` command, and the one place where failures become messages and exit statuses."""
 
+import _thread
 import errno
 import io
 import logging
 import os
 import sys
+import threading
 import time
 import traceback
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
@@ -79,11 +81,19 @@ def main() -> None:
     # Windows gives a pipe a legacy code page, which would lose the names in a CSV file. A terminal knows its own.
     is_settled = sys.stdout.isatty() or "PYTHONIOENCODING" in os.environ
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding=None if is_settled else "utf-8", errors="backslashreplace")
-    progress.meter = meter
+    progress.meter, sys.unraisablehook = meter, _repeat_lost_interrupt
     log = logging.getLogger("eblcli")
     log.setLevel(logging.INFO)
     log.addHandler(NoteHandler())
     sys.exit(_run())
+
+
+def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that arrives in a destructor, or in a callback from the compiler."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.02, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _run() -> int:

@@ -62,8 +62,10 @@ def predict(
         raise InputError("--top ranks classes, and this model gives real values or strings.")
     if out and (top or rank or reject is not None or format):
         raise InputError("--out writes the outputs alone, so it does not go with --top, --rank, --reject or --format.")
-    if out and (out.suffix.lower() != ".npy" or out.exists() or not out.parent.is_dir()):
-        raise InputError(f"--out must name a new .npy file in a folder that exists, which {out} is not.")
+    if out and out.exists():
+        raise InputError(f"{out} exists. Remove it, or choose another --out.")
+    if out and (out.suffix.lower() != ".npy" or not out.parent.is_dir()):
+        raise InputError(f"--out must name a .npy file in a folder that exists, which {out} is not.")
     node = node or (usual_output(model) if out else model.net.output)
     predictor, questions = Predictor(model, threads, node, alone=bool(out)), QuestionReader(model.task.language)
     questions.read(question, 1)  # a mistake in it is found before any input is read

@@ -1,9 +1,11 @@
 """The one image loader: any common file becomes upright planes of a stated colour and size."""
 
 import io
+import logging
 import math
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,8 @@ from eblcli.errors import InputError
 
 from .dataset import Color, Fit
 from .formats.jpeg import small_jpeg
+
+log = logging.getLogger(__name__)
 
 ImageFile = Path | str | bytes
 
@@ -84,6 +88,8 @@ class Loader:
                 raise ValueError("it holds NaN or infinity")
             if image.mode != "F" and values.max() > 1:
                 raise ValueError(f"it holds values up to {raw.max()}. Set `white` to the value of white")
+            if not self.white and 2 < raw.max() <= 255:
+                _warn_of_bytes(image.mode == "F")
             if "transparency" in image.info:
                 values[raw == image.info["transparency"]] = self.backdrop
             return Image.fromarray(values)
@@ -92,6 +98,15 @@ class Loader:
             backdrop = Image.new("RGBA", image.size, (*[round(255 * self.backdrop)] * 3, 255))
             image = Image.alpha_composite(backdrop, image.convert("RGBA"))
         return image if image.mode == mode else image.convert(mode)
+
+
+@cache  # so that it is said once
+def _warn_of_bytes(are_floats: bool) -> None:
+    kind, white = ("floats", 1) if are_floats else ("more than 8 bits", 65535)
+    log.warning(
+        f"An image of {kind} has values only up to 255, and white is taken to be {white}. "
+        "If white is 255, save it with 8 bits, or train with input.white=255."
+    )
 
 
 def probe(path: str) -> tuple[int, int, bool] | None:

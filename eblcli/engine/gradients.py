@@ -1,7 +1,7 @@
 """Adds up a batch's gradients when the threads meet.
 
 Most gradients are formed by each tile, in a buffer of its own. That of a matrix is as large as its whole cost for one
-sample, so the tiles hand over the two vectors of its outer product, and the threads form it together for all of them.
+sample, so the tiles hand over the two vectors of its outer product, and the threads form it once for all of them.
 """
 
 import functools

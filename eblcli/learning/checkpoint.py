@@ -82,13 +82,15 @@ class Checkpoint:
             raise InputError(f"{path} holds no whole training state. Start from its weights with --from.") from None
 
     def adopt(self, recipe: Recipe, overrides: list[Override]) -> None:
-        """Takes on settings that differ only in when to stop."""
+        """Takes on settings that differ only in when to stop. Stages that are over keep those that they ran with."""
         for key, old, new in _differences(self.recipe.plain(), recipe.plain(), ""):
             if not key.endswith(MAY_CHANGE):
                 raise InputError(
                     f"This run has {key} = {old}, so it cannot resume with {new}. Only train.epochs and "
                     "train.patience may change. To go on from its weights with other settings, use --from."
                 )
+        for done, stage in zip(self.recipe.course[: self.progress.stage], recipe.course, strict=False):
+            stage.train = done.train
         self.recipe, self.overrides = recipe, overrides
 
 

@@ -61,11 +61,11 @@ class Run:
                 raise InputError(f"A new run would overwrite {path}. Choose another --out.")
 
     def restart(self, recipe: Recipe, epochs_done: int) -> None:
-        """Writes the net, and drops the metrics of epochs that the checkpoint does not include."""
+        """Writes the net, and drops the metrics of epochs that are cut short or not in the checkpoint."""
         if self._writes:
             write_atomically(self.net, document.dump(recipe.plain()).encode())
             lines = self.metrics.read_bytes().splitlines(keepends=True) if self.metrics.exists() else []
-            write_atomically(self.metrics, b"".join(lines[:epochs_done]))
+            write_atomically(self.metrics, b"".join(line for line in lines[:epochs_done] if line.endswith(b"\n")))
         self.ranks.leaders(None)  # the others may read them next
 
     def save(self, stored: file.Stored, path: Path) -> None:

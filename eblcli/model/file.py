@@ -57,6 +57,8 @@ def find(path: Path) -> Path:
 
 def load(path: Path) -> Stored:
     path = find(path)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise InputError(f"{path} describes a net, and holds no weights. Train it, and give its run folder.")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})["ebl"])

@@ -11,6 +11,7 @@ from ..dataset import LONGEST_STRING, Color, Dataset, Preparation, Split, Task
 from ..images import COLORS
 from ..names import class_order, split_named_in, words
 from ..pictures import UNSPLIT
+from ..rounding import Rounding
 from ..selection import TaskName
 from ..storage import pieces, scratch_array
 
@@ -109,12 +110,16 @@ def as_samples(array: np.ndarray, name: str) -> np.ndarray:
     if is_picture and dtype == np.float32 and array[:100].min() >= 0 and 100 < array[:100].max() <= 255:
         log.warning(f"{name} holds floats up to 255, which stay so, while image files are read from 0 to 1.")
     samples = array if array.dtype == dtype and array.flags.c_contiguous else scratch_array(array.shape, dtype)
+    rounding = Rounding()
     for piece in pieces(array):
         if samples is not array:
             with np.errstate(over="ignore"):
                 samples[piece] = array[piece]
         if dtype == np.float32 and not (finite := np.isfinite(samples[piece]).all((1, 2, 3))).all():
             raise InputError(f"{name}: row {piece.start + finite.argmin()} holds NaN or infinity. Fill or drop it.")
+        if not is_picture and samples is not array:
+            rounding.add(array[piece].reshape(-1, array[0].size))
+    rounding.warn(lambda column: f"{name}: column {column}")
     return samples
 
 

@@ -15,6 +15,7 @@ from eblcli.errors import InputError
 from ..dataset import Column, Dataset, Preparation
 from ..formats.sheet import MISSING, Decimal, Sheet, share
 from ..names import class_order
+from ..rounding import Rounding
 from ..selection import Selection, Skips, TaskName
 from ..storage import Pile
 from .arrays import labelled
@@ -74,21 +75,23 @@ def _samples(
     """Each complete row's split, inputs and targets."""
     encoder, wanted, marker = _Encoder(sheet, columns), [sheet.require(name) for name in names], split_column(sheet)
     is_numeric = task == "regression" or are_numbers(sheet, wanted[0])
-    is_first_unused = 0 not in (*wanted, *(sheet.require(column.name) for column in columns))
+    rounding = Rounding()
     for line, cells in sheet.rows():
-        if is_first_unused and cells[0].lower().rstrip(":") in SUMMARIES:
-            skips.add(f"{sheet.path}, line {line}: '{cells[0]}' sums up other rows, and is no sample.")
-        elif gap := encoder.gap(line, cells, wanted, is_numeric):
-            skips.add(gap)
-        else:
-            name, values = (
-                split if marker is None else split_at(sheet, line, cells[marker]),
-                encoder.sample(line, cells),
-            )
-            if task == "regression":
-                yield name, values, tuple(number_at(sheet, line, cells, column) for column in wanted)
-            else:
-                yield name, values, label_at(sheet, cells[wanted[0]], is_numeric)
+        if fault := encoder.summary(line, cells, wanted) or encoder.gap(line, cells, wanted, is_numeric):
+            skips.add(fault)
+            continue
+        name = split if marker is None else split_at(sheet, line, cells[marker])
+        values = encoder.values(line, cells)
+        numbers = tuple(number_at(sheet, line, cells, column) for column in wanted if task == "regression")
+        rounding.add(np.array([[*values, *numbers]]))
+        answer = numbers if task == "regression" else label_at(sheet, cells[wanted[0]], is_numeric)
+        yield name, _as_sample(values), answer
+    headings = [column.name for column in columns for _ in column.categories or [""]] + names
+    rounding.warn(lambda column: f"{sheet.path}: '{headings[column]}'")
+
+
+def _as_sample(values: list[float]) -> np.ndarray:
+    return np.array(values, np.float32).reshape(1, -1, 1, 1)
 
 
 def rows_to_answer(path: Path, columns: list[Column] | None, decimal: Decimal | None) -> np.ndarray:
@@ -96,10 +99,18 @@ def rows_to_answer(path: Path, columns: list[Column] | None, decimal: Decimal | 
     sheet, pile = Sheet(path, usual_decimal=decimal), Pile()
     _notice_missing_header(sheet)
     encoder = _Encoder(sheet, columns or _input_columns(sheet, []))
+    summaries = list[str]()
     for line, cells in sheet.rows():
-        if gap := encoder.gap(line, cells, []):
+        if summary := encoder.summary(line, cells, []):
+            summaries.append(summary)
+        elif summaries:  # only the last rows can be left out without shifting the answers
+            raise InputError(f"{summaries[0]} Remove it.")
+        elif gap := encoder.gap(line, cells, []):
             raise InputError(gap)
-        pile.add(encoder.sample(line, cells))
+        else:
+            pile.add(_as_sample(encoder.values(line, cells)))
+    for summary in summaries:
+        log.warning(summary)
     if not len(pile):
         raise InputError(f"{path} has no rows below its header.")
     return pile.finish()
@@ -181,12 +192,17 @@ class _Encoder:
         self._sheet = sheet
         self._columns = [(sheet.require(column.name), column.categories) for column in columns]
 
+    def summary(self, line: int, cells: list[str], targets: list[int]) -> str | None:
+        if cells[0].lower().rstrip(":") not in SUMMARIES or 0 in (*targets, *(index for index, _ in self._columns)):
+            return None
+        return f"{self._sheet.path}, line {line}: '{cells[0]}' sums up other rows, and is no sample."
+
     def gap(self, line: int, cells: list[str], targets: list[int], is_numeric: bool = False) -> str | None:
         empty = [index for index, _ in self._columns if cells[index].lower() in MISSING]
         empty += [index for index in targets if lacks_target(cells[index], is_numeric)]
         return f"{self._sheet.path}, line {line}: '{self._sheet.header[empty[0]]}' has no value." if empty else None
 
-    def sample(self, line: int, cells: list[str]) -> np.ndarray:
+    def values(self, line: int, cells: list[str]) -> list[float]:
         values: list[float] = []
         for index, categories in self._columns:
             if categories is None:
@@ -198,4 +214,4 @@ class _Encoder:
                     f"{self._sheet.path}, line {line}: '{cells[index]}' was not in the column "
                     f"'{self._sheet.header[index]}' of the training data, which had: {', '.join(categories)}."
                 )
-        return np.array(values, np.float32).reshape(1, -1, 1, 1)
+        return values
