@@ -5,8 +5,10 @@ point, and the outputs are interpolated from these. A stride or a tall kernel is
 """
 
 import math
+import os
+import platform
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -132,9 +134,20 @@ def candidates(direct: Geometry) -> list[Winograd]:
     return ways + [replace(way, is_thin=True) for way in thin]
 
 
+@cache
+def _has_registers_for_thin() -> bool:
+    """It loses without AVX-512. This follows Numba's settings, since building a graph must not import Numba."""
+    if "NUMBA_CPU_FEATURES" in os.environ or os.environ.get("NUMBA_CPU_NAME") == "generic":
+        return "+avx512f" in os.environ.get("NUMBA_CPU_FEATURES", "")
+    from llvmlite.binding import get_host_cpu_features
+
+    return platform.machine().lower() in ("x86_64", "amd64") and bool(get_host_cpu_features().get("avx512f"))
+
+
 def fastest(direct: Geometry, passes: int, is_arranged: bool) -> Winograd | None:
-    """If one beats the direct method. The choice depends on the sizes alone, and so not on the processor or threads."""
-    ways = (way for way in candidates(direct) if passes == 2 or not way.is_thin)  # thin has no input gradient
+    """If one beats the direct method. The choice does not depend on the threads."""
+    may_be_thin = passes == 2 and _has_registers_for_thin()  # it has no input gradient
+    ways = (way for way in candidates(direct) if may_be_thin or not way.is_thin)
     best = min(ways, key=lambda way: _cost_of(way, passes), default=None)
     usual = _cost(direct, passes, (passes - 1) * math.prod(direct.input_shape) * (not is_arranged))
     return best if best and _cost_of(best, passes) * LEAST_GAIN < usual else None
