@@ -150,6 +150,19 @@ def test_damaged_files(name, changes):
         assert 10 < len(str(error)) < 2000
 
 
+@pytest.mark.parametrize("split", [b"-1test", b"../source/test", rb"te\u0000st"])
+def test_a_manifest_names_no_arrays_but_those_of_known_splits(split):
+    with pytest.raises(InputError, match=r"manifest\.json is damaged"):
+        read("manifest.json", originals()["manifest.json"][0].replace(b'"test":', b'"' + split + b'":'))
+
+
+def test_a_dataset_that_lacks_an_array_names_it():
+    for array in (FIXTURES / "dataset").glob("*.npy"):
+        shutil.copytree(FIXTURES / "dataset", array.stem, ignore=shutil.ignore_patterns(array.name))
+        with pytest.raises(InputError, match=f"{array.name} is missing"):
+            load(array.stem)
+
+
 def test_coco_ids_come_back_on_export(capsys):
     read("boxes.json", json.dumps(COCO).encode())
     DetectionWriter("coco", load("source/boxes.json").task).close()

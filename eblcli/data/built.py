@@ -17,10 +17,11 @@ from PIL import Image
 from eblcli import progress
 from eblcli.errors import InputError
 
-from .dataset import Dataset, Preparation, Split, Task
+from .dataset import SPLITS, Dataset, Preparation, Split, Task
 from .formats.numpy_files import read_npy
 from .language import Questions
 from .names import FORMAT_KEY, MANIFEST, files_below, has_our_manifest
+from .pictures import UNSPLIT
 from .selection import Skips
 from .sources.coco import as_coco, read_coco, read_json
 from .storage import pieces
@@ -146,6 +147,8 @@ def read_built(folder: Path) -> Dataset:
     manifest = _manifest(folder)
     try:
         task = Task.model_validate({key: manifest[key] for key in Task.model_fields if key in manifest})
+        if unknown := manifest["splits"].keys() - {*SPLITS, UNSPLIT}:
+            raise KeyError(min(unknown))
         splits = {
             name: _split(folder, name, (count, *manifest["shape"]), task) for name, count in manifest["splits"].items()
         }
@@ -153,6 +156,8 @@ def read_built(folder: Path) -> Dataset:
         boxes = {name: folder / f"{name}_boxes.json" for name in splits if f"{name}_boxes.json" in manifest["files"]}
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / MANIFEST} is damaged, at {error}. Build the dataset again.") from None
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename} is missing. Copy the whole folder, or build the dataset again.") from None
     scenes = [replace(scene, path=str(folder / scene.path)) for scene in read_coco(boxes, None, Skips(True)).pictures]
     return Dataset(splits, task, preparation, scenes, list(manifest.get("skipped", ())))
 
