@@ -163,6 +163,19 @@ def test_a_dataset_that_lacks_an_array_names_it():
             load(array.stem)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("target", [b"1e999", b"1e39", b"nan"])
+def test_a_target_that_is_not_finite_gets_one_message(target):
+    with pytest.raises(InputError, match="target 1 is NaN or infinity"):
+        read("data.amat", b"1 2 0\n3 4 " + target)
+
+
+@pytest.mark.filterwarnings("error")
+def test_targets_too_large_for_integers_are_no_labels():
+    read("data.amat", b"1 2 1e20\n3 4 1e30")
+    assert load("source/data.amat").splits["all"].targets.ravel() == pytest.approx([1e20, 1e30])
+
+
 def test_coco_ids_come_back_on_export(capsys):
     read("boxes.json", json.dumps(COCO).encode())
     DetectionWriter("coco", load("source/boxes.json").task).close()

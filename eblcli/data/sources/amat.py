@@ -31,9 +31,13 @@ def read_amat(files: dict[str, Path], task: TaskName | None) -> Dataset:
         shape = (_side(count),) * 2 if _side(count) else (count,)
         inputs[split] = as_samples(rows[:, :count].reshape(-1, *shape), str(file))
         targets[split] = rows[:, count : count + answers]
-    if not any((values % 1).any() for values in targets.values()) and task != "regression":
+    if all(map(_are_integers, targets.values())) and task != "regression":
         targets = {split: values.astype(np.int64) for split, values in targets.items()}
     return labelled(inputs, targets, str(file), task, names)
+
+
+def _are_integers(values: np.ndarray) -> bool:
+    return bool(((values == values.round()) & (abs(values) < 2.0**63)).all())
 
 
 def _side(count: int) -> int:
@@ -41,6 +45,7 @@ def _side(count: int) -> int:
     return side if side * side == count and side >= SMALLEST_PICTURE else 0
 
 
+@np.errstate(over="ignore")  # what overflows is refused later, as an infinity
 def _rows(file: Path) -> tuple[np.ndarray, list[int]]:
     pile, sizes, promised, width, previous = Pile(), list[int](), None, 0, list[float]()
     for number, line in enumerate(lines_of(file), 1):
