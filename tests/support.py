@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import itertools
 import json
 import multiprocessing
 import os
@@ -20,6 +21,7 @@ from eblcli.data.dataset import Description, Task
 from eblcli.data.fitting import Input
 from eblcli.data.source import Data
 from eblcli.engine import kernels
+from eblcli.errors import Interrupted
 from eblcli.learning import start
 from eblcli.learning.recipe import read_recipe
 from eblcli.learning.run import Run
@@ -106,6 +108,16 @@ def described(shape, classes=3):
 def trainer_for(net, *assignments, threads=1, out="run"):
     begun = start.begin(net if isinstance(net, Path) else write(net), typed(assignments), Run(Path(out)), None, threads)
     return Trainer(begun, threads)
+
+
+def stop_at_every_turn(trainer, trainer_after):
+    """Trains `run` to its end, and counts the stops. `trainer_after(resumed, stops)` goes on after each."""
+    for stops in itertools.count():
+        try:
+            list(trainer.epochs(lambda _, trainer=trainer: trainer.stop.set()))
+            return stops
+        except Interrupted:
+            trainer = trainer_after(start.resume(None, [], Run(Path("run")), 1), stops)
 
 
 def idx_bytes(array):

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import TINY, ebl, load, recipe_from, save_image, shared, trainer_for, typed, write
+from support import TINY, ebl, load, recipe_from, save_image, shared, stop_at_every_turn, trainer_for, typed, write
 
 from eblcli.detection.boxes import overlaps
 from eblcli.detection.coach import DetectorCoach
-from eblcli.errors import Interrupted
 from eblcli.learning import start
 from eblcli.learning.run import Run
 from eblcli.learning.trainer import Trainer
@@ -88,19 +87,13 @@ def test_bootstrapping_from_crops_and_scenes_resumes_exactly():
     stages = f"stages: [{{}}, {second}, bootstrap]"
     net, data = write(TINY + stages), typed(["data.path=crops", "data.scenes=scenes"])
 
-    def trainer_of(begun):
+    def trainer_of(begun, _stops=0):
         return Trainer(begun, 2, DetectorCoach(begun.checkpoint.model, begun.course.datasets[0], 2))
 
     unbroken = trainer_of(start.begin(net, data, Run(Path("unbroken")), None, 1))
     assert [line["stage"] for line in unbroken.epochs()] == [0, 0, 1, 1, 2, 2]
     assert len(unbroken.checkpoint.extras["false_alarms"]) >= 90
-    trainer = trainer_of(start.begin(net, data, Run(Path("run")), None, 1))
-    while True:
-        try:
-            list(trainer.epochs(lambda _, trainer=trainer: trainer.stop.set()))
-            break
-        except Interrupted:
-            trainer = trainer_of(start.resume(net, [], Run(Path("run")), 1))
+    assert stop_at_every_turn(trainer_of(start.begin(net, data, Run(Path("run")), None, 1)), trainer_of) > 3
     assert Path("run/best.safetensors").read_bytes() == Path("unbroken/best.safetensors").read_bytes()
     model = file.load(Path("run")).model
     assert model.task.classes == ["background", "crops"] and 0 < model.net.detect.threshold < 1

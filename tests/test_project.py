@@ -3,6 +3,7 @@
 import ast
 import re
 import runpy
+from importlib.util import resolve_name
 
 from support import ROOT, described, recipe_from
 
@@ -27,13 +28,23 @@ def test_the_reference_is_current():
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run: python docs/make_reference.py"
 
 
+def imported_by(path):
+    """Full dotted names, however the import is spelt."""
+    package = ".".join(path.relative_to(ROOT).parent.parts)
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
 def test_imports_point_down_the_list_of_folders():
+    assert {path.parent.name for path in ROOT.glob("eblcli/*/__init__.py")} == set(ROOMS)
     upward, seen = [], 0
     for rank, room in enumerate(ROOMS):
         for path in (ROOT / "eblcli" / room).rglob("*.py"):
-            nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-            targets = [(node.module or "").split(".") for node in nodes if isinstance(node, ast.ImportFrom)]
-            rooms = [target[1] for target in targets if target[0] == "eblcli" and len(target) > 1]
+            rooms = [name.split(".")[1] for name in imported_by(path) if name.startswith("eblcli.")]
             upward += [(path.name, other) for other in rooms if other in ROOMS[:rank]]
             seen += len(rooms)
     assert seen > 50

@@ -8,12 +8,12 @@ import pytest
 import twins
 from PIL import Image
 from scipy.special import logsumexp
-from support import ebl, recipe_from, trainer_for, write
+from support import ebl, recipe_from, stop_at_every_turn, trainer_for, write
 
 from eblcli.data.dataset import Description, Split, Task
 from eblcli.engine import ops, tape
 from eblcli.engine.machine import Machine
-from eblcli.errors import InputError, Interrupted
+from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.inference.partition import Annealing, Enumeration
 from eblcli.inference.sampling import Known, Sampler
@@ -200,15 +200,9 @@ train: {epochs: 2, batch: 40}
 def test_persistent_chains_survive_threads_and_stops(monkeypatch):
     monkeypatch.setattr(tape, "WORK_FOR_A_THREAD", 200)
     list(trainer_for(MOVING, out="unbroken").epochs())
-    trainer = trainer_for(MOVING, threads=5)
-    for stops in itertools.count():
-        try:
-            list(trainer.epochs(lambda _, trainer=trainer: trainer.stop.set()))
-            break
-        except Interrupted:
-            trainer = Trainer(start.resume(None, [], Run(Path("run")), 1), 1 + stops % 4)
+    stops = stop_at_every_turn(trainer_for(MOVING, threads=5), lambda begun, stops: Trainer(begun, 1 + stops % 4))
     assert stops > 8
-    assert trainer.checkpoint.state["chains.layers.0"].any()
+    assert start.resume(None, [], Run(Path("run")), 1).checkpoint.state["chains.layers.0"].any()
     assert Path("run/last.safetensors").read_bytes() == Path("unbroken/last.safetensors").read_bytes()
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import COMMAND, ROOT, TINY, ebl, trainer_for, write
+from support import COMMAND, ROOT, TINY, ebl, stop_at_every_turn, trainer_for, write
 
 from eblcli.engine import kernels, tape
-from eblcli.errors import InputError, Interrupted
+from eblcli.errors import InputError
 from eblcli.learning import start
 from eblcli.learning.run import Run
 from eblcli.learning.trainer import Trainer
@@ -62,15 +62,7 @@ def test_the_same_bits_on_any_threads(batch, optimizer, monkeypatch):
 def test_stopping_at_every_turn_changes_nothing(optimizer):
     settings = [f"train.optimizer={optimizer}", "train.batch=20", "train.schedule=cosine"]
     unbroken = [line["loss"] for line in trainer_for(VARIED, *settings, out="unbroken").epochs()]
-    trainer, stops = trainer_for(VARIED, *settings), 0
-    while True:
-        try:
-            list(trainer.epochs(lambda _, trainer=trainer: trainer.stop.set()))
-            break
-        except Interrupted:
-            stops += 1
-            begun = start.resume(Path("net.yaml"), [], Run(Path("run")), 1)
-            trainer = Trainer(begun, 1 + stops % 3)
+    stops = stop_at_every_turn(trainer_for(VARIED, *settings), lambda begun, stops: Trainer(begun, 1 + stops % 3))
     assert stops > 15
     assert files("run") == files("unbroken")
     assert [json.loads(line)["loss"] for line in Path("run/metrics.jsonl").read_text().splitlines()] == unbroken
