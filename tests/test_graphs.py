@@ -14,9 +14,10 @@ from support import described, ebl, recipe_from, trainer_for, write
 
 from eblcli.data.dataset import Description, Split, Task
 from eblcli.data.distortions import Distortions
+from eblcli.engine.graph import ancestors
 from eblcli.engine.machine import Machine
 from eblcli.errors import InputError
-from eblcli.inference.answers import Predictor
+from eblcli.inference.answers import Inference, Predictor
 from eblcli.learning.feed import Feed
 from eblcli.learning.gradient_check import TOLERANCE, gradient_errors
 from eblcli.learning.objective import Objective
@@ -115,6 +116,29 @@ def test_fista_reaches_the_lasso():
     np.testing.assert_allclose(found["energy"].ravel(), objective(found["output"]), rtol=1e-5)
     alone = Predictor(model, 1).predict(inputs, np.array([7]))
     np.testing.assert_array_equal(alone["output"][0], found["output"][7])  # no matter who shares its tile
+
+
+def test_the_code_and_its_energy_come_from_one_descent():
+    model = recipe_from(CODING).model(unlabelled(16))
+    answers = Inference(model.wire(model.input())).answers()
+    assert sum(tensor.loop is not None for tensor in ancestors(answers.values())) == 1
+
+
+def test_each_state_of_a_discrete_variable_has_its_own_descent():
+    """With a = x − Wz, the least of ½|a − c|² + ½|c|² is ¼|a|², at c = a/2."""
+    net = """
+latent: {z: {states: 3}, c: {shape: [4], tolerance: 1e-9}}
+nodes: {mean: {from: z, layers: [full: {outputs: 4, bias: false}]}, rebuilt: {from: [mean, c], combine: add}}
+factors: [euclidean: [rebuilt, input], euclidean: {of: c}]
+output: c
+"""
+    model = randomized(recipe_from(net), unlabelled(4))
+    inputs = inputs_for(model, 20)
+    rests = inputs.reshape(20, 1, 4) - model.parameters["mean.0.weight"].T
+    energies, found = np.square(rests).sum(2) / 4, Predictor(model, 1).predict(inputs, np.arange(20))
+    assert len(set(energies.argmin(1))) > 1
+    np.testing.assert_allclose(found["energy"].ravel(), energies.min(1), atol=1e-4)
+    np.testing.assert_allclose(found["output"], rests[np.arange(20), energies.argmin(1)] / 2, atol=2e-3)
 
 
 def test_a_planted_dictionary_is_recovered():

@@ -38,6 +38,7 @@ class Landscape:
             if name not in chains
         }
         self._inner = [factor for factor in factors if structure.read_by([factor]) & self._continuous.keys()]
+        self._descents: dict[tuple[Tensor, ...], Tensor] = {}  # by the values of the discrete variables that they read
 
     @cached_property
     def tables(self) -> list[Table]:
@@ -65,13 +66,19 @@ class Landscape:
         """With the continuous variables at their least energy, given a wiring that has all others."""
         if not self._continuous:
             return wiring
+        states = tuple(wiring[name] for name in self.sites if name in self._structure.read_by(self._inner))
+        if states not in self._descents:
+            self._descents[states] = self._descent(wiring)
+        return self._with(wiring, list(self._continuous), self._descents[states])
+
+    def _descent(self, wiring: Wiring) -> Tensor:
         variables, names = self._continuous.values(), list(self._continuous)
         is_prior = [isinstance(f, L1) and f.variables in ([name] for name in names) for f in self._inner]
         priors = [factor for factor, is_l1 in zip(self._inner, is_prior, strict=True) if is_l1 and factor.weight > 0]
         sizes = [math.prod(self._model.shapes[name]) for name in names]
         l1 = np.repeat([sum(f.weight for f in priors if f.variables == [name]) for name in names], sizes)
         starts = [wiring[v.start] if v.start else ops.fixed(np.zeros(n)) for v, n in zip(variables, sizes, strict=True)]
-        best = descend(
+        return descend(
             lambda z: _energy(self._with(wiring, names, z), without(self._inner, priors)),
             ops.concatenate(starts),
             l1,
@@ -79,7 +86,6 @@ class Landscape:
             steps=max(variable.steps for variable in variables),
             tolerance=min(variable.tolerance for variable in variables),
         )
-        return self._with(wiring, names, best)
 
     def _least_energy(self, wiring: Wiring) -> Tensor:
         """In training, marginalised variables leave that value, and take the gradient at a draw from their density."""
