@@ -18,5 +18,5 @@ nodes:
   classes: {from: features, layers: [global_max_pool, full]}
 train: {learning_rate: 5e-3, schedule: cosine, best: last}
 stages:
-  - {factors: [euclidean: [rebuilt, input]], train: {epochs: 4}}
+  - {factors: [euclidean: [rebuilt, input]], train: {epochs: 4, warmup: 1}}   # without warming up, the ReLUs can all die
   - {factors: [cross_entropy: [classes, label]], train: {epochs: 100}}
