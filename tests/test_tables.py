@@ -120,6 +120,19 @@ def test_differences_that_float32_loses_are_pointed_out(start, step, is_lost, pl
     assert (f"{named} runs from {start} to" in caplog.text) == is_lost
 
 
+def test_rounding_is_judged_over_all_rows_of_a_long_table(caplog):
+    np.savetxt(
+        "t.csv",
+        np.c_[1_700_000_000 + np.arange(20_000), np.arange(20_000) % 2],
+        "%d",
+        ",",
+        header="time,label",
+        comments="",
+    )
+    load("t.csv")
+    assert "'time' runs from 1700000000 to 1700019999" in caplog.text
+
+
 def test_a_total_gets_no_answer(caplog):
     assert rows_to_answer(write("id,a\n1,5\n2,6\nTotal,11\n", "t.csv"), None, None).ravel().tolist() == [5, 6]
     assert "'Total' sums up" in caplog.text

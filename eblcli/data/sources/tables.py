@@ -83,7 +83,7 @@ def _samples(
         name = split if marker is None else split_at(sheet, line, cells[marker])
         values = encoder.values(line, cells)
         numbers = tuple(number_at(sheet, line, cells, column) for column in wanted if task == "regression")
-        rounding.add(np.array([[*values, *numbers]]))
+        rounding.add_row([*values, *numbers])
         answer = numbers if task == "regression" else label_at(sheet, cells[wanted[0]], is_numeric)
         yield name, _as_sample(values), answer
     headings = [column.name for column in columns for _ in column.categories or [""]] + names
