@@ -174,6 +174,8 @@ def test_a_target_that_is_not_finite_gets_one_message(target):
 def test_targets_too_large_for_integers_are_no_labels():
     read("data.amat", b"1 2 1e20\n3 4 1e30")
     assert load("source/data.amat").splits["all"].targets.ravel() == pytest.approx([1e20, 1e30])
+    with pytest.raises(InputError, match="not classes, but real values"):
+        load("source/data.amat", task="classification")
 
 
 def test_coco_ids_come_back_on_export(capsys):

@@ -11,7 +11,7 @@ from ..dataset import Dataset
 from ..formats.text import lines_of
 from ..selection import TaskName
 from ..storage import Pile
-from .arrays import as_samples, labelled
+from .arrays import are_integers, as_samples, labelled
 
 BABY_AI_WIDTH, BABY_AI_CLASSES = 1031, ["rectangle", "ellipse", "triangle"]
 SMALLEST_PICTURE = 8
@@ -31,13 +31,9 @@ def read_amat(files: dict[str, Path], task: TaskName | None) -> Dataset:
         shape = (_side(count),) * 2 if _side(count) else (count,)
         inputs[split] = as_samples(rows[:, :count].reshape(-1, *shape), str(file))
         targets[split] = rows[:, count : count + answers]
-    if all(map(_are_integers, targets.values())) and task != "regression":
+    if all(map(are_integers, targets.values())) and task != "regression":
         targets = {split: values.astype(np.int64) for split, values in targets.items()}
     return labelled(inputs, targets, str(file), task, names)
-
-
-def _are_integers(values: np.ndarray) -> bool:
-    return bool(((values == values.round()) & (abs(values) < 2.0**63)).all())
 
 
 def _side(count: int) -> int:

@@ -133,6 +133,11 @@ def _text(values: np.ndarray) -> np.ndarray:
     return np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
 
 
+def are_integers(values: np.ndarray) -> bool:
+    """Whether int64 holds these floats exactly."""
+    return bool(((values == values.round()) & (abs(values) < np.float64(2**63))).all())
+
+
 def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[str] | None) -> tuple[np.ndarray, Task]:
     """Text, integers and one-hot rows are classes, and other numbers are real values, unless `task` says otherwise.
 
@@ -149,7 +154,7 @@ def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[s
         values, kind = values.argmax(1)[:, None], "i"
     if task == "regression" or (task is None and not names and (kind == "f" or values.shape[1] > 1)):
         return values.astype(np.float32), Task(outputs=values.shape[1])
-    if values.shape[1] > LONGEST_STRING or (kind == "f" and (values % 1).any()):
+    if values.shape[1] > LONGEST_STRING or (kind == "f" and not are_integers(values)):
         raise InputError(f"{source}: the targets are not classes, but real values. Use data.task=regression.")
 
     distinct, codes = np.unique(values.ravel().astype(np.int64) if kind == "f" else values.ravel(), return_inverse=True)
