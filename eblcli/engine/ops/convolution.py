@@ -81,15 +81,15 @@ class _Convolution:
         def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
             if order == 2:  # the squares of the slopes are no sum over the points
                 return self._direct_backward(dy, order)
-            d_bias, dx = total_of_maps(dy, bias.shape), None
+            d_bias = total_of_maps(dy, bias.shape)
             if way.is_thin:
-                d_at_points = thin.to_weights(way, dy, x_at_points)
+                d_at_points, dx = thin.to_weights(way, dy, x_at_points), self._to_input(dy, 1)
             else:
                 dz = mix(dy, outputs.transposed, geometry.output_shape)
                 d_at_points = passes.to_weights(dz, x_at_points, weights_at_points.shape)
                 dx = mix(passes.to_input(dz, weights_at_points), inputs.transposed, x.shape)
             d_weights = mix(d_at_points, kernel_rows.transposed, weights.shape)
-            return [None, dx or self._to_input(dy, 1), d_weights, d_bias]
+            return [None, dx, d_weights, d_bias]
 
         if way.is_thin:
             y = thin.forward(way, x_at_points, weights_at_points, bias)
