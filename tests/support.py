@@ -110,14 +110,14 @@ def trainer_for(net, *assignments, threads=1, out="run"):
     return Trainer(begun, threads)
 
 
-def stop_at_every_turn(trainer, trainer_after):
+def stop_at_every_turn(trainer, trainer_after, net=None):
     """Trains `run` to its end, and counts the stops. `trainer_after(resumed, stops)` goes on after each."""
     for stops in itertools.count():
         try:
             list(trainer.epochs(lambda _, trainer=trainer: trainer.stop.set()))
             return stops
         except Interrupted:
-            trainer = trainer_after(start.resume(None, [], Run(Path("run")), 1), stops)
+            trainer = trainer_after(start.resume(net, [], Run(Path("run")), 1), stops)
 
 
 def idx_bytes(array):

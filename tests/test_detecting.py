@@ -93,7 +93,8 @@ def test_bootstrapping_from_crops_and_scenes_resumes_exactly():
     unbroken = trainer_of(start.begin(net, data, Run(Path("unbroken")), None, 1))
     assert [line["stage"] for line in unbroken.epochs()] == [0, 0, 1, 1, 2, 2]
     assert len(unbroken.checkpoint.extras["false_alarms"]) >= 90
-    assert stop_at_every_turn(trainer_of(start.begin(net, data, Run(Path("run")), None, 1)), trainer_of) > 3
+    trainer = trainer_of(start.begin(net, data, Run(Path("run")), None, 1))
+    assert stop_at_every_turn(trainer, trainer_of, net) > 3
     assert Path("run/best.safetensors").read_bytes() == Path("unbroken/best.safetensors").read_bytes()
     model = file.load(Path("run")).model
     assert model.task.classes == ["background", "crops"] and 0 < model.net.detect.threshold < 1

@@ -62,7 +62,8 @@ def test_the_same_bits_on_any_threads(batch, optimizer, monkeypatch):
 def test_stopping_at_every_turn_changes_nothing(optimizer):
     settings = [f"train.optimizer={optimizer}", "train.batch=20", "train.schedule=cosine"]
     unbroken = [line["loss"] for line in trainer_for(VARIED, *settings, out="unbroken").epochs()]
-    stops = stop_at_every_turn(trainer_for(VARIED, *settings), lambda begun, stops: Trainer(begun, 1 + stops % 3))
+    trainer = trainer_for(VARIED, *settings)
+    stops = stop_at_every_turn(trainer, lambda begun, stops: Trainer(begun, 1 + stops % 3), Path("net.yaml"))
     assert stops > 15
     assert files("run") == files("unbroken")
     assert [json.loads(line)["loss"] for line in Path("run/metrics.jsonl").read_text().splitlines()] == unbroken
