@@ -84,7 +84,7 @@ def test_builds_lose_nothing(photos, monkeypatch):
     assert sizes(load("built")) == {"train": 36, "validation": 4}
     assert sorted(path.name for path in Path().iterdir()) == ["built", "photos"]
 
-    write(before["manifest.json"].decode().replace('"ebl_dataset": 1', '"ebl_dataset": 2'), "built/manifest.json")
+    write(before["manifest.json"].decode().replace('"ebl_dataset": 2', '"ebl_dataset": 3'), "built/manifest.json")
     with pytest.raises(InputError, match="Upgrade"):
         load("built")
 

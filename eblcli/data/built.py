@@ -26,7 +26,7 @@ from .selection import Skips
 from .sources.coco import as_coco, read_coco, read_json
 from .storage import pieces
 
-FORMAT = 1
+FORMAT = 2
 
 
 def is_built(folder: Path) -> bool:
@@ -78,6 +78,8 @@ def write_built(dataset: Dataset, folder: Path) -> None:
             for name, split in dataset.splits.items():
                 _write_rows(aside / f"{name}_inputs.npy", split.inputs, split.rows, advance)
                 _write_rows(aside / f"{name}_targets.npy", split.targets, split.rows, advance)
+                if split.origins is not None:
+                    _write_rows(aside / f"{name}_origins.npy", split.origins, split.rows, lambda _: None)
                 if split.questions:
                     _write_rows(aside / f"{name}_questions.npy", split.questions.words, split.rows, lambda _: None)
                     _write_rows(aside / f"{name}_topics.npy", split.questions.topics, split.rows, lambda _: None)
@@ -192,6 +194,8 @@ def _split(folder: Path, name: str, shape: tuple[int, ...], task: Task) -> Split
         is_sound = is_sound and -1 <= topics.min() <= topics.max() < len(language.topics)
         is_sound = is_sound and 0 <= words.min() <= words.max() <= len(language.vocabulary)
         questions = Questions(words, topics)
+    origins = read_npy(path) if (path := folder / f"{name}_origins.npy").exists() else None
+    is_sound = is_sound and (origins is None or (origins.shape, origins.dtype) == (shape[:1], np.uint64))
     if not is_sound or inputs.dtype not in (np.uint8, np.float32):
         raise InputError(f"{folder}: the {name} arrays do not match the manifest. Build the dataset again.")
-    return Split.whole(inputs, targets, questions)
+    return Split(inputs, targets, np.arange(len(inputs)), questions, origins)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from PIL import Image
 
+from .identity import file_digest
 from .images import Loader, UnreadableImage, cut
 from .pictures import Box, Picture
 
@@ -19,6 +20,7 @@ class Cuts:
     labels: list[str | None] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     scene: Picture | None = None  # the picture with its sound boxes
+    digest: int = 0  # of the picture's file
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,9 @@ class Cutter:
         for number, picture, patches in jobs:
             try:
                 if patches is None and picture.boxes is None:
-                    results.append(Cuts([self.loader.load(picture.path)], [picture.label]))
+                    results.append(Cuts([self.loader.load(picture.file)], [picture.label]))
                     continue
-                image = replace(self.loader, size=None).open(picture.path)
+                image = replace(self.loader, size=None).open(picture.file)
                 random = np.random.default_rng([self.seed, number])
                 is_boxed = patches is None
                 results.append(
@@ -53,6 +55,8 @@ class Cutter:
                 )
             except UnreadableImage as error:
                 results.append(Cuts(problems=[str(error)]))
+        for cuts, (_, picture, _) in zip(results, jobs, strict=True):
+            cuts.digest = file_digest(picture.path)
         return results
 
     def _patches(self, image: Image.Image, picture: Picture, count: int, random: np.random.Generator) -> Cuts:

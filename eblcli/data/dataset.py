@@ -10,6 +10,7 @@ from pydantic import Field
 from eblcli.config.options import Index, Options
 from eblcli.errors import InputError
 
+from .column import Column
 from .formats.sheet import Decimal
 from .language import Language, Questions
 from .pictures import Picture
@@ -38,13 +39,6 @@ class Task(Options):
 
     def spelt(self, string: list[int]) -> str:
         return (" " if max(map(len, self.classes)) > 1 else "").join(self.classes[number] for number in string)
-
-
-class Column(Options):
-    """An input column of a table: a number, or with `categories` one input for each of them."""
-
-    name: str
-    categories: list[str] | None = None
 
 
 class Preparation(Options):
@@ -76,6 +70,7 @@ class Split:
     targets: np.ndarray  # [sample] or [sample, place] class numbers, or [sample, value] float32 (none if unlabelled)
     rows: np.ndarray
     questions: Questions | None = None
+    origins: np.ndarray | None = None  # uint64 [sample]: a hash of the file or the table's row that it was made from
 
     @classmethod
     def whole(cls, inputs: np.ndarray, targets: np.ndarray, questions: Questions | None = None) -> "Split":

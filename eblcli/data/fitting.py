@@ -11,7 +11,8 @@ from pydantic import BeforeValidator, Field
 from eblcli.config.options import Dimensions, Index, Options, Positive, Size, as_list
 from eblcli.errors import InputError
 
-from .dataset import Color, Column, Dataset, Description, Fit, Normalize, Preparation
+from .column import Column
+from .dataset import Color, Dataset, Description, Fit, Normalize, Preparation
 from .formats.sheet import Decimal
 from .images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
 from .storage import pieces, scratch_array

@@ -15,6 +15,7 @@ from eblcli.errors import InputError
 
 from .dataset import Color, Fit
 from .formats.jpeg import small_jpeg
+from .pictures import Frame
 
 log = logging.getLogger(__name__)
 
@@ -46,17 +47,20 @@ class Loader:
     backdrop: float = 1  # the grey behind transparent pixels
     white: float | None = None  # the value of white in files of more than 8 bits
 
-    def load(self, file: ImageFile) -> np.ndarray:
+    def load(self, file: ImageFile | Frame) -> np.ndarray:
         """[channel, row, column]: bytes, or floats from 0 to 1 if the file has more than 8 bits."""
         return self.planes(self.open(file))
 
-    def open(self, file: ImageFile) -> Image.Image:
+    def open(self, file: ImageFile | Frame) -> Image.Image:
         """Decoded and upright, in the mode L, RGB or F. A JPEG far larger than `size` is decoded at a fraction."""
+        file, frame = file if isinstance(file, Frame) else (file, 0)
         try:
             is_grey = self.color == "grey"
             if self.size and not isinstance(file, bytes) and (small := small_jpeg(file, self.size, is_grey)):
                 return small
             with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=FORMATS) as image:
+                if frame:
+                    image.seek(frame)
                 if self.size:
                     image.draft("L" if is_grey else None, (2 * max(self.size),) * 2)
                 image.load()

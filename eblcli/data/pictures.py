@@ -7,6 +7,13 @@ from typing import NamedTuple
 UNSPLIT = "all"  # the one split of a source that names none
 
 
+class Frame(NamedTuple):
+    """One picture of a file that holds several, counted from 0."""
+
+    path: str
+    number: int
+
+
 class Box(NamedTuple):
     """In pixels of the upright image. The top left pixel covers 0 to 1."""
 
@@ -16,6 +23,14 @@ class Box(NamedTuple):
     width: float
     height: float
     difficult: bool = False  # or a crowd: a detector is neither asked to find it, nor blamed if it does
+
+    def turned(self, degrees: float) -> "Box":
+        """The upright box round this one, once it is turned about its centre."""
+        cosine, sine = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+        width = round(self.width * cosine + self.height * sine, 6)
+        height = round(self.width * sine + self.height * cosine, 6)
+        x, y = self.x + (self.width - width) / 2, self.y + (self.height - height) / 2
+        return self._replace(x=x, y=y, width=width, height=height)
 
     def flaw(self) -> str | None:
         """What is wrong with it, as far as that shows without the image."""
@@ -40,6 +55,12 @@ class Picture:
     id: int | str | None = None  # in a COCO file
     question: str | None = None  # to which the label is the answer
     topic: str | None = None
+    frame: int | None = None  # in a file that holds several pictures
+    has_all_boxes: bool = True  # otherwise some were lost, so what lies outside its boxes may be an object
+
+    @property
+    def file(self) -> str | Frame:
+        return self.path if self.frame is None else Frame(self.path, self.frame)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from .fitting import Input
 from .formats.matrix import read_matrix
 from .formats.numpy_files import read_npy, read_npz
 from .names import files_below, split_named_in, suffix_of
+from .samples import as_samples, color_of
 from .sources import arrays, tables
 
 IMAGES_AT_ONCE = 256
@@ -109,9 +110,9 @@ def samples_of(array: np.ndarray, input: Input, name: str) -> np.ndarray:
     maps, rows, columns = input.sample_shape
     if array.shape in ((maps, rows, columns), (rows, columns, maps), (rows, columns), (maps * rows * columns,)):
         array = array[None] if array.size == maps * rows * columns else array  # one sample, without its row
-    samples = arrays.as_samples(array, name)
+    samples = as_samples(array, name)
     try:
-        return input.fit_array(samples, arrays.color_of(samples))
+        return input.fit_array(samples, color_of(samples))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 

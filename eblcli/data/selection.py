@@ -52,6 +52,12 @@ class Selection(Options):
     decimal: Decimal | None = Field(None, description="of a table's numbers, where that is unclear")
 
     _is_lenient: bool = PrivateAttr(False)  # the data need not have the classes that are named
+    _is_format_1: bool = PrivateAttr(False)
+
+    @property
+    def is_format_1(self) -> bool:
+        """Whether the data is read for a run of format 1, which must find the samples and the splits that it had."""
+        return self._is_format_1
 
     def settle(self) -> None:
         for key in ("validation", "test"):

@@ -12,15 +12,18 @@ from eblcli.config.options import Count, UserPath
 
 from . import built, splitting
 from .dataset import Dataset, Description, Task
-from .decoding import BACKGROUND, decode, divide_pictures, relabelled
+from .decoding import decode
+from .encoding import encoded
 from .fetch import CATALOG, Name, fetch
 from .fitting import Input
 from .generators.registry import AnyGenerator
 from .images import SUFFIXES
 from .names import files_below, suffix_of
 from .pictures import UNSPLIT, Collection, Picture
+from .relabelling import BACKGROUND, relabelled
 from .selection import Selection, Skips
 from .sources.recognize import read_source
+from .splitting import divide_pictures
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +119,7 @@ class Data(Selection):
         )
         dataset = replace(dataset, splits=splits, task=task, skipped=dataset.skipped + skips.reasons)
         _warn_of_odd_classes(dataset)
-        return dataset
+        return encoded(dataset, input.columns)
 
     def _with_scenes(self, collection: Collection) -> Collection:
         if not self.scenes:

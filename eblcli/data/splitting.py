@@ -1,12 +1,15 @@
 """Seeded, stratified splits, in which identical pictures stay on one side."""
 
+import hashlib
 import logging
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from .dataset import SPLITS, Split
-from .pictures import UNSPLIT
+from .pictures import UNSPLIT, Collection
 from .selection import Selection
 from .storage import pieces
 
@@ -33,6 +36,25 @@ def divide(splits: dict[str, Split], choice: Selection, stratify: bool) -> dict[
                 raise choice.error(f"that leaves none of the {size} samples to train on.", name)
             splits["train"], splits[name] = hold_out(splits["train"], count, stratify, random)
     return {name: splits[name] for name in SPLITS if splits.get(name)}
+
+
+def divide_pictures(collection: Collection, choice: Selection) -> Collection:
+    """Splits whole pictures, before they are cut, so that no photograph has crops on both sides."""
+    pictures = collection.pictures
+    digests = np.zeros((len(pictures), 1, 4, 4), np.uint8)  # as tiny pictures, which `divide` keeps with their twins
+    for digest, picture in zip(digests, pictures, strict=True):
+        with suppress(OSError):
+            content = hashlib.blake2b(Path(picture.path).read_bytes(), digest_size=16).digest()
+            digest[...] = np.frombuffer(content, np.uint8).reshape(digest.shape)
+    _, labels = np.unique([picture.label or "" for picture in pictures], return_inverse=True)
+    names = np.array([picture.split for picture in pictures])
+    splits = {name: Split(digests, labels, np.flatnonzero(names == name)) for name in dict.fromkeys(names.tolist())}
+    placed = {
+        row: name
+        for name, split in divide(splits, choice, not collection.are_values).items()
+        for row in split.rows.tolist()
+    }
+    return replace(collection, pictures=[replace(pictures[row], split=placed[row]) for row in sorted(placed)])
 
 
 def capped(split: Split, most: int, random: np.random.Generator) -> Split:

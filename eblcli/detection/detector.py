@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eblcli.data.images import ImageFile, recolor
-from eblcli.data.sources.arrays import as_samples
+from eblcli.data.samples import as_samples
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model

@@ -9,9 +9,10 @@ from eblcli.errors import InputError
 
 from ..dataset import Dataset
 from ..formats.text import lines_of
+from ..samples import as_samples
 from ..selection import TaskName
 from ..storage import Pile
-from .arrays import are_integers, as_samples, labelled
+from .targets import are_integers, labelled
 
 BABY_AI_WIDTH, BABY_AI_CLASSES = 1031, ["rectangle", "ellipse", "triangle"]
 SMALLEST_PICTURE = 8

@@ -10,7 +10,7 @@ from eblcli.errors import InputError
 from ..dataset import Dataset
 from ..formats.text import names_in
 from ..storage import Pile, pieces
-from .arrays import labelled
+from .targets import labelled
 
 BATCH = re.compile(r"(data_batch_\d+|test_batch|train|test)\.bin")
 PIXELS = 3 * 32 * 32

@@ -12,13 +12,13 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from ..dataset import Column, Dataset, Preparation
+from ..column import Column
+from ..dataset import Dataset, Preparation
 from ..formats.sheet import MISSING, Decimal, Sheet, share
 from ..names import class_order
 from ..rounding import Rounding
 from ..selection import Selection, Skips, TaskName
 from ..storage import Pile
-from .arrays import labelled
 from .columns import (
     CLASS_HEADINGS,
     ROW_NUMBER_HEADINGS,
@@ -31,6 +31,7 @@ from .columns import (
     split_column,
     target_names,
 )
+from .targets import labelled
 
 log = logging.getLogger(__name__)
 

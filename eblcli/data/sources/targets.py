@@ -1,0 +1,82 @@
+"""Decides what stored targets are, classes or real values, and makes a dataset of them and their samples."""
+
+import numpy as np
+
+from eblcli.errors import InputError
+
+from ..dataset import LONGEST_STRING, Dataset, Preparation, Split, Task
+from ..names import class_order
+from ..samples import color_of
+from ..selection import TaskName
+
+MOST_CLASSES = 10_000
+
+
+def labelled(
+    inputs: dict[str, np.ndarray],
+    targets: dict[str, np.ndarray],
+    source: str,
+    task: TaskName | None,
+    names: list[str] | None = None,
+) -> Dataset:
+    """A dataset of samples, and of targets as they were stored."""
+    for arrays, what in ((inputs, "samples"), (targets, "targets")):
+        if len(shapes := {array[0].size if what == "targets" else array.shape[1:] for array in arrays.values()}) > 1:
+            raise InputError(f"{source}: the splits' {what} differ in size: {' and '.join(map(str, shapes))}.")
+    if len({array.dtype for array in inputs.values()}) > 1:
+        raise InputError(
+            f"{source}: some splits hold bytes, which are divided by 255, and others do not. Use one type."
+        )
+    joined = np.concatenate([values.reshape(len(values), values[0].size) for values in targets.values()])
+    coded, found = _coded(joined, source, task, names)
+    parts = np.split(coded, np.cumsum([len(values) for values in targets.values()])[:-1])
+    splits = {name: Split.whole(samples, part) for (name, samples), part in zip(inputs.items(), parts, strict=True)}
+    return Dataset(splits, found, Preparation(color=color_of(next(iter(inputs.values())))))
+
+
+def as_text(values: np.ndarray) -> np.ndarray:
+    return np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
+
+
+def are_integers(values: np.ndarray) -> bool:
+    """Whether int64 holds these floats exactly."""
+    return bool(((values == values.round()) & (abs(values) < np.float64(2**63))).all())
+
+
+def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[str] | None) -> tuple[np.ndarray, Task]:
+    """Text, integers and one-hot rows are classes, and other numbers are real values, unless `task` says otherwise.
+
+    Several columns of classes are a string.
+    """
+    kind = values.dtype.kind
+    if not values.shape[1]:
+        return values, Task()
+    if kind not in "biufSU" or (kind in "SU" and (task == "regression" or values.shape[1] > 1)):
+        raise InputError(f"{source}: the targets must be numbers, or one class name for each sample.")
+    if kind == "f" and not (finite := (np.abs(values) <= np.finfo(np.float32).max).all(1)).all():
+        raise InputError(f"{source}: target {finite.argmin()} is NaN or infinity. Fill it, or drop the sample.")
+    if task != "regression" and values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
+        values, kind = values.argmax(1)[:, None], "i"
+    if task == "regression" or (task is None and not names and (kind == "f" or values.shape[1] > 1)):
+        return values.astype(np.float32), Task(outputs=values.shape[1])
+    if values.shape[1] > LONGEST_STRING or (kind == "f" and not are_integers(values)):
+        raise InputError(f"{source}: the targets are not classes, but real values. Use data.task=regression.")
+
+    distinct, codes = np.unique(values.ravel().astype(np.int64) if kind == "f" else values.ravel(), return_inverse=True)
+    if len(distinct) > MOST_CLASSES or (task is None and kind in "iu" and len(distinct) > max(50, len(values) / 3)):
+        raise InputError(
+            f"{source}: the targets have {len(distinct):,} different values. Say what they are with "
+            f"data.task=regression, or data.task=classification for up to {MOST_CLASSES:,} classes."
+        )
+    length, shape = (values.shape[1], values.shape) if values.shape[1] > 1 else (None, values.shape[:1])
+    if names and kind not in "SU":
+        if distinct[0] < 0 or distinct[-1] >= len(names) or len(set(names)) < len(names):
+            raise InputError(
+                f"{source}: labels {distinct[0]} to {distinct[-1]} do not match the {len(set(names))} class names."
+            )
+        return values.reshape(shape).astype(np.int32), Task(classes=names, length=length)
+    labels = as_text(distinct).tolist()
+    classes = class_order(labels)
+    number_of = {label: number for number, label in enumerate(classes)}
+    numbers = np.array([number_of[label] for label in labels], np.int32)[codes]
+    return numbers.reshape(shape), Task(classes=classes, length=length)
