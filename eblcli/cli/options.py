@@ -62,6 +62,7 @@ def search(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON Lines, as in a pipe, also on a terminal.")
+force = click.option("--force", is_flag=True, help="Replace the output if it exists. Your data is never replaced.")
 assignments = click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
 PATH = click.Path(path_type=Path)
 
