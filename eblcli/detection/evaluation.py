@@ -13,6 +13,7 @@ from eblcli.errors import InputError
 
 from .boxes import Found
 from .detector import Detector, Search
+from .naming import listed, matched_names
 from .scoring import Case
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ def detect_all(detector: Detector, scenes: Sequence[Picture], search: Search, pu
     results = []
     with progress.meter(purpose, len(scenes)) as advance:
         for scene in scenes:
-            results.append(detector.detect(detector.open(scene.path), search))
+            results.append(detector.detect(detector.open(scene.file), search))
             advance(1)
     return results
 
@@ -45,20 +46,14 @@ def cases_by_class(scenes: Sequence[Picture], results: Sequence[Found], names: S
     return {name: own for name, own in cases.items() if own}
 
 
-def names_in_truth(detector: Detector, scenes: Sequence[Picture]) -> list[str]:
-    """The model's classes as the true boxes call them. One kind of object may go by any name."""
+def names_in_truth(detector: Detector, scenes: Sequence[Picture], same_class: bool = False) -> list[str]:
+    """The model's classes as the true boxes call them. The background has an empty name."""
     task = detector.model.task
-    objects = [name for name in task.classes if name != task.background]
     present = list(dict.fromkeys(box.label for scene in scenes for box in scene.boxes or ()))
-    if len(objects) == len(present) == 1:
-        if objects != present:
-            log.info(f"The model's '{objects[0]}' is taken to be the data's '{present[0]}'.")
-        return [present[0] if name == objects[0] else f"not {present[0]}" for name in task.classes]
-    if unknown := [name for name in present if name not in objects]:
-        if len(unknown) == len(present):
-            raise InputError(f"The data has the class '{unknown[0]}', and the model knows only: {', '.join(objects)}.")
-        log.warning(f"The model does not know these classes, which are not scored: {', '.join(unknown)}.")
-    return task.classes
+    names = matched_names([name for name in task.classes if name != task.background], present, same_class)
+    if unknown := sorted(set(present) - set(names.values())):
+        log.warning(f"The model does not know these classes, which are not scored: {listed(unknown)}.")
+    return [names.get(name, "") for name in task.classes]
 
 
 def warn_of_unreachable(detector: Detector, scenes: Sequence[Picture], search: Search, remedy: str) -> None:

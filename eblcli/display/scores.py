@@ -34,6 +34,8 @@ def record_of(
 
 def show_tables(record: dict[str, Any]) -> None:
     rows = [("images", f"{record['samples']:,}"), ("objects", f"{record['objects']:,}")]
+    if record["left_out"]:
+        rows.append(("images left out, as trained on", f"{record['left_out']:,}"))
     rows += [(f"average precision ({record['rule']})", f"{record['ap']:.4f}")]
     rows += [
         (f"  of {name}", f"{ap:.4f}") for name, ap in record["ap_by_class"].items() if len(record["ap_by_class"]) > 1
