@@ -13,6 +13,7 @@ from eblcli.errors import InputError
 
 from .column import Column
 from .dataset import Color, Dataset, Description, Fit, Normalize, Preparation
+from .depth import SampleType
 from .formats.sheet import Decimal
 from .images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
 from .storage import pieces, scratch_array
@@ -34,7 +35,9 @@ class Input(Options):
     fit: Fit | None = Field(None, description="for pictures of another size; by default, as built, or else `resize`")
     normalize: Normalize | None = Field(None, description="by default, as built; `standard` for tables; else `none`")
     backdrop: float | None = Field(None, ge=0, le=1, description="the grey behind transparency; by default 1, white")
-    white: Positive | None = Field(None, description="white in files of over 8 bits, if not 65535")
+    white: Positive | None = Field(None, description="white in pictures of over 8 bits; by default, from the data")
+    sample_type: SampleType | None = Field(None, description="what the samples were stored as; filled in from the data")
+    offsets: list[float] | None = Field(None, description="subtracted from an array's columns; filled in from the data")
     picture: Dimensions | None = Field(
         None, description="the size of pictures, if `shape` is [n]; by default, the data's"
     )

@@ -20,6 +20,7 @@ from .pictures import Frame
 log = logging.getLogger(__name__)
 
 ImageFile = Path | str | bytes
+Decoded = Image.Image
 
 # Named, because some of Pillow's other formats, such as EPS, are programs.
 FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
