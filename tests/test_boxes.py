@@ -54,8 +54,8 @@ def test_objects_are_cropped_and_background_keeps_away(name):
     for file, text in FORMATS[name].items():
         write(text, file)
     dataset = load(".", context=0.25, negatives=20, input={"size": 24})
-    ((label, *box, _),) = dataset.scenes[0].boxes
-    assert (label, box) == ("cat", pytest.approx(BOX))
+    (box,) = dataset.scenes[0].boxes
+    assert (box.label, box[1:5]) == ("cat", pytest.approx(BOX))
     assert labels_of(dataset) == ["cat"] + ["background"] * 20
     crop, *background = dataset.splits["all"].inputs[:, 0]
     assert np.argwhere(crop > 128)[[0, -1]].tolist() == [[4, 4], [19, 19]]

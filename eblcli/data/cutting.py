@@ -76,20 +76,25 @@ class Cutter:
             cuts = Cuts([self.loader.planes(image)], [picture.label])
             if image.height < 1.5 * self.size[0]:
                 return replace(cuts, scene=replace(picture, size=image.size))
-        for box in picture.boxes or ():
+        has_all_boxes = picture.has_all_boxes
+        for box in dict.fromkeys(picture.boxes or ()):  # a box that is given twice is one object
             if not _is_plausible(box, image.size):
+                has_all_boxes = False
                 where = ", ".join(f"{value:g}" for value in box[1:5])
                 cuts.problems.append(
                     f"{picture.path}: the box '{box.label}' at x, y, width, height = {where} lies mostly outside "
-                    f"the image of {image.width}×{image.height}. Are corners given in place of sizes?"
+                    f"the image of {image.width}×{image.height}. Are corners given in place of sizes? "
+                    "The image teaches no background."
                 )
                 continue
             sound.append(box)
-            if box.label:  # a class that was not chosen has no label, but is no background either
+            if box.label and not box.crowd:  # a crowd, or a class that was not chosen, is no background either
                 self._add(cuts, image, window_round(box, self.size, self.context), box.label)
-        for region in self._empty_regions(image.size, sound, random):
-            self._add(cuts, image, region, self.background)
-        cuts.scene = replace(picture, boxes=[box for box in sound if box.label], size=image.size)
+        if has_all_boxes:
+            for region in self._empty_regions(image.size, sound, random):
+                self._add(cuts, image, region, self.background)
+        chosen = [box for box in sound if box.label]
+        cuts.scene = replace(picture, boxes=chosen, size=image.size, has_all_boxes=has_all_boxes)
         return cuts
 
     def _add(self, cuts: Cuts, image: Image.Image, region: Region, label: str) -> None:

@@ -1,6 +1,7 @@
 """Image files with their labels or boxes, before any is decoded."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,7 +23,24 @@ class Box(NamedTuple):
     y: float
     width: float
     height: float
-    difficult: bool = False  # or a crowd: a detector is neither asked to find it, nor blamed if it does
+    difficult: bool = False  # a detector is neither asked to find it, nor blamed if it does
+    crowd: bool = False  # a difficult region that is not one object, so it is not cropped as a sample either
+
+    @classmethod
+    def around(cls, label: str, points: Iterable[Sequence[float]]) -> "Box":
+        """The smallest box that holds these (x, y) points. Without any, it lacks its numbers."""
+        corners = [(float(x), float(y)) for x, y in points]
+        if not corners or not all(math.isfinite(x + y) for x, y in corners):
+            return cls(label, math.nan, math.nan, math.nan, math.nan)
+        xs, ys = zip(*corners, strict=True)
+        return cls(label, min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
+
+    @classmethod
+    def of_ellipse(cls, label: str, x: float, y: float, radii: tuple[float, float], degrees: float = 0) -> "Box":
+        """The smallest box that holds the ellipse with this centre, turned by `degrees`."""
+        cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+        across, down = math.hypot(radii[0] * cosine, radii[1] * sine), math.hypot(radii[0] * sine, radii[1] * cosine)
+        return cls(label, x - across, y - down, 2 * across, 2 * down)
 
     def turned(self, degrees: float) -> "Box":
         """The upright box round this one, once it is turned about its centre."""
