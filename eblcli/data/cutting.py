@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from PIL import Image
 
 from .identity import file_digest
-from .images import Loader, UnreadableImage, cut
-from .pictures import Box, Picture
+from .images import Decoded, Loader, UnreadableImage, cut
+from .pictures import Box, Picture, without_repeats
 
 Region = tuple[float, float, float, float]  # x, y, width, height
 LEAST_INSIDE = 0.5  # of a box's area
@@ -55,18 +54,19 @@ class Cutter:
                 )
             except UnreadableImage as error:
                 results.append(Cuts(problems=[str(error)]))
+        digests = {path: file_digest(path) for path in {picture.path for _, picture, _ in jobs}}  # frames share one
         for cuts, (_, picture, _) in zip(results, jobs, strict=True):
-            cuts.digest = file_digest(picture.path)
+            cuts.digest = digests[picture.path]
         return results
 
-    def _patches(self, image: Image.Image, picture: Picture, count: int, random: np.random.Generator) -> Cuts:
+    def _patches(self, image: Decoded, picture: Picture, count: int, random: np.random.Generator) -> Cuts:
         rows, columns = self.size
         if image.height < rows or image.width < columns:
             return Cuts(problems=[f"{picture.path} is smaller than a patch."])
         corners = random.integers(0, [image.width - columns + 1, image.height - rows + 1], (count, 2)).tolist()
         return Cuts([self.loader.planes(image.crop((x, y, x + columns, y + rows))) for x, y in corners], [None] * count)
 
-    def _crops(self, image: Image.Image, picture: Picture, random: np.random.Generator) -> Cuts:
+    def _crops(self, image: Decoded, picture: Picture, random: np.random.Generator) -> Cuts:
         if picture.size and picture.size != image.size:
             stated, found = ("{}×{}".format(*size) for size in (picture.size, image.size))
             cause = "Were they drawn before it was resized, or turned upright?"
@@ -77,7 +77,7 @@ class Cutter:
             if image.height < 1.5 * self.size[0]:
                 return replace(cuts, scene=replace(picture, size=image.size))
         has_all_boxes = picture.has_all_boxes
-        for box in dict.fromkeys(picture.boxes or ()):  # a box that is given twice is one object
+        for box in without_repeats(picture.boxes or ()):
             if not _is_plausible(box, image.size):
                 has_all_boxes = False
                 where = ", ".join(f"{value:g}" for value in box[1:5])
@@ -88,7 +88,7 @@ class Cutter:
                 )
                 continue
             sound.append(box)
-            if box.label and not box.crowd:  # a crowd, or a class that was not chosen, is no background either
+            if box.label and not box.is_crowd:  # a crowd, or a class that was not chosen, is no background either
                 self._add(cuts, image, window_round(box, self.size, self.context), box.label)
         if has_all_boxes:
             for region in self._empty_regions(image.size, sound, random):
@@ -97,7 +97,7 @@ class Cutter:
         cuts.scene = replace(picture, boxes=chosen, size=image.size, has_all_boxes=has_all_boxes)
         return cuts
 
-    def _add(self, cuts: Cuts, image: Image.Image, region: Region, label: str) -> None:
+    def _add(self, cuts: Cuts, image: Decoded, region: Region, label: str) -> None:
         cuts.samples.append(self.loader.planes(cut(image, region, self.size)))
         cuts.labels.append(label)
 

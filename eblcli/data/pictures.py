@@ -24,7 +24,8 @@ class Box(NamedTuple):
     width: float
     height: float
     difficult: bool = False  # a detector is neither asked to find it, nor blamed if it does
-    crowd: bool = False  # a difficult region that is not one object, so it is not cropped as a sample either
+    is_crowd: bool = False  # a difficult box round many objects, so that whatever lies inside it may be one
+    area: float | None = None  # of the object itself, where a COCO file states it
 
     @classmethod
     def around(cls, label: str, points: Iterable[Sequence[float]]) -> "Box":
@@ -63,6 +64,14 @@ class Box(NamedTuple):
         return None
 
 
+def without_repeats(boxes: Iterable[Box]) -> list[Box]:
+    """A box that is given twice, with the same class, is one object."""
+    first: dict[tuple[str, float, float, float, float], Box] = {}
+    for box in boxes:
+        first.setdefault(box[:5], box)
+    return list(first.values())
+
+
 @dataclass(slots=True)
 class Picture:
     path: str
@@ -75,6 +84,7 @@ class Picture:
     topic: str | None = None
     frame: int | None = None  # in a file that holds several pictures
     has_all_boxes: bool = True  # otherwise some were lost, so what lies outside its boxes may be an object
+    flawed_boxes: tuple[Box, ...] = ()  # without a size to crop, but still objects to a score, as in pycocotools
 
     @property
     def file(self) -> str | Frame:

@@ -18,7 +18,7 @@ def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture]
     used = {picture.label for picture in pictures if picture.label}
     if used and choice.task == "regression":
         raise choice.error("folders and file names give classes. For values, list the images in a CSV file.", "task")
-    used |= {box.label for picture in pictures for box in picture.boxes or () if not box.crowd}
+    used |= {box.label for picture in pictures for box in picture.boxes or () if not box.is_crowd}
     classes, numbers = choice.chosen([name for name in collection.classes if name in used] or class_order(used))
     renamed: dict[str | None, str] = {name: classes[number] for name, number in numbers.items()}
     if not collection.has_boxes:
@@ -31,6 +31,8 @@ def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture]
 
     for picture in pictures:
         picture.boxes = [box._replace(label=renamed.get(box.label, "")) for box in picture.boxes or ()]
+        flawed = (box for box in picture.flawed_boxes if box.label in renamed)
+        picture.flawed_boxes = tuple(box._replace(label=renamed[box.label]) for box in flawed)
     background = (choice.background or BACKGROUND) if choice.negatives else None
     classes += [background] if background and background not in classes else []
     ids = {
