@@ -119,8 +119,8 @@ def test_a_plain_classifier_detects_by_energy():
 
 
 def test_a_detector_that_cannot_scan_is_refused_before_a_run_is_made():
-    net = write(TINY.replace("- relu", "- spatial_softmax"))
-    assert "cannot scan" in ebl("train", net, "data.background=triangle", "--out", "run", status=2).stderr
+    net = write("data: {generate: {shapes: {size: 12}}}\ninput: {shape: [144]}\nlayers: [full]")
+    assert "can scan" in ebl("train", net, "data.background=triangle", "--out", "run", status=2).stderr
     assert not Path("run").exists()
 
 

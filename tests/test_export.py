@@ -112,3 +112,33 @@ def test_a_detector_takes_any_size():
     np.testing.assert_allclose(
         run(exported, input=image[None])["energies"][0], Scanner(model, 1).energies([image])[0], atol=1e-4
     )
+
+
+def detector_of(layers, normalize="none"):
+    recipe = recipe_from(f"input: {{normalize: {normalize}}}\nlayers: {layers}\ndetect: {{threshold: 0.7}}")
+    return recipe.model(Description((1, 13, 15), Task(classes=["no", "yes"], background="no", context=0.125)))
+
+
+@pytest.mark.parametrize("size", [(13, 15), (14, 18), (16, 19), (29, 40)])
+@pytest.mark.parametrize("last", ["full", "global_max_pool, full"])
+def test_an_exported_detector_has_a_cell_for_each_whole_window(size, last):
+    model = detector_of(f"[convolution: {{kernel: 3, maps: 2}}, max_pool: [3, 4], {last}]")
+    exported, image = to_onnx(model), np.random.default_rng(0).random((1, *size), np.float32)
+    settings = json.loads({entry.key: entry.value for entry in exported.metadata_props}["detect"])
+    assert (settings["window"], settings["stride"], settings["threshold"]) == ([13, 15], [3, 4], 0.7)
+    assert settings["boxes"] == {"yes": [0.8, 0.8]}
+    windows = np.lib.stride_tricks.sliding_window_view(image, (1, 13, 15))[0, ::3, ::4]
+    expected = Predictor(model, 1).all_of("scores", windows.reshape(-1, 1, 13, 15).copy())
+    found = run(exported, input=image[None])["energies"][0]
+    np.testing.assert_allclose(found, expected.T.reshape(2, *windows.shape[:2]), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("layers", "normalize"),
+    [("[full]", "global"), ("[convolution: {kernel: 3, padding: 1, maps: 2}, full]", "none")],
+)
+def test_a_detector_that_cannot_share_work_exports_for_one_window(layers, normalize):
+    model = detector_of(layers, normalize)
+    assert_agrees(model)
+    with pytest.raises(Exception, match="invalid dimensions"):
+        run(to_onnx(model), input=np.zeros((1, 1, 30, 30), np.float32))

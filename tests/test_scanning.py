@@ -8,13 +8,16 @@ from PIL import Image
 from support import described
 from test_layers import convolving_by
 
+from eblcli.data.dataset import Description, Task
 from eblcli.detection import detector as detector_module
 from eblcli.detection.boxes import Found, suppress
 from eblcli.detection.detector import Detector, Search
 from eblcli.detection.pyramid import Pyramid, plan_levels
 from eblcli.detection.scanner import Scanner
+from eblcli.engine import ops
 from eblcli.inference.answers import Predictor
-from eblcli.learning.recipe import Recipe
+from eblcli.learning.recipe import Recipe, read_recipe, shipped_nets
+from eblcli.modules.base import Layer
 from eblcli.modules.registry import LAYERS
 
 
@@ -62,33 +65,84 @@ def test_a_scan_has_the_same_bits_on_any_threads(net, choice):
         np.testing.assert_array_equal(ours, theirs)
 
 
-def test_padding_is_replaced_by_the_image_round_the_window():
-    layers = [{"convolution": {"kernel": 5, "padding": p, "maps": 2}} for p in (2, 0)]
-    padded, plain = (
-        model_of([layer, "max_pool"], (1, side, side)) for layer, side in zip(layers, (8, 12), strict=True)
-    )
-    picture = np.random.default_rng(0).random((1, 40, 50), np.float32)
-    (expected,) = Scanner(plain, 1).energies([picture])
-    np.testing.assert_allclose(Scanner(padded, 1).energies([picture])[0][:, 1:-1, 1:-1], expected, rtol=1e-5)
+def assert_windows_are_judged_alone(model):
+    """Returns the detector, once every margin of its scan is known to be that of the window cut out."""
+    detector, (maps, rows, columns) = Detector(model, 1), model.net.input.net_shape
+    image = np.random.default_rng(1).random((maps, 31, 43), np.float32) * np.linspace(0, 1, 43, dtype=np.float32)
+    (band,) = detector.scan(Pyramid(image), detector.levels((43, 31), Search(rows, rows)))
+    padded, (down, across) = np.pad(image, [(0, 0), (20, 20), (20, 20)], "edge"), detector.scanner.stride
+    left, top = (20 + round(place) for place in band.origin)
+    corners = [(top + i * down, left + j * across) for i, j in np.ndindex(band.margins.shape)]
+    windows = np.array([padded[:, y : y + rows, x : x + columns] for y, x in corners])
+    assert len(windows) > 20 and np.ptp(band.margins) > 1e-3
+    np.testing.assert_allclose(band.margins.ravel(), detector.judge(windows)[1], rtol=1e-3, atol=1e-4)
+    return detector
 
 
-OPTIONS = {
-    "convolution": {"kernel": 3, "padding": 2, "stride": 2, "maps": 2},
-    "full": 3,
-    "zero_pad": 3,
-    "max_pool": {"padding": 1},
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"convolution": {"kernel": 3, "padding": 1, "maps": 2}},
+        {"max_pool": {"padding": 1}},
+        {"subsampling": {"size": 5, "append_zeros": True}},
+        {"zero_pad": 1},
+        *("subtractive_norm", "contrast_norm", "global_norm", "group_norm", "spatial_softmax", "coordinates"),
+    ],
+    ids=str,
+)
+def test_a_net_that_sees_its_window_as_a_whole_is_run_on_each(layer):
+    assert_windows_are_judged_alone(model_of([{"convolution": {"kernel": 3, "maps": 2}}, layer], (1, 14, 14)))
+
+
+@pytest.mark.parametrize("normalize", ["global", "local"])
+def test_each_window_is_normalised_by_itself(normalize):
+    assert_windows_are_judged_alone(model_of([], (1, 14, 14), normalize=normalize))
+
+
+OWN_LAYERS = {
+    "pointwise": lambda scope, x: ops.multiply(x, ops.sigmoid(x)),
+    "across_maps": lambda scope, x: ops.subtract(ops.tanh(x), ops.repeat(ops.mean_over(x, 0), x.shape)),
+    "centred": lambda scope, x: ops.subtract(x, ops.repeat(ops.mean_over(x, 1, 2), x.shape)),
+    "pooled": lambda scope, x: ops.sum_pool(x, (3, 3), (2, 2)),
+    "flipped": lambda scope, x: ops.remap(x, np.arange(x.shape[1]), np.arange(x.shape[2])[::-1].copy()),
+    "by_width": lambda scope, x: ops.affine(x, 10 / x.shape[2]),
+    "sized": lambda scope, x: ops.scale_and_shift(x, None, scope.parameter(f"b{x.shape[2]}", x.shape[:1], 1)),
 }
 
 
-@pytest.mark.parametrize("name", [name for name, kind in LAYERS.items() if kind.can_scan])
+@pytest.mark.parametrize("kind", OWN_LAYERS)
+def test_a_users_layer_is_scanned_only_if_that_is_exact(kind, monkeypatch):
+    class Own(Layer):
+        name = "own"
+
+        def build(self, scope, x):
+            return OWN_LAYERS[kind](scope, x)
+
+    monkeypatch.setitem(LAYERS, "own", Own)
+    detector = assert_windows_are_judged_alone(model_of([{"convolution": {"kernel": 3, "maps": 2}}, "own"], (1, 9, 9)))
+    assert isinstance(detector.scanner, Scanner) == (kind in ("pointwise", "across_maps"))
+
+
+@pytest.mark.parametrize("name", ["faces", "cars", "blood-cells", "detector"])
+def test_the_shipped_detectors_share_the_work_of_windows(name):
+    task = Task(classes=["no", "yes"], background="no")
+    model = read_recipe(shipped_nets()[name]).model(Description((1, 32, 32), task))
+    assert isinstance(Detector(model, 1).scanner, Scanner)
+
+
+OPTIONS = {"convolution": {"kernel": 3, "stride": 2, "maps": 2}, "full": 3}
+
+
+@pytest.mark.parametrize("name", ["group_norm", *(name for name, kind in LAYERS.items() if kind.can_scan)])
 def test_strips_and_bands_change_nothing(name, monkeypatch):
     layers = [{"convolution": {"kernel": 3, "maps": 4}}, "max_pool", {name: OPTIONS.get(name, {})}]
-    model = model_of(layers, (1, 14, 14), normalize="local" if name == "tanh" else "none")
+    model = model_of(layers, (1, 14, 14))
     image = np.random.default_rng(0).random((1, 120, 70), np.float32)
 
     def margins(strip_pixels, threads):
         detector = Detector(model, threads)
-        detector.scanner = Scanner(model, threads, strip_pixels=strip_pixels)
+        if LAYERS[name].can_scan:
+            detector.scanner = Scanner(model, threads, strip_pixels=strip_pixels)
         levels = detector.levels((70, 120), Search(14, 14))
         bands = list(detector.scan(Pyramid(image), levels))
         tops = np.concatenate([b.origin[1] + np.arange(len(b.margins)) * detector.scanner.stride[0] for b in bands])

@@ -20,7 +20,7 @@ from .calibration import calibrate
 from .detector import Detector, Search
 from .evaluation import warn_of_unreachable
 from .pyramid import Pyramid
-from .scanner import scan_fault
+from .windows import detection_fault
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def is_detector(model: Model, recipe: Recipe) -> bool:
 
 
 def require_scannable(model: Model, recipe: Recipe) -> None:
-    if is_detector(model, recipe) and (fault := scan_fault(model)):
+    if is_detector(model, recipe) and (fault := detection_fault(model)):
         raise InputError(fault)
 
 
@@ -70,7 +70,7 @@ class DetectorCoach:
         """Its pixels and its true boxes. A negative number draws a mosaic of training samples."""
         if number >= 0:
             scene = self._scenes[number]
-            return self._detector.open(scene.path), np.array([box[1:5] for box in scene.boxes or ()]).reshape(-1, 4)
+            return self._detector.open(scene.file), np.array([box[1:5] for box in scene.boxes or ()]).reshape(-1, 4)
         split, (rows, columns) = self._dataset.splits["train"], self._detector.window
         random, is_object = np.random.default_rng(-number), split.targets[split.rows] != self._background
         chances = np.where(is_object, 1 / max(is_object.sum(), 1), 1 / max((~is_object).sum(), 1))

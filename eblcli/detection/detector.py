@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from eblcli.model.net import Detect
 from .boxes import Found, log_odds, scaled, suppress
 from .pyramid import Levels, Pyramid, plan_levels
 from .scanner import Scanner
+from .windows import OneByOne, detection_fault, exact_scanner
 
 OVERHANG = 0.25  # of the window, beyond each edge
 PIXELS_AT_ONCE = 1 << 22
@@ -65,14 +67,20 @@ class Band:
 
 class Detector:
     def __init__(self, model: Model, threads: int) -> None:
+        if fault := detection_fault(model):
+            raise InputError(fault)
         self.model, self.settings, self._threads = model, model.net.detect or Detect(), threads
-        self.scanner, self._predictor = Scanner(model, threads), Predictor(model, threads)
-        self.window, self._color = self.scanner.window, model.net.input.loader().color
+        self._predictor, (_, rows, columns) = Predictor(model, threads), model.net.input.net_shape
+        self.window, self._color = (rows, columns), model.net.input.loader().color
         classes, background = model.task.classes, model.task.background
         self._background = classes.index(background) if background else None
         plain = 1 / (1 + 2 * (model.task.context or 0))
         self.box_shares = np.array([(self.settings.boxes or {}).get(name, (plain, plain)) for name in classes])
-        self._plain_share = plain
+        self.object_share = plain  # of the window, that an object fills along its longer side
+
+    @cached_property
+    def scanner(self) -> Scanner | OneByOne:
+        return exact_scanner(self._predictor, self._threads)
 
     @property
     def threshold(self) -> float:
@@ -80,7 +88,7 @@ class Detector:
 
     @property
     def min_size(self) -> float:
-        return self.settings.min_size or self.window[0] * self._plain_share
+        return self.settings.min_size or self.window[0] * self.object_share
 
     def open(self, file: ImageFile) -> np.ndarray:
         """The whole image, upright, with the net's maps."""
@@ -180,7 +188,7 @@ class Detector:
             yield group
 
     def _enlargement(self, object_height: float) -> float:
-        return self.window[0] * self._plain_share / object_height
+        return self.window[0] * self.object_share / object_height
 
     def margins(self, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For [class, ...] energies, the best class other than the background, and its log-odds against that."""
@@ -236,7 +244,7 @@ class Detector:
         return Found(windows, labels, margins.astype(np.float64))
 
     def _is_allowed(self, windows: np.ndarray, size: tuple[int, int], levels: Levels) -> np.ndarray:
-        heights, slack = windows[:, 3] * self._plain_share, 1.15
+        heights, slack = windows[:, 3] * self.object_share, 1.15
         inner = scaled(windows, 1 - 2.4 * OVERHANG)
         is_inside = (inner[:, :2] >= 0).all(1) & (inner[:, :2] + inner[:, 2:] <= size).all(1)
         return is_inside & (heights >= levels.smallest / slack) & (heights <= levels.largest * slack)

@@ -8,9 +8,7 @@ import numpy as np
 from eblcli.engine import ops
 from eblcli.engine.graph import Pair, Tensor
 from eblcli.engine.machine import Machine, lanes
-from eblcli.errors import InputError
 from eblcli.model.model import FLOATS, Model
-from eblcli.model.net import LAYERS
 from eblcli.modules.stream import Stream
 
 STRIP_PIXELS = 56  # of new windows across a strip. Wider strips overlap less, and narrower ones fit the cache
@@ -29,26 +27,15 @@ class _Run:
     start: int
 
 
-def scan_fault(model: Model) -> str | None:
-    """Why the model cannot scan an image, if it cannot."""
-    if not model.net.energy:
-        return "Only a list of `layers` with an `energy` can scan an image."
-    if fixed := [layer.name for layer in model.net.layers or () if not layer.can_scan]:
-        return f"A net with the layer '{fixed[0]}' takes one size of input, so it cannot scan an image."
-    is_classifier = model.task.classes and not model.task.length
-    if not is_classifier or min(model.net.input.net_shape[1:]) == 1 or model.trial[LAYERS].shape[1:] != (1, 1):
-        return "Only a classifier of pictures, whose last layer has one position, can scan an image."
-    return None
-
-
 class Scanner:
-    """Runs are whole rounds, and begin at the same place in one, so no bit depends on how threads cut the strips."""
+    """Shares the work of neighbouring windows, for a net that has no `windows.scan_fault`.
+
+    Runs are whole rounds, and begin at the same place in one, so no bit depends on how threads cut the strips.
+    """
 
     def __init__(self, model: Model, threads: int, strip_pixels: int = STRIP_PIXELS) -> None:
         maps, rows, columns = model.net.input.net_shape
         layers = model.net.layers or []
-        if fault := scan_fault(model):
-            raise InputError(fault)
         self.model, self.window, self._threads = model, (rows, columns), threads
 
         # A trial that is surely wide enough shows the stride, and how many columns the layers use up.
@@ -77,7 +64,7 @@ class Scanner:
 
     @property
     def reach(self) -> int:
-        """Rows of pixels beyond a window on which its energies can depend, where the net pads or normalises."""
+        """Rows of pixels beyond a window that can change the rounding of its energies."""
         return max(self._at.first_sound_row, 1 - self._at.row - self.window[0] // self.stride[0]) * self.stride[0]
 
     def grid(self, size: Pair, overhang: Pair) -> Pair:
@@ -98,7 +85,7 @@ class Scanner:
         streams = np.zeros((width, maps, rounds * rows, columns), pictures[0].dtype)
         for run in runs:
             top = (run.top - overhang[0] - self._at.first_sound_row) * down
-            left = (run.left - overhang[1] - self._at.column) * across
+            left = (run.left - overhang[1]) * across
             _copy_with_edges(
                 streams[run.lane, :, run.start * down : (run.start + lag + run.rows) * down],
                 pictures[run.picture],

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import logging
 import math
 from collections import defaultdict
 from typing import Any
@@ -10,7 +11,10 @@ import numpy as np
 import onnx
 
 from eblcli import __version__
-from eblcli.detection.scanner import scan_fault
+from eblcli.detection.detector import Detector
+from eblcli.detection.pyramid import USUAL_RATIO
+from eblcli.detection.scanner import Scanner
+from eblcli.detection.windows import detection_fault, scan_fault
 from eblcli.errors import InputError
 from eblcli.inference.answers import usual_output
 from eblcli.model.model import Model
@@ -23,14 +27,26 @@ from . import onnx_layers
 from .onnx_graph import IR_VERSION, OPSET, Graph
 from .onnx_layers import Placed
 
+log = logging.getLogger(__name__)
+
 
 def to_onnx(model: Model, node: str | None = None) -> Any:
     """With `node`, that is the only output."""
-    exporter = _Exporter(model, is_scanning=bool(model.task.background) and not scan_fault(model) and not node)
+    is_detector = bool(model.task.background) and not node and not detection_fault(model)
+    fault = scan_fault(model) if is_detector else None
+    exporter = _Exporter(model, is_scanning=is_detector and not fault)
     outputs = {"output": exporter.value(node)} if node else exporter.answers()
     g, maps, *sides = exporter.g, *model.net.input.sample_shape
     inputs = [_described(INPUT, maps, *(("rows", "columns") if g.is_scanning else sides))]
-    metadata = {"classes": model.task.classes, "beta": model.beta, "background": model.task.background}
+    metadata: dict[str, Any] = {"classes": model.task.classes, "beta": model.beta, "background": model.task.background}
+    if is_detector:
+        metadata["detect"] = _detect_settings(Detector(model, 1))
+    if g.is_scanning:
+        scanner = Scanner(model, 1)
+        metadata["detect"]["stride"] = scanner.stride
+        outputs["energies"] = _whole_windows(g, outputs["energies"], scanner)
+    if fault:
+        log.info(f"The graph takes one window of {sides[0]}×{sides[1]} at a time, since {fault}.")
     if language := model.task.language:
         inputs.append(_described(QUESTION, language.length, kind=onnx.TensorProto.INT64))
         metadata["vocabulary"] = language.vocabulary
@@ -44,6 +60,28 @@ def to_onnx(model: Model, node: str | None = None) -> Any:
     metadata["input"] = model.net.input.plain()
     onnx.helper.set_model_props(result, {key: json.dumps(value) for key, value in metadata.items() if value})
     return result
+
+
+def _detect_settings(detector: Detector) -> dict[str, Any]:
+    """What `ebl detect` uses besides the energies, with every default filled in."""
+    task = detector.model.task
+    shares = zip(task.classes, detector.box_shares.tolist(), strict=True)
+    return {
+        "window": detector.window,
+        "threshold": detector.threshold,
+        "min_size": detector.min_size,
+        "object_share": detector.object_share,
+        "level_ratio": USUAL_RATIO,
+        "mirror": detector.settings.mirror,
+        "overlap": detector.settings.overlap,
+        "boxes": {name: share for name, share in shares if name != task.background},
+    }
+
+
+def _whole_windows(g: Graph, energies: str, scanner: Scanner) -> str:
+    """Drops the cells of windows that overhang the input, which a net yields if it never reads its last pixels."""
+    spare = g("Sub", g("Shape", INPUT, start=2), list(scanner.window))
+    return g("Slice", energies, [0, 0], g("Add", g("Div", spare, list(scanner.stride)), [1, 1]), [2, 3])
 
 
 def _described(name: str, *shape: int | str, kind: int = onnx.TensorProto.FLOAT) -> Any:

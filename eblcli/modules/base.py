@@ -70,22 +70,6 @@ class Scope:
     discrete: Collection[Tensor] = ()  # the values of discrete variables
     few: int = 0  # see `ops.dense`
 
-    def windows(self, x: Tensor, size: Pair, stride: Pair, before: Pair, after: Pair, fill: float = 0) -> Tensor:
-        """x, made ready for an unpadded operation on windows. In a scan, the image itself stands in for padding."""
-        return self.stream.windows(x, size, stride, before) if self.stream else ops.pad(x, before, after, fill)
-
-    def beside(self, x: Tensor, other: Tensor) -> Tensor:
-        """x at the positions of `other`, which was computed from it."""
-        return self.stream.beside(x, other) if self.stream else x
-
-    def map_means(self, x: Tensor) -> Tensor:
-        """Each map's mean, at every position. In a scan, that is over a neighbourhood as large as the trained map."""
-        if not self.stream:
-            return ops.repeat(ops.mean_over(x, 1, 2), x.shape)
-        _, tall, wide = self.trained_on
-        x = self.stream.windows(x, (tall, wide), (1, 1), (tall // 2, wide // 2))
-        return ops.sum_pool(ops.sum_pool(x, (tall, 1), (1, 1), 1 / tall), (1, wide), (1, 1), 1 / wide)
-
     def parameter(self, name: str, shape: Shape, initial: Draw | float) -> Tensor:
         name = f"{self.name}.{name}"
         if name not in self.store.parameters:
@@ -111,7 +95,7 @@ class Scope:
 
 class Layer(Kind):
     chooses_outputs: ClassVar[bool] = False
-    can_scan: ClassVar[bool] = True  # it also works on a strip of a larger image
+    can_scan: ClassVar[bool] = True  # on a larger image, it gives each window what it would give that window alone
 
     @property
     def borrows(self) -> str | None:
@@ -120,6 +104,10 @@ class Layer(Kind):
 
     @abstractmethod
     def build(self, scope: Scope, x: Tensor) -> Tensor: ...
+
+    def scans_exactly(self, shape: Shape) -> bool:
+        """Whether it can scan with these options, if its input had this shape in training."""
+        return self.can_scan
 
     def check_window(self, x: Tensor, window: Pair, padding: Pair = (0, 0)) -> None:
         self.check_size((x.shape[0], x.shape[1] + 2 * padding[0], x.shape[2] + 2 * padding[1]))

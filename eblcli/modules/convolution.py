@@ -9,7 +9,7 @@ from eblcli.config.document import origin_of
 from eblcli.config.options import Count, Index, Margin, Size, spelling, split_sizes
 from eblcli.data.formats.matrix import read_matrix
 from eblcli.engine import ops
-from eblcli.engine.graph import Tensor
+from eblcli.engine.graph import Shape, Tensor
 
 from . import tables
 from .base import Layer, Product, Scope, unit_variance
@@ -67,12 +67,15 @@ class Convolution(Layer):
         if self.rtbl and self.rtbl[2] > self.rtbl[0]:
             raise self.error(f"a map cannot read {self.rtbl[2]} of {self.rtbl[0]} inputs. Lower the fan-in.", "rtbl")
 
+    def scans_exactly(self, shape: Shape) -> bool:
+        return self.can_scan and not any(self.padding)
+
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         if not scope.stream:
             self.check_window(x, self.kernel, self.padding)
         table, weight, bias = self._arrays(scope, x, self.kernel[0] * self.kernel[1])
         if scope.stream:
-            x = scope.stream.windows(x, self.kernel, self.stride, self.padding)
+            x = scope.stream.windows(x, self.kernel, self.stride)
             return ops.convolve(x, weight, bias, table, self.stride)
         y = ops.convolve(x, weight, bias, table, self.stride, self.padding, scope.few)
         scope.offer(Product(self._product(table), weight, x.shape, y.shape))

@@ -19,35 +19,24 @@ def gaussian(size: int, coefficient: float) -> np.ndarray:
     return weights / weights.sum()
 
 
-def standardize(scope: Scope, x: Tensor, groups: int, epsilon: float) -> Tensor:
+def map_means(x: Tensor) -> Tensor:
+    """Each map's mean, at every position."""
+    return ops.repeat(ops.mean_over(x, 1, 2), x.shape)
+
+
+def standardize(x: Tensor, groups: int, epsilon: float) -> Tensor:
     """To mean 0 and variance 1 within each group of maps."""
     per_group = x.shape[0] // groups
-
-    def mean(values: Tensor) -> Tensor:
-        _, rows, columns = values.shape
-        merged = ops.mean_over(reshape(values, (groups, per_group, rows * columns)), 1)
-        means = scope.map_means(reshape(merged, (groups, rows, columns)))
-        size = means.size // groups
-        return reshape(
-            ops.repeat(reshape(means, (groups, 1, size)), (groups, per_group, size)), (x.shape[0], *means.shape[1:])
-        )
-
-    if scope.stream:  # both moments from one neighbourhood, at the price of some rounding
-        middle = mean(x)
-        variance = ops.relu(ops.subtract(mean(ops.multiply(x, x)), ops.multiply(middle, middle)))
-        return ops.divide(
-            ops.subtract(scope.beside(x, middle), middle), ops.sqrt(ops.affine(variance, 1, max(epsilon, 1e-5)))
-        )
-
     grouped = reshape(x, (groups, per_group * x.shape[1], x.shape[2]))
     for _ in range(2):  # the second pass removes the rounding error of the first, which a flat map would magnify
-        grouped = ops.subtract(grouped, scope.map_means(grouped))
+        grouped = ops.subtract(grouped, map_means(grouped))
     deviation = ops.sqrt(ops.affine(ops.mean_over(ops.multiply(grouped, grouped), 1, 2), 1, epsilon))
     return reshape(ops.divide(grouped, ops.repeat(deviation, grouped.shape)), x.shape)
 
 
 class LocalNorm(Layer):
     shorthand = "size"
+    can_scan = False
     hints = {"kernel": "size"}
 
     size: Size = Field((5, 5), description="of the Gaussian window; beyond the edges lie zeros")
@@ -55,23 +44,21 @@ class LocalNorm(Layer):
     across_maps: bool = Field(True, description="one neighbourhood over all maps, and not one for each")
     mirror: bool = Field(False, description="beyond the edges lies EBLearn's lopsided mirror: b a [a b c d e] d c")
 
-    def local_mean(self, scope: Scope, x: Tensor) -> Tensor:
+    def local_mean(self, x: Tensor) -> Tensor:
         x = ops.mean_over(x, 0) if self.across_maps else x
         tall, wide = self.size
         self.check_size((x.shape[0], x.shape[1] + tall, x.shape[2] + wide))
         before, after = (tall // 2, wide // 2), ((tall - 1) // 2, (wide - 1) // 2)
-        if self.mirror and not scope.stream:
+        if self.mirror:
             rows, columns = map(_lopsided_mirror, x.shape[1:], before, after)
             x = ops.remap(x, rows, columns)
         else:
-            x = scope.windows(x, self.size, (1, 1), before, after)
+            x = ops.pad(x, before, after)
         x = ops.convolve_fixed(x, gaussian(tall, self.gaussian)[:, None])
         return ops.convolve_fixed(x, gaussian(wide, self.gaussian)[None, :])
 
-    def centered(self, scope: Scope, x: Tensor) -> Tensor:
-        mean = self.local_mean(scope, x)
-        x = scope.beside(x, mean)
-        return ops.subtract(x, ops.repeat(mean, x.shape))
+    def centered(self, x: Tensor) -> Tensor:
+        return ops.subtract(x, ops.repeat(self.local_mean(x), x.shape))
 
 
 def _lopsided_mirror(size: int, before: int, after: int) -> np.ndarray:
@@ -84,7 +71,7 @@ class SubtractiveNorm(LocalNorm):
     name = "subtractive_norm"
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        return self.centered(scope, x)
+        return self.centered(x)
 
 
 class DivisiveNorm(LocalNorm):
@@ -96,13 +83,11 @@ class DivisiveNorm(LocalNorm):
     threshold: NonNegative | None = Field(None, description="a fixed t")
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        deviation = ops.sqrt(ops.affine(self.local_mean(scope, ops.multiply(x, x)), 1, self.epsilon))
+        deviation = ops.sqrt(ops.affine(self.local_mean(ops.multiply(x, x)), 1, self.epsilon))
         if self.threshold is None:
-            typical = scope.map_means(deviation)
-            divisor = ops.maximum(scope.beside(deviation, typical), typical)
+            divisor = ops.maximum(deviation, map_means(deviation))
         else:
             divisor = ops.affine(ops.relu(ops.affine(deviation, 1, -self.threshold)), 1, self.threshold)
-        x = scope.beside(x, divisor)
         return ops.divide(x, ops.repeat(divisor, x.shape))
 
 
@@ -112,17 +97,18 @@ class ContrastNorm(DivisiveNorm):
     name = "contrast_norm"
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        return super().build(scope, self.centered(scope, x))
+        return super().build(scope, self.centered(x))
 
 
 class GlobalNorm(Layer):
     """Brings the whole sample to mean 0 and variance 1. A flat sample becomes zeros."""
 
     name = "global_norm"
+    can_scan = False
     EPSILON: ClassVar[float] = 1e-12
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        return standardize(scope, x, 1, self.EPSILON)
+        return standardize(x, 1, self.EPSILON)
 
 
 class GroupNorm(Layer):
@@ -130,6 +116,7 @@ class GroupNorm(Layer):
 
     name = "group_norm"
     shorthand = "groups"
+    can_scan = False
 
     groups: Count = 1
     epsilon: Positive = 1e-5
@@ -139,7 +126,7 @@ class GroupNorm(Layer):
         if maps % self.groups:
             raise self.error(f"{maps} maps do not make {self.groups} equal groups. Use a divisor of {maps}.", "groups")
         gain, bias = scope.parameter("weight", (maps,), 1), scope.parameter("bias", (maps,), 0)
-        return ops.scale_and_shift(standardize(scope, x, self.groups, self.epsilon), gain, bias)
+        return ops.scale_and_shift(standardize(x, self.groups, self.epsilon), gain, bias)
 
 
 def local_norm() -> ContrastNorm:

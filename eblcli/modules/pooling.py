@@ -6,7 +6,7 @@ from pydantic import Field
 
 from eblcli.config.options import Margin, Size
 from eblcli.engine import ops
-from eblcli.engine.graph import Pair, Tensor
+from eblcli.engine.graph import Pair, Shape, Tensor
 
 from .base import Layer, Scope
 from .normalization import gaussian
@@ -24,14 +24,18 @@ class Pooling(Layer):
         if any(margin >= size for margin, size in zip(self.padding, self.size, strict=True)):
             raise self.error("the padding must be smaller than the window.", "padding")
 
+    def scans_exactly(self, shape: Shape) -> bool:
+        return not any(self.padding)
+
     def windows(self, scope: Scope, x: Tensor, fill: float = 0) -> tuple[Tensor, Pair]:
         """The input and the stride."""
         stride = self.stride or self.size
         if not scope.stream:
             self.check_window(x, self.size, self.padding)
-        elif ops.slide(scope.trained_on, self.size, stride, self.padding) == (1, 1):
+            return ops.pad(x, self.padding, self.padding, fill), stride
+        if ops.slide(scope.trained_on, self.size, stride, self.padding) == (1, 1):
             stride = (1, 1)  # one window in training, so its stride meant nothing, and would only coarsen the scan
-        return scope.windows(x, self.size, stride, self.padding, self.padding, fill), stride
+        return scope.stream.windows(x, self.size, stride), stride
 
 
 class Subsampling(Pooling):
@@ -43,6 +47,11 @@ class Subsampling(Pooling):
     append_zeros: bool = Field(
         False, description="as EBLearn: a side that does not divide evenly gains a line of zeros"
     )
+
+    def scans_exactly(self, shape: Shape) -> bool:
+        down, across = self.stride or self.size
+        gains_zeros = self.append_zeros and (shape[1] % down or shape[2] % across)
+        return super().scans_exactly(shape) and not gains_zeros
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         coefficient = scope.parameter("weight", x.shape[:1], math.prod(self.size) ** -0.5)
