@@ -90,7 +90,7 @@ def test_from_takes_weights_and_their_random_tables():
 def test_eval_matches_classes_by_name(pictures):
     (own,) = ebl("eval", "run").records
     assert (own["samples"], own["error"], own["confusion"]) == (50, 0, [[25, 0], [0, 25]])
-    assert ebl("eval", "run/last.safetensors", "--split", "val").records[0]["samples"] == 15
+    assert ebl("eval", "run/last.safetensors", "--split", "val").records[0]["samples"] == 18
     np.savez("other.npz", x=pictures[:4], y=CLASSES[[0, 0, 0, 0]])
     (other,) = ebl("eval", "run", "--data", "other.npz").records
     assert (other["error"], other["error_by_class"]) == (0.5, {"=dark": 0.5, "[bold]light": None})
@@ -174,7 +174,7 @@ def test_damaged_and_newer_models_are_refused(pictures):
         metadata = opened.metadata()
     cases = {
         whole[:-9]: "best.safetensors is damaged",
-        whole.replace(b'format\\": 1', b'format\\": 7'): "format 7.*Upgrade",
+        whole.replace(b'format\\": 2', b'format\\": 7'): "format 7.*Upgrade",
         safetensors.numpy.save(arrays): "not an ebl model",
         safetensors.numpy.save(arrays | {"layers.0.bias": np.zeros(1, np.float32)}, metadata): "layers.0.bias has",
     }

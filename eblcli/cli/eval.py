@@ -1,6 +1,8 @@
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sized
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from eblcli.data.source import Data
     from eblcli.learning.losses import Loss
     from eblcli.model.model import Model
+
+Samples = TypeVar("Samples", bound=Sized)
 
 
 @click.command("eval")
@@ -43,7 +47,11 @@ if TYPE_CHECKING:
 )
 @click.option("--chains", type=click.IntRange(2, 100_000), default=100, show_default=True, help="Of an RBM's AIS.")
 @click.option("--temperatures", type=click.IntRange(1), default=14_500, show_default=True, help="Of an RBM's AIS.")
+@click.option(
+    "--same-class", is_flag=True, help="A detector's one class is the data's one class, whatever their names."
+)
 @options.search
+@options.force
 @options.threads
 @options.as_json
 def evaluate(
@@ -57,33 +65,39 @@ def evaluate(
     plot: Path | None,
     chains: int,
     temperatures: int,
+    same_class: bool,
     scales: int | None,
     min_size: float | None,
     max_size: float | None,
+    force: bool,
     threads: int,
     as_json: bool,
 ) -> None:
     """Measure a model's error, an RBM's likelihood, or a detector's precision and recall.
 
     MODEL is a run folder, which stands for its best model, a model file, or `faces`. On data with boxes, it detects.
-    MODEL may then also be a JSON file of detections in COCO's results format.
+    MODEL may then also be a JSON file of detections in COCO's results format. Samples that the model was trained on, and their
+    copies, are left out of the score and counted.
 
     \b
     Examples:
       ebl eval runs/shapes
       ebl eval faces --data boxes.json --overlap 0.3 --plot curve.png
     """
+    from eblcli.data.seen import Seen
     from eblcli.data.selection import Skips
     from eblcli.detection.detector import Detector, Search
     from eblcli.detection.evaluation import LOWEST_SCORE
     from eblcli.display.embedding import embedding_plot
     from eblcli.display.evaluation import show_tables
+    from eblcli.files import OutputFile
+    from eblcli.learning.format_1 import seen_by
     from eblcli.learning.recipe import recipe_of
     from eblcli.model import file
 
     from .scoring import Scoring
 
-    scoring = Scoring(overlap, rule, false_alarms, plot, as_json)
+    scoring = Scoring(overlap, rule, false_alarms, plot, as_json, force, same_class)
     if plot and plot.suffix.lower() != ".png":
         raise InputError("The plot is a PNG file, so its name should end in .png.")
     if plot and len(models) > 1:
@@ -94,24 +108,54 @@ def evaluate(
         if path.suffix.lower() == ".json":
             scoring.of_results(path, data_path)
             continue
-        stored = file.load(path)
+        stored = file.load(path, may_be_collapsed=True)
         model, recipe = stored.model, recipe_of(stored)
         source = _source(model, recipe.data, data_path)
+        if collapse := stored.notes.get(file.COLLAPSE):
+            note(f"The training of {path} collapsed: {collapse}")
         found = source.open(model.net.input, skips := Skips(source.strict))
-        divide = not data_path or bool(split_name)  # otherwise the model has seen none of it
+        divide = not data_path or bool(split_name)  # other data is measured whole
+        seen = seen_by(stored, path, threads)
         if not crops and model.answer and (scenes := source.boxes(found, divide)):
             name = _chosen_split({scene.split for scene in scenes}, split_name, divide)
+            scenes = [scene for scene in scenes if scene.split == name]
+            new_scenes, left_out = _unseen(partial(seen.new_scenes, scenes), name, len(scenes))
             search = Search(min_size, max_size, scales, LOWEST_SCORE)
-            scoring.of_detector(path, Detector(model, threads), [s for s in scenes if s.split == name], search)
+            scoring.of_detector(path, Detector(model, threads), new_scenes, search, left_out)
             continue
+
+        plot_file = plot and OutputFile(plot, force, origin=("eval", path), inputs=filter(None, [source.path]))
         dataset = source.prepare(found, model.net.input, threads, skips, divide)
         name = _chosen_split(dataset.splits, split_name, divide)
+        if source is not recipe.data and not seen.applies_to(dataset):
+            seen = Seen()
+        split = dataset.splits[name]
+        split, left_out = _unseen(partial(seen.new_part, split, dataset.task), name, len(split))
+        dataset = replace(dataset, splits=dataset.splits | {name: split})
         dataset = dataset.only(name, "train") if model.rbms else dataset.only(name)  # for the gap in free energy
         dataset = model.net.input.fit_dataset(dataset).in_language(model.task.language)
-        measures = _measures(model, recipe.loss, dataset, name, threads, chains, temperatures)
-        (show_tables if wants_tables(as_json) else write_json)({"model": str(path), "split": name, **measures})
-        if plot:
-            embedding_plot(model, dataset.splits[name], dataset.task, threads).save(plot)
+        record = {"model": str(path), "split": name, "samples": len(split), "left_out": left_out}
+        record |= _measures(model, recipe.loss, dataset, name, threads, chains, temperatures)
+        if collapse:
+            record["collapsed"] = True
+        (show_tables if wants_tables(as_json) else write_json)(record)
+        if plot_file:
+            plot_file.write_picture(embedding_plot(model, dataset.splits[name], dataset.task, threads))
+
+
+def _unseen(new_as: Callable[[str], Samples], name: str, count: int) -> tuple[Samples, int]:
+    """Those of a split's `count` samples that may be scored, and how many are left out."""
+    new = new_as(name)
+    if not len(new) and name != "validation" and len(new := new_as("validation")):
+        note("No sample is new to the model. These are validation samples, which training uses to choose a model.")
+    if not len(new):
+        raise InputError(
+            f"The model was trained on all {count:,} of these samples, or on copies of them, so they cannot test it. "
+            "Give new data with --data, or measure its training data with --split train."
+        )
+    if left_out := count - len(new):
+        note(f"{left_out:,} of {count:,} samples are left out: the model has seen them, or their copies, in training.")
+    return new, left_out
 
 
 def _source(model: "Model", own: "Data", other: Path | None) -> "Data":

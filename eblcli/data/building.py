@@ -16,12 +16,12 @@ from eblcli.errors import InputError
 
 from .dataset import Color, Dataset, Fit, Normalize
 from .fitting import Input
+from .hashing import checksums
 from .images import CHANNELS, probe
 from .pictures import UNSPLIT, Collection
 from .selection import Selection, Share, Skips
 from .source import Data
 from .sources.yolo import is_names_file
-from .splitting import checksums
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ USUAL_TEST = 0.1
 EXAMPLE = """\
 source: photos            # a folder for each class; or boxes, a CSV file, arrays
 size: [64, 64]            # rows, columns
-fit: crop                 # or resize, pad
+fit: resize               # or crop, pad
 color: rgb                # or grey, yuv
 splits: {validation: 0.1, test: 0.1}
 # classes: [cat, dog]
@@ -60,8 +60,10 @@ class Build(Selection):
     fit: Fit | None = Field(None, description="by default, `resize`")
     color: Color | None = Field(None, description="by default, as the pictures are")
     normalize: Normalize | None = Field(None, description="recorded for the nets that train on it; samples stay raw")
-    backdrop: float | None = Field(None, ge=0, le=1, description="the grey behind transparency; by default 1, white")
-    white: float | None = Field(None, gt=0, description="white in files of over 8 bits, if not 65535")
+    backdrop: float | None = Field(
+        None, ge=0, le=1, description="the grey behind transparency; by default white, unless that hides a drawing"
+    )
+    white: float | None = Field(None, gt=0, description="white in pictures of over 8 bits; by default, from the data")
     splits: Splits = Field(default_factory=Splits, description="`validation` and `test` may also be given in here")
 
     def _open(self) -> tuple[Data, Input, Skips, Dataset | Collection]:
@@ -91,7 +93,7 @@ class Build(Selection):
         if isinstance(found, Dataset) and (self.size or self.color):
             dataset = self._refitted(dataset, input)
         if len(given) > 1 and (count := straddling(dataset)):
-            log.warning(f"{count:,} pictures are in more than one of the source's own splits, which flatters scores.")
+            log.info(f"{count:,} pictures are in more than one of the source's own splits. Scores leave them out.")
         stated = {key: value for key in ("fit", "normalize") if (value := getattr(self, key))}
         return replace(dataset, preparation=dataset.preparation.model_copy(update=stated))
 

@@ -11,6 +11,7 @@ from eblcli.config.options import Index, Options
 from eblcli.errors import InputError
 
 from .column import Column
+from .depth import SampleType
 from .formats.sheet import Decimal
 from .language import Language, Questions
 from .pictures import Picture
@@ -49,6 +50,8 @@ class Preparation(Options):
     normalize: Normalize | None = None
     backdrop: float | None = None
     white: float | None = None
+    sample_type: SampleType | None = None
+    offsets: list[float] | None = None
     columns: list[Column] | None = None
     decimal: Decimal | None = None
 
@@ -71,6 +74,7 @@ class Split:
     rows: np.ndarray
     questions: Questions | None = None
     origins: np.ndarray | None = None  # uint64 [sample]: a hash of the file or the table's row that it was made from
+    marks: np.ndarray | None = None  # uint64 [sample, 2], by which its copies are known: see `identity`
 
     @classmethod
     def whole(cls, inputs: np.ndarray, targets: np.ndarray, questions: Questions | None = None) -> "Split":
@@ -92,6 +96,7 @@ class Dataset:
     preparation: Preparation = field(default_factory=Preparation)
     scenes: list[Picture] = field(default_factory=list)  # whole images with their boxes, for detection
     skipped: list[str] = field(default_factory=list)
+    repeats_by_chance: bool = False  # its samples have so few possible values that equal ones are not copies
 
     @property
     def description(self) -> Description:

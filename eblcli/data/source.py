@@ -11,12 +11,14 @@ from pydantic import Field
 from eblcli.config.options import Count, UserPath
 
 from . import built, splitting
+from .conversion import converted
 from .dataset import Dataset, Description, Task
 from .decoding import decode
 from .encoding import encoded
 from .fetch import CATALOG, Name, fetch
 from .fitting import Input
 from .generators.registry import AnyGenerator
+from .identity import marked, with_content_marks
 from .images import SUFFIXES
 from .names import files_below, suffix_of
 from .pictures import UNSPLIT, Collection, Picture
@@ -51,7 +53,7 @@ class Data(Selection):
             [*self.alternatives, "format", "images", "labels", "max_per_class", "decimal", "scenes"]
         )
         other = self.model_copy(update=cleared | {"path": path.resolve(), "task": kind})
-        other._is_lenient = True
+        other._is_lenient, other._is_format_1 = True, False
         return other
 
     def describe(self, input: Input, threads: int) -> Description:
@@ -91,7 +93,7 @@ class Data(Selection):
 
     def prepare(self, found: Dataset | Collection, input: Input, threads: int, skips: Skips, divide: bool) -> Dataset:
         if isinstance(found, Dataset):
-            dataset = self._from_arrays(found)
+            dataset = converted(self._from_arrays(found), input)
         else:
             found = self._with_scenes(found)
             if divide and found.pictures and (found.has_boxes or self.patches or self.background or self.scenes):
@@ -99,14 +101,15 @@ class Data(Selection):
             dataset = decode(found, self, input, threads, skips)
         skips.summarize()
 
+        dataset = marked(dataset)
         splits, classes = dataset.splits, dataset.task.classes
         if dataset.task.length and (self.max_per_class or self.classes):
             raise self.error("a string has several classes, so samples cannot be chosen by class.")
         if self.max_per_class and classes:
             random = np.random.default_rng([self.seed, 1])
-            splits = {name: splitting.capped(split, self.max_per_class, random) for name, split in splits.items()}
+            splits = {name: splitting.capped(split, self, random) for name, split in splits.items()}
         if divide:
-            splits = splitting.divide(splits, self, stratify=bool(classes) and not dataset.task.length)
+            splits = splitting.divide(splits, self, dataset.task)
         if not splits:
             raise self.error("no samples are left after choosing the classes and the splits.")
         if self.background and self.background not in classes and not self._is_lenient:
@@ -119,7 +122,7 @@ class Data(Selection):
         )
         dataset = replace(dataset, splits=splits, task=task, skipped=dataset.skipped + skips.reasons)
         _warn_of_odd_classes(dataset)
-        return encoded(dataset, input.columns)
+        return with_content_marks(encoded(dataset, input.columns), dataset) if dataset.preparation.columns else dataset
 
     def _with_scenes(self, collection: Collection) -> Collection:
         if not self.scenes:

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .dataset import Dataset, Split
+from .dataset import Dataset, Split, Task
 from .fitting import Input
+from .identity import marks_of
 from .pictures import UNSPLIT
+from .seen import Seen, all_marks
 from .source import Data
-from .splitting import hold_out
+from .splitting import drawn_by_position
 from .storage import Pile, pieces
 
 
@@ -19,22 +21,25 @@ def with_unlabelled(dataset: Dataset, data: Data, input: Input, threads: int) ->
     if data.labelled and data.labelled < len(train):
         if not task.classes and not task.outputs:
             raise data.error("the samples have no labels to keep.", "labelled")
-        stratify = bool(task.classes) and not task.length
-        hidden, _ = hold_out(train, data.labelled, stratify, np.random.default_rng([data.seed, 2]))
+        keeps_label = drawn_by_position(train, data.labelled, task, np.random.default_rng([data.seed, 2]))
         train = replace(train, targets=np.array(train.targets))
-        train.targets[hidden.rows] = blank
+        train.targets[train.rows[~keeps_label]] = blank
     if data.unlabelled:
         if train.questions:
             raise data.error("these would have no questions. Pre-train on them in a stage of its own.", "unlabelled")
         if not data.unlabelled.exists():
             raise data.error(f"{data.unlabelled} does not exist.", "unlabelled")
         source = Data(path=data.unlabelled, labels="none", strict=data.strict, decimal=data.decimal, ignore=data.ignore)
-        others = input.fit_dataset(source.load(input, threads, divide=False)).splits
-        pile = Pile()
-        for split in (train, *(split for name, split in others.items() if name in ("train", UNSPLIT))):
+        others = input.fit_dataset(source.load(input, threads, divide=False)).only("train", UNSPLIT)
+        held_out = Seen(np.r_[all_marks(dataset, "validation"), all_marks(dataset, "test")])
+        parts, pile = [train], Pile()
+        for split in others.splits.values():  # the folder may well hold the labelled pictures too
+            parts.append(split if data.is_format_1 else held_out.new_part(split, Task(), "test"))
+        for split in parts:
             for piece in pieces(split.rows, split.inputs[0].nbytes):
                 pile.add(split.inputs[split.rows[piece]])
         targets = np.full((len(pile), *train.targets.shape[1:]), blank, train.targets.dtype)
         targets[: len(train)] = train.targets[train.rows]
-        train = Split.whole(pile.finish(), targets)
+        marks = np.concatenate([marks_of(split, Task()) for split in parts])
+        train = replace(Split.whole(pile.finish(), targets), marks=marks)
     return replace(dataset, splits=dataset.splits | {"train": train})

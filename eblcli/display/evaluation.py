@@ -1,5 +1,6 @@
 """The result of `ebl eval`."""
 
+from collections import Counter
 from typing import Any
 
 from eblcli.learning.evaluation import Measures
@@ -18,6 +19,7 @@ MEANINGS = {  # of an RBM's measures
     "reverse_log_likelihood": "by reverse AIS, which tends to be too low",
     "last_frame_error": "of repeating the last frame",
 }
+MAX_MATRIX_CLASSES = 300  # beyond that, JSON gets only the cells that are not zero
 WIDEST_MATRIX = 20  # classes; beyond that a terminal gets the commonest mistakes
 
 
@@ -27,10 +29,16 @@ def record_of(measures: Measures, classes: list[str], topics: list[str]) -> dict
         record["error_by_topic"] = {topics[number]: error for number, error in measures.error_by_topic.items()}
     if not measures.answers:
         return record
-    confusion = measures.confusion(len(classes))
-    counts, right = confusion.sum(1).tolist(), confusion.diagonal().tolist()
-    by_class = {name: (n - good) / n if n else None for name, n, good in zip(classes, counts, right, strict=True)}
-    return record | {"error_by_class": by_class, "classes": classes, "confusion": confusion.tolist()}
+    counts, wrong = Counter[int](), Counter[int]()
+    for (truth, answer), count in measures.answers.items():
+        counts[truth] += count
+        wrong[truth] += count if answer != truth else 0
+    by_class = {name: wrong[k] / counts[k] if counts[k] else None for k, name in enumerate(classes)}
+    record |= {"error_by_class": by_class, "classes": classes}
+    if len(classes) <= MAX_MATRIX_CLASSES:
+        return record | {"confusion": measures.confusion(len(classes)).tolist()}
+    cells = sorted(measures.answers.items())
+    return record | {"confusion_cells": [[truth, answer, count] for (truth, answer), count in cells]}
 
 
 def _meaning(key: str, record: dict[str, Any]) -> str:
@@ -47,15 +55,27 @@ def show_tables(record: dict[str, Any]) -> None:
     write_table([record["model"], f"{record['samples']:,} {record['split']} samples", ""], means, names=3)
     if "error" not in record:
         return
-    classes, confusion = record["classes"], record["confusion"]
-    errors = ["" if error is None else f"{error:.2%}" for error in record["error_by_class"].values()]
-    write_table(["class", "samples", "error"], zip(classes, map(sum, confusion), errors, strict=True))
+    classes, cells, counts = record["classes"], _cells(record), Counter[int]()
+    for truth, _, count in cells:
+        counts[truth] += count
+    errors = list(record["error_by_class"].values())
+    shown = range(len(classes)) if len(classes) <= MAX_MATRIX_CLASSES else _worst_classes(errors)
+    rows = ([classes[k], counts[k], "" if errors[k] is None else f"{errors[k]:.2%}"] for k in shown)
+    write_table(["class", "samples", "error"], rows, None if len(shown) == len(classes) else "The worst classes")
     if len(classes) <= WIDEST_MATRIX:
-        rows = ([name, *(count or "·" for count in counts)] for name, counts in zip(classes, confusion, strict=True))
-        write_table(["truth \\ answer", *classes], rows)
+        matrix = zip(classes, record["confusion"], strict=True)
+        write_table(["truth \\ answer", *classes], ([name, *(n or "·" for n in row)] for name, row in matrix))
         return
-    mistakes = [
-        (n, classes[i], classes[j]) for i, row in enumerate(confusion) for j, n in enumerate(row) if i != j and n
-    ]
-    commonest = sorted(mistakes, reverse=True)[:WIDEST_MATRIX]
-    write_table(["truth", "answer", "times"], ([truth, answer, n] for n, truth, answer in commonest), names=2)
+    mistakes = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cell[2])[:WIDEST_MATRIX]
+    write_table(["truth", "answer", "times"], ([classes[i], classes[j], n] for i, j, n in mistakes), names=2)
+
+
+def _cells(record: dict[str, Any]) -> list[list[int]]:
+    """The truth, the answer and the count of each cell of the confusion matrix that is not zero."""
+    if "confusion_cells" in record:
+        return record["confusion_cells"]
+    return [[i, j, n] for i, row in enumerate(record["confusion"]) for j, n in enumerate(row) if n]
+
+
+def _worst_classes(errors: list[float | None]) -> list[int]:
+    return sorted(range(len(errors)), key=lambda k: -(errors[k] or 0))[:WIDEST_MATRIX]

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from eblcli.data.dataset import Dataset, Split
+from eblcli.data.seen import Seen
 from eblcli.errors import InputError
 from eblcli.learning.recipe import recipe_of
 from eblcli.learning.run import Run
@@ -16,7 +17,7 @@ class Subject:
     """A run, which may be in progress, or a model file."""
 
     def __init__(self, path: Path, threads: int) -> None:
-        self.name, self.threads, stored = str(path), threads, file.load(path)
+        self.name, self.threads, stored = str(path), threads, file.load(path, may_be_collapsed=True)
         self.model, self.recipe, self.epoch = stored.model, recipe_of(stored), stored.notes.get("epoch", 0)
         self.settings = stored.notes.get("recipe") or self.recipe.plain()
         self.history = Run(path).history() if path.is_dir() else []
@@ -27,6 +28,8 @@ class Subject:
         if not data.has_source or (data.path and not data.path.exists()):
             raise InputError(f"{data.path or 'Its data'} is not there.")
         dataset = data.load(input, self.threads).only("train", "validation")
+        seen = Seen.stored_in(self.model.store.fixed) or Seen()
+        dataset = seen.with_new_validation(dataset)
         return input.fit_dataset(dataset).in_language(self.model.task.language)
 
     @property

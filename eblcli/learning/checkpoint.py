@@ -14,7 +14,7 @@ from eblcli.model import file
 from eblcli.model.model import Model
 
 from .rbm_losses import CHAINS
-from .recipe import Override, Recipe, Train
+from .recipe import Override, Recipe, Train, whole_recipe_of
 
 # The data itself is compared by its fingerprint.
 MAY_CHANGE = ("train.epochs", "train.patience", "data.path", "data.scenes", "data.images", "data.unlabelled")
@@ -51,7 +51,10 @@ class Checkpoint:
         return file.Stored(self.model, self._notes())
 
     def _notes(self) -> dict[str, Any]:
-        return {"recipe": self.recipe.plain(), "epoch": self.progress.epochs, "stage": self.progress.stage}
+        notes = {"recipe": self.recipe.plain(), "epoch": self.progress.epochs, "stage": self.progress.stage}
+        if self.recipe.data.is_format_1:
+            notes[file.BEGUN_IN_FORMAT_1] = True
+        return notes
 
     def whole(self) -> file.Stored:
         notes = self._notes() | {"progress": self.progress.plain()}
@@ -65,10 +68,10 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        stored = file.load(path)
+        stored = file.load(path, may_be_collapsed=True)
         notes, layout = stored.notes, stored.model.layout
         try:
-            recipe = Recipe.model_validate(notes["recipe"])
+            recipe = whole_recipe_of(stored)
             progress = Progress.model_validate(notes["progress"])
             state = {
                 key: layout.pack({name: stored.state[f"{key}.{name}"] for name in layout.shapes})
@@ -83,6 +86,8 @@ class Checkpoint:
 
     def adopt(self, recipe: Recipe, overrides: list[Override]) -> None:
         """Takes on settings that differ only in when to stop. Stages that are over keep those that they ran with."""
+        if self.recipe.data.is_format_1:
+            recipe.keep_format_1_defaults()
         for key, old, new in _differences(self.recipe.plain(), recipe.plain(), ""):
             if not key.endswith(MAY_CHANGE):
                 raise InputError(

@@ -1,12 +1,15 @@
 """The data and the model of each stage."""
 
 import logging
+import re
 import zlib
 from dataclasses import replace
 
 import numpy as np
 
+from eblcli.data.column import Column
 from eblcli.data.dataset import Dataset, Split, statistics
+from eblcli.data.seen import Seen
 from eblcli.data.unlabelled import with_unlabelled
 from eblcli.errors import InputError
 from eblcli.model.model import Model
@@ -23,11 +26,18 @@ log = logging.getLogger(__name__)
 class Course:
     """Loads and checks all stages at once. The last one's data settles the input."""
 
-    def __init__(self, recipe: Recipe, threads: int) -> None:
-        self._threads, self._recipes = threads, [recipe.staged(number) for number in range(len(recipe.course))]
+    def __init__(self, recipe: Recipe, threads: int, source: Model | None = None, seen: Seen | None = None) -> None:
+        """`source` is a model from another run, which the first stage starts from, and `seen` what that has seen."""
+        self._threads, self._source = threads, source
+        recipe = _scaled_as_for(source, recipe) if source else recipe
+        self._recipes = [recipe.staged(number) for number in range(len(recipe.course))]
         keys = [repr(stage.data.plain()) for stage in self._recipes]
         different = dict(zip(keys, self._recipes, strict=True))
-        loaded = {key: stage.data.load(recipe.input, threads) for key, stage in different.items()}
+        last_data = _in_columns_of(source, self._recipes[-1], threads)
+        reading = recipe.input.model_copy(update={"columns": last_data.preparation.columns})
+        loaded = {
+            key: last_data if key == keys[-1] else stage.data.load(reading, threads) for key, stage in different.items()
+        }
         language = next((dataset.task.language for dataset in reversed(loaded.values()) if dataset.task.language), None)
         for key, stage in different.items():
             if loaded[key].task.language:
@@ -49,14 +59,26 @@ class Course:
             key: with_unlabelled(input.fit_dataset(loaded[key]), stage.data, input, threads)
             for key, stage in different.items()
         }
-        self.datasets = [_useful(self._whole[key], stage) for key, stage in zip(keys, self._recipes, strict=True)]
+        self.seen = Seen.joined([seen or Seen(), *map(Seen.of, self._whole.values())])
+        self._is_format_1 = recipe.data.is_format_1
+        honest = {key: self._without_seen(dataset) for key, dataset in self._whole.items()}
+        self.datasets = [_useful(honest[key], stage) for key, stage in zip(keys, self._recipes, strict=True)]
+        for stage, dataset in zip(self._recipes, self.datasets, strict=True):
+            _check_validation(recipe, stage, dataset)
+
+    def _without_seen(self, dataset: Dataset) -> Dataset:
+        """With only those validation samples that the model does not train on, in any stage or earlier run."""
+        honest = dataset if self._is_format_1 else self.seen.with_new_validation(dataset)
+        if count := len(dataset.splits.get("validation", ())) - len(honest.splits.get("validation", ())):
+            log.info(f"{count:,} validation samples are left out, because the model trains on them or on their copies.")
+        return honest
 
     def fingerprint(self) -> int:
         first, *others = (dataset.fingerprint() for dataset in self._whole.values())
         return zlib.crc32(repr(others).encode() if others else b"", first)
 
-    def first_model(self, source: Model | None) -> Model:
-        """`source` is a model from another run."""
+    def first_model(self) -> Model:
+        source = self._source
         model, taken = self._model(0, source)
         if source and not taken:
             raise InputError(
@@ -75,7 +97,7 @@ class Course:
         train = self.datasets[stage].splits["train"]
         fresh = recipe.model(description)
         fixed = fresh.store.fixed | _statistics(fresh, train) | (_inherited(fresh, source) if source else {})
-        model = recipe.model(description, fixed)
+        model = recipe.model(description, fixed | self.seen.arrays())
         taken = model.take_weights(source) if source else []
         trained = {factor.key for factor in source.structure.factors} if source else set()
         for factor in model.structure.factors:
@@ -83,6 +105,26 @@ class Course:
                 place_prototypes(model, factor, train, self._threads)
         start_rbms(model, train, self._threads)
         return model, taken
+
+
+def _scaled_as_for(source: Model, recipe: Recipe) -> Recipe:
+    """The recipe, with the scale of inputs that the source's weights were trained on, unless it states another."""
+    blanks = [key for key in ("white", "sample_type", "offsets", "backdrop") if getattr(recipe.input, key) is None]
+    input = recipe.input.model_copy(update={key: getattr(source.net.input, key) for key in blanks})
+    return recipe.model_copy(update={"input": input})
+
+
+def _in_columns_of(source: Model | None, recipe: Recipe, threads: int) -> Dataset:
+    """The recipe's data. A table with the columns that `source` reads is encoded as it reads them, in any order."""
+    dataset = recipe.data.load(recipe.input, threads)
+    own, theirs = dataset.preparation.columns, source and source.net.input.columns
+    if not own or not theirs or own == theirs or _names(own) != _names(theirs):
+        return dataset
+    return recipe.data.load(recipe.input.model_copy(update={"columns": theirs}), threads)
+
+
+def _names(columns: list[Column]) -> set[str]:
+    return {re.sub(r"[\s_-]+", "", column.name).casefold() for column in columns}
 
 
 def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model) -> None:
@@ -93,14 +135,18 @@ def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model) -> Non
         raise stage.data.error(f"the samples have no labels, and this stage's factors read `{model.answer}`.")
     if model.answer and len(task.classes) == 1:
         raise stage.data.error(f"every sample has the class '{task.classes[0]}'. Training needs two or more.")
-    if train.patience and "validation" not in dataset.splits:
-        raise recipe.train.error("early stopping needs validation data. Raise data.validation.", "patience")
-    if train.until is not None and ("validation" not in dataset.splits or train.best == "last"):
-        raise train.error("this needs validation data, and a `best` of error or loss.", "until")
     if not model.layout.size:
         raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
     if not Objective(model, stage.loss, train.distortions).derivatives(1, train.frozen or ()):
         raise train.error("the factors reach no weights that are not frozen, so nothing would be learnt.")
+
+
+def _check_validation(recipe: Recipe, stage: Recipe, dataset: Dataset) -> None:
+    train = stage.train
+    if train.patience and "validation" not in dataset.splits:
+        raise recipe.train.error("early stopping needs validation data. Raise data.validation.", "patience")
+    if train.until is not None and ("validation" not in dataset.splits or train.best == "last"):
+        raise train.error("this needs validation data, and a `best` of error or loss.", "until")
 
 
 def _useful(dataset: Dataset, recipe: Recipe) -> Dataset:
@@ -131,7 +177,10 @@ def _inherited(model: Model, source: Model) -> dict[str, np.ndarray]:
     """Weights mean nothing without the tables and the statistics that they were trained with."""
     layers, theirs = source.layers, source.store.fixed
     names = [f"{n}.table" for n, layer in model.layers.items() if n in layers and layer.plain() == layers[n].plain()]
-    names += ["input.statistics", *["output.statistics"] * (source.answer == LABEL)]
+    if model.net.input.columns == source.net.input.columns:
+        names.append("input.statistics")
+    if source.answer == LABEL:
+        names.append("output.statistics")
     mine = model.store.fixed
     return {
         name: theirs[name]

@@ -15,7 +15,7 @@ from eblcli.data.distortions import Distortions
 from eblcli.data.source import Data
 from eblcli.errors import InputError, suggest
 from eblcli.inference.answers import Inference
-from eblcli.model.file import Stored
+from eblcli.model.file import BEGUN_IN_FORMAT_1, Stored
 from eblcli.model.model import Model
 from eblcli.model.net import LABEL, PARTNER, QUESTION, Net
 from eblcli.model.structure import Structure
@@ -51,7 +51,9 @@ class Train(Options):
     schedule: AnySchedule = Field(default_factory=Constant)
     warmup: NonNegative = Field(0, description="epochs, or a part of one, in which the rate rises from zero")
     patience: Count | None = Field(None, description="stop after this many epochs without a better model")
-    best: Literal["error", "loss", "last"] = Field("error", description="on validation data; `last` if that is scarce")
+    best: Literal["auto", "error", "loss", "last"] = Field(
+        "auto", description="the model to keep; `auto` is the last, unless validation clearly favours an earlier one"
+    )
     until: float | None = Field(None, description="stop once the validation measure that `best` names is this low")
     frozen: Names | None = Field(None, description="nodes or layers, as NODE.NUMBER, whose weights stay as they are")
     labelled_share: float = Field(0.25, gt=0, lt=1, description="of each batch at least, if some samples have no label")
@@ -117,6 +119,14 @@ class Recipe(Net):
         for number in range(len(self.course)):
             structure = Structure(recipe := self.staged(number))
             structure.require_known(recipe.train.frozen or (), self.course[number], "frozen")
+
+    def keep_format_1_defaults(self) -> None:
+        """A run of format 1 goes on with the splits that it drew, and chooses its best model as it began to."""
+        for data in (self.data, *(stage.data for stage in self.course if stage.data)):
+            data._is_format_1 = True
+        for train in (self.train, *(stage.train for stage in self.course)):
+            if train.best == "auto":
+                train.best = "error"
 
     def plain(self) -> dict[str, Any]:
         """A key that a stage leaves blank is written as null, or it would take the net's value when read again."""
@@ -202,9 +212,16 @@ def read_recipe(path: Path, overrides: Sequence[Override] = ()) -> Recipe:
     return Recipe.model_validate(values)
 
 
+def whole_recipe_of(stored: Stored) -> Recipe:
+    recipe = Recipe.model_validate(stored.notes.get("recipe") or stored.model.net.plain())
+    if stored.notes.get(BEGUN_IN_FORMAT_1):
+        recipe.keep_format_1_defaults()
+    return recipe
+
+
 def recipe_of(stored: Stored) -> Recipe:
     """As it was in the stage that trained the model."""
-    recipe = Recipe.model_validate(stored.notes.get("recipe") or stored.model.net.plain())
+    recipe = whole_recipe_of(stored)
     stage = stored.notes.get("stage", -1)
     return recipe.staged(stage if stage in range(len(recipe.course)) else -1)
 

@@ -12,7 +12,7 @@ import filelock
 from eblcli.config import document
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
-from eblcli.files import write_atomically
+from eblcli.files import naming, remove_partial_files, write_atomically
 from eblcli.model import file
 from eblcli.model.file import BEST, LAST
 
@@ -51,6 +51,7 @@ class Run:
             except filelock.Timeout:
                 advice = "Wait, or choose another --out."
                 raise InputError(f"Another process is writing to {self.folder}. {advice}") from None
+            remove_partial_files(self.folder)
         return claim
 
     def require_unused(self) -> None:
@@ -74,7 +75,7 @@ class Run:
 
     def record(self, metrics: dict[str, Any]) -> None:
         if self._writes:
-            with self.metrics.open("a", encoding="utf-8") as lines:
+            with naming(self.metrics), self.metrics.open("a", encoding="utf-8") as lines:
                 lines.write(json.dumps(metrics) + "\n")
 
     def history(self) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from eblcli.data.seen import Seen
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.model import file
@@ -12,6 +13,7 @@ from eblcli.model.model import Model
 
 from .checkpoint import Checkpoint, Progress
 from .course import Course
+from .format_1 import seen_by
 from .recipe import Override, Recipe, read_recipe
 from .run import Run
 from .stepper import Stepper
@@ -38,9 +40,12 @@ def begin(
     recipe = read_recipe(net, overrides) if isinstance(net, Path) else net
     if isinstance(where, Run):
         where.require_unused()
-    source = file.load(weights_from).model if weights_from else None
-    course = Course(recipe, threads)
-    model = course.first_model(source)
+    if weights_from:
+        source = file.load(weights_from, may_be_collapsed=True)
+        course = Course(recipe, threads, source.model, seen_by(source, weights_from, threads))
+    else:
+        course = Course(recipe, threads)
+    model = course.first_model()
     check(model, recipe)
     state = Stepper.fresh_state(model, recipe.course[0].train)
     checkpoint = Checkpoint(model, recipe, overrides, course.fingerprint(), state, Progress())
@@ -59,9 +64,12 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) 
     """
     with run.claim() as claim:
         checkpoint = _adapted_checkpoint(net, overrides, run)
-        course = Course(checkpoint.recipe, threads)
+        model = checkpoint.model  # whose input says how the data was read, and whose record has any --from model's
+        recipe = checkpoint.recipe.model_copy(update={"input": model.net.input})
+        course = Course(recipe, threads, seen=Seen.stored_in(model.store.fixed))
         if course.fingerprint() != checkpoint.fingerprint:
             raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
+        model.store.fixed |= course.seen.arrays()
         run.ranks.collect(None)  # all have read the files that are now written
         run.restart(checkpoint.recipe, checkpoint.progress.epochs)
         run.save(checkpoint.whole(), run.last)

@@ -171,7 +171,7 @@ class Trainer:
         if not math.isfinite(loss := measures["loss"]):
             raise self._diverged("the validation loss", self._stepper.batches - 1)
         error = main_measure(measures)[1]
-        score = {"error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]
+        score = {"auto": (error, loss), "error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]
         return {VALIDATION + key: value for key, value in measures.items()}, score
 
     def _save(self) -> None:

@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from eblcli.data.seen import Seen
+
 from . import file
 
 
@@ -10,9 +12,11 @@ def bundle(run: Path, name: str) -> None:
     stored = file.load(run)
     for key in ("path", "scenes", "images"):  # they mean nothing on another computer
         stored.notes["recipe"]["data"].pop(key, None)
+    for array in Seen().arrays():  # hashes of its training files
+        stored.model.store.fixed.pop(array, None)
     file.BUNDLED.mkdir(exist_ok=True)
     file.save(file.Stored(stored.model, stored.notes), file.BUNDLED / f"{name}.safetensors")
 
 
-if __name__ == "__main__":
+if __array_ == "__main__":
     bundle(Path(sys.argv[1]), sys.argv[2])

@@ -16,9 +16,10 @@ from eblcli.files import write_atomically
 from .model import Model
 from .net import Net
 
-FORMAT = 1
+FORMAT = 2
 BEST, LAST = "best.safetensors", "last.safetensors"
 STATE = "state."
+BEGUN_IN_FORMAT_1, COLLAPSE = "begun_in_format_1", "collapse"  # keys of the notes
 BUNDLED = Path(__file__).with_name("bundled")
 
 
@@ -55,8 +56,17 @@ def find(path: Path) -> Path:
     raise InputError(f"There is no model at {path}. Give a run folder, such as runs/NAME, or a .safetensors file.")
 
 
-def load(path: Path) -> Stored:
-    path = find(path)
+def load(path: Path, may_be_collapsed: bool = False) -> Stored:
+    """A model whose training collapsed opens only for those who mean to examine it."""
+    stored = _read(find(path))
+    if (collapse := stored.notes.get(COLLAPSE)) and not may_be_collapsed:
+        raise InputError(
+            f"{path} gives no answers, because its training collapsed: {collapse} `ebl eval` and `ebl show` examine it."
+        )
+    return stored
+
+
+def _read(path: Path) -> Stored:
     if path.suffix.lower() in (".yaml", ".yml"):
         raise InputError(f"{path} describes a net, and holds no weights. Train it, and give its run folder.")
     try:
@@ -64,11 +74,18 @@ def load(path: Path) -> Stored:
             description = json.loads((file.metadata() or {})["ebl"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if description["format"] <= FORMAT:
-            return _assemble(description, arrays)
+            return _assemble(_migrated(description), arrays)
     except (safetensors.SafetensorError, InputError, KeyError, TypeError, ValueError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"{path} is damaged, or is not an ebl model: {reason}.") from None
     raise InputError(f"{path} has format {description['format']}, and this ebl reads up to {FORMAT}. Upgrade ebl.")
+
+
+def _migrated(description: dict[str, Any]) -> dict[str, Any]:
+    """A model of format 1 keeps the scale of its inputs, and its run keeps the splits that it drew."""
+    if description["format"] == 1:
+        description["notes"][BEGUN_IN_FORMAT_1] = True
+    return description
 
 
 def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Stored:

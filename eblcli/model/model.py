@@ -148,7 +148,7 @@ class Model:
         return x
 
     def take_weights(self, other: "Model") -> list[str]:
-        """Copies the parameters that agree in name, shape, classes and words, and returns their names."""
+        """Copies the parameters that agree in name, shape, classes, words and columns, and returns their names."""
         mine, theirs = self.parameters, other.parameters
         taken = [name for name in mine if name in theirs and mine[name].shape == theirs[name].shape]
         if other.task.classes and self.task.classes != other.task.classes:
@@ -158,9 +158,19 @@ class Model:
         ) and self.task.language.vocabulary != other.task.language.vocabulary:
             readers = [name for name, node in self.structure.nodes.items() if QUESTION in node.sources]
             taken = [name for name in taken if name.partition(".")[0] not in map(self.structure.owner, readers)]
+        if self.net.input.columns != other.net.input.columns:
+            taken = [name for name in taken if not name.startswith(tuple(self._column_specific()))]
         for name in taken:
             mine[name][...] = theirs[name]
         return taken
+
+    def _column_specific(self) -> Iterator[str]:
+        """The layers that read a table's columns, up to the first that mixes them."""
+        for name, node in self.structure.nodes.items():
+            for index, layer in enumerate(self.structure.layers(name) if INPUT in node.sources else ()):
+                yield f"{self.structure.owner(name)}.{index}."
+                if layer.chooses_outputs:
+                    break
 
     def _class_specific(self) -> Iterator[str]:
         structure = self.structure

@@ -1,0 +1,42 @@
+"""What a model or run of format 1 did not store, worked out from what it did."""
+
+import logging
+from pathlib import Path
+
+from eblcli.data.seen import Seen, all_marks
+from eblcli.errors import InputError
+from eblcli.model import file
+
+from .course import Course
+from .recipe import whole_recipe_of
+
+log = logging.getLogger(__name__)
+
+
+def seen_by(stored: file.Stored, path: Path, threads: int) -> Seen:
+    """The model's own record. A model of format 1 has none, so its splits are drawn again from its data."""
+    if seen := Seen.stored_in(stored.model.store.fixed):
+        return seen
+    recipe = whole_recipe_of(stored)
+    data = recipe.staged(-1).data
+    if not (data.generate or (data.path and data.path.exists())):
+        return Seen()
+    input = stored.model.net.input
+    try:
+        course = Course(recipe.model_copy(update={"input": input}), threads)
+    except InputError as error:
+        log.info(f"{path} does not record its training samples, and its data cannot be read. {error}")
+        return Seen()
+    last = file.find(path).with_name(file.LAST)
+    notes = file.load(last, may_be_collapsed=True).notes if last.exists() else {}
+    is_same_run = notes.get("recipe", {}).get("data") == stored.notes["recipe"].get("data")
+    if not is_same_run or notes.get("fingerprint") == course.fingerprint():
+        return course.seen
+
+    log.warning(
+        f"{path} does not record its training samples, and its data has changed since. "
+        "So all of that data counts as trained on, except for a test split that the source itself has."
+    )
+    dataset = data.load(input, threads, divide=False)
+    used = (Seen(all_marks(dataset, name)) for name in dataset.splits if name != "test")
+    return Seen.joined([course.seen, *used])
