@@ -76,8 +76,9 @@ def evaluate(
     """Measure a model's error, an RBM's likelihood, or a detector's precision and recall.
 
     MODEL is a run folder, which stands for its best model, a model file, or `faces`. On data with boxes, it detects.
-    MODEL may then also be a JSON file of detections in COCO's results format. Samples that the model was trained on, and their
-    copies, are left out of the score and counted.
+    MODEL may then also be a JSON file of detections in COCO's results format.
+
+    Samples that the model was trained on, and their copies, are left out of the score and counted.
 
     \b
     Examples:

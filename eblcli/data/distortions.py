@@ -30,9 +30,16 @@ class Distortions(Options):
     brightness: NonNegative = Field(0, description="added, where white is 1")
     contrast: Fraction = Field(0, description="as `scale`, about each channel's mean")
     noise: NonNegative = Field(0, description="the standard deviation, where white is 1")
+    share: float = Field(1, gt=0, le=1, description="of the samples that are distorted; the others stay as they are")
 
     def apply(self, x: Tensor, color: Color | None = None, name: str = "") -> Tensor:
         """Each `name` has draws of its own."""
+        distorted = self._distorted(x, color, name)
+        if self.share == 1 or distorted is x:
+            return distorted
+        return ops.choose(ops.above(ops.fixed(self.share), ops.noise(f"{name}share", (1, 1, 1))), distorted, x)
+
+    def _distorted(self, x: Tensor, color: Color | None, name: str) -> Tensor:
         maps, rows, columns = x.shape
         reach = [self.shift, math.log1p(self.scale), math.log1p(self.stretch), math.radians(self.rotation)]
         reach += [math.tan(math.radians(self.shear)), self.flip, self.flip_vertical]

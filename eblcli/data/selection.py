@@ -14,6 +14,9 @@ from .formats.sheet import Decimal
 log = logging.getLogger(__name__)
 
 TaskName = Literal["classification", "regression"]
+BoxFormat = Literal[
+    "voc", "coco", "yolo", "labelme", "via", "cvat", "dlib", "label_studio", "createml", "supervisely", "kitti", "dota"
+]
 MOST_NAMED = 20
 
 
@@ -40,7 +43,7 @@ class Selection(Options):
     seed: Seed = Field(0, description="draws the splits, patches and background")
     strict: bool = Field(False, description="an unreadable file, row or box is an error, and not skipped")
     labels: Literal["folders", "names", "none"] | None = Field(None, description="where a folder's labels are")
-    format: Literal["voc", "coco", "yolo"] | None = Field(None, description="of boxes, if a folder has several")
+    format: BoxFormat | None = Field(None, description="of boxes, if a folder has several")
     images: UserPath | None = Field(None, description="the folder of the images that labels refer to, if not nearby")
     context: NonNegative = Field(0.1, le=4, description="the margin round a cropped box, as a share of its size")
     negatives: Index = Field(8, le=10_000, description="background crops to take from each image with boxes")

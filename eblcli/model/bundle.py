@@ -18,5 +18,5 @@ def bundle(run: Path, name: str) -> None:
     file.save(file.Stored(stored.model, stored.notes), file.BUNDLED / f"{name}.safetensors")
 
 
-if __array_ == "__main__":
+if __name__ == "__main__":
     bundle(Path(sys.argv[1]), sys.argv[2])

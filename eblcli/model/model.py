@@ -116,7 +116,7 @@ class Model:
 
     def wire(self, x: Tensor, training: bool = False, stream: Stream | None = None, few: int = 0) -> Wiring:
         """A net that reads a question finds the numbers of its words in the array "questions"."""
-        values = {INPUT: self.normalized(x, stream)}
+        values = {INPUT: self.normalized(x)}
         if QUESTION in self.shapes:
             states, _, length = self.shapes[QUESTION]
             values[QUESTION] = ops.one_hot(ops.samples("questions", (length,), FLOATS), states)
@@ -138,11 +138,11 @@ class Model:
             return ops.scale_and_shift(x, constant(deviation), constant(mean))
         return ops.scale_and_shift(ops.scale_and_shift(x, None, constant(-mean)), constant(1 / deviation), None)
 
-    def normalized(self, x: Tensor, stream: Stream | None = None) -> Tensor:
-        how, scope = self.net.input.normalize, Scope(self.store, INPUT, stream=stream, trained_on=self.shapes[INPUT])
+    def normalized(self, x: Tensor) -> Tensor:
+        how, scope = self.net.input.normalize, Scope(self.store, INPUT)
         x = self.standardized(x, INPUT)
         if how in ("global", "local"):
-            x = GlobalNorm().build(scope, x) if stream else ops.standardized_input(x, GlobalNorm.EPSILON)
+            x = ops.standardized_input(x, GlobalNorm.EPSILON)
         if how == "local":
             x = local_norm().build(scope, x)
         return x
