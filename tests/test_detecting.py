@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from support import TINY, ebl, load, recipe_from, save_image, shared, stop_at_every_turn, trainer_for, typed, write
 
-from eblcli.detection.boxes import overlaps
+from eblcli.detection.boxes import overlaps, scaled, shares_inside
 from eblcli.detection.coach import DetectorCoach
 from eblcli.learning import start
 from eblcli.learning.run import Run
@@ -98,6 +98,57 @@ def test_bootstrapping_from_crops_and_scenes_resumes_exactly():
     assert Path("run/best.safetensors").read_bytes() == Path("unbroken/best.safetensors").read_bytes()
     model = file.load(Path("run")).model
     assert model.task.classes == ["background", "crops"] and 0 < model.net.detect.threshold < 1
+
+
+def squares(side, more=lambda number: []):
+    """Writes dark scenes with two bright squares each, and returns a net. `more` gives a scene's further boxes."""
+    random, images, annotations = np.random.default_rng(0), [], []
+    for number in range(24):
+        pixels = random.integers(0, 60, (60, 80))
+        for left in (5, 45):
+            x, y = left + int(random.integers(15)), int(random.integers(5, 40))
+            pixels[y : y + side, x : x + side] = 230
+            annotations.append({"image_id": number, "category_id": 1, "bbox": [x, y, side, side]})
+        annotations += [{"image_id": number, "category_id": 1, **keys} for keys in more(number)]
+        images.append({"id": number, "file_name": str(save_image(f"{number}.png", pixels, (80, 60)))})
+    content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "square"}]}
+    write(json.dumps(content), "boxes.json")
+    return write("""
+data: {path: boxes.json, context: 0.25, validation: 4, test: 4}
+input: {size: 24, normalize: standard}
+layers: [convolution: {kernel: 5, maps: 4}, max_pool, relu, full: 8, relu, full]
+energy: multi_class
+loss: nll
+train: {epochs: 20, learning_rate: 3e-3, distortions: {shift: 1, scale: 0.1}}
+stages: [{}, {bootstrap: {most: 300, threshold: 0.001}}]
+""")
+
+
+def test_boxes_smaller_than_the_window_are_found():
+    notes = ebl("train", squares(6), "--out", "run").stderr
+    assert "cannot find" not in notes and file.load(Path("run")).model.net.detect.min_size == 6
+    assert ebl("eval", "run").records[0]["ap"] > 0.9
+    found = ebl("detect", "0.png", "--model", "run").records
+    assert [each["box"][3] for each in found] == pytest.approx([6, 6], abs=2)
+
+
+@pytest.mark.parametrize(("side", "settings"), [(6, ["detect.min_size=16"]), (2, [])])
+def test_boxes_beyond_reach_are_counted_before_training(side, settings):
+    notes = ebl("train", squares(side), *settings, "train.epochs=1").stderr
+    assert notes.index("40 of 40 boxes are too small") < notes.index("Stage 1 adds")
+
+
+def test_no_background_is_mined_in_crowds_or_where_a_box_was_lost():
+    crowd = {"bbox": [0, 0, 40, 60], "iscrowd": 1}
+    net = squares(16, more=lambda number: [{"bbox": [None, 1, 9, 9]} if number % 2 else crowd])
+    ebl("dataset", "build", "boxes.json", "size=24", "--out", "built")
+    begun = start.begin(net, typed(["data={path: built}"]), Run(Path("run")), None, 1)
+    dataset, checkpoint = begun.course.datasets[0], begun.checkpoint
+    DetectorCoach(checkpoint.model, dataset, 1).begin_stage(checkpoint, 1)
+    scenes, mined = [scene for scene in dataset.scenes if scene.split != "test"], checkpoint.extras["false_alarms"]
+    assert len(mined) > 20 and {int(Path(scenes[int(row[0])].path).stem) % 2 for row in mined} == {0}
+    boxes = scaled(mined[:, 2:], 1 / (1 + 2 * dataset.task.context))
+    assert shares_inside(boxes, np.array([crowd["bbox"]])).max() <= 0.5
 
 
 def test_train_is_the_default_of_every_stage_and_overrides_reach_them_all():

@@ -126,7 +126,8 @@ def test_a_users_layer_is_scanned_only_if_that_is_exact(kind, monkeypatch):
 @pytest.mark.parametrize("name", ["faces", "cars", "blood-cells", "detector"])
 def test_the_shipped_detectors_share_the_work_of_windows(name):
     task = Task(classes=["no", "yes"], background="no")
-    model = read_recipe(shipped_nets()[name]).model(Description((1, 32, 32), task))
+    recipe = read_recipe(shipped_nets()[name])
+    model = recipe.model(Description(recipe.input.shape or (1, 32, 32), task))
     assert isinstance(Detector(model, 1).scanner, Scanner)
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from eblcli.data.pictures import UNSPLIT, Picture
-from eblcli.data.selection import Skips
-from eblcli.data.sources.coco import read_coco
 from eblcli.detection import evaluation
 from eblcli.detection.detector import Detector, Search
+from eblcli.detection.results import read_results
 from eblcli.detection.scoring import Case, by_overlap, uiuc_multi, uiuc_single
+from eblcli.detection.sizes import warn_of_unreachable
 from eblcli.display import scores
-from eblcli.display.output import wants_tables, write_json
+from eblcli.display.output import note, wants_tables, write_json
 from eblcli.errors import InputError
 from eblcli.files import OutputFile
 
@@ -32,7 +32,7 @@ class Scoring:
         """Scores a model on the scenes of one split. `left_out` counts those that it was trained on."""
         plot = self._plot_file(scenes)
         names = evaluation.names_in_truth(detector, scenes, self.same_class)
-        evaluation.warn_of_unreachable(detector, scenes, search, "--min-size ")
+        warn_of_unreachable(detector, scenes, search, "--min-size ")
         found = evaluation.detect_all(detector, scenes, search, "Detecting")
         subject = {"model": str(path), "split": scenes[0].split, "samples": len(scenes), "left_out": left_out}
         self._report(subject, evaluation.cases_by_class(scenes, found, names), plot)
@@ -41,9 +41,8 @@ class Scoring:
         if not truth_path or not truth_path.is_file():
             raise InputError("To score a file of detections, give the COCO file of the true boxes with --data.")
         plot = self._plot_file([])
-        truth = read_coco({UNSPLIT: truth_path}, None, Skips(strict=False))
-        truth.pictures.sort(key=lambda picture: str(picture.id).rjust(24))  # the order in which COCO breaks ties
-        by_class = evaluation.cases_by_class(truth.pictures, evaluation.read_results(path, truth), truth.classes)
+        truth, found = read_results(path, truth_path, self.same_class)
+        by_class = evaluation.cases_by_class(truth.pictures, found, truth.classes)
         subject = {"model": str(path), "split": UNSPLIT, "samples": len(truth.pictures), "left_out": 0}
         self._report(subject, by_class, plot)
 
@@ -57,6 +56,9 @@ class Scoring:
             raise InputError("These images have no true boxes to find.")
         rules = {"overlap": by_overlap(self.overlap), "uiuc-single": uiuc_single, "uiuc-multi": uiuc_multi}
         measures, curves = scores.record_of(by_class, rules[self.rule], self.false_alarms)
+        given = sum(int((~case.difficult).sum()) for cases in by_class.values() for case in cases)
+        if repeats := given - measures["objects"]:
+            note(f"{repeats:,} true boxes repeat others. Each counts once, but in `coco` as often as in pycocotools.")
         rule = f"overlap {self.overlap:g}" if self.rule == "overlap" else self.rule
         record = {**subject, "rule": rule, **measures}
         (scores.show_tables if wants_tables(self.as_json) else write_json)(record)

@@ -1,11 +1,16 @@
 """Geometry of [box, (x, y, width, height)] arrays, and overlap suppression."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 MOSTLY_INSIDE = 0.7  # a box with this much of itself in a better one, or the other way round, is the same object
 VOTING_OVERLAP = 0.45
+PAIRS_AT_ONCE = 1 << 15
+TINY = 1e-300
+
+Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of how well each of some boxes agrees with each of others
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,53 @@ def areas(boxes: np.ndarray) -> np.ndarray:
 
 
 def intersections(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    sides = np.minimum(a[:, None, :2] + a[:, None, 2:], b[:, :2] + b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
-    return np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
+    """[a, b]: the area that two boxes share."""
+    width, height = (
+        np.minimum((a[:, axis] + a[:, axis + 2])[:, None], b[:, axis] + b[:, axis + 2])
+        - np.maximum(a[:, axis, None], b[:, axis])
+        for axis in (0, 1)
+    )
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """[a, b]: intersection over union."""
+    """[a, b]: intersection over union (IoU), which is 0 for a box without an area."""
     shared = intersections(a, b)
-    return shared / (areas(a)[:, None] + areas(b) - shared)
+    return shared / np.maximum(areas(a)[:, None] + areas(b) - shared, TINY)
+
+
+def shares_inside(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """[a, b]: how much of a box of `a` lies inside one of `b`."""
+    return intersections(a, b) / np.maximum(areas(a)[:, None], TINY)
+
+
+def best_matches(a: np.ndarray, b: np.ndarray, measure: Measure) -> tuple[np.ndarray, np.ndarray]:
+    """For each box of `a`, the number of the first box of `b` with the highest measure, and that measure.
+
+    Boxes that do not touch need not be compared, so a box of `a` that touches none may get −1 and −∞.
+    """
+    numbers, best = np.full(len(a), -1), np.full(len(a), -np.inf)
+    for ours, theirs in _neighbourhoods(a, b):
+        measures = measure(a[ours], b[theirs])
+        numbers[ours], best[ours] = theirs[measures.argmax(1)], measures.max(1)
+    return numbers, best
+
+
+def _neighbourhoods(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Halves `a` again and again, as a k-d tree does, and yields each part with the boxes of `b` that it may touch."""
+    waiting = [(np.arange(len(a)), np.arange(len(b)))] if len(a) and len(b) else []
+    while waiting:
+        ours, theirs = waiting.pop()
+        if len(ours) == 1 or len(ours) * len(theirs) <= PAIRS_AT_ONCE:
+            yield ours, theirs
+            continue
+        corners, others = np.c_[a[ours, :2], a[ours, :2] + a[ours, 2:]], b[theirs]
+        order = np.argsort(corners[:, np.ptp(corners, axis=0).argmax()], kind="stable")
+        for half in np.array_split(order, 2):
+            low, high = corners[half, :2].min(0), corners[half, 2:].max(0)
+            touches = ((others[:, :2] <= high) & (others[:, :2] + others[:, 2:] >= low)).all(1)
+            if touches.any():
+                waiting.append((ours[half], theirs[touches]))
 
 
 def scaled(boxes: np.ndarray, factors: np.ndarray | float) -> np.ndarray:

@@ -12,11 +12,11 @@ from eblcli.data.images import cut
 from eblcli.model.model import Model
 from eblcli.model.net import Detect
 
-from .boxes import Found, log_odds
+from .boxes import log_odds
 from .detector import DOUBT, Detector, Search
 from .evaluation import cases_by_class, detect_all
 from .pyramid import USUAL_RATIO, Pyramid
-from .scoring import Curve, by_overlap, match
+from .scoring import Curve, by_overlap, outcomes
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,10 @@ RATIOS = (2, 1.9, 1.8, 1.7, 1.6, 1.5, 1.4, 1.3)
 STILL_SEEN = 0.93  # of the objects, between two levels
 
 
-def calibrate(model: Model, dataset: Dataset, threads: int) -> None:
-    """Fills in the blanks of the model's `detect` section."""
+def calibrate(model: Model, dataset: Dataset, threads: int, min_size: float | None) -> None:
+    """Fills in the blanks of the model's `detect` section. `min_size` was measured before training."""
     model.net.detect = settings = (model.net.detect or Detect()).model_copy()
+    settings.min_size = settings.min_size or min_size
     settings.boxes = settings.boxes or _box_shares(model, dataset)
     validation, detector = dataset.splits.get("validation"), Detector(model, threads)
     if not validation:
@@ -46,23 +47,28 @@ def calibrate(model: Model, dataset: Dataset, threads: int) -> None:
 def _box_shares(model: Model, dataset: Dataset) -> dict[str, tuple[float, float]] | None:
     _, rows, columns = model.net.input.net_shape
     shares = defaultdict(list)
-    for box in (box for scene in dataset.scenes if scene.split == "train" for box in scene.boxes or ()):
+    boxes = [box for scene in dataset.scenes if scene.split == "train" for box in scene.boxes or ()]
+    for box in (box for box in boxes if not box.difficult):
         shares[box.label].append(np.divide(box[3:5], window_round(box, (rows, columns), model.task.context or 0)[2:]))
     return {name: tuple(np.mean(found, 0).round(4).tolist()) for name, found in shares.items()} or None
 
 
 def _threshold(detector: Detector, dataset: Dataset, crops: Split, objects: np.ndarray, others: np.ndarray) -> float:
-    """The one of the best F-score. Scenes without objects count as if each had one object like the crops."""
-    scenes = [scene for scene in dataset.scenes if scene.split == "validation"]
+    """The one of the best F-score. Scenes without objects count as if each had one object like the crops.
+
+    Scenes that lost a box are not used, since what looks like a false alarm in them may be that object.
+    """
+    scenes = [scene for scene in dataset.scenes if scene.split == "validation" and scene.has_all_boxes]
     scenes = scenes[:: len(scenes) // MOST_SCENES + 1]
     results = detect_all(detector, scenes, Search(threshold=0.01), "Choosing the threshold")
-    if any(scene.boxes for scene in scenes):
-        by_class = cases_by_class(scenes, results, detector.model.task.classes)
-        curve, worth = match([case for cases in by_class.values() for case in cases], by_overlap(0.5)), 1.0
+    by_class = cases_by_class(scenes, results, detector.model.task.classes)
+    found = outcomes([case for cases in by_class.values() for case in cases], by_overlap(0.5))
+    if found.objects:
+        curve, worth = Curve.of(*found), 1.0
     else:
         right = _margins(detector, crops.inputs[objects])
         others = others[:: len(others) // MOST_CROPS + 1]
-        wrong = Found.joined(results).margins if scenes or not len(others) else _margins(detector, crops.inputs[others])
+        wrong = found.scores if scenes or not len(others) else _margins(detector, crops.inputs[others])
         curve = Curve.of(np.r_[right, wrong], np.arange(len(right) + len(wrong)) < len(right), len(right))
         worth = len(right) / max(1, len(scenes) or len(others))
     if not len(curve.scores):

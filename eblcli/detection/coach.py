@@ -15,11 +15,12 @@ from eblcli.learning.checkpoint import Checkpoint
 from eblcli.learning.recipe import Bootstrap, Recipe
 from eblcli.model.model import Model
 
-from .boxes import log_odds, overlaps, scaled, suppress
+from .boxes import best_matches, log_odds, overlaps, scaled, shares_inside, suppress
 from .calibration import calibrate
 from .detector import Detector, Search
-from .evaluation import warn_of_unreachable
+from .evaluation import as_array
 from .pyramid import Pyramid
+from .sizes import measured_min_size, warn_of_unreachable
 from .windows import detection_fault
 
 log = logging.getLogger(__name__)
@@ -46,15 +47,19 @@ class DetectorCoach:
         self._dataset, self._threads, self._detector = dataset, threads, Detector(model, threads)
         self._scenes = [scene for scene in dataset.scenes if scene.split != "test"]
         self._background = model.task.classes.index(model.task.background or "")
-        warn_of_unreachable(self._detector, self._scenes, Search(), "detect.min_size=")
+        self._min_size = measured_min_size(self._detector, self._scenes)
+        if self._min_size:
+            log.info(f"Some boxes are smaller than the window, so objects are sought from {self._min_size:g} pixels.")
+        warn_of_unreachable(self._detector, self._scenes, Search(self._min_size), "detect.min_size=")
 
     def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
         if not (settings := checkpoint.recipe.course[stage].bootstrap):
             return
         self._detector = Detector(checkpoint.model, self._threads)  # each stage has its own model
-        numbers = [*range(len(self._scenes)), *(-1 - stage * LARGEST - k for k in range(settings.mosaics))]
+        numbers = [number for number, scene in enumerate(self._scenes) if scene.has_all_boxes]
+        numbers += [-1 - stage * LARGEST - k for k in range(settings.mosaics)]
         if not numbers:
-            log.warning("There are no scenes to bootstrap from. Give data.scenes, or ask for bootstrap.mosaics.")
+            log.warning("There are no fully labelled scenes to bootstrap from. Give data.scenes or bootstrap.mosaics.")
             return
         each, rows = -(-FAIR_SHARES * settings.most // len(numbers)), []
         with progress.meter("Looking for false alarms", len(numbers)) as advance:
@@ -70,7 +75,7 @@ class DetectorCoach:
         """Its pixels and its true boxes. A negative number draws a mosaic of training samples."""
         if number >= 0:
             scene = self._scenes[number]
-            return self._detector.open(scene.file), np.array([box[1:5] for box in scene.boxes or ()]).reshape(-1, 4)
+            return self._detector.open(scene.file), as_array(scene.boxes or ())
         split, (rows, columns) = self._dataset.splits["train"], self._detector.window
         random, is_object = np.random.default_rng(-number), split.targets[split.rows] != self._background
         chances = np.where(is_object, 1 / max(is_object.sum(), 1), 1 / max((~is_object).sum(), 1))
@@ -82,17 +87,19 @@ class DetectorCoach:
 
     def _false_alarms(self, number: int, other_turn: int, settings: Bootstrap, most: int) -> np.ndarray:
         detector, (image, truth), rows = self._detector, self._scene(number), []
+        labelled = self._scenes[number].boxes if number >= 0 else None
+        crowds = as_array(box for box in labelled or () if box.is_crowd)
         for turn in sorted({0, 0 if len(truth) else other_turn}):
             pyramid = Pyramid(np.rot90(image, turn, (1, 2)))
             # Half the usual levels: neighbours give much the same false alarms.
-            search = Search(min_size=detector.min_size / settings.enlarge)
+            search = Search(min_size=max(1, (self._min_size or detector.min_size) / settings.enlarge))
             count = len(detector.levels(pyramid.size, search).heights) // 2 + 2
             levels = detector.levels(pyramid.size, replace(search, scales=count))
             peaks = detector.peaks(pyramid, levels, log_odds(settings.threshold))
             boxes = scaled(peaks.boxes, detector.box_shares[peaks.labels])
-            wrong = suppress(
-                peaks[overlaps(boxes, truth).max(1, initial=0) <= settings.overlap], 0.5, most, nested=False
-            )
+            is_wrong = best_matches(boxes, truth, overlaps)[1] <= settings.overlap
+            is_wrong &= best_matches(boxes, crowds, shares_inside)[1] <= settings.overlap
+            wrong = suppress(peaks[is_wrong], 0.5, most, nested=False)
             rows.append(np.c_[np.tile([number, turn], (len(wrong), 1)), wrong.boxes, wrong.margins])
         found = np.concatenate(rows)
         return found[np.argsort(-found[:, 6], kind="stable")[:most]]
@@ -118,4 +125,4 @@ class DetectorCoach:
         return replace(dataset, splits=splits)
 
     def calibrate(self, model: Model) -> None:
-        calibrate(model, self._dataset, self._threads)
+        calibrate(model, self._dataset, self._threads, self._min_size)

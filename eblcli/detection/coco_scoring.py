@@ -1,15 +1,17 @@
-"""COCO's average precision and recall. Difficult boxes count as its crowds, and a box's area is width × height."""
+"""COCO's average precision and recall, as pycocotools gives them. Difficult boxes count as its crowds."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .boxes import areas, intersections
+from .boxes import areas, overlaps, shares_inside
 from .scoring import Case, envelope
 
 OVERLAPS, RECALLS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
 SIZES = {"": (0, 1e10), "_small": (0, 32**2), "_medium": (32**2, 96**2), "_large": (96**2, 1e10)}
-MOST_DETECTIONS = 100
+LIMITS = np.array(list(SIZES.values()))
+MAX_DETECTIONS = 100  # of a class in an image
+HIT, FALSE_ALARM, IGNORED = 1, 0, -1
 
 
 def coco_measures(classes: Iterable[Sequence[Case]]) -> dict[str, float | None]:
@@ -17,45 +19,53 @@ def coco_measures(classes: Iterable[Sequence[Case]]) -> dict[str, float | None]:
     keys = [*(f"ap{size}" for size in SIZES), "ap50", "ap75", "ar1", "ar10", "ar100"]
     found: dict[str, list[float]] = {key: [] for key in keys}
     for cases in classes:
-        for size, limits in SIZES.items():
-            objects = sum(int((~_is_ignored(case, limits)).sum()) for case in cases)
+        difficult = np.concatenate([case.difficult for case in cases])
+        counts = (_fits(np.concatenate([case.areas for case in cases])) & ~difficult).sum(1)
+        if not counts.any():
+            continue
+        scores = [case.scores[:MAX_DETECTIONS] for case in cases]
+        ranks = np.concatenate([np.arange(len(own)) for own in scores])  # within their images
+        order = np.argsort(-np.concatenate(scores), kind="stable")
+        by_size = np.concatenate([_outcomes(case) for case in cases], axis=2)
+        for size, outcomes, objects in zip(SIZES, by_size, counts, strict=True):
             if not objects:
                 continue
-            outcomes = [_outcomes(case, limits) for case in cases]
-            scores = np.concatenate([case.scores[:MOST_DETECTIONS] for case in cases])
-            ranked = np.concatenate(outcomes, 1)[:, np.argsort(-scores, kind="stable")]
-            precisions = [_average_precision(row[row >= 0], objects) for row in ranked]
+            precisions = [_average_precision(row[row != IGNORED], objects) for row in outcomes[:, order]]
             found[f"ap{size}"].append(float(np.mean(precisions)))
             if not size:
                 found["ap50"].append(precisions[0])
                 found["ap75"].append(precisions[5])
                 for most in (1, 10, 100):
-                    found[f"ar{most}"].append(
-                        sum((part[:, :most] == 1).sum() for part in outcomes) / len(OVERLAPS) / objects
-                    )
+                    found[f"ar{most}"].append((outcomes[:, ranks < most] == HIT).sum() / len(OVERLAPS) / objects)
     return {key: float(np.mean(values)) if values else None for key, values in found.items()}
 
 
-def _is_ignored(case: Case, limits: tuple[float, float]) -> np.ndarray:
-    return case.difficult | (areas(case.truth) < limits[0]) | (areas(case.truth) > limits[1])
+def _fits(areas: np.ndarray) -> np.ndarray:
+    """[size, box]: whether a box of each area has that size."""
+    return (areas >= LIMITS[:, :1]) & (areas <= LIMITS[:, 1:])
 
 
-def _outcomes(case: Case, limits: tuple[float, float]) -> np.ndarray:
-    """[overlap, detection]: 1 for a hit, 0 for a false alarm, and −1 for one that does not count."""
-    boxes, ignored = case.boxes[:MOST_DETECTIONS], _is_ignored(case, limits)
-    shared, sizes = intersections(boxes, case.truth), areas(boxes)
-    agreement = shared / np.maximum(
-        np.where(case.difficult, sizes[:, None], sizes[:, None] + areas(case.truth) - shared), 1e-300
-    )
-    outcomes = np.tile(-((sizes < limits[0]) | (sizes > limits[1])).astype(int), (len(OVERLAPS), 1))
-    for row, least in zip(outcomes, OVERLAPS, strict=True):
-        is_free = np.ones(len(case.truth), bool)
-        for index in np.flatnonzero((agreement >= least).any(1)):
-            # Boxes that count come before those that do not. Among equals, the last wins.
-            merit = np.where(is_free & (agreement[index] >= least), agreement[index] + 2 * ~ignored, -1)
-            best = len(merit) - 1 - merit[::-1].argmax()
-            if merit[best] >= 0:
-                row[index], is_free[best] = -1 if ignored[best] else 1, case.difficult[best]
+def _outcomes(case: Case) -> np.ndarray:
+    """[size, overlap, detection]: a hit, a false alarm, or ignored."""
+    boxes = case.boxes[:MAX_DETECTIONS]
+    unmatched = np.where(_fits(areas(boxes)), FALSE_ALARM, IGNORED).astype(np.int8)
+    outcomes = unmatched[:, None].repeat(len(OVERLAPS), 1)
+    if not len(boxes) or not len(case.truth):
+        return outcomes
+    counts = _fits(case.areas) & ~case.difficult
+    agreements = overlaps(boxes, case.truth)
+    if case.difficult.any():
+        agreements[:, case.difficult] = shares_inside(boxes, case.truth[case.difficult])
+    is_free = np.ones((len(SIZES), len(OVERLAPS), len(case.truth)), bool)
+    for detection in np.flatnonzero(agreements.max(1) >= OVERLAPS[0]):
+        near = np.flatnonzero(agreements[detection] >= OVERLAPS[0])[::-1]  # among equals, the last wins
+        agreement = agreements[detection, near]
+        merit = np.where(counts[:, None, near], agreement, agreement / 4)  # boxes that count come before all others
+        merit = np.where(is_free[..., near] & (agreement >= OVERLAPS[:, None]), merit, 0)
+        sizes, levels = np.nonzero(merit.any(2))
+        best = near[merit.argmax(2)[sizes, levels]]
+        outcomes[sizes, levels, detection] = np.where(counts[sizes, best], HIT, IGNORED)
+        is_free[sizes, levels, best] = case.difficult[best]
     return outcomes
 
 

@@ -31,6 +31,7 @@ MOST_PEAKS = 20_000
 UNMEASURED_RATIO = 1.4
 MOVES = np.array([(-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)])
 REFINING_STEPS = 5
+SIZE_SLACK = 1.15  # refinement may go this far beyond the sizes that are sought
 BASIN = MOVES * (0.05, 0.05, 0.1)  # shares of a window's size
 
 # A region of the image, its rows and columns in a level, and the rows of windows that no other band has.
@@ -244,10 +245,10 @@ class Detector:
         return Found(windows, labels, margins.astype(np.float64))
 
     def _is_allowed(self, windows: np.ndarray, size: tuple[int, int], levels: Levels) -> np.ndarray:
-        heights, slack = windows[:, 3] * self.object_share, 1.15
+        heights = windows[:, 3] * self.object_share
         inner = scaled(windows, 1 - 2.4 * OVERHANG)
         is_inside = (inner[:, :2] >= 0).all(1) & (inner[:, :2] + inner[:, 2:] <= size).all(1)
-        return is_inside & (heights >= levels.smallest / slack) & (heights <= levels.largest * slack)
+        return is_inside & (heights >= levels.smallest / SIZE_SLACK) & (heights <= levels.largest * SIZE_SLACK)
 
 
 def _moved(windows: np.ndarray, moves: np.ndarray) -> np.ndarray:

@@ -1,15 +1,15 @@
 """Matches detections with true boxes, and draws the precision-recall curve."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from .boxes import overlaps
+from .boxes import Measure, best_matches, overlaps, shares_inside
 
-# For [detection, true box]: how well they agree, which is negative where they may not match.
-Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Rule = Measure  # for [detection, true box], and negative where they may not match
+IN_A_CROWD = 0.5  # a detection with this much of itself in a crowd may be one of the crowd
 
 
 class Case(NamedTuple):
@@ -18,7 +18,22 @@ class Case(NamedTuple):
     boxes: np.ndarray  # the detections, best first
     scores: np.ndarray
     truth: np.ndarray
-    difficult: np.ndarray
+    difficult: np.ndarray  # the rest have an entry for each true box
+    is_crowd: np.ndarray
+    areas: np.ndarray
+
+
+class Outcomes(NamedTuple):
+    """The detections that count, and how many objects there were to find."""
+
+    scores: np.ndarray
+    is_hit: np.ndarray
+    objects: int
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
+        scores, is_hit, objects = zip(cls(np.zeros(0), np.zeros(0, bool), 0), *parts, strict=True)
+        return cls(np.concatenate(scores), np.concatenate(is_hit), sum(objects))
 
 
 def by_overlap(least: float) -> Rule:
@@ -38,7 +53,7 @@ def uiuc_multi(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
         x, y, width, _ = np.rint(boxes).T
         return np.c_[x + width // 2, y + 0.4 * width // 2, width]
 
-    radii = truth[:, 2:3] * (0.25, 0.1, 0.25)
+    radii = np.maximum(truth[:, 2:3], 1e-6) * (0.25, 0.1, 0.25)
     return 1 - np.square((coordinates(found)[:, None] - coordinates(truth)) / radii).sum(2)
 
 
@@ -81,18 +96,31 @@ class Curve:
         return float(np.interp(self.objects, taken, np.r_[0, self.recall]))
 
 
-def match(cases: Sequence[Case], rule: Rule) -> Curve:
+def outcomes(cases: Sequence[Case], rule: Rule) -> Outcomes:
     """A detection goes to the true box that it suits best. Further ones for that box are false alarms."""
-    scores, hits = [], []
-    for case in cases:
-        agreement, taken = rule(case.boxes, case.truth), set()
-        for score, row in zip(case.scores, agreement, strict=True):
-            best = int(row.argmax()) if len(row) and row.max() >= 0 else None
-            if best is None or not case.difficult[best]:
-                scores.append(score)
-                hits.append(best is not None and best not in taken)
-                taken.add(best)
-    return Curve.of(np.array(scores, float), np.array(hits, bool), sum(int((~case.difficult).sum()) for case in cases))
+    return Outcomes.joined([_outcomes_of(case, rule) for case in cases])
+
+
+def _outcomes_of(case: Case, rule: Rule) -> Outcomes:
+    is_hit, counts = np.zeros(len(case.boxes), bool), np.ones(len(case.boxes), bool)
+    objects = len(set(map(tuple, case.truth[~case.difficult].tolist())))  # a box that is given twice is one object
+    if len(case.boxes) and len(case.truth):
+        singles = np.flatnonzero(~case.is_crowd)
+        numbers, agreement = best_matches(case.boxes, case.truth[singles], rule)
+        matched = np.flatnonzero(agreement >= 0)
+        targets = singles[numbers[matched]]
+        is_hit[matched[np.unique(targets, return_index=True)[1]]] = True
+        counts[matched[case.difficult[targets]]] = False
+        if case.is_crowd.any():
+            crowds = case.truth[case.is_crowd]
+            is_inside = best_matches(case.boxes, crowds, shares_inside)[1] >= IN_A_CROWD
+            counts &= is_hit | ~(is_inside | (best_matches(case.boxes, crowds, rule)[1] >= 0))
+    return Outcomes(case.scores[counts], is_hit[counts], objects)
+
+
+def match(cases: Sequence[Case], rule: Rule) -> Curve:
+    """The curve of all the cases together."""
+    return Curve.of(*outcomes(cases, rule))
 
 
 def curves_by_class(by_class: dict[str, list[Case]], rule: Rule) -> dict[str, Curve]:

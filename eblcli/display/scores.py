@@ -6,20 +6,22 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from eblcli.detection.coco_scoring import coco_measures
-from eblcli.detection.scoring import Case, Curve, Rule, curves_by_class, match
+from eblcli.detection.scoring import Case, Curve, Outcomes, Rule, outcomes
 
 from .drawing import ink, one_line
 from .output import write_table
 
 SIDE, MARGIN = 480, 60
+MAX_LEGENDS = 28  # lines that fit beside the plot
 
 
 def record_of(
     by_class: dict[str, list[Case]], rule: Rule, false_alarms: tuple[int, ...]
 ) -> tuple[dict[str, Any], dict[str, Curve]]:
     """`ap` is the mean over the classes that have true boxes. The recalls are for all classes at one threshold."""
-    curves = curves_by_class(by_class, rule)
-    together = match([case for cases in by_class.values() for case in cases], rule)
+    found = {name: outcomes(cases, rule) for name, cases in by_class.items()}
+    curves = {name: Curve.of(*own) for name, own in found.items() if own.objects}
+    together = Curve.of(*Outcomes.joined(list(found.values())))
     by_name = {name: curve.average_precision for name, curve in curves.items()}
     record = {
         "objects": together.objects,
@@ -42,7 +44,8 @@ def show_tables(record: dict[str, Any]) -> None:
     ]
     rows += [("recall at equal error", f"{record['recall_at_equal_error']:.1%}")]
     rows += [(f"recall at {count} false alarms", f"{r:.1%}") for count, r in record["recall_at_false_alarms"].items()]
-    rows += [(f"COCO {key.upper()}", f"{record['coco'][key]:.4f}") for key in ("ap", "ap50", "ap75")]
+    if record["coco"]["ap"] is not None:
+        rows += [(f"COCO {key.upper()}", f"{record['coco'][key]:.4f}") for key in ("ap", "ap50", "ap75")]
     write_table([record["model"], record["split"]], rows)
 
 
@@ -62,7 +65,8 @@ def plot(curves: dict[str, Curve]) -> Image.Image:
     pen.text(at(0.5, -0.08), "recall", "black", font, anchor="mm")
     pen.text(at(0, 1.05), "precision", "black", font, anchor="mm")
     for number, (name, curve) in enumerate(curves.items()):
-        legend = f"{one_line(name, 16)}  AP {curve.average_precision:.3f}"
         pen.line(list(map(at, curve.recall, curve.precision)), ink(number), 2)
-        pen.text(at(1.03, 1 - 0.04 * number), legend, ink(number), font)
+        if number < MAX_LEGENDS:
+            legend = f"{one_line(name, 16)}  AP {curve.average_precision:.3f}"
+            pen.text(at(1.03, 1 - 0.04 * number), legend, ink(number), font)
     return image
