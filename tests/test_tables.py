@@ -1,5 +1,7 @@
 """CSV and TSV tables as people save them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import ebl, labels_of, load, write
@@ -40,7 +42,9 @@ def test_one_table_saved_in_many_ways(text):
         ('a,y\n"1,234",2\n"5,678",3\n', "line 2: '1,234' may have decimals or thousands"),
         ("a,y\n1,2\n2,3\nabc,4\n", "line 4: 'abc' in the column 'a' is not a plain number"),
         ("a,y\n1,2\n2,3\n1,2,3\n", "line 4: 3 cells"),
-        ("a,y\n2024-01-01,2\n2024-01-02,3\n2024-01-03,4\n", "'a' holds text such as '2024-01-01'.*ignore"),
+        ("a,y\n5 kg,2\n6 kg,3\n7 kg,4\n", "'a' holds text such as '5 kg'.*ignore"),
+        ("a,y\n01/02/2024,2\n01/03/2024,3\n", "which is the day in '01/02/2024'"),
+        ("a,y\n" + "2024-01-01,.5\n" + "".join(f"2024-02-{d},3\n" for d in range(20, 31)), "line 13: '2024-02-30'"),
         ("a,y,y\n1,2,3\n", "2 columns are named"),
         ("a,y\n1,$10.5\n2,$7\n3,$9\n", "numbers with units"),
         ("", "is empty"),
@@ -53,12 +57,12 @@ def test_ambiguous_tables_name_the_cause(text, message):
         load(write(text, "a.csv"))
 
 
-def test_classes_categories_and_gaps():
-    dataset = load(write("x,town,label\n1,Oslo,no\n2,rome,010\n,Oslo,no\n4,oslo,null\n5,Rome,no\n", "a.csv"))
-    assert labels_of(dataset) == ["no", "010", "null", "no"]
-    assert dataset.splits["all"].inputs[:2].reshape(2, 3).tolist() == [[1, 1, 0], [2, 0, 1]]
-    assert dataset.skipped[0].endswith("line 4: 'x' has no value.")
-    with pytest.raises(InputError, match="line 4"):
+def test_only_a_missing_target_costs_a_row():
+    dataset = load(write("x,town,label\n1,Oslo,no\n2,rome,010\n,Oslo,no\n4,oslo,null\n5,Rome,\n", "a.csv"))
+    assert labels_of(dataset) == ["no", "010", "no", "null"]
+    assert dataset.splits["all"].inputs[:2].reshape(2, 4).tolist() == [[1, 0, 1, 0], [2, 0, 0, 1]]
+    assert dataset.skipped == [f"{Path('a.csv').resolve()}, line 6: 'label' has no value."]
+    with pytest.raises(InputError, match="line 6"):
         load("a.csv", strict=True)
 
 
@@ -102,35 +106,6 @@ def test_classes_that_look_alike_are_pointed_out(caplog):
 def test_a_table_may_have_a_column_of_file_names():
     dataset = load(write("file,area,label\na.png,5,x\nb.png,7,y\n", "a.csv"), ignore="file")
     assert dataset.splits["all"].inputs.ravel().tolist() == [5, 7]
-
-
-@pytest.mark.parametrize(
-    ("start", "step", "is_lost"), [(1_700_000_000, 1, True), (1_700_000_000, 86_401, False), (10**7, 1, False)]
-)
-@pytest.mark.parametrize("place", ["input", "target", "array"])
-def test_differences_that_float32_loses_are_pointed_out(start, step, is_lost, place, caplog):
-    rows = np.c_[start + step * np.arange(50), np.arange(50) / 10]
-    if place == "array":
-        np.save("t.npy", rows)
-        load("t.npy")
-    else:
-        np.savetxt("t.csv", rows, "%.1f", ",", header="time,size", comments="")
-        load("t.csv", target="time" if place == "target" else "size", task="regression")
-    named = "column 0" if place == "array" else "'time'"
-    assert (f"{named} runs from {start} to" in caplog.text) == is_lost
-
-
-def test_rounding_is_judged_over_all_rows_of_a_long_table(caplog):
-    np.savetxt(
-        "t.csv",
-        np.c_[1_700_000_000 + np.arange(20_000), np.arange(20_000) % 2],
-        "%d",
-        ",",
-        header="time,label",
-        comments="",
-    )
-    load("t.csv")
-    assert "'time' runs from 1700000000 to 1700019999" in caplog.text
 
 
 def test_a_total_gets_no_answer(caplog):

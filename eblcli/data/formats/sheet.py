@@ -4,7 +4,8 @@ import csv
 import itertools
 import math
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +14,7 @@ from typing import Literal
 
 from eblcli.errors import InputError, suggest
 
-from .text import lines_of
+from .text import encoding_of, lines_of
 
 Decimal = Literal["point", "comma"]
 Row = tuple[int, list[str]]  # its line, and its cells
@@ -30,6 +31,7 @@ class Sheet:
     def __init__(self, path: Path, decimal: Decimal | None = None, usual_decimal: Decimal | None = None) -> None:
         """`decimal` is stated. `usual_decimal` serves where the numbers themselves do not settle it."""
         self.path, self._stated_decimal, self.usual_decimal = path, decimal, usual_decimal
+        self._encoding = encoding_of(path)
         self._separator = max("\t;,|", key=self._plausibility)
         rows = list(itertools.islice(self._rows(self._separator), SAMPLE_ROWS))
         if not rows:
@@ -39,13 +41,18 @@ class Sheet:
         (self._header_line, header), *self.sample = rows[titles:]
         self._skipped_rows, self._headings = titles + 1, len(header)
         self.width = max(width, len(header))
-        self.header = self._padded(header)
+        self._set_header(self._padded(header))
 
     def without_header(self) -> None:
         """The first row turns out to be data."""
         self.sample.insert(0, (self._header_line, self.header))
         self._skipped_rows, self._headings = self._skipped_rows - 1, self.width
-        self.header = [f"column {number}" for number in range(1, self.width + 1)]
+        self._set_header([f"column {number}" for number in range(1, self.width + 1)])
+
+    def _set_header(self, header: list[str]) -> None:
+        self.header, self._columns_named = header, defaultdict[str, list[int]](list)
+        for column, heading in enumerate(header):
+            self._columns_named[plain_name(heading)].append(column)
 
     def rows(self) -> Iterator[Row]:
         for line, cells in itertools.islice(self._rows(self._separator), self._skipped_rows, None):
@@ -68,8 +75,8 @@ class Sheet:
     def find(self, *names: str) -> int | None:
         """The column of the first of these names that is there, in any letter case."""
         for name in names:
-            found = [column for column, heading in enumerate(self.header) if heading == name]
-            found = found or [column for column, heading in enumerate(self.header) if _plain(heading) == _plain(name)]
+            alike = self._columns_named.get(plain_name(name), [])
+            found = [column for column in alike if self.header[column] == name] or alike
             if len(found) > 1:
                 raise InputError(f"{self.path}: {len(found)} columns are named '{name}'. Rename all but one.")
             if found:
@@ -129,7 +136,7 @@ class Sheet:
         return self.usual_decimal if doubtful else likely
 
     def _rows(self, separator: str) -> Iterator[Row]:
-        lines = itertools.chain(lines_of(self.path), [END])
+        lines = itertools.chain(lines_of(self.path, self._encoding), [END])
         reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
         try:
             for raw in itertools.takewhile([END].__ne__, reader):
@@ -165,8 +172,9 @@ def _commonest(counts: Iterable[int]) -> int:
     return Counter(counts).most_common(1)[0][0]
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
+def plain_name(name: str) -> str:
+    """What is left of a heading when letter case, spaces and the encoding of accents do not count."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def share(flags: Iterable[object]) -> float:

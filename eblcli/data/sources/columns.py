@@ -1,6 +1,7 @@
 """What the columns of a sheet mean, alike in tables of samples and in lists of images."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -29,12 +30,17 @@ def leading(sheets: dict[str, Sheet]) -> Sheet:
     return first
 
 
-def target_names(sheet: Sheet, choice: Selection) -> list[str]:
+def target_names(sheet: Sheet, choice: Selection, inputs: Sequence[str] = ()) -> list[str]:
+    """The headings of the columns to predict. A model's `inputs` show whether `y` is one of those, wherever it is."""
     if choice.labels == "none":
         return []
     if choice.target:
         return [sheet.header[sheet.require(name)] for name in choice.target]
-    if (column := sheet.find("target", *CLASS_HEADINGS, *["y"] * (sheet.find("y") == sheet.width - 1))) is None:
+    column = sheet.find("target", *CLASS_HEADINGS)
+    if column is None and (y := sheet.find("y")) is not None:
+        is_target = y not in map(sheet.find, inputs) if inputs else not any(sheet.header[y + 1 :])
+        column = y if is_target else None
+    if column is None:
         headings = ", ".join(filter(None, sheet.header[:60]))
         raise InputError(
             f"{sheet.path}: name the column to predict, as target=NAME in a build or data.target=NAME in a net. "

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from eblcli.errors import InputError
@@ -57,8 +58,11 @@ class StatedSplit:
         return next(iter(raised + [split for split in ("train", "test") if split not in self.flags]), UNSPLIT)
 
 
-def stated_split(sheet: Sheet, choice: Selection) -> StatedSplit:
-    """Looks for a column of words such as train and test, or else for flags such as `is_train`."""
+def stated_split(sheet: Sheet, choice: Selection, taken: Collection[int] = ()) -> StatedSplit:
+    """Looks for a column of words such as train and test, or else for flags such as `is_train`.
+
+    The targets state no split, and nor do the columns that are `taken` for something else.
+    """
     if choice.is_format_1:
         return _as_in_format_1(sheet)
     targets, ignored = ({sheet.find(name) for name in names or ()} for names in (choice.target, choice.ignore))
@@ -70,7 +74,7 @@ def stated_split(sheet: Sheet, choice: Selection) -> StatedSplit:
     stated, named = StatedSplit(sheet), []
     for column, counter in counts.items():
         heading, filled = sheet.header[column], Counter({c: n for c, n in counter.items() if c not in MISSING})
-        if column in targets or not filled:
+        if column in targets or column in taken or not filled:
             continue
         if split := _flagged_split(heading, filled):
             stated.flags[split] = column

@@ -1,11 +1,8 @@
 """Tables with a sample in each row and a named target column."""
 
 import logging
-import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,205 +11,251 @@ from eblcli.errors import InputError
 
 from ..column import Column
 from ..dataset import Dataset, Preparation
+from ..encoding import encode
+from ..formats.cells import Cells, Grid, read_grid
+from ..formats.dates import is_date
 from ..formats.sheet import MISSING, Decimal, Sheet, share
-from ..names import class_order
-from ..rounding import Rounding
 from ..selection import Selection, Skips, TaskName
-from ..storage import Pile
-from .columns import (
-    CLASS_HEADINGS,
-    ROW_NUMBER_HEADINGS,
-    are_numbers,
-    label_at,
-    lacks_target,
-    leading,
-    number_at,
-    split_at,
-    split_column,
-    target_names,
-)
+from ..storage import Pile, pieces
+from .blanks import blank_spellings, blanks_among_words, may_be_blank
+from .columns import CLASS_HEADINGS, are_numbers, label_at, lacks_target, leading, target_names
+from .headers import notice_missing_header
+from .identifiers import is_named_as_id
+from .stated_splits import StatedSplit, stated_split
+from .summaries import summary_rows
+from .table_inputs import are_quantities, input_columns, kind_of
+from .table_values import checked, values_of, warn_of_unseen
 from .targets import labelled
+from .whole_numbers import MAX_FEW_VALUES, MAX_INPUTS, task_of_numbers
 
 log = logging.getLogger(__name__)
 
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".lst"}
-MOST_CATEGORIES = 100
-FEW_CLASSES = 20
-WITH_UNIT = re.compile(r"[^\d]{0,4}\d[\d.,\s]*[^\d]{0,6}")
-SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "average", "mean"}
+FORMAT_1_SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "average", "mean"}
 
-Answer = str | tuple[float, ...]
+
+@dataclass(frozen=True, eq=False)
+class _Table:
+    """The rows of one file that are samples, and the places of its columns."""
+
+    grid: Grid
+    inputs: list[int]  # or without a model, those that may be inputs
+    targets: list[int]
+    splits: np.ndarray  # the name of each row's
 
 
 def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Column] | None, skips: Skips) -> Dataset:
-    """`sheets` by split. `columns` are a trained model's, or None to take them from the table."""
+    """The cells' values, which `encoding.encoded` turns into inputs once the splits are drawn.
+
+    `sheets` are by split. `columns` are a trained model's, or None to take them from the table.
+    """
     first = leading(sheets)
     for sheet in sheets.values():
-        _notice_missing_header(sheet)
-    names = target_names(first, choice)
-    columns = columns or _input_columns(first, [*names, *(choice.ignore or ())])
-    task = choice.task or _task_of(first, names)
-    if task == "classification" and len(names) != 1:
+        notice_missing_header(sheet, [*(choice.target or ()), *(choice.ignore or ())], columns)
+    if not first.sample:
+        raise InputError(f"{first.path} has no rows below its header.")
+    names = target_names(first, choice, [column.name for column in columns or ()])
+    if choice.task == "classification" and len(names) != 1:
         raise choice.error("classes come from one column. Name it with `target`.", "task")
 
-    piles, targets = defaultdict[str, Pile](Pile), defaultdict[str, list[Answer]](list)
+    split_of = {sheet: split for split, sheet in sheets.items()}
+    main = _samples(first, split_of[first], choice, names, columns, skips)
+    if not len(main.grid.lines):
+        raise InputError(f"{first.path} has no complete rows below its header.")
+    columns = (
+        _with_kinds(main.grid, columns) if columns else input_columns(main.grid, main.inputs, _trend(main, choice))
+    )
+    tables = []
     for split, sheet in sheets.items():
         if split == "test" and sheet is not first and names and sheet.find(names[0]) is None:
             log.warning(f"{sheet.path} has no column '{names[0]}', so it is not used. `ebl predict` can answer it.")
-            continue
-        for name, values, answer in _samples(sheet, split, columns, names, task, skips):
-            piles[name].add(values)
-            targets[name].append(answer)
-    if not piles:
-        raise InputError(f"{first.path} has no complete rows below its header.")
-    inputs = {name: pile.finish() for name, pile in piles.items()}
-    dataset = labelled(inputs, {name: np.array(answers) for name, answers in targets.items()}, str(first.path), task)
-    return replace(dataset, preparation=Preparation(normalize="standard", columns=columns, decimal=first.decimal))
+        else:
+            tables.append(main if sheet is first else _samples(sheet, split, choice, names, columns, skips))
 
+    found, values, origins = values_of([table.grid for table in tables], columns)
+    task = choice.task or _task_of(main, found, values[tables.index(main)], choice)
+    piles, targets, hashes = defaultdict[str, Pile](Pile), defaultdict(list), defaultdict(list)
+    for table, own_values, own_origins in zip(tables, values, origins, strict=True):
+        warn_of_unseen(table.grid, columns, found, own_values)
+        answers = _answers(table, task)
+        for split in dict.fromkeys(table.splits.tolist()):
+            rows = np.flatnonzero(table.splits == split)
+            for piece in pieces(rows, own_values[0].nbytes):
+                piles[split].add(own_values[rows[piece], :, None, None])
+            targets[split].append(answers[rows])
+            hashes[split].append(own_origins[rows])
 
-def _samples(
-    sheet: Sheet, split: str, columns: list[Column], names: list[str], task: TaskName, skips: Skips
-) -> Iterator[tuple[str, np.ndarray, Answer]]:
-    """Each complete row's split, inputs and targets."""
-    encoder, wanted, marker = _Encoder(sheet, columns), [sheet.require(name) for name in names], split_column(sheet)
-    is_numeric = task == "regression" or are_numbers(sheet, wanted[0])
-    rounding = Rounding()
-    for line, cells in sheet.rows():
-        if fault := encoder.summary(line, cells, wanted) or encoder.gap(line, cells, wanted, is_numeric):
-            skips.add(fault)
-            continue
-        name = split if marker is None else split_at(sheet, line, cells[marker])
-        values = encoder.values(line, cells)
-        numbers = tuple(number_at(sheet, line, cells, column) for column in wanted if task == "regression")
-        rounding.add_row([*values, *numbers])
-        answer = numbers if task == "regression" else label_at(sheet, cells[wanted[0]], is_numeric)
-        yield name, _as_sample(values), answer
-    headings = [column.name for column in columns for _ in column.categories or [""]] + names
-    rounding.warn(lambda column: f"{sheet.path}: '{headings[column]}'")
-
-
-def _as_sample(values: list[float]) -> np.ndarray:
-    return np.array(values, np.float32).reshape(1, -1, 1, 1)
+    inputs = {split: pile.finish() for split, pile in piles.items()}
+    dataset = labelled(
+        inputs, {split: np.concatenate(parts) for split, parts in targets.items()}, str(first.path), task
+    )
+    return replace(
+        dataset,
+        splits={name: replace(split, origins=np.concatenate(hashes[name])) for name, split in dataset.splits.items()},
+        preparation=Preparation(normalize="standard", columns=found, decimal=first.decimal),
+    )
 
 
 def rows_to_answer(path: Path, columns: list[Column] | None, decimal: Decimal | None) -> np.ndarray:
-    """Columns are found by name, so they may be in any order, among others."""
-    sheet, pile = Sheet(path, usual_decimal=decimal), Pile()
-    _notice_missing_header(sheet)
-    encoder = _Encoder(sheet, columns or _input_columns(sheet, []))
-    summaries = list[str]()
-    for line, cells in sheet.rows():
-        if summary := encoder.summary(line, cells, []):
-            summaries.append(summary)
-        elif summaries:  # only the last rows can be left out without shifting the answers
-            raise InputError(f"{summaries[0]} Remove it.")
-        elif gap := encoder.gap(line, cells, []):
-            raise InputError(gap)
+    """A sample for each row. Columns are found by name, so they may be in any order, among others.
+
+    A model that was trained on arrays has no `columns`, and takes the file's in their order.
+    """
+    sheet = Sheet(path, usual_decimal=decimal)
+    notice_missing_header(sheet, [], columns)
+    if columns:
+        places = [sheet.require(column.name) for column in columns]
+    else:
+        places = [place for place, name in enumerate(sheet.header) if not is_named_as_id(name)]
+    grid = read_grid(sheet, places, {0} - set(places))
+
+    summaries, count = summary_rows(grid, places, _categories(columns)), len(grid.lines)
+    for row, reason in summaries.items():
+        if row < count - len(summaries):  # only the last rows can be left out without shifting the answers
+            raise InputError(f"{reason} Remove it.")
+        log.warning(reason)
+    if count == len(summaries) or not places:
+        raise InputError(f"{path} has no rows of inputs below its header.")
+    grid = grid.only(np.arange(count) < count - len(summaries))
+
+    columns = columns or [kind_of(grid, place) for place in places]
+    found, (values,), _ = values_of([grid], columns)
+    warn_of_unseen(grid, columns, found, values)
+    return encode(values, found, columns)
+
+
+def _categories(columns: list[Column] | None) -> set[str]:
+    return {category for column in columns or () if column.is_fitted for category in column.categories or ()}
+
+
+def _samples(
+    sheet: Sheet, split: str, choice: Selection, names: list[str], columns: list[Column] | None, skips: Skips
+) -> _Table:
+    """Reads the sheet, and skips the rows that are summaries or lack a target."""
+    targets = [sheet.require(name) for name in names]
+    inputs = [sheet.require(column.name) for column in columns or ()]
+    stated = stated_split(sheet, choice, [*targets, *inputs])
+    if not columns:
+        left_out = {*targets, *stated.columns, *map(sheet.require, choice.ignore or ())}
+        inputs = [place for place in range(sheet.width) if place not in left_out]
+    grid = read_grid(sheet, inputs, {*targets, *stated.columns} | ({0} - set(inputs)))
+    grid.columns.update({place: grid.columns[place].with_numbers(sheet) for place in targets})
+
+    if choice.is_format_1:
+        faults = _faults_in_format_1(grid, inputs, targets, choice)
+    else:
+        named = [place for place in (*inputs, *targets) if not is_named_as_id(sheet.header[place])]
+        faults = _rows_without_target(grid, targets, choice) | summary_rows(grid, named, _categories(columns))
+    is_kept = np.ones(len(grid.lines), bool)
+    for row in sorted(faults):
+        skips.add(faults[row])
+        is_kept[row] = False
+    grid = grid.only(is_kept)
+    return _Table(grid, inputs, targets, _splits(grid, stated, split))
+
+
+def _splits(grid: Grid, stated: StatedSplit, usual: str) -> np.ndarray:
+    if not stated.columns:
+        return np.full(len(grid.lines), usual, object)
+    codes = np.column_stack([grid.columns[place].codes for place in stated.columns])
+    _, examples, which = np.unique(codes, axis=0, return_index=True, return_inverse=True)
+    splits = [
+        stated.of(grid.lines[row], {place: grid.columns[place].text(row) for place in stated.columns}, usual)
+        for row in examples
+    ]
+    return np.array(splits, object)[which.ravel()]
+
+
+def _lacking(grid: Grid, place: int, is_blank: np.ndarray) -> dict[int, str]:
+    heading = grid.sheet.header[place]
+    return {row: f"{grid.place(row)}: '{heading}' has no value." for row in np.flatnonzero(is_blank).tolist()}
+
+
+def _is_numeric(cells: Cells) -> bool:
+    """Whether at least half of a target's filled cells are numbers."""
+    return bool(0 < 2 * np.isfinite(cells.numbers).sum() >= (~cells.are(may_be_blank)).sum())
+
+
+def _rows_without_target(grid: Grid, targets: list[int], choice: Selection) -> dict[int, str]:
+    faults = dict[int, str]()
+    for place in targets:
+        cells = grid.columns[place]
+        if choice.task == "regression" or _is_numeric(cells):
+            faults |= _lacking(grid, place, cells.are(may_be_blank))
         else:
-            pile.add(_as_sample(encoder.values(line, cells)))
-    for summary in summaries:
-        log.warning(summary)
-    if not len(pile):
-        raise InputError(f"{path} has no rows below its header.")
-    return pile.finish()
+            blanks = blanks_among_words(cells.texts, blank_spellings(grid.columns.values()))
+            faults |= _lacking(grid, place, cells.are(blanks.__contains__))
+    return faults
 
 
-def _task_of(sheet: Sheet, names: list[str]) -> TaskName:
-    """Text is classes. So are whole numbers, if they are few or their heading says so."""
-    if len(names) != 1:
+def _faults_in_format_1(grid: Grid, inputs: list[int], targets: list[int], choice: Selection) -> dict[int, str]:
+    """The rows that a run of format 1 did without, and must do without to find its splits again."""
+    faults = dict[int, str]()
+    is_numeric = choice.task == "regression" or len(targets) != 1 or are_numbers(grid.sheet, targets[0])
+    for place in targets:
+        faults |= _lacking(grid, place, grid.columns[place].are(lambda text: lacks_target(text, is_numeric)))
+    for place in inputs:
+        faults |= _lacking(grid, place, grid.columns[place].are(lambda text: text.lower() in MISSING))
+    if 0 not in (*inputs, *targets):
+        is_summary = grid.columns[0].are(lambda text: text.lower().rstrip(":") in FORMAT_1_SUMMARIES)
+        faults |= {row: f"{grid.place(row)} sums up other rows." for row in np.flatnonzero(is_summary).tolist()}
+    return faults
+
+
+def _with_kinds(grid: Grid, columns: list[Column]) -> list[Column]:
+    """A recipe may give no more than a column's name."""
+    return [
+        column
+        if column.is_fitted or column.categories or column.dates
+        else kind_of(grid, grid.sheet.require(column.name))
+        for column in columns
+    ]
+
+
+def _trend(table: _Table, choice: Selection) -> np.ndarray | None:
+    """The first target, if it is plainly a quantity."""
+    if not table.targets or choice.task == "classification":
+        return None
+    numbers = table.grid.columns[table.targets[0]].numbers
+    known = numbers[np.isfinite(numbers)]
+    is_real = choice.task or (known % 1).any() or len(np.unique(known)) > min(MAX_FEW_VALUES, len(known) / 2)
+    return numbers if is_real else None
+
+
+def _task_of(table: _Table, columns: list[Column], values: np.ndarray, choice: Selection) -> TaskName:
+    """Text is classes, and fractions are real values. Whole numbers need evidence."""
+    if len(table.targets) != 1:
         return "regression"
-    column = sheet.require(names[0])
-    if not are_numbers(sheet, column):
-        cells = sheet.cells_of(column)
-        if share(map(WITH_UNIT.fullmatch, cells)) > 0.5 and len(set(cells)) > min(FEW_CLASSES, len(cells) / 2):
+    sheet, cells = table.grid.sheet, table.grid.columns[table.targets[0]]
+    heading, is_number = sheet.header[table.targets[0]], np.isfinite(cells.numbers)
+    are_few = len(cells.texts) <= min(MAX_FEW_VALUES, len(is_number) / 2)
+    if not _is_numeric(cells):
+        if not are_few and (are_quantities(cells.texts) or share(map(is_date, cells.texts[:50])) > 0.8):
             raise InputError(
-                f"{sheet.path}: '{names[0]}' holds numbers with units, such as '{cells[0]}'. "
-                "Remove the units, or if they are classes, set task=classification."
+                f"{sheet.path}: '{heading}' holds dates or numbers with units, such as '{cells.texts[0]}'. "
+                "Make them plain numbers, or if they are classes, set task=classification."
             )
         return "classification"
-    values = [sheet.number(cells[column]) for _, cells in sheet.rows()]
-    if any(value and value % 1 for value in values):
+    if (cells.numbers[is_number] % 1).any():
         return "regression"
-    is_named = names[0].lower() in CLASS_HEADINGS
-    task: TaskName = (
-        "classification" if is_named or len(set(values)) <= min(FEW_CLASSES, len(values) / 2) else "regression"
-    )
-    if not is_named:
-        log.info(f"'{names[0]}' holds whole numbers, and is taken for {task}. The key `task` can say otherwise.")
-    return task
+    if choice.is_format_1:
+        are_few = len(np.unique(cells.numbers)) <= min(MAX_FEW_VALUES, len(is_number) / 2)
+    if choice.is_format_1 or not is_number.all():  # such as 0, 1, 2 and `more`
+        return "classification" if are_few or heading.lower() in CLASS_HEADINGS else "regression"
+    is_narrow = sum(column.width for column in columns) <= MAX_INPUTS
+    inputs = np.hstack([column.inputs(values[:, n]) for n, column in enumerate(columns)]) if is_narrow else None
+    return task_of_numbers(cells.numbers, heading, sheet.path, inputs)
 
 
-def _notice_missing_header(sheet: Sheet) -> None:
-    is_counting = [cell for cell in sheet.header if cell.isdecimal()][:3] == ["0", "1", "2"]  # as pandas names them
-    words = [(column, cell) for column, cell in enumerate(sheet.header) if cell and sheet.number(cell) is None]
-    are_values = all(cell in sheet.cells_of(column) for column, cell in words)  # and not headings among years
-    if len(words) < len(sheet.header) / 2 and are_values and not is_counting:
-        sheet.without_header()
-
-
-def _input_columns(sheet: Sheet, excluded: list[str]) -> list[Column]:
-    if not sheet.sample:
-        raise InputError(f"{sheet.path} has no rows below its header.")
-    left_out, columns = {sheet.require(name) for name in excluded} | {split_column(sheet)}, []
-    for index, name in enumerate(sheet.header):
-        cells = sheet.cells_of(index)
-        if index in left_out or not (name or cells):
-            continue
-        if name.lower() in ROW_NUMBER_HEADINGS or not cells:
-            log.info(f"{sheet.path}: column {index + 1}, '{name}', is empty or only numbers the rows. It is left out.")
-        elif any(sheet.number(cell) is not None for cell in cells):
-            columns.append(Column(name=name))
-        else:
-            columns.append(Column(name=name, categories=_categories(sheet, index)))
-    if not columns:
-        raise InputError(f"{sheet.path} has no input columns. Is it separated by commas, semicolons or tabs?")
-    return columns
-
-
-def _category(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).casefold()
-
-
-def _categories(sheet: Sheet, column: int) -> list[str]:
-    seen, count = set[str](), 0
-    for _, cells in sheet.rows():
-        if cells[column].lower() not in MISSING and len(seen) <= MOST_CATEGORIES:
-            seen.add(_category(cells[column]))
-            count += 1
-    has_digits = share(sum(map(str.isdigit, cell)) >= len(cell) / 2 for cell in seen) > 0.5 and len(seen) > 10
-    if len(seen) > MOST_CATEGORIES or len(seen) > max(2, count / 2) or has_digits:
-        raise InputError(
-            f"{sheet.path}: the column '{sheet.header[column]}' holds text such as '{sheet.cells_of(column)[0]}', "
-            "which is neither plain numbers nor a few categories. Make it numbers, or leave it out with `ignore`."
-        )
-    return class_order(seen)
-
-
-class _Encoder:
-    def __init__(self, sheet: Sheet, columns: list[Column]) -> None:
-        self._sheet = sheet
-        self._columns = [(sheet.require(column.name), column.categories) for column in columns]
-
-    def summary(self, line: int, cells: list[str], targets: list[int]) -> str | None:
-        if cells[0].lower().rstrip(":") not in SUMMARIES or 0 in (*targets, *(index for index, _ in self._columns)):
-            return None
-        return f"{self._sheet.path}, line {line}: '{cells[0]}' sums up other rows, and is no sample."
-
-    def gap(self, line: int, cells: list[str], targets: list[int], is_numeric: bool = False) -> str | None:
-        empty = [index for index, _ in self._columns if cells[index].lower() in MISSING]
-        empty += [index for index in targets if lacks_target(cells[index], is_numeric)]
-        return f"{self._sheet.path}, line {line}: '{self._sheet.header[empty[0]]}' has no value." if empty else None
-
-    def values(self, line: int, cells: list[str]) -> list[float]:
-        values: list[float] = []
-        for index, categories in self._columns:
-            if categories is None:
-                values.append(number_at(self._sheet, line, cells, index))
-            elif (cell := _category(cells[index])) in categories:
-                values += [float(cell == category) for category in categories]
-            else:
-                raise InputError(
-                    f"{self._sheet.path}, line {line}: '{cells[index]}' was not in the column "
-                    f"'{self._sheet.header[index]}' of the training data, which had: {', '.join(categories)}."
-                )
-        return values
+def _answers(table: _Table, task: TaskName) -> np.ndarray:
+    """[row] names of classes, or [row, target] real values."""
+    grid = table.grid
+    if task == "classification":
+        cells = grid.columns[table.targets[0]]
+        is_numeric = _is_numeric(cells)
+        return np.array([label_at(grid.sheet, text, is_numeric) for text in cells.texts], str)[cells.codes]
+    answers = np.empty((len(grid.lines), len(table.targets)))
+    for number, place in enumerate(table.targets):
+        cells = grid.columns[place]
+        answers[:, number] = checked(grid, cells, cells.numbers, grid.sheet.header[place], "a plain number")
+    return answers

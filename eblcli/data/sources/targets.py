@@ -1,5 +1,7 @@
 """Decides what stored targets are, classes or real values, and makes a dataset of them and their samples."""
 
+import logging
+
 import numpy as np
 
 from eblcli.errors import InputError
@@ -8,8 +10,11 @@ from ..dataset import LONGEST_STRING, Dataset, Preparation, Split, Task
 from ..names import class_order
 from ..samples import color_of
 from ..selection import TaskName
+from .whole_numbers import look_like_quantity
 
-MOST_CLASSES = 10_000
+log = logging.getLogger(__name__)
+
+MAX_CLASSES = 10_000
 
 
 def labelled(
@@ -23,15 +28,31 @@ def labelled(
     for arrays, what in ((inputs, "samples"), (targets, "targets")):
         if len(shapes := {array[0].size if what == "targets" else array.shape[1:] for array in arrays.values()}) > 1:
             raise InputError(f"{source}: the splits' {what} differ in size: {' and '.join(map(str, shapes))}.")
-    if len({array.dtype for array in inputs.values()}) > 1:
-        raise InputError(
-            f"{source}: some splits hold bytes, which are divided by 255, and others do not. Use one type."
-        )
     joined = np.concatenate([values.reshape(len(values), values[0].size) for values in targets.values()])
+    if task is None and not names and joined.dtype.kind in "iu" and joined.shape[1] == 1:
+        _check_integers(joined[:, 0], next(iter(inputs.values())), source)
     coded, found = _coded(joined, source, task, names)
     parts = np.split(coded, np.cumsum([len(values) for values in targets.values()])[:-1])
     splits = {name: Split.whole(samples, part) for (name, samples), part in zip(inputs.items(), parts, strict=True)}
     return Dataset(splits, found, Preparation(color=color_of(next(iter(inputs.values())))))
+
+
+def _check_integers(values: np.ndarray, samples: np.ndarray, source: str) -> None:
+    """Integers are classes, unless they behave as counts or ratings do. The `samples` belong to the first of them."""
+    count = len(np.unique(values))
+    if count <= 2 or _are_too_many(count, len(values)):
+        return
+    is_flat = samples.shape[2:] == (1, 1)
+    if look_like_quantity(values[: len(samples)].astype(np.float64), samples if is_flat else None):
+        raise InputError(
+            f"{source}: the targets are integers from {values.min()} to {values.max()}, as classes are, but they "
+            "behave like counts or ratings. Say which they are with data.task=regression or data.task=classification."
+        )
+    log.info(f"The targets are integers, and are taken for {count:,} classes. The key `task` can say otherwise.")
+
+
+def _are_too_many(classes: int, samples: int) -> bool:
+    return classes > max(50, samples / 3)
 
 
 def as_text(values: np.ndarray) -> np.ndarray:
@@ -63,10 +84,10 @@ def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[s
         raise InputError(f"{source}: the targets are not classes, but real values. Use data.task=regression.")
 
     distinct, codes = np.unique(values.ravel().astype(np.int64) if kind == "f" else values.ravel(), return_inverse=True)
-    if len(distinct) > MOST_CLASSES or (task is None and kind in "iu" and len(distinct) > max(50, len(values) / 3)):
+    if len(distinct) > MAX_CLASSES or (task is None and kind in "iu" and _are_too_many(len(distinct), len(values))):
         raise InputError(
             f"{source}: the targets have {len(distinct):,} different values. Say what they are with "
-            f"data.task=regression, or data.task=classification for up to {MOST_CLASSES:,} classes."
+            f"data.task=regression, or data.task=classification for up to {MAX_CLASSES:,} classes."
         )
     length, shape = (values.shape[1], values.shape) if values.shape[1] > 1 else (None, values.shape[:1])
     if names and kind not in "SU":

@@ -1,0 +1,87 @@
+"""Tells the columns that only number or identify a table's rows from inputs whose values happen to be all different."""
+
+import re
+
+import numpy as np
+
+from ..names import words
+from .whole_numbers import MAX_INPUTS, MAX_ROWS, whitened
+
+ALWAYS = ("", "id", "index", "unnamed: 0")
+ID_WORDS = words("id uid uuid guid pk idx rowid rowname rownames rownum")
+LAST_ID_WORDS = words("no nr num number nummer index key code serial row record obs observation case sample ref")
+MEASURE_WORDS = words(
+    "t time timestamp ts date datetime year yr month week day hour minute second sec ms step timestep tick epoch "
+    "period frame cycle iteration age jahr zeit tag annee "
+    "area size length width height depth weight mass volume distance price cost amount income salary population score"
+)
+MAX_CHANCE = 0.01  # that measured values would all differ
+MIN_T_STATISTIC = 6
+
+
+def is_named_as_id(heading: str) -> bool:
+    said = words(heading)
+    if heading.lower() in ALWAYS or heading == "#" or said[:1] == ["unnamed"]:
+        return True
+    return bool(said) and (said[0] in ID_WORDS or said[-1] in ID_WORDS or heading.endswith("ID"))
+
+
+def identifies_rows(heading: str, numbers: np.ndarray, different_rows: int, is_first: bool) -> bool:
+    """Whether a column of numbers, given without its blanks, looks assigned and not measured."""
+    if not heading:
+        return True
+    if (numbers % 1).any():
+        return False
+    if heading.lower() in ALWAYS:
+        return True
+    (distinct, firsts), said = np.unique(numbers, return_index=True), words(heading)
+    if is_named_as_id(heading):
+        return len(distinct) >= 0.9 * min(len(numbers), different_rows)
+    if len(distinct) < max(different_rows, 3) or _is_measured(heading, distinct):
+        return False
+    if (said and said[-1] in LAST_ID_WORDS) or re.search("(?<![aeiour])id$", heading.lower()):
+        return is_first or _never_collide(distinct) or _are_serial(distinct)
+    # What a filter leaves of a long count is too sparse for chance to tell, but it is still first and in order.
+    is_rising = bool((np.diff(firsts) > 0).all())
+    return _never_collide(distinct) or (is_first and len(distinct) >= 10 and (is_rising or _are_serial(distinct)))
+
+
+def _is_measured(heading: str, distinct: np.ndarray) -> bool:
+    """Whether the heading names a time or a size, or the numbers are years, or seconds since 1970 or parts of them."""
+    if any(word in MEASURE_WORDS or word.removesuffix("s") in MEASURE_WORDS for word in words(heading)):
+        return True
+    low, high = distinct[0], distinct[-1]
+    return bool(1700 <= low <= high <= 2100 or any(1.1e9 < low / k <= high / k < 2.2e9 for k in (1, 1e3, 1e6, 1e9)))
+
+
+def explains(numbers: np.ndarray, target: np.ndarray, others: list[np.ndarray]) -> bool:
+    """Whether a real target follows the column beyond what the other inputs explain, and not just by being sorted."""
+    rows = np.flatnonzero(~np.isnan(numbers) & ~np.isnan(target))
+    rows = rows[np.argsort(numbers[rows])][:: len(rows) // MAX_ROWS + 1]
+    if len(rows) < 5:
+        return False
+    pair = np.c_[numbers[rows], target[rows]]
+    steps, pair = np.diff(pair[:, 1]), pair - pair.mean(0)
+    is_sorted = (steps >= 0).all() or (steps <= 0).all()
+    rank = 0
+    if others and not is_sorted:
+        basis = whitened(np.column_stack([other[rows] for other in others[:MAX_INPUTS]]))
+        pair, rank = pair - basis @ (basis.T @ pair), basis.shape[1]
+    (own, shared), (_, targets) = pair.T @ pair
+    if min(own, targets) < 1e-12:
+        return False
+    explained = shared**2 / own / targets
+    if is_sorted:  # the rank of a sorted target follows it too, but not exactly
+        return bool(explained > 1 - 1e-6)
+    return bool(explained * (len(rows) - rank - 2) > MIN_T_STATISTIC**2 * (1 - explained))
+
+
+def _never_collide(distinct: np.ndarray) -> bool:
+    """Whether so many different values in so narrow a range would be a rare accident, as with shared birthdays."""
+    extent = distinct[-1] - distinct[0] + 1
+    return bool(np.log1p(-np.arange(len(distinct)) / extent).sum() < np.log(MAX_CHANCE))
+
+
+def _are_serial(distinct: np.ndarray) -> bool:
+    """Whether all have the same seven or more digits, as account numbers do."""
+    return bool(distinct[0] >= 1e6 and int(np.log10(distinct[0])) == int(np.log10(distinct[-1])))
