@@ -139,5 +139,5 @@ def test_kernels_on_narrower_vectors():
 
 def test_the_compiler_keeps_the_stores_that_skip_the_caches(monkeypatch):
     """LLVM likes to merge them with plain ones, which changes no result."""
-    monkeypatch.setattr(kernels.jit, "kernel_cache", lambda: "")
+    monkeypatch.setattr(kernels.store, "kernel_cache", lambda: None)
     assert "!nontemporal" in kernels.jit.Kernel(kernels.update.sgd._source)._compiled.inspect_llvm()

@@ -17,9 +17,10 @@ import click
 
 from eblcli import __version__, progress
 from eblcli.display.meter import meter
-from eblcli.display.output import NoteHandler, note
-from eblcli.engine.ranks import ALONE, launched
+from eblcli.display.output import NoteHandler, discard, note, outlive_reader
+from eblcli.engine.ranks import joined, launched_rank
 from eblcli.errors import EblError, Interrupted
+from eblcli.files import naming
 
 from .check import check
 from .dataset import dataset, generate
@@ -28,6 +29,7 @@ from .eval import evaluate
 from .export import export
 from .import_ import import_eblearn
 from .new import new
+from .options import SHARED_BY_RANKS
 from .predict import predict
 from .sample import sample
 from .schema import schema
@@ -35,7 +37,7 @@ from .show import show
 from .sweep import sweep
 from .train import train
 
-SHARED_BY_RANKS = ("train", "sweep", "detect")
+WRITERS = ("train", "sweep", "dataset", "generate-dataset", "import", "sample")  # what they print is a by-product
 LEADER_SECONDS = 3  # in which rank 0 may report a failure that all ranks met
 BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS}
 
@@ -68,8 +70,10 @@ def ebl(context: click.Context) -> None:
       ebl train shapes
       ebl eval runs/shapes
     """
-    if launched().rank and context.invoked_subcommand not in SHARED_BY_RANKS:
+    if launched_rank() and context.invoked_subcommand not in SHARED_BY_RANKS:
         context.exit()
+    if context.invoked_subcommand in WRITERS:
+        outlive_reader()
 
 
 ebl.add_command(generate, "generate-dataset")
@@ -97,21 +101,27 @@ def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
 
 
 def _run() -> int:
-    ranks = ALONE
+    rank = launched_rank()
     try:
         with ExitStack() as silence:
-            if (ranks := launched()).rank:
+            if rank:
                 nowhere = silence.enter_context(Path(os.devnull).open("w", encoding="utf-8"))
                 silence.enter_context(redirect_stdout(nowhere))
                 silence.enter_context(redirect_stderr(nowhere))
-            return ebl.main(prog_name="ebl", standalone_mode=False) or 0
+            status = ebl.main(prog_name="ebl", standalone_mode=False) or 0
+        with naming(Path("stdout")):
+            sys.stdout.flush()
     except Exception as error:
-        if ranks.rank:
+        if rank:
             time.sleep(LEADER_SECONDS)
-            note(f"Rank {ranks.rank} failed.")
+            note(f"Rank {rank} failed.")
         status = _report(error)
-        ranks.abort(status)
-        return status
+        try:
+            sys.stdout.flush()
+        except OSError:  # Python would report it once more, as it exits
+            discard(sys.stdout)
+        joined().abort(status)
+    return status
 
 
 def _report(error: Exception) -> int:
@@ -123,6 +133,8 @@ def _report(error: Exception) -> int:
     if isinstance(error, EblError):
         note(str(error) if isinstance(error, Interrupted) else f"Error: {error}")
         return error.exit_status
+    if isinstance(error, BrokenPipeError):  # the reader has all that it wants
+        return 1
     if isinstance(error, OSError):
         note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")
         return 2 if error.errno in BAD_PATH else 1

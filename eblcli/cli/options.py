@@ -3,7 +3,6 @@
 import glob
 import io
 import math
-import os
 import shlex
 import subprocess
 import sys
@@ -14,6 +13,8 @@ from typing import Any, cast
 import click
 from click.shell_completion import CompletionItem
 
+SHARED_BY_RANKS = ("train", "sweep", "detect")  # only these commands start MPI
+
 
 class Number(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -22,11 +23,12 @@ class Number(click.FloatRange):
         return number
 
 
-def _threads_or_cores(_: click.Context, __: click.Parameter, threads: int | None) -> int:
-    from eblcli.engine.machine import usable_cores
-    from eblcli.engine.ranks import launched
+def _threads_or_cores(context: click.Context, _: click.Parameter, threads: int | None) -> int:
+    from eblcli.engine.ranks import ALONE, launched
 
-    return threads or max(1, min(usable_cores(), (os.cpu_count() or 1) // launched().neighbours))
+    is_shared = context.command.name in SHARED_BY_RANKS and not context.resilient_parsing  # not while completing
+    ranks = launched() if is_shared else ALONE
+    return threads or ranks.cores()
 
 
 def nets(_: click.Context, __: click.Parameter, begun: str) -> list[CompletionItem]:

@@ -4,17 +4,21 @@ import csv
 import json
 import logging
 import math
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
+NUMBER = re.compile(r"[-+]?(?:[0-9]+|[0-9]*\.[0-9]+)")
+AFTER_SEPARATOR = re.compile(r"(?<=[;\t\n])")
+
+_outlives_reader = False
 
 
 def printable(text: str) -> str:
@@ -37,7 +41,25 @@ def write_json(record: dict[str, Any], flush: bool = True) -> None:
         line = json.dumps(record, allow_nan=False)
     except ValueError:
         line = json.dumps(_finite(record))
-    print(line, flush=flush)
+    try:
+        print(line, flush=flush)
+    except BrokenPipeError:
+        if not _outlives_reader:
+            raise
+        discard(sys.stdout)
+
+
+def outlive_reader() -> None:
+    """For a command whose work is the files that it writes: if a reader such as `head` leaves, the work goes on."""
+    global _outlives_reader
+    _outlives_reader = True
+
+
+def discard(stream: TextIO) -> None:
+    """Sends all further output of a stream that has failed to nowhere, including what is in its buffer."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, stream.fileno())
+    os.close(nowhere)
 
 
 def _finite(value: Any) -> Any:
@@ -56,8 +78,15 @@ def write_csv(cells: Iterable[Any]) -> None:
 def _no_formula(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
-    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and cell != "-" and not NUMBER.fullmatch(cell)
-    return "'" * is_formula + printable(cell)
+    # A spreadsheet that splits on semicolons or tabs ignores our quotes, and makes a cell of each piece.
+    return "".join(f"'{piece}" if _is_formula(piece) else piece for piece in AFTER_SEPARATOR.split(printable(cell)))
+
+
+def _is_formula(piece: str) -> bool:
+    text = piece.rstrip(";\t\n")
+    return (
+        text.replace('"', "").lstrip().startswith(("=", "+", "-", "@")) and text != "-" and not NUMBER.fullmatch(text)
+    )
 
 
 def write_table(
@@ -76,7 +105,10 @@ def write_table(
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    try:
+        print(printable(text), file=sys.stderr, flush=True)
+    except BrokenPipeError:
+        discard(sys.stderr)
 
 
 class NoteHandler(logging.Handler):

@@ -8,14 +8,14 @@ from concurrent import futures
 
 import numpy as np
 
-from eblcli.errors import InputError
-
 from . import kernels, tape
 from .bounds import BoundsError
 from .gradients import UPDATE, Gradients, Meeting, Update
 from .graph import Address, Step, Tensor
 from .memory import Layout, aligned_zeros
 from .ranks import ALONE, Ranks
+from .resources import require_memory
+from .resources import usable_cores as usable_cores
 
 TILES_PER_MEETING = 4, 16  # for each team. Each needs a gradient buffer until the threads meet and add them up
 BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the fewest tiles
@@ -23,10 +23,6 @@ BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the f
 # thread that shares a tile, since they all wait at every step.
 WORK_FOR_TEAMS, WORK_FOR_A_MEMBER = 40, 4
 NO_ARRAYS: Mapping[str, np.ndarray] = {}
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def lanes() -> int:
@@ -72,7 +68,8 @@ class Machine:
         self._teams, self._slots = teams, min(self.tiles_at_once, teams * each)
         self.threads = min(threads, teams * self._members)
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
-        _require_memory(4 * (5 * size + prepared + teams * scratch + self._slots * sum(per_slot.values())))
+        floats = 5 * size + prepared + teams * scratch + self._slots * sum(per_slot.values())
+        require_memory(4 * floats, ranks.neighbours)
         self.total = aligned_zeros(size)
         self._own = {"total": self.total, "products": aligned_zeros(size), "prepared": aligned_zeros(prepared)}
         self._scratch = aligned_zeros(teams, scratch)
@@ -86,7 +83,7 @@ class Machine:
             meeting.add_barrier()
             meeting.add(step, 400 * step.units)
         needed = [kernel for one in self.tapes for kernel, _ in one.made.values()]
-        kernels.jit.compile_side_by_side([kernels.player.play, *needed], usable_cores() // ranks.neighbours)
+        kernels.jit.compile_side_by_side([kernels.player.play, *needed], ranks.cores())
         self.tables = [one.table() for one in self.tapes]
         self._player = kernels.player.play.function
 
@@ -193,15 +190,6 @@ class Machine:
 def _crew(process: int) -> futures.ThreadPoolExecutor:
     """Threads stay up, since a new one begins on its parent's core. A forked process needs its own."""
     return futures.ThreadPoolExecutor(1 << 16, "ebl")
-
-
-def _require_memory(needed: int) -> None:
-    if needed > 1 << 30:
-        import psutil
-
-        if needed > (total := psutil.virtual_memory().total):
-            sizes = f"{needed / 1e9:,.1f} GB, and this computer has {total / 1e9:,.1f}"
-            raise InputError(f"The net needs {sizes}. Use smaller layers, a smaller input, or fewer --threads.")
 
 
 def _exchange(ranks: Ranks, total: np.ndarray) -> Step:

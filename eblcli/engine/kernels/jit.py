@@ -1,25 +1,24 @@
 """Compiles each kernel when a tape first needs it, and keeps the result on disk."""
 
 import ctypes
-import hashlib
 import importlib
 import logging
+import pickle
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import event, serialize
 from numba.core.ccallback import CFunc
-from numba.core.registry import cpu_target
+from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 
-from eblcli.files import cache_folder
+from . import store
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +27,20 @@ OPTIONS = {"error_model": "numpy"}
 KERNELS_FOR_A_PROCESS = 6  # fewer do not repay its start
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels cannot run as Python, so NUMBA_DISABLE_JIT holds only for a program's own functions."""
+    usual, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = usual
+
+
 def helper(function: Callable[..., Any], **options: bool) -> Any:
     """Marks a function that only kernels call."""
-    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options, **OPTIONS)
+    with _jit_enabled():
+        return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options, **OPTIONS)
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -49,8 +59,12 @@ class Kernel:
 
     @property
     def is_new(self) -> bool:
-        """Neither loaded nor, as far as the files' names tell, in the cache."""
-        return "_compiled" not in vars(self) and not any(Path(kernel_cache()).glob(f"*/{self.room}.{self.name}-*.nbi"))
+        """It is neither loaded nor intact in the cache."""
+        return "_compiled" not in vars(self) and store.load(self._file_name) is None
+
+    @property
+    def _file_name(self) -> str:
+        return f"{self.room}.{self.name}.nbc"
 
     def compile_if_new(self) -> None:
         _ = self.is_new and self._compiled
@@ -66,10 +80,9 @@ class Kernel:
 
     @cached_property
     def _compiled(self) -> Any:
-        function = CFunc(self._source, (tuple(self._types), numba.void), {}, dict(OPTIONS))
-        if folder := kernel_cache():
-            _cache_in(folder, function)
-        with event.install_listener("numba:run_pass", _Announcer()):
+        function: Any = CFunc(self._source, (tuple(self._types), numba.void), {}, dict(OPTIONS))
+        function._cache = _Cache(self._file_name)
+        with _jit_enabled(), event.install_listener("numba:run_pass", _Announcer()):
             function.compile()
         return function
 
@@ -92,7 +105,7 @@ class Callback(Kernel):
 
 def compile_side_by_side(kernels: Iterable[Kernel], cores: int) -> None:
     """Other processes put a share of the new kernels into the cache. What they fail at compiles when it is needed."""
-    new = [kernel for kernel in dict.fromkeys(kernels) if kernel_cache() and kernel.is_new]
+    new = [kernel for kernel in dict.fromkeys(kernels) if store.kernel_cache() and kernel.is_new]
     ways = min(cores, len(new) // KERNELS_FOR_A_PROCESS)
     if ways < 2:
         return
@@ -113,16 +126,21 @@ def compile_named(names: list[str]) -> None:
         kernel.compile_if_new()
 
 
-def _cache_in(folder: str, function: Any) -> None:
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-    try:
-        function.enable_caching()
-    finally:
-        numba.config.CACHE_DIR = usual
-    # Numba's public loader first imports its whole compiler and SciPy, for a second. Kernels need only its runtime.
-    rtsys.initialize(cpu_target.target_context)
-    saved = function._cache
-    saved.load_overload = getattr(saved, "_load_overload", saved.load_overload)
+class _Cache:
+    """Stands in for Numba's cache, which trusts damaged files, and can mix up the code of two processors."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def load_overload(self, _: object, context: Any) -> Any:
+        # Numba's own loader first imports its whole compiler and SciPy, for a second. Kernels need only its runtime.
+        rtsys.initialize(context)
+        saved = store.load(self._name)
+        return CompileResult._rebuild(context, *pickle.loads(saved)) if saved else None
+
+    def save_overload(self, _: object, compiled: Any) -> None:
+        if not compiled.library.has_dynamic_globals:  # which are addresses in this process
+            store.save(self._name, serialize.dumps(compiled._reduce()))
 
 
 class _Announcer(event.Listener):
@@ -135,18 +153,3 @@ class _Announcer(event.Listener):
 
     def on_end(self, _: object) -> None:
         pass
-
-
-@cache
-def kernel_cache() -> str:
-    """Numba watches only a kernel's own file, so the folder's name covers all the sources that it may inline."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    root = Path(numba.config.CACHE_DIR or cache_folder())
-    folder = root / f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        log.warning(f"{root} is not writable, so every run compiles anew. Set EBL_CACHE to a folder that is.")
-        return ""
-    return str(folder)

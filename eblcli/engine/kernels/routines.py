@@ -3,9 +3,7 @@
 import functools
 import hashlib
 import json
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -14,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core.registry import cpu_target
 
-from .jit import kernel_cache
+from . import store
 from .vectors import FEATURES, FLOAT, INT32, INT64, REGISTER, call, operation
 
 VECTORS, FLOATS, INTS = REGISTER.as_pointer(), FLOAT.as_pointer(), INT64.as_pointer()
@@ -51,26 +49,19 @@ SIZES: dict[int, tuple[Any, ...]] = {}  # for which the routine at each address 
 
 
 @functools.cache
-def _target() -> tuple[Any, Any, str]:
-    """A compiler for the processor that Numba compiles for, a loader, and a name for that processor."""
+def _target() -> tuple[Any, Any]:
+    """A compiler for the processor that Numba compiles for, and a loader."""
     cpu_target.target_context.codegen()  # starts LLVM
     cpu, target = numba.config.CPU_NAME or llvm.get_host_cpu_name(), llvm.Target.from_triple(llvm.get_process_triple())
     compiler, own = (target.create_target_machine(cpu, FEATURES, opt=2, jit=True) for _ in range(2))
-    tag = hashlib.sha256(repr((cpu, FEATURES, llvm.llvm_version_info)).encode()).hexdigest()[:12]
-    return compiler, llvm.create_mcjit_compiler(llvm.parse_assembly(""), own), tag
+    return compiler, llvm.create_mcjit_compiler(llvm.parse_assembly(""), own)
 
 
 def _load(name: str, source: Callable[[], str]) -> int:
-    compiler, loader, tag = _target()
-    path = Path(kernel_cache(), f"{name}-{tag}.o")
-    saved = path.read_bytes() if kernel_cache() and path.exists() else b""
-    digest, code = saved[:32], saved[32:]
-    if digest != hashlib.sha256(code).digest():  # not there, or cut short
+    compiler, loader = _target()
+    if not (code := store.load(f"{name}.o")):
         code = compiler.emit_object(llvm.parse_assembly(source()))
-        if kernel_cache():
-            aside = path.with_suffix(f".{os.getpid()}")
-            aside.write_bytes(hashlib.sha256(code).digest() + code)
-            aside.replace(path)
+        store.save(f"{name}.o", code)
     loader.add_object_file(llvm.ObjectFileRef.from_data(code))
     loader.finalize_object()
     return loader.get_function_address(name)
