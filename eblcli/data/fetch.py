@@ -1,12 +1,13 @@
 """Public datasets, downloaded once into the cache. `datasets/README.md` credits them and cites the checksums."""
 
-import logging
+import errno
 import os
 import tarfile
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from eblcli import progress
 from eblcli.errors import EblError, InputError
@@ -20,17 +21,15 @@ from .sources import cifar
 from .sources.arrays import NORB_CLASSES
 from .sources.recognize import read_source
 
-log = logging.getLogger(__name__)
-
 Name = Literal["mnist", "fashion_mnist", "cifar10", "norb"]
 IDX = [f"{split}-{part}-ubyte.gz" for split in ("train", "t10k") for part in ("images-idx3", "labels-idx1")]
-NORB = ["smallnorb-5x46789x9x18x6x2x96x96-training", "smallnorb-5x01235x9x18x6x2x96x96-testing"]
+NORB_TRAIN, NORB_TEST = "smallnorb-5x46789x9x18x6x2x96x96-training", "smallnorb-5x01235x9x18x6x2x96x96-testing"
 
 
 @dataclass(frozen=True)
 class Published:
     addresses: list[str]  # the publisher's first
-    files: dict[str, str | None]  # each with its MD5, if one is published
+    files: dict[str, str]  # each with its MD5
     shape: tuple[int, ...]
     classes: list[str]
     counts: dict[str, int]
@@ -40,7 +39,7 @@ class Published:
         return Description(self.shape, Task(classes=self.classes), Preparation(color=COLORS.get(self.shape[0])))
 
 
-def _idx(*checksums: str) -> dict[str, str | None]:
+def _idx(*checksums: str) -> dict[str, str]:
     return dict(zip(IDX, checksums, strict=True))
 
 
@@ -58,7 +57,10 @@ CATALOG = {
         {"train": 60_000, "test": 10_000},
     ),
     "fashion_mnist": Published(
-        ["http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"],
+        [
+            "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+            "https://github.com/zalandoresearch/fashion-mnist/raw/master/data/fashion/",
+        ],
         _idx(
             "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
             "25c81989df183df01b3e8a0aad5dffbe",
@@ -70,15 +72,23 @@ CATALOG = {
         {"train": 60_000, "test": 10_000},
     ),
     "cifar10": Published(
-        ["https://www.cs.toronto.edu/~kriz/"],
+        [
+            "https://www.cs.toronto.edu/~kriz/",
+            "https://mindspore-website.obs.cn-north-4.myhuaweicloud.com/notebook/datasets/",
+        ],
         {"cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"},
         (3, 32, 32),
         ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"],
         {"train": 50_000, "test": 10_000},
     ),
     "norb": Published(
-        ["https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/"],
-        {f"{split}-{part}.mat.gz": None for split in NORB for part in ("dat", "cat")},
+        ["https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/", "https://cs.nyu.edu/~yann/data/norb-v1.0-small/"],
+        {
+            f"{NORB_TRAIN}-dat.mat.gz": "66054832f9accfe74a0f4c36a75bc0a2",
+            f"{NORB_TRAIN}-cat.mat.gz": "23c8b86101fbf0904a000b43d3ed2fd9",
+            f"{NORB_TEST}-dat.mat.gz": "e4ad715691ed5a3a5f138751a4ceb071",
+            f"{NORB_TEST}-cat.mat.gz": "5aa791cd7e6016cf957ce9bdb93b8603",
+        },
         (2, 96, 96),
         NORB_CLASSES[:5],
         {"train": 24_300, "test": 24_300},
@@ -110,23 +120,37 @@ def fetch(name: str) -> Dataset:
     return replace(dataset, task=Task(classes=published.classes))
 
 
-def _download(published: Published, file: str, folder: Path) -> None:
-    import pooch
+class _DownloadError(Exception):
+    """One address failed, so the next is worth a try."""
 
-    pooch.get_logger().setLevel(logging.ERROR)
-    mirror, checksum = os.environ.get("EBL_MIRROR"), published.files[file]
-    if checksum is None:
-        log.info(f"No checksum is published for {file}. Its header and counts are checked instead.")
+
+def _download(published: Published, file: str, folder: Path) -> None:
+    mirror, reasons = os.environ.get("EBL_MIRROR"), []
     for address in [f"{mirror.rstrip('/')}/"] if mirror else published.addresses:
         try:
-            with ExitStack() as meters:
-                downloader = pooch.HTTPDownloader(progressbar=_Bar(file, meters), timeout=20, chunk_size=1 << 16)
-                pooch.retrieve(address + file, checksum and f"md5:{checksum}", file, folder, downloader=downloader)
+            write_atomically(folder / file, partial(_receive, address, file, published.files[file]))
             return
-        except (OSError, ValueError) as error:
-            reason = "its checksum is wrong" if "hash" in str(error) else f"{type(error).__name__} from {address}"
-    wanted = "".join(f"\n  {published.addresses[-1]}{name}" for name in published.files if not (folder / name).exists())
-    raise EblError(f"Cannot download {file}: {reason}. Put these files in {folder}, and try again:{wanted}")
+        except _DownloadError as error:
+            reasons.append(f"from {address}, {error}")
+    missing = [name for name in published.files if not (folder / name).exists()]
+    wanted = "".join(f"\n  {' or '.join(address + name for address in published.addresses)}" for name in missing)
+    raise EblError(f"Cannot download {file}: {'; '.join(reasons)}. Put these files in {folder}, and try again:{wanted}")
+
+
+def _receive(address: str, file: str, checksum: str, target: BinaryIO) -> None:
+    import pooch
+
+    try:
+        with ExitStack() as meters:
+            downloader = pooch.HTTPDownloader(progressbar=_Bar(file, meters), timeout=20, chunk_size=1 << 16)
+            downloader(address + file, target, None)
+    except (OSError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise  # the disk is at fault, and not the address
+        raise _DownloadError(type(error).__name__) from None
+    target.flush()
+    if pooch.file_hash(target.name, "md5") != checksum:
+        raise _DownloadError("its checksum is wrong")
 
 
 class _Bar:
