@@ -1,9 +1,16 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from eblcli.display.output import note, wants_tables, write_json
 from eblcli.errors import EblError
 
 from . import options
+
+if TYPE_CHECKING:
+    from eblcli.learning.recipe import Recipe
+
+MAX_NAMED = 20
 
 
 @click.command()
@@ -27,7 +34,7 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
     from eblcli.model.summary import summarize
 
     recipe = read_recipe(find_net(net), typed_here(assignments))
-    description, stages = recipe.describe_data(threads), [recipe.staged(n) for n in range(len(recipe.course))]
+    description, stages = recipe.describe_data(threads), _different_stages(recipe)
     models = [stage.model(description) for stage in stages]
     model = models[-1]
     for warning in recipe.warnings():
@@ -52,5 +59,17 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
     if not wants_tables(as_json):
         write_json(total | {"gradient_error": worst, "gradients_agree": not wrong})
     if wrong:
-        raise EblError(f"These gradients differ from finite differences by over {TOLERANCE:.0%}: {', '.join(wrong)}.")
+        named = ", ".join(wrong[:MAX_NAMED]) + (
+            f" and {len(wrong) - MAX_NAMED:,} more" if len(wrong) > MAX_NAMED else ""
+        )
+        raise EblError(f"These gradients differ from finite differences by over {TOLERANCE:.0%}: {named}.")
     note(f"The gradients agree with finite differences, within {worst:.2%}.")
+
+
+def _different_stages(recipe: "Recipe") -> list["Recipe"]:
+    """One recipe for each set of stages that would make the same model, with the last stage's last."""
+    numbers: dict[str, int] = {}
+    for number, stage in enumerate(recipe.course):
+        train = stage.train
+        numbers[repr((stage.factors, stage.loss, train.optimizer.name, train.balance, train.distortions))] = number
+    return [recipe.staged(number) for number in sorted(numbers.values())]

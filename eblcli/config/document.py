@@ -11,9 +11,11 @@ import yaml
 
 from eblcli.errors import InputError
 
-MOST_BYTES = 10_000_000
-MOST_VALUES = 500_000  # with aliases expanded
-MOST_DEPTH = 40
+MAX_BYTES = 10_000_000  # and characters of text, with aliases expanded
+MAX_VALUES = 500_000  # with aliases expanded
+MAX_DEPTH = 40
+MAX_KEY_SHOWN = 200  # characters of a dotted key in a message
+LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # libyaml's, which PyYAML's wheels have, is 20 times as fast
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,12 @@ class Origin:
     folder: Path = Path()  # what a relative path is relative to
     is_override: bool = False
 
-    def child(self, key: object) -> "Origin":
-        return replace(self, key=f"{self.key}.{key}" if self.key else str(key))
+    def child(self, key: object, line: int = 0) -> "Origin":
+        dotted = f"{self.key}.{key}" if self.key else str(key)
+        return Origin(self.file, line or self.line, dotted[-MAX_KEY_SHOWN:], self.folder, self.is_override)
+
+    def at(self, line: int) -> "Origin":
+        return self if line == self.line else replace(self, line=line)
 
     def error(self, message: str) -> InputError:
         place = "the command line" if self.is_override else f"{self.file}, line {self.line}" if self.file else ""
@@ -64,9 +70,9 @@ def is_null(value: object) -> bool:
 def read(path: Path) -> Table:
     origin = Origin(path, 1, folder=path.absolute().parent)
     with path.open("rb") as file:
-        content = file.read(MOST_BYTES + 1)
-    if len(content) > MOST_BYTES:
-        raise InputError(f"{path}: a YAML file may have at most {MOST_BYTES // 10**6} MB.")
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: a YAML file may have at most {MAX_BYTES // 10**6} MB.")
     document = parse(content, origin)
     if is_null(document):
         raise origin.error("the file is empty. `ebl new` writes one to start from.")
@@ -75,78 +81,99 @@ def read(path: Path) -> Table:
     return document
 
 
-class _Loader(yaml.BaseLoader):
-    """Stops at deep nesting, long before Python's stack does."""
-
-    depth = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.depth > MOST_DEPTH:
-            raise _OverLimit(parent, f"values are nested more than {MOST_DEPTH} deep.")
-        self.depth += 1
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
-
-
-class _OverLimit(Exception):
-    def __init__(self, node: yaml.Node, message: str) -> None:
-        super().__init__(message)
-        self.line = node.start_mark.line + 1
-
-
 def parse(content: str | bytes, origin: Origin) -> Text | Table | Items | None:
     try:
-        if not (node := yaml.compose(content, _Loader)):
-            return None
-        _expanded_size(node, 0, {})
-    except _OverLimit as error:
-        raise replace(origin, line=error.line).error(str(error)) from None
+        _require_within_limits(content, origin)
+        node = yaml.compose(content, LOADER)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise replace(origin, line=line).error(_explain(error)) from None
-    except yaml.YAMLError:
+        raise origin.at(line).error(_explain(error, content)) from None
+    except (yaml.YAMLError, UnicodeError):
         raise origin.error("this is not UTF-8 text. Save it as UTF-8.") from None
-    return _convert(node, origin)
+    return _convert(node, origin) if node else None
 
 
-def _expanded_size(node: yaml.Node, depth: int, known: dict[tuple[int, int], int]) -> int:
-    """Counts what an alias stands for without expanding it, and refuses the first node that is over a limit."""
-    if depth > MOST_DEPTH:
-        raise _OverLimit(node, f"values are nested more than {MOST_DEPTH} deep. Do aliases repeat without end?")
-    if isinstance(node, yaml.ScalarNode):
-        return 1
-    if (id(node), depth) not in known:
-        inner = node.value if isinstance(node, yaml.SequenceNode) else [value for _, value in node.value]
-        known[id(node), depth] = 1 + sum(_expanded_size(value, depth + 1, known) for value in inner)
-    if known[id(node), depth] > MOST_VALUES:
-        raise _OverLimit(node, f"this holds more than {MOST_VALUES:,} values. Do aliases repeat without end?")
-    return known[id(node), depth]
+@dataclass
+class _Size:
+    """What a value amounts to, with its aliases expanded."""
+
+    values: int = 1
+    characters: int = 0
+    depth: int = 0
 
 
-def _explain(error: yaml.MarkedYAMLError) -> str:
-    if "'\\t'" in str(error.problem):
+def _require_within_limits(content: str | bytes, origin: Origin) -> None:
+    """Reads the document as a stream, so that it is refused as soon as it passes a limit, before anything is built."""
+    anchors: dict[str | None, _Size] = {}
+    unfinished: list[tuple[Any, _Size]] = []  # the lists and tables that have begun and not ended
+    for event in yaml.parse(content, LOADER):
+        if isinstance(event, yaml.CollectionStartEvent):
+            unfinished.append((event, _Size()))
+            if event.anchor:  # an alias inside its own anchor never ends
+                anchors[event.anchor] = _Size(depth=MAX_DEPTH + 1)
+            if len(unfinished) > MAX_DEPTH + 1:
+                raise origin.at(unfinished[-1][0].start_mark.line + 1).error(
+                    f"values are nested more than {MAX_DEPTH} deep."
+                )
+            continue
+        if isinstance(event, yaml.ScalarEvent):
+            size = _Size(1, len(event.value))
+        elif isinstance(event, yaml.AliasEvent):
+            size = anchors.get(event.anchor, _Size())
+        elif isinstance(event, yaml.CollectionEndEvent):
+            event, size = unfinished.pop()
+        else:
+            continue
+        if event.anchor:
+            anchors[event.anchor] = size
+        if unfinished:
+            start, outer = unfinished[-1]
+            outer.values += size.values
+            outer.characters += size.characters
+            outer.depth = max(outer.depth, size.depth + 1)
+            if excess := _excess(outer):
+                raise origin.at(start.start_mark.line + 1).error(
+                    f"{excess}. Do aliases repeat without end?" if anchors else f"{excess}."
+                )
+
+
+def _excess(size: _Size) -> str | None:
+    if size.depth > MAX_DEPTH:
+        return f"values are nested more than {MAX_DEPTH} deep"
+    if size.values > MAX_VALUES:
+        return f"this holds more than {MAX_VALUES:,} values"
+    if size.characters > MAX_BYTES:
+        return f"this holds more than {MAX_BYTES:,} characters"
+    return None
+
+
+def _explain(error: yaml.MarkedYAMLError, content: str | bytes) -> str:
+    text = content if isinstance(content, str) else content.decode("utf-8-sig", "replace")
+    mark = error.problem_mark
+    if "tab" in str(error.problem).split() or (mark and text[mark.index : mark.index + 1] == "\t"):
         return "YAML does not allow a tab here. Use spaces."
-    if "escape" in str(error.problem):
+    if "escape" in str(error.problem) or "hexdecimal" in str(error.problem):  # as libyaml spells it
         return "a backslash has a meaning within double quotes. Put a Windows path in single quotes, or in none."
     began = f" {error.context} from line {error.context_mark.line + 1}," if error.context and error.context_mark else ""
     return f"not valid YAML:{began} {error.problem}. Check the indentation, colons and brackets."
 
 
 def _convert(node: yaml.Node, parent: Origin) -> Text | Table | Items:
-    origin = replace(parent, line=node.start_mark.line + 1)
+    origin = parent.at(node.start_mark.line + 1)
     if isinstance(node, yaml.ScalarNode):
         text = placed(Text(node.value), origin)
         text.quoted = bool(node.style)
         return text
     if isinstance(node, yaml.SequenceNode):
-        return placed(Items(_convert(v, origin.child(i)) for i, v in enumerate(node.value)), origin)
+        return placed(
+            Items(_convert(v, origin.child(i, v.start_mark.line + 1)) for i, v in enumerate(node.value)), origin
+        )
 
     table, merged = placed(Table(), origin), dict[str, Any]()
     for key_node, value_node in node.value:
         if not isinstance(key_node, yaml.ScalarNode):
             raise origin.error("a key must be a plain word.")
-        key = placed(Text(key_node.value), replace(origin.child(key_node.value), line=key_node.start_mark.line + 1))
+        key = placed(Text(key_node.value), origin.child(key_node.value, key_node.start_mark.line + 1))
         value = _convert(value_node, key.origin)
         sources: list[Any] = value if isinstance(value, Items) else [value]
         if key == "<<" and all(isinstance(source, Table) for source in sources):

@@ -29,7 +29,7 @@ class Options(pydantic.BaseModel):
     alternatives: ClassVar[tuple[str, ...]] = ()  # at most one of these keys; an override replaces the file's
     hints: ClassVar[Mapping[str, str]] = {}  # the key that we have for one known from other tools
 
-    _origin: Origin = pydantic.PrivateAttr(Origin())
+    _origin: Origin = pydantic.PrivateAttr(default_factory=Origin)
     _origins: dict[str, Origin] = pydantic.PrivateAttr(default_factory=dict)
 
     def error(self, message: str, key: str = "") -> InputError:

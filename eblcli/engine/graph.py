@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -79,6 +79,10 @@ class Tensor:
     is_sum: bool = False  # of two shared inputs
     part: tuple[str, bool] = field(default_factory=_part.get)
     serial: int = field(default_factory=itertools.count().__next__)
+    is_learnt: bool = field(init=False)  # it is a parameter, or depends on one
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_learnt", bool(self.parameter) or any(x.is_learnt for x in self.inputs))
 
     @property
     def size(self) -> int:
@@ -108,13 +112,16 @@ class Outer:
     few: int = 0  # if a is zero beyond so many lanes
 
 
-def ancestors(tensors: Iterable[Tensor], after: int = -1) -> list[Tensor]:
-    """The tensors and all that they depend on, in an order in which they can be computed, from a serial number on."""
+def ancestors(tensors: Iterable[Tensor], after: int = -1, known: Container[Tensor] = ()) -> list[Tensor]:
+    """The tensors and all that they depend on, in an order in which they can be computed, from a serial number on.
+
+    The search stops at those that are `known`, and leaves them out.
+    """
     found: set[Tensor] = set()
     waiting = list(tensors)
     while waiting:
         tensor = waiting.pop()
-        if tensor not in found and tensor.serial > after:
+        if tensor not in found and tensor not in known and tensor.serial > after:
             found.add(tensor)
             waiting += tensor.inputs
     return sorted(found, key=lambda tensor: tensor.serial)

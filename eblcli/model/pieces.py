@@ -16,7 +16,8 @@ from eblcli.modules.pointwise import Abs, Bias, Gain, Relu, Sigmoid, Stdsig, Tan
 from eblcli.modules.pooling import Pooling
 
 LARGE, BAND = 8000, 6400  # values of a sample. A tile of the first takes half of a second-level cache
-MOST_BANDS = 128
+MAX_BANDS = 128
+MAX_STRETCH = 8  # layers. Each of them builds all before it again, for every band
 LEAST_GAIN = 1.5  # of patches, in the positions that a lane computes
 
 Build = Callable[[int, Layer, Tensor], Tensor]
@@ -35,7 +36,7 @@ class Stretch:
     @classmethod
     def ending(cls, layers: Sequence[Layer], states: Sequence[Tensor], build: Build) -> "Stretch | None":
         start = len(layers) - 1
-        while start > 0 and _is_local(layers[start]):
+        while start > max(0, len(layers) - MAX_STRETCH) and _is_local(layers[start]):
             start -= 1
         first = layers[start]
         return cls(start, first, layers[start + 1 :], states[start:], build) if type(first) is Convolution else None
@@ -70,7 +71,7 @@ def in_bands(stretch: Stretch) -> Tensor:
     if large.size <= LARGE or not stretch.others or not isinstance(stretch.others[-1], Pooling):
         return y
     _, rows, columns = y.shape
-    step, result = max(rows * BAND // large.size, -(-rows // MOST_BANDS)), ops.blank(y.shape)
+    step, result = max(rows * BAND // large.size, -(-rows // MAX_BANDS)), ops.blank(y.shape)
     for top in range(0, rows, step):
         band = ops.remap(x, stretch.reads(0, top, min(step, rows - top)), stretch.reads(1, 0, columns))
         result = ops.paste(result, stretch.apply(band), top)

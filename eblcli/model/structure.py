@@ -11,6 +11,7 @@ from eblcli.modules.factors import Factor
 from .net import INPUT, LABEL, LAYERS, PARTNER, QUESTION, Net, Node
 
 OBSERVED = (INPUT, LABEL, PARTNER, QUESTION)
+MAX_LAYERS_IN_ALL = 5000
 
 
 class Structure:
@@ -28,6 +29,8 @@ class Structure:
             if node.like and (node.like not in self.nodes or self.nodes[node.like].like):
                 owners = [name for name, other in self.nodes.items() if not other.like]
                 raise node.error(f"no node '{node.like}' has layers to share. {suggest(node.like, owners)}", "like")
+        if sum(len(self.layers(name)) for name in self.nodes) > MAX_LAYERS_IN_ALL:
+            raise net.error(f"all nodes together may have at most {MAX_LAYERS_IN_ALL:,} layers.", "nodes")
         self.order = self._sorted()
         for name in self.order:
             self._reads[name] = self.reads(self.nodes[name].sources)
@@ -47,9 +50,11 @@ class Structure:
         needs = {}
         for name, node in self.nodes.items():
             self.require_known(node.sources, node, "from")
+            borrowed = []
             for layer in node.layers:
-                self.require_known([layer.borrows] if layer.borrows else [], layer)
-            borrowed = [node_of(layer.borrows) for layer in node.layers if layer.borrows]
+                if lender := layer.borrows:
+                    self.require_known([lender], layer)
+                    borrowed.append(node_of(lender))
             needs[name] = [*map(node_of, node.sources), *(n for n in [*borrowed, node.like] if n and n != name)]
         try:
             return [name for name in graphlib.TopologicalSorter(needs).static_order() if name in self.nodes]
@@ -112,4 +117,5 @@ def node_of(name: str) -> str:
 
 
 def without(factors: Iterable[Factor], others: Sequence[Factor]) -> list[Factor]:
-    return [factor for factor in factors if not any(factor is other for other in others)]
+    left_out = set(map(id, others))
+    return [factor for factor in factors if id(factor) not in left_out]

@@ -43,7 +43,7 @@ def parts_of(model: Model) -> list[tuple[str, str, list[str], list[Tensor]]]:
 def summarize(model: Model) -> list[Row]:
     rows, seen = [], set[Tensor]()
     for name, kind, sources, results in parts_of(model):
-        own = set(ancestors(results)) - seen
+        own = set(ancestors(results, known=seen))
         seen |= own
         weights, work = sum(t.size for t in own if t.parameter), sum(t.multiply_adds for t in own)
         rows.append(Row(name, kind, sources, (*results[0].shape, 1, 1)[:3], weights, work))

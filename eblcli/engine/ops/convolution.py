@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Pair, Shape, Step, Tensor, ancestors, constant, reshape
+from ..graph import Argument, Order, Pair, Shape, Step, Tensor, constant, reshape
 from . import thin, winograd
 from .convolution_plan import Geometry, Plan, plan_forward, plan_input_gradient, plan_weight_gradient
 from .dense import dense
@@ -37,7 +37,7 @@ def convolve(
     own = _Convolution(x, weights, bias or constant(np.zeros(geometry.outputs)), geometry, padding)
     if (rows, columns, *stride) == (1, 1, 1, 1) and geometry.is_full:
         return dense(own.arranged, reshape(weights, (geometry.outputs, own.arranged.size)), bias, few)
-    passes = 2 + any(tensor.parameter for tensor in ancestors([x]))  # in training, data needs no derivative
+    passes = 2 + x.is_learnt  # in training, data needs no derivative
     way = None if directly else winograd.fastest(geometry, passes, own.arranged is x)
     return own.by_winograd(way) if way else own.directly()
 
