@@ -84,7 +84,11 @@ class OutputFile:
         if not self.path.is_file():
             return f"{self.path} is {'a folder' if self.path.is_dir() else 'no ordinary file'}. Choose another name."
         with suppress(OSError):
-            if self._origin and self._receipt_path.read_bytes() == self._receipt_for(self.path):
+            if (
+                self._origin
+                and self.path.resolve() not in self._inputs
+                and self._receipt_path.read_bytes() == self._receipt_for(self.path)
+            ):
                 return None
         if any(self.path.resolve().is_relative_to(given) for given in self._inputs):
             return f"{self.path} is part of the input, which is never replaced. Choose another name."

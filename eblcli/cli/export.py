@@ -12,7 +12,8 @@ from . import options
 @click.argument("model_path", type=options.PATH, metavar="MODEL")
 @click.option("--out", type=options.PATH, metavar="ONNX", help="Default: a new model.onnx.")
 @click.option("--node", metavar="NAME", help="Export only this node or layer (NODE.NUMBER), such as an encoder.")
-def export(model_path: Path, out: Path | None, node: str | None) -> None:
+@options.force
+def export(model_path: Path, out: Path | None, node: str | None, force: bool) -> None:
     """Write a model as ONNX.
 
     The graph takes float32 [batch, channels, rows, columns] from 0 to 1, and its first output is the energies.
@@ -22,7 +23,7 @@ def export(model_path: Path, out: Path | None, node: str | None) -> None:
       ebl export runs/shapes --out shapes.onnx
       ebl export runs/psd --node guess
     """
-    from eblcli.files import free_path, write_atomically
+    from eblcli.files import OutputFile
     from eblcli.model import file
 
     if out and out.suffix.lower() != ".onnx":
@@ -31,6 +32,8 @@ def export(model_path: Path, out: Path | None, node: str | None) -> None:
         from eblcli.exchange.onnx_model import to_onnx
     except ModuleNotFoundError:
         raise InputError("Exporting needs the package onnx. Install it: pip install onnx") from None
-    exported, out = to_onnx(file.load(model_path).model, node), out or free_path(Path("model.onnx"))
-    write_atomically(out, exported.SerializeToString())
-    note(f"Wrote {out}, with the outputs: {', '.join(output.name for output in exported.graph.output)}.")
+    origin = ("export", model_path, node or "") if out else ()
+    output = OutputFile(out or Path("model.onnx"), force, origin=origin, numbered=not out)
+    exported = to_onnx(file.load(model_path).model, node)
+    output.write(exported.SerializeToString())
+    note(f"Wrote {output.path}, with the outputs: {', '.join(result.name for result in exported.graph.output)}.")

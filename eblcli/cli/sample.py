@@ -29,6 +29,7 @@ USUAL_STEPS, USUAL_STEPS_FOR_A_FRAME, USUAL_FRAMES = 2000, 10, 12
 )
 @click.option("--frames", type=click.IntRange(1, 1000), metavar="N", help="Continue --image, or the test sequences.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N")
+@options.force
 @options.threads
 @options.as_json
 def sample(
@@ -42,6 +43,7 @@ def sample(
     keep: str,
     frames: int | None,
     seed: int,
+    force: bool,
     threads: int,
     as_json: bool,
 ) -> None:
@@ -57,15 +59,18 @@ def sample(
     import numpy as np
 
     from eblcli.display import samples
-    from eblcli.files import free_path
+    from eblcli.files import OutputFile
     from eblcli.inference import clamping
     from eblcli.inference.sampling import Sampler, top_factor
+    from eblcli.learning.recipe import recipe_of
     from eblcli.model import file
     from eblcli.model.net import INPUT, LABEL, QUESTION
 
     stored = file.load(model_path)
-    model, out = stored.model, out or free_path(Path("samples.png"))
-    input, suffix, top = model.net.input, out.suffix.lower(), model.trial.machine(top_factor(model))
+    model, inputs = stored.model, filter(None, [*images, recipe_of(stored).data.path])
+    origin = ("sample", model_path) if out else ()
+    output = OutputFile(out or Path("samples.png"), force, origin=origin, inputs=inputs, numbered=not out)
+    input, suffix, top = model.net.input, output.path.suffix.lower(), model.trial.machine(top_factor(model))
     if suffix not in (".png", ".gif", ".npy") or (suffix != ".npy" and input.sample_shape[1:] == (1, 1)):
         raise InputError("--out must end in .png or .gif for pictures, or in .npy for any samples.")
     if frames and not top.past:
@@ -87,15 +92,14 @@ def sample(
         drawn = film[-1]
 
     if suffix == ".npy":
-        with out.open("wb") as target:
-            np.save(target, drawn)
+        output.write(lambda target: np.save(target, drawn))
     elif suffix == ".gif":
-        samples.save_film([samples.sheet(frame, input) for frame in film], out)
+        samples.save_film([samples.sheet(frame, input) for frame in film], output)
     else:
-        (samples.film_strips(film.swapaxes(0, 1)) if top.past else samples.sheet(drawn, input)).save(out)
-    note(f"Wrote {out}.")
+        output.write_picture(samples.film_strips(film.swapaxes(0, 1)) if top.past else samples.sheet(drawn, input))
+    note(f"Wrote {output.path}.")
 
-    records: list[dict[str, Any]] = [{"sample": number, "file": str(out)} for number in range(count)]
+    records: list[dict[str, Any]] = [{"sample": number, "file": str(output.path)} for number in range(count)]
     if language := model.task.language:
         for record, chances in zip(records, last.get(QUESTION, ()), strict=False):
             record["question"] = language.text(chances.argmax(0).ravel())

@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 @click.option("--input", "given", metavar="FILE", help="A picture, or an array whose first row is taken.")
 @click.option("--question", metavar="TEXT", help="With an input, for a model that answers questions.")
 @click.option("--out", type=options.PATH, metavar="FILE", help="An .html, a .png or a .gif. Default: a new file here.")
+@options.force
 @options.threads
-def show(paths: tuple[Path, ...], given: str | None, question: str | None, out: Path | None, threads: int) -> None:
+def show(
+    paths: tuple[Path, ...], given: str | None, question: str | None, out: Path | None, force: bool, threads: int
+) -> None:
     """Look inside a model, or report on runs.
 
     \b
@@ -37,28 +40,29 @@ def show(paths: tuple[Path, ...], given: str | None, question: str | None, out: 
     """
     from eblcli.display import report, samples
     from eblcli.display.subject import Subject
-    from eblcli.files import free_path, write_atomically
+    from eblcli.files import OutputFile
 
     if len(paths) > 1 and not given and not paths[-1].is_dir() and paths[-1].suffix not in (".safetensors", ""):
         paths, given = paths[:-1], str(paths[-1])
     is_report = len(paths) > 1 or (paths[0].is_dir() and not given)
     name = "runs" if len(paths) > 1 else paths[0].resolve().stem
-    out = out or free_path(Path(f"{name}.html" if is_report else f"{name}-{'states' if given else 'inside'}.png"))
-    suffix = out.suffix.lower()
+    default = Path(f"{name}.html" if is_report else f"{name}-{'states' if given else 'inside'}.png")
+    suffix = (out or default).suffix.lower()
     if suffix not in (".html", ".htm", ".png", ".gif"):
         raise InputError("--out must end in .html, .png or .gif.")
     if (given and suffix != ".png") or (len(paths) > 1 and suffix in (".png", ".gif")) or (question and not given):
         raise InputError("Several runs make an .html page, and one model with an input makes a .png.")
-    if given and out.resolve() == Path(given).resolve():
-        raise InputError(f"{out} is the input. Choose another --out.")
     subjects = [Subject(path, threads) for path in paths]
+    inputs = filter(None, [given, *(subject.recipe.data.path for subject in subjects)])
+    origin: list[str | Path] = ["show", *paths] if out else []
+    output = OutputFile(out or default, force, origin=origin, inputs=inputs, numbered=not out)
     if suffix == ".gif":
-        samples.save_film(_film(subjects[0]), out)
+        samples.save_film(_film(subjects[0]), output)
     elif suffix == ".png":
-        _picture(subjects[0], given, question).save(out)
+        output.write_picture(_picture(subjects[0], given, question))
     else:
-        write_atomically(out, report.report(subjects).encode())
-    note(f"Wrote {out}.")
+        output.write(report.report(subjects).encode())
+    note(f"Wrote {output.path}.")
 
 
 def _picture(subject: "Subject", given: str | None, question: str | None) -> "Image":

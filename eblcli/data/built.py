@@ -4,18 +4,21 @@ import csv
 import glob
 import json
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 from PIL import Image
 
 from eblcli import progress
 from eblcli.errors import InputError
+from eblcli.files import naming
 
 from .dataset import SPLITS, Dataset, Preparation, Split, Task
 from .formats.numpy_files import read_npy
@@ -35,34 +38,61 @@ def is_built(folder: Path) -> bool:
     return has_our_manifest(folder)
 
 
-def require_replaceable(folder: Path) -> None:
-    """Only what a build wrote may be replaced."""
-    if is_built(folder):
-        ours = {MANIFEST, *_manifest(folder).get("files", ())}
-        found = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
-        if foreign := [name for name in found if name not in ours and name != ".DS_Store"]:
-            raise InputError(f"{folder} holds {foreign[0]}, which ebl did not write. Move it, or choose another --out.")
-    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not empty, and only a built dataset is ever replaced. Choose another --out.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
+@contextmanager
+def reserved(folder: Path, source: str, force: bool) -> Iterator[None]:
+    """Refuses a folder that a build may not replace, and keeps other builds out of it until the block ends."""
+    real = folder.resolve()
+    lock = real.parent / f".{real.name}.lock"
+    with naming(folder):
+        real.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(lock).acquire(timeout=0)
+        except filelock.Timeout:
+            raise InputError(f"Another process is building {folder}. Wait, or choose another --out.") from None
+    with held:
+        try:
+            _require_replaceable(folder, source, force)
+            for stale in real.parent.glob(f".{glob.escape(real.name)}.partial-*"):  # of builds that were killed
+                shutil.rmtree(stale, ignore_errors=True)
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()
+
+
+def _require_replaceable(folder: Path, source: str | None, force: bool) -> None:
+    """Only what a build wrote may be replaced, and without `force` only by a build from the same source."""
+    if not is_built(folder):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} is not empty, and only a built dataset is ever replaced. Choose another --out.")
+        return
+    if source and Path(source).is_relative_to(folder.resolve()):
+        raise InputError(f"{folder} holds the source, which is never replaced. Choose another --out.")
+    manifest = _manifest(folder)
+    ours = {MANIFEST, *manifest.get("files", ())}
+    found = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or path.is_file())
+    if foreign := [name for name in found if name not in ours and Path(name).name != ".DS_Store"]:
+        raise InputError(f"{folder} holds {foreign[0]}, which ebl did not write. Move it, or choose another --out.")
+    if manifest.get("source") != source and not force:
+        earlier = manifest.get("source") or "a source that it does not record"
+        raise InputError(f"{folder} was built from {earlier}. Choose another --out, or replace it with --force.")
 
 
 @contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
-    """A new folder that takes the place of `folder` only if all goes well."""
-    folder = folder.resolve()
-    for stale in folder.parent.glob(f".{glob.escape(folder.name)}.partial-*"):
-        shutil.rmtree(stale, ignore_errors=True)
-    aside = folder.with_name(f".{folder.name}.partial-{os.getpid()}")
-    aside.mkdir()
+def _replacing(folder: Path, source: str | None, force: bool) -> Iterator[Path]:
+    """Yields a new folder that takes the place of `folder` only if all goes well."""
+    real = folder.resolve()
+    aside = real.with_name(f".{real.name}.partial-{secrets.token_hex(4)}")
     try:
-        yield aside
-        require_replaceable(folder)
-        shutil.rmtree(_previous(folder), ignore_errors=True)
-        if folder.exists():
-            folder.rename(_previous(folder))
-        aside.rename(folder)
-        shutil.rmtree(_previous(folder), ignore_errors=True)
+        with naming(folder):
+            aside.mkdir()
+            yield aside
+            _require_replaceable(folder, source, force)
+            shutil.rmtree(_previous(real), ignore_errors=True)
+            if real.exists():
+                real.rename(_previous(real))
+            aside.rename(real)
+            shutil.rmtree(_previous(real), ignore_errors=True)
     finally:
         shutil.rmtree(aside, ignore_errors=True)
 
@@ -72,8 +102,9 @@ def _previous(folder: Path) -> Path:
     return folder.parent / f".{folder.name}.previous"
 
 
-def write_built(dataset: Dataset, folder: Path) -> None:
-    with replacing(folder) as aside:
+def write_built(dataset: Dataset, folder: Path, source: str | None = None, force: bool = False) -> None:
+    """`source` is the absolute path of the data, or names its generator."""
+    with _replacing(folder, source, force) as aside:
         with progress.meter("Writing samples", 2 * sum(map(len, dataset.splits.values()))) as advance:
             for name, split in dataset.splits.items():
                 _write_rows(aside / f"{name}_inputs.npy", split.inputs, split.rows, advance)
@@ -86,6 +117,7 @@ def write_built(dataset: Dataset, folder: Path) -> None:
         write_scenes(dataset, aside)
         manifest = {
             FORMAT_KEY: FORMAT,
+            "source": source,
             "shape": dataset.description.shape,
             **dataset.task.plain(),
             "splits": {name: len(split) for name, split in dataset.splits.items()},
@@ -96,10 +128,10 @@ def write_built(dataset: Dataset, folder: Path) -> None:
         (aside / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 
 
-def write_images(dataset: Dataset, folder: Path) -> None:
+def write_images(dataset: Dataset, folder: Path, source: str | None = None, force: bool = False) -> None:
     """Plain files of generated pictures, in a layout that `dataset build` reads."""
     language, lines = dataset.task.language, [["image", "question", "answer", "topic", "split"]]
-    with replacing(folder) as aside:
+    with _replacing(folder, source, force) as aside:
         write_scenes(dataset, aside)
         for name, split in ({} if dataset.scenes else dataset.splits).items():
             for row in split.rows:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from eblcli.data.fitting import Input
+from eblcli.files import OutputFile
 
 from .drawing import as_image, contact_sheet
 
@@ -27,6 +27,6 @@ def film_strips(frames: np.ndarray) -> Image.Image:
     return contact_sheet([("", [as_image(frame, None) for frame in sequence]) for sequence in frames], cell=48)
 
 
-def save_film(images: Sequence[Image.Image], path: Path) -> None:
+def save_film(images: Sequence[Image.Image], output: OutputFile) -> None:
     durations = [FRAME_MILLISECONDS] * (len(images) - 1) + [LAST_MILLISECONDS]
-    images[0].save(path, save_all=True, append_images=images[1:], duration=durations, loop=0)
+    output.write_picture(images[0], save_all=True, append_images=images[1:], duration=durations, loop=0)

@@ -15,10 +15,11 @@ from .. import options
 @click.option(
     "--images", is_flag=True, help="Write plain PNG files: in class folders, or with their boxes or questions."
 )
+@options.force
 @options.threads
 @options.as_json
 def generate(
-    kind: str, assignments: tuple[str, ...], out: Path | None, images: bool, threads: int, as_json: bool
+    kind: str, assignments: tuple[str, ...], out: Path | None, images: bool, force: bool, threads: int, as_json: bool
 ) -> None:
     """Generate a dataset from a seed.
 
@@ -32,7 +33,7 @@ def generate(
       ebl dataset generate scenes --images --out scenes
     """
     from eblcli.config.overrides import from_assignments
-    from eblcli.data.built import require_replaceable, write_built, write_images
+    from eblcli.data.built import reserved, write_built, write_images
     from eblcli.data.fitting import Input
     from eblcli.data.source import Data
     from eblcli.display.datasets import record_of, show_tables
@@ -44,9 +45,10 @@ def generate(
     if "validation" not in data.generate.model_fields_set:
         data.generate.validation = data.generate.train // 10
     folder = out or Path("datasets", data.generate.name)
-    require_replaceable(folder)
-    dataset = data.load(Input(), threads, divide=False)
-    if images and not dataset.preparation.color:
-        raise InputError(f"{data.generate.name} does not generate pictures. Leave out --images.")
-    (write_images if images else write_built)(dataset, folder)
+    source = f"the generator {data.generate.name}"
+    with reserved(folder, source, force):
+        dataset = data.load(Input(), threads, divide=False)
+        if images and not dataset.preparation.color:
+            raise InputError(f"{data.generate.name} does not generate pictures. Leave out --images.")
+        (write_images if images else write_built)(dataset, folder, source, force)
     (show_tables if wants_tables(as_json) else write_json)(record_of(dataset, folder))

@@ -1,4 +1,4 @@
-import io
+from functools import partial
 from pathlib import Path
 
 import click
@@ -14,10 +14,17 @@ from .. import options
 @click.option("--out", "--sheet", type=options.PATH, metavar="PNG", help="The contact sheet. Default: NAME-sheet.png.")
 @click.option("--boxes", is_flag=True, help="Draw whole images with their boxes.")
 @click.option("--distort", metavar="NET|KEYS", help="Draw a net's distortions, or ones such as rotation=15,shift=2.")
+@options.force
 @options.threads
 @options.as_json
 def show(
-    arguments: tuple[str, ...], out: Path | None, boxes: bool, distort: str | None, threads: int, as_json: bool
+    arguments: tuple[str, ...],
+    out: Path | None,
+    boxes: bool,
+    distort: str | None,
+    force: bool,
+    threads: int,
+    as_json: bool,
 ) -> None:
     """Count a dataset's classes, sizes and duplicates, and draw a contact sheet.
 
@@ -34,7 +41,7 @@ def show(
     from eblcli.data.building import identities, read_build, straddling
     from eblcli.data.distortions import Distortions
     from eblcli.display import datasets
-    from eblcli.files import write_atomically
+    from eblcli.files import OutputFile
     from eblcli.learning.recipe import find_net, read_recipe
 
     distortions = None
@@ -44,8 +51,8 @@ def show(
     if out and out.suffix.lower() != ".png":
         raise InputError(f"The contact sheet is a PNG file, so {out} should end in .png.")
     settings = read_build(arguments)
-    if out and out.exists() and out.resolve().is_relative_to(settings.source):
-        raise InputError(f"{out} is part of the data. Choose another --out.")
+    sheet_file = partial(OutputFile, force=force, origin=("dataset show", settings.source), inputs=[settings.source])
+    output = sheet_file(out) if out else None  # a table has no sheet, and needs no folder to write to
     dataset, sizes = settings.inspect(threads)
     if boxes and not dataset.scenes:
         raise InputError(f"{settings.source} has no boxes to draw.")
@@ -58,7 +65,7 @@ def show(
         key: datasets.spread_of(found) for key, found in (("image_sizes", sizes), ("box_sizes", box_sizes)) if found
     }
     if dataset.description.shape[1:] != (1, 1):
-        png, record["sheet"] = io.BytesIO(), str(out or f"{settings.source.stem}-sheet.png")
-        (datasets.scene_sheet(dataset) if boxes else datasets.sample_sheet(dataset, distortions)).save(png, "PNG")
-        write_atomically(Path(record["sheet"]), png.getvalue())
+        output = output or sheet_file(Path(f"{settings.source.stem}-sheet.png"), numbered=True)
+        output.write_picture(datasets.scene_sheet(dataset) if boxes else datasets.sample_sheet(dataset, distortions))
+        record["sheet"] = str(output.path)
     (datasets.show_tables if wants_tables(as_json) else write_json)(record)
