@@ -17,10 +17,9 @@ import click
 
 from eblcli import __version__, progress
 from eblcli.display.meter import meter
-from eblcli.display.output import NoteHandler, discard, note, outlive_reader
+from eblcli.display.output import NoteHandler, discard, flush_results, note, outlive_reader
 from eblcli.engine.ranks import joined, launched_rank
 from eblcli.errors import EblError, Interrupted
-from eblcli.files import naming
 
 from .check import check
 from .dataset import dataset, generate
@@ -109,8 +108,7 @@ def _run() -> int:
                 silence.enter_context(redirect_stdout(nowhere))
                 silence.enter_context(redirect_stderr(nowhere))
             status = ebl.main(prog_name="ebl", standalone_mode=False) or 0
-        with naming(Path("stdout")):
-            sys.stdout.flush()
+        flush_results()
     except Exception as error:
         if rank:
             time.sleep(LEADER_SECONDS)

@@ -108,6 +108,6 @@ def _film(subject: "Subject") -> list["Image"]:
         )
     surface, last = Surface(subject.model, subject.split, subject.threads), Run(Path(subject.name)).last
     frames, model = surface.film(Recipe.model_validate(subject.settings), len(subject.dataset.splits["train"]))
-    if last.exists() and not np.array_equal(model.weights, file.load(last).model.weights):
+    if last.exists() and not np.array_equal(model.weights, file.load(last, may_be_collapsed=True).model.weights):
         note("The film is of a new run from the same seed. It ends elsewhere: is the run unfinished, or begun --from?")
     return surface_pictures([(f"epoch {epoch:.2f}: ", sheets) for epoch, sheets in frames], surface.ranges)

@@ -7,9 +7,13 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
+
+from eblcli.files import naming
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -41,12 +45,24 @@ def write_json(record: dict[str, Any], flush: bool = True) -> None:
         line = json.dumps(record, allow_nan=False)
     except ValueError:
         line = json.dumps(_finite(record))
-    try:
+    with _writing_results():
         print(line, flush=flush)
+
+
+@contextmanager
+def _writing_results() -> Iterator[None]:
+    try:
+        with naming(Path("stdout")):
+            yield
     except BrokenPipeError:
         if not _outlives_reader:
             raise
         discard(sys.stdout)
+
+
+def flush_results() -> None:
+    with _writing_results():
+        sys.stdout.flush()
 
 
 def outlive_reader() -> None:
@@ -72,7 +88,8 @@ def _finite(value: Any) -> Any:
 
 
 def write_csv(cells: Iterable[Any]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerow(map(_no_formula, cells))
+    with _writing_results():
+        csv.writer(sys.stdout, lineterminator="\n").writerow(map(_no_formula, cells))
 
 
 def _no_formula(cell: Any) -> Any:

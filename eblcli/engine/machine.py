@@ -68,7 +68,7 @@ class Machine:
         self._teams, self._slots = teams, min(self.tiles_at_once, teams * each)
         self.threads = min(threads, teams * self._members)
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
-        floats = 5 * size + prepared + teams * scratch + self._slots * sum(per_slot.values())
+        floats = 2 * size + prepared + teams * scratch + self._slots * sum(per_slot.values())
         require_memory(4 * floats, ranks.neighbours)
         self.total = aligned_zeros(size)
         self._own = {"total": self.total, "products": aligned_zeros(size), "prepared": aligned_zeros(prepared)}

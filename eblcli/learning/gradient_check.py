@@ -11,6 +11,7 @@ from eblcli.data.distortions import Distortions
 from eblcli.data.language import Questions
 from eblcli.engine.machine import Machine
 from eblcli.engine.memory import Layout
+from eblcli.engine.resources import require_memory
 from eblcli.model.model import Model
 
 from .feed import Feed
@@ -21,6 +22,7 @@ from .rbm_losses import RbmLoss
 TOLERANCE = 0.02
 SAMPLES, DIRECTIONS = 4, 3
 STEPS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
+COPIES_OF_WEIGHTS = 6  # in memory at once, with their gradients
 MAX_GROUPS = 48  # of arrays that move together. Each costs some passes through the whole net
 MAX_MOVED = 1 << 16  # values of one array in a direction
 
@@ -44,6 +46,7 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     For an RBM, whose update is the gradient of nothing, it checks the free energy.
     In a very deep net, neighbouring arrays move together and share their error, so that the time stays linear.
     """
+    require_memory(4 * COPIES_OF_WEIGHTS * model.layout.size)
     random, count = np.random.default_rng(0), SAMPLES * DIRECTIONS
     split = random_split(model, count, random)
     model = copy.copy(model)
