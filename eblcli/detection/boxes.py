@@ -73,6 +73,9 @@ def best_matches(a: np.ndarray, b: np.ndarray, measure: Measure) -> tuple[np.nda
 
     Boxes that do not touch need not be compared, so a box of `a` that touches none may get −1 and −∞.
     """
+    if len(b) and len(a) * len(b) <= PAIRS_AT_ONCE:
+        measures = measure(a, b)
+        return measures.argmax(1), measures.max(1)
     numbers, best = np.full(len(a), -1), np.full(len(a), -np.inf)
     for ours, theirs in _neighbourhoods(a, b):
         measures = measure(a[ours], b[theirs])

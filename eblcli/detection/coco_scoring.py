@@ -30,7 +30,7 @@ def coco_measures(classes: Iterable[Sequence[Case]]) -> dict[str, float | None]:
         for size, outcomes, objects in zip(SIZES, by_size, counts, strict=True):
             if not objects:
                 continue
-            precisions = [_average_precision(row[row != IGNORED], objects) for row in outcomes[:, order]]
+            precisions = _average_precisions(outcomes[:, order], objects)
             found[f"ap{size}"].append(float(np.mean(precisions)))
             if not size:
                 found["ap50"].append(precisions[0])
@@ -69,7 +69,10 @@ def _outcomes(case: Case) -> np.ndarray:
     return outcomes
 
 
-def _average_precision(is_hit: np.ndarray, objects: int) -> float:
-    hits = np.cumsum(is_hit)
-    precision = envelope(hits / np.arange(1, len(hits) + 1))
-    return float(np.r_[precision, 0][np.searchsorted(hits / objects, RECALLS)].mean())
+def _average_precisions(outcomes: np.ndarray, objects: int) -> np.ndarray:
+    """For each overlap, the mean precision at 101 recalls. The outcomes are [overlap, detection], best first."""
+    hits, counted = np.cumsum(outcomes == HIT, 1), np.cumsum(outcomes != IGNORED, 1)
+    precisions = np.zeros((len(hits), hits.shape[1] + 1))  # the last is for recalls that are never reached
+    precisions[:, :-1] = envelope(hits / np.maximum(counted, 1))
+    places = np.array([recalls.searchsorted(RECALLS) for recalls in hits / objects])
+    return np.take_along_axis(precisions, places, 1).mean(1)

@@ -80,8 +80,8 @@ def _compared_ids(found: list[str], true: list[str]) -> str:
     found, true = (sorted(ids, key=lambda id: (len(id), id)) for ids in (found, true))
     lists = f"The detections have the ids {listed(found)}, and the true boxes have {listed(true)}."
     for shift in (-1, 1) if all(id.isdecimal() for id in found) else ():
-        if {str(int(id) + shift) for id in found} <= set(true) and len(true) > 1:
-            return f"{lists} They look shifted by one: if they are, every class is scored against another."
+        if {str(int(id) + shift) for id in found} <= set(true):
+            return f"{lists} They look shifted by one: if they are, the score is meaningless."
     return lists
 
 

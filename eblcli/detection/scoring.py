@@ -130,4 +130,4 @@ def curves_by_class(by_class: dict[str, list[Case]], rule: Rule) -> dict[str, Cu
 
 def envelope(precision: np.ndarray) -> np.ndarray:
     """At each recall, the best precision that is reached there or beyond."""
-    return np.maximum.accumulate(precision[::-1])[::-1]
+    return np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
