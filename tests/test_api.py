@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -12,7 +14,7 @@ import pytest
 import yaml
 from hatchling.builders.wheel import WheelBuilder
 from PIL import Image
-from support import TINY, ebl, write
+from support import TINY, ebl, save_image, write
 
 import eblcli
 from eblcli.learning.recipe import shipped_nets
@@ -126,3 +128,24 @@ def test_settings_may_be_paths_and_numpy_values():
 def test_a_loss_that_can_collapse_is_logged(caplog):
     eblcli.train(write(TINY), settings={"loss": "perceptron", "train.epochs": 1})
     assert "can collapse" in caplog.text
+
+
+UNGUARDED = """
+import threading
+import eblcli
+
+print("began", flush=True)
+threading.Thread(target=threading.Event().wait, daemon=True).start()  # so that workers are not forked, as on Windows
+print(eblcli.train("net.yaml", settings={"data.path": "d", "train.epochs": 1}, threads=2).classes)
+"""
+
+
+def test_a_script_needs_no_main_guard():
+    for number in range(12):
+        save_image(f"d/{'ab'[number % 2]}/{number}.png", size=(12, 12))
+    write(TINY)
+    result = subprocess.run(
+        [sys.executable, write(UNGUARDED, "script.py")], capture_output=True, text=True, timeout=240
+    )
+    assert result.stdout.splitlines() == ["began", "['a', 'b']"], result.stderr
+    assert "Traceback" not in result.stderr and "Warning" not in result.stderr

@@ -7,9 +7,7 @@ from PIL import Image
 from scipy import ndimage
 from support import load, save_image, shared
 
-from eblcli.data import images
 from eblcli.data.distortions import Distortions
-from eblcli.data.formats.jpeg import small_jpeg
 from eblcli.data.images import Loader, UnreadableImage, recolor
 from eblcli.data.storage import as_floats
 from eblcli.engine import ops
@@ -27,7 +25,8 @@ def test_pngsuite_against_another_decoder():
         expected = np.array([list(row) for row in rows]).reshape(height, width, -1) / (2 ** info["bitdepth"] - 1)
         if info["alpha"]:
             expected = expected[..., :-1] * expected[..., -1:] + 1 - expected[..., -1:]
-        assert np.abs(as_floats(Loader("rgb").load(file)).transpose(1, 2, 0) - expected).max() < 0.009, file.name
+        error = np.abs(as_floats(Loader("rgb").load(file)).transpose(1, 2, 0) - expected).max()
+        assert error < (1e-6 if info["bitdepth"] == 16 else 0.009), file.name
     skipped = load(files[0].parent).skipped
     assert len(skipped) in (13, 14)
     assert all("/x" in reason for reason in skipped)
@@ -48,8 +47,8 @@ def test_orientation_depth_alpha_palette_and_cmyk():
     assert Loader("grey").load("turned.jpg")[0, [4, 28], 8].tolist() == [0, 255]
 
     Image.fromarray(np.array([[0, 1365, 4095]], np.uint16)).save("deep.png")
-    np.testing.assert_allclose(Loader("grey").load("deep.png").ravel(), np.array([0, 1365, 4095]) / 65535, 1e-6)
-    np.testing.assert_allclose(Loader("rgb", white=4095).load("deep.png")[2].ravel(), [0, 1 / 3, 1], 1e-5)
+    np.testing.assert_allclose(as_floats(Loader("grey").load("deep.png")).ravel(), [0, 1 / 3, 1], 1e-6)
+    np.testing.assert_allclose(Loader("rgb", white=8190).load("deep.png")[2].ravel(), [0, 1 / 6, 1 / 2], 1e-5)
 
     save_image("clear.png", [255, 0, 0, 0], mode="RGBA")
     assert [Loader("rgb", backdrop=k).load("clear.png")[:, 0, 0].tolist() for k in (0, 1)] == [[0] * 3, [255] * 3]
@@ -128,24 +127,3 @@ def test_blur_mixes_in_a_gaussian():
     shares = (changes * change).sum((1, 2, 3)) / np.square(change).sum()
     np.testing.assert_allclose(changes, shares[:, None, None, None] * change, atol=1e-5)
     assert 0 <= shares.min() < 0.1 and 0.9 < shares.max() <= 1
-
-
-@pytest.mark.parametrize("color", ["grey", "rgb"])
-@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}, {"mode": "L"}], ids=str)
-def test_the_short_cut_for_thumbnails_changes_nothing(color, options):
-    path, loader = save_image("a.jpg", size=(21, 13), **{"mode": "RGB"} | options), Loader(color, (8, 8))
-    assert small_jpeg(path, (8, 8), color == "grey")
-    np.testing.assert_array_equal(loader.load(path), loader.load(path.read_bytes()))
-    path.write_bytes(path.read_bytes()[:-60])
-    with pytest.raises(UnreadableImage, match=r"a\.jpg"):
-        loader.load(path)
-
-
-@pytest.mark.parametrize("dtype", ["i4", "f4"])
-def test_bytes_in_a_deep_image_are_pointed_out(dtype, caplog):
-    Image.fromarray(np.array([[0, 51, 255]], dtype)).save("deep.tif")
-    images._warn_of_bytes.cache_clear()
-    np.testing.assert_allclose(Loader("grey", white=255).load("deep.tif").ravel(), [0, 0.2, 1])
-    assert not caplog.text
-    Loader("grey").load("deep.tif")
-    assert "input.white=255" in caplog.text

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from eblcli.data.queries import samples_of
+from eblcli.data.conversion import samples_of, whole_picture
+from eblcli.data.opening import Still
+from eblcli.data.queries import stills_of
 from eblcli.detection.detector import Detector, Search
-from eblcli.engine.machine import usable_cores
+from eblcli.engine.resources import usable_cores
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.inference.questions import QuestionReader
@@ -41,7 +43,7 @@ class Model:
     def predict(
         self, inputs: np.ndarray, question: str | Sequence[str] | None = None, node: str | None = None
     ) -> Prediction:
-        """`inputs` are rows of values, or pictures of any one size. Bytes are divided by 255.
+        """`inputs` are rows of values, signals, or pictures of any one size and any type.
 
         There is one `question` for all, or one for each. The value of a named `node` becomes the output.
         """
@@ -60,10 +62,19 @@ class Model:
         max_size: float | None = None,
         threshold: float | None = None,
     ) -> list[Detection]:
-        """In a file, or in an array of [row, column] or [row, column, RGB]. The best come first."""
-        detector, search = self._detector, Search(min_size, max_size, scales, threshold)
-        pixels = detector.open(Path(image)) if isinstance(image, str | os.PathLike) else detector.take(as_array(image))
-        return detections_of(detector.detect(pixels, search), self._core.task.classes)
+        """Searches an array of [row, column] or [row, column, RGB], or each frame of a file in turn.
+
+        Within a frame, the best come first.
+        """
+        search = Search(min_size, max_size, scales, threshold)
+
+        def found_in(picture: Still | np.ndarray, frame: int | None) -> list[Detection]:
+            found = self._detector.detect(whole_picture(picture, self._core.net.input), search)
+            return detections_of(found, self._core.task.classes, frame)
+
+        if not isinstance(image, str | os.PathLike):
+            return found_in(as_array(image), None)
+        return [detection for still in stills_of(Path(image)) for detection in found_in(still, still.frame)]
 
     @cached_property
     def _detector(self) -> Detector:

@@ -1,11 +1,10 @@
 import itertools
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from eblcli.display.output import note, wants_tables
+from eblcli.display.output import note, outlive_reader, wants_tables
 from eblcli.errors import InputError
 
 from . import options
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from eblcli.api import Detection
-    from eblcli.data.images import ImageFile
+    from eblcli.data.opening import Still
     from eblcli.detection.detector import Detector, Search
     from eblcli.detection.pyramid import Levels
 
@@ -30,6 +29,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--draw", type=FOLDER, metavar="DIR", help="Write each image with its boxes.")
 @click.option("--crops", type=FOLDER, metavar="DIR", help="Write each object as an image.")
 @click.option("--energy-map", type=FOLDER, metavar="DIR", help="Write each image's least energy at every place.")
+@options.force
 @options.threads
 @options.as_json
 def detect(
@@ -43,22 +43,24 @@ def detect(
     draw: Path | None,
     crops: Path | None,
     energy_map: Path | None,
+    force: bool,
     threads: int,
     as_json: bool,
 ) -> int:
     """Find objects of any size in images.
 
-    IMAGE is a file or a folder. `-` reads paths, one a line, or one image's bytes, from stdin. An image that cannot be
-    read is reported, the rest go on, and the exit status is 2.
+    IMAGE is a file or a folder. `-` reads paths, one a line, or the bytes of images, from stdin. Every frame of a file
+    is searched. An image that cannot be read is reported, the rest go on, and the exit status is 2. A picture whose
+    name is taken is written as NAME-2, unless --force is given.
 
     \b
     Examples:
       ebl detect photo.jpg --scales 4 --draw out
       find . -name '*.jpg' | ebl detect - --model runs/cars | jq .box
     """
-    from eblcli.data.queries import STDIN, files_of
+    from eblcli.data.queries import files_of
     from eblcli.detection.detector import Detector, Search
-    from eblcli.display import detection_pictures
+    from eblcli.display.detection_pictures import PictureWriter
     from eblcli.display.detections import DetectionWriter
     from eblcli.engine.ranks import launched
     from eblcli.model import file
@@ -70,10 +72,13 @@ def detect(
     if not model.task.background:
         note("This model has no background class, so windows are judged by their energy alone. Expect false alarms.")
     outputs = [folder for folder in (draw, crops, energy_map) if folder]
+    if outputs:
+        outlive_reader()
     for folder in outputs if ranks.rank == 0 else ():
         folder.mkdir(parents=True, exist_ok=True)
 
     writer = DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), model.task)
+    pictures = PictureWriter(model, force, images)
     status, last_coverage = 0, ""
     sources = itertools.chain.from_iterable(files_of(images, options.stdin(), outputs))
     for result in ranks.map(lambda source: _examine(source, detector, search, bool(energy_map)), sources):
@@ -86,31 +91,30 @@ def detect(
             note(f"At {size[0]}×{size[1]}, {coverage}")
             last_coverage = coverage
         if energies and energy_map:
-            detection_pictures.save_energy_map(source, energies, energy_map)
+            pictures.save_energy_map(source, energies, energy_map)
         if draw or crops:
-            detection_pictures.save_objects(source, found, model.task.classes, draw, crops)
-        name = STDIN if isinstance(source, bytes) else str(source)
-        writer.write(name, size, [{"image": name, **asdict(detection)} for detection in found])
+            pictures.save_objects(source, found, draw, crops)
+        writer.write(source, size, found)
     writer.close()
     return status
 
 
 class _Findings(NamedTuple):
-    source: "ImageFile"
+    source: "Still"
     size: tuple[int, int]
     coverage: str
     detections: list["Detection"]
     energy_map: "Image | None"
 
 
-def _examine(source: "ImageFile", detector: "Detector", search: "Search", with_map: bool) -> _Findings | InputError:
+def _examine(source: "Still", detector: "Detector", search: "Search", with_map: bool) -> _Findings | InputError:
     """Any rank may do it. An error is returned, so that the leader reports it in its turn."""
     from eblcli.api.detecting import detections_of
     from eblcli.display.detection_pictures import EnergyMap
 
     try:
-        if not isinstance(source, bytes) and Path(source).is_dir():
-            raise InputError(f"There are no images in {source}.")
+        if not isinstance(source.file, bytes) and Path(source.file).is_dir():
+            raise InputError(f"There are no images in {source.name}.")
         image = detector.open(source)
         size = image.shape[2], image.shape[1]
         levels = detector.levels(size, search)
@@ -118,7 +122,7 @@ def _examine(source: "ImageFile", detector: "Detector", search: "Search", with_m
         return error
     energies = EnergyMap(detector, size) if with_map else None
     found = detector.detect(image, search, energies.add if energies else None)
-    detections = detections_of(found, detector.model.task.classes)
+    detections = detections_of(found, detector.model.task.classes, source.frame)
     return _Findings(source, size, _coverage(levels), detections, energies.image() if energies else None)
 
 

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -5,6 +6,7 @@ import click
 
 from eblcli.display.output import note, wants_tables
 from eblcli.errors import InputError
+from eblcli.files import OutputFile
 
 from . import options
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--reject", type=options.Number(), metavar="ENERGY", help="Mark inputs of higher energy as `rejected`.")
 @click.option("--rank", is_flag=True, help="Wait for all inputs, and give those of the highest energy first.")
 @click.option("--format", type=click.Choice(["table", "json", "csv"], case_sensitive=False))
+@options.force
 @options.threads
 @options.as_json
 def predict(
@@ -34,13 +37,15 @@ def predict(
     reject: float | None,
     rank: bool,
     format: str | None,
+    force: bool,
     threads: int,
     as_json: bool,
 ) -> int:
     """Answer for images, or for the rows of arrays.
 
-    INPUT is an image, a folder of images, or an array file. `-` reads paths, one a line, or one image's bytes, from
-    stdin. An input that cannot be read is reported, the rest go on, and the exit status is 2.
+    INPUT is an image, a folder of images, or an array file. `-` reads paths, one a line, or the bytes of images, from
+    stdin. Every frame of a file is answered. An input that cannot be read is reported, the rest go on, and the exit
+    status is 2.
 
     \b
     Examples:
@@ -62,10 +67,9 @@ def predict(
         raise InputError("--top ranks classes, and this model gives real values or strings.")
     if out and (top or rank or reject is not None or format):
         raise InputError("--out writes the outputs alone, so it does not go with --top, --rank, --reject or --format.")
-    if out and out.exists():
-        raise InputError(f"{out} exists. Remove it, or choose another --out.")
     if out and (out.suffix.lower() != ".npy" or not out.parent.is_dir()):
         raise InputError(f"--out must name a .npy file in a folder that exists, which {out} is not.")
+    output = OutputFile(out, force, inputs=filter(os.path.isfile, inputs)) if out else None
     node = node or (usual_output(model) if out else model.net.output)
     predictor, questions = Predictor(model, threads, node, alone=bool(out)), QuestionReader(model.task.language)
     questions.read(question, 1)  # a mistake in it is found before any input is read
@@ -88,23 +92,23 @@ def predict(
             if out:
                 pile.add(predictor.all(samples, questions=asked.words)["output"])
                 continue
-            names = [query.name(start + row) for row in range(len(samples))]
-            records = records_of(names, prediction_of(predictor, samples, asked), model.task.classes, top)
+            rows = range(start, start + len(samples))
+            names, frames = list(map(query.name, rows)), list(map(query.frame, rows))
+            records = records_of(names, frames, prediction_of(predictor, samples, asked), model.task.classes, top)
             if reject is not None:
                 records = [record | {"rejected": not record["energy"] <= reject} for record in records]
             (held.extend if rank else writer.write)(records)
     if held:
         writer.write(sorted(held, key=lambda record: -record["energy"]))
-    if out and node:
-        _save(pile.finish(), model.trial[node].shape, out)
+    if output and node:
+        _save(pile.finish(), model.trial[node].shape, output)
         note(f"Wrote '{node}' for {len(pile):,} inputs to {out}.")
     return status
 
 
-def _save(outputs: "np.ndarray", shape: tuple[int, ...], out: Path) -> None:
+def _save(outputs: "np.ndarray", shape: tuple[int, ...], output: OutputFile) -> None:
     """Maps get their shape back. Anything else stays a row for each input."""
     import numpy as np
 
     is_maps = shape[1:] != (1, 1) and outputs[:1].size == np.prod(shape)
-    with out.open("xb") as target:
-        np.save(target, outputs.reshape(-1, *shape) if is_maps else outputs)
+    output.write(lambda file: np.save(file, outputs.reshape(-1, *shape) if is_maps else outputs))

@@ -13,10 +13,11 @@ from eblcli.errors import InputError
 
 from .column import Column
 from .dataset import Color, Dataset, Description, Fit, Normalize, Preparation
-from .depth import SampleType
+from .depth import DEEP_TYPES, Levels, SampleType, Scale
 from .formats.sheet import Decimal
 from .images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
-from .storage import pieces, scratch_array
+from .samples import as_numbers
+from .storage import as_floats, pieces, scratch_array
 
 MOST_VALUES = 1 << 24
 
@@ -34,7 +35,9 @@ class Input(Options):
     color: Color | None = Field(None, description="by default, as the data and the shape imply")
     fit: Fit | None = Field(None, description="for pictures of another size; by default, as built, or else `resize`")
     normalize: Normalize | None = Field(None, description="by default, as built; `standard` for tables; else `none`")
-    backdrop: float | None = Field(None, ge=0, le=1, description="the grey behind transparency; by default 1, white")
+    backdrop: float | None = Field(
+        None, ge=0, le=1, description="the grey behind transparency; by default, from the data"
+    )
     white: Positive | None = Field(None, description="white in pictures of over 8 bits; by default, from the data")
     sample_type: SampleType | None = Field(None, description="what the samples were stored as; filled in from the data")
     offsets: list[float] | None = Field(None, description="subtracted from an array's columns; filled in from the data")
@@ -61,12 +64,28 @@ class Input(Options):
     def sample_shape(self) -> tuple[int, ...]:
         return self.picture or self.net_shape
 
+    @property
+    def stated_size(self) -> tuple[int, ...] | None:
+        """The rows and columns of a sample, unless the net takes flat rows or leaves the size to the data."""
+        size = self.sample_shape[1:] if self.shape else self.size
+        return None if size == (1, 1) else size
+
+    @property
+    def takes_signals(self) -> bool:
+        """Whether the net takes channels of one row or one column each, and is not said to take pictures."""
+        return not self.color and self.stated_size is not None and min(self.stated_size) == 1
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.sample_type, self.white)
+
     def settled(self, data: Description) -> "Input":
         """With the blanks filled in from the data, and checked against it."""
         usual = Preparation(fit="resize", normalize="none", backdrop=1)
         blanks = [key for key in Preparation.model_fields if key != "color" and getattr(self, key) is None]
         found = {key: [getattr(source, key) for source in (data.preparation, usual)] for key in blanks}
         settled = self.model_copy(update={key: b if a is None else a for key, (a, b) in found.items()})
+        settled.columns = data.preparation.columns or self.columns  # the same columns, with what was fitted to them
         color, (maps, *size) = data.preparation.color, data.shape
         if color and not self.color:
             wanted = self.shape[0] if self.shape and len(self.shape) == 3 and not self.channels else maps
@@ -92,9 +111,28 @@ class Input(Options):
 
     def fit_dataset(self, dataset: Dataset) -> Dataset:
         arrays = {id(split.inputs): split.inputs for split in dataset.splits.values()}
-        done = {key: self.fit_array(inputs, dataset.preparation.color) for key, inputs in arrays.items()}
+        made = dataset.preparation
+        done = {key: self.fit_array(self._rescaled(inputs, made), made.color) for key, inputs in arrays.items()}
         splits = {name: replace(split, inputs=done[id(split.inputs)]) for name, split in dataset.splits.items()}
         return replace(dataset, splits=splits)
+
+    def _rescaled(self, inputs: np.ndarray, made: Preparation) -> np.ndarray:
+        """Exchanges the white and the offsets that a dataset was built with for the model's own."""
+        if not self.sample_type:
+            return inputs
+        if made.offsets != self.offsets:
+            own, theirs = np.array(self.offsets or 0), np.array(made.offsets or 0)
+            is_comparable = not (own.ndim and theirs.ndim) or own.shape == theirs.shape
+            return as_numbers(inputs, offsets=(own - theirs).tolist()) if is_comparable else inputs
+        is_alike = self.sample_type in (made.sample_type, "raw", "format_1")
+        if made.sample_type not in DEEP_TYPES or not made.white or not is_alike or made.white == self.white:
+            return inputs
+        low, peak = as_floats(np.array([inputs.min(), inputs.max()])) * made.white
+        levels = Levels(made.sample_type, float(low), round(float(peak), 2), made.white == 1)
+        white = self.scale.white_for(levels)
+        if self.sample_type == "format_1" and made.backdrop is None:  # it was built from arrays
+            white = 255 if levels.are_whole_bytes else 1
+        return inputs if white == made.white else as_numbers(as_floats(inputs), white / made.white)
 
     def fit_array(self, inputs: np.ndarray, color: Color | None) -> np.ndarray:
         """[sample, map, row, column] in the shape of the net. Arrays that already fit are not copied."""
@@ -127,12 +165,13 @@ class Input(Options):
     def loader(self) -> Loader:
         maps, rows, columns = self.sample_shape
         color = self.color or COLORS.get(maps)
-        if color is None or (rows, columns) == (1, 1):
+        if color is None or (rows, columns) == (1, 1) or self.sample_type == "signal":
             raise InputError(f"The net takes arrays of the shape {list(self.shape or ())}, and not pictures.")
         return self.loader_for(color, (rows, columns))
 
     def loader_for(self, color: Color, size: tuple[int, int] | None) -> Loader:
-        return Loader(color, size, self.fit or "resize", 1 if self.backdrop is None else self.backdrop, self.white)
+        backdrop = 1 if self.backdrop is None else self.backdrop
+        return Loader(color, size, self.fit or "resize", backdrop, self.white, self.sample_type)
 
     def fit_image(self, file: ImageFile) -> np.ndarray:
         return np.ascontiguousarray(self.chosen_channels(self.loader().load(file)[None], None)[0])

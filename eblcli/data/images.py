@@ -1,43 +1,58 @@
 """The one image loader: any common file becomes upright planes of a stated colour and size."""
 
-import io
-import logging
 import math
-import warnings
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
-
-from eblcli.errors import InputError
+from PIL import Image
 
 from .dataset import Color, Fit
-from .formats.jpeg import small_jpeg
-from .pictures import Frame
+from .depth import Levels, SampleType, Scale, are_bytes, evident_white, type_of
+from .formats.picture_files import DeepPicture
+from .opening import ImageFile, Still, UnreadableImage, opened
 
-log = logging.getLogger(__name__)
-
-ImageFile = Path | str | bytes
-Decoded = Image.Image
-
-# Named, because some of Pillow's other formats, such as EPS, are programs.
-FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
-SUFFIXES |= {".heic", ".heif", ".avif", ".dng"}  # not readable, but worth naming when they are left out
-MOST_PIXELS = 250_000_000
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".apng", ".gif", ".bmp", ".tif", ".tiff", ".btf", ".webp", ".avif"}
+SUFFIXES |= {".pgm", ".ppm", ".pbm", ".pnm", ".pfm"}
+SUFFIXES |= {".heic", ".heif", ".dng"}  # not readable, but worth naming when they are left out
 MODES = {"grey": "L", "rgb": "RGB", "yuv": "YCbCr"}
 CHANNELS = {"grey": 1, "rgb": 3, "yuv": 3}
 COLORS: dict[int, Color] = {1: "grey", 3: "rgb"}
-ORIENTATION = 0x0112
 
-Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2  # Pillow refuses at twice this
-warnings.filterwarnings("ignore", module=r"PIL\.")
+Assumption = Literal["grey", "opaque", "bytes", "one frame"]
 
 
-class UnreadableImage(InputError):
-    pass
+class WrongAssumption(Exception):
+    """A picture is not as its loader took all to be, so the whole set must be surveyed first."""
+
+
+@dataclass(frozen=True)
+class FloatImage:
+    """A grey or RGB picture of floats, where 1 is white. Pillow holds only one such channel in an image."""
+
+    channels: tuple[Image.Image, ...]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.channels[0].size
+
+    @property
+    def width(self) -> int:
+        return self.size[0]
+
+    @property
+    def height(self) -> int:
+        return self.size[1]
+
+    def crop(self, box: tuple[int, int, int, int]) -> "FloatImage":
+        return self.each(Image.Image.crop, box)
+
+    def each(self, change: Callable[..., Image.Image], *arguments: Any) -> "FloatImage":
+        return FloatImage(tuple(change(channel, *arguments) for channel in self.channels))
+
+
+Decoded = Image.Image | FloatImage
 
 
 @dataclass(frozen=True)
@@ -46,87 +61,102 @@ class Loader:
     size: tuple[int, int] | None = None  # rows and columns; None keeps the image's own
     fit: Fit = "resize"
     backdrop: float = 1  # the grey behind transparent pixels
-    white: float | None = None  # the value of white in files of more than 8 bits
+    white: float | None = None  # with `sample_type`, the `Scale` of deep pictures that do not state their white
+    sample_type: SampleType | None = None
+    set_whites: Mapping[SampleType, float] = field(default_factory=dict)  # decided for a whole set, for each type
+    assumed: tuple[Assumption, ...] = ()
 
-    def load(self, file: ImageFile | Frame) -> np.ndarray:
-        """[channel, row, column]: bytes, or floats from 0 to 1 if the file has more than 8 bits."""
+    def load(self, file: ImageFile) -> np.ndarray:
+        """Returns [channel, row, column]: bytes, or floats from 0 to 1 if bytes cannot hold the picture."""
         return self.planes(self.open(file))
 
-    def open(self, file: ImageFile | Frame) -> Image.Image:
-        """Decoded and upright, in the mode L, RGB or F. A JPEG far larger than `size` is decoded at a fraction."""
-        file, frame = file if isinstance(file, Frame) else (file, 0)
-        try:
-            is_grey = self.color == "grey"
-            if self.size and not isinstance(file, bytes) and (small := small_jpeg(file, self.size, is_grey)):
-                return small
-            with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=FORMATS) as image:
-                if frame:
-                    image.seek(frame)
-                if self.size:
-                    image.draft("L" if is_grey else None, (2 * max(self.size),) * 2)
-                image.load()
-                ImageOps.exif_transpose(image, in_place=True)
-                return self._plain(image)
-        except UnidentifiedImageError:
-            reason = "it is empty, damaged, or not JPEG, PNG, TIFF, WebP, BMP, GIF or Netpbm"
-        except Image.DecompressionBombError:
-            reason = f"it has more than {MOST_PIXELS // 10**6} megapixels"
-        except (OSError, SyntaxError, ValueError, EOFError) as error:
-            reason = getattr(error, "strerror", None) or str(error)
-        raise UnreadableImage(f"Cannot read {'the image on stdin' if isinstance(file, bytes) else file}: {reason}.")
+    def open(self, file: ImageFile) -> Decoded:
+        """Decodes a picture, upright and opaque. A JPEG far larger than `size` is decoded at a fraction."""
+        still = Still.of(file)
+        with opened(still) as source:
+            self._check("one frame", source.frames == 1)
+            self._check("grey", not source.has_color)
+            self._check("bytes", not source.is_deep)
+            if self.size:
+                source.reduce(2 * max(self.size), self.color == "grey")
+            picture = source.read_with_pillow(still.page) if self.sample_type == "format_1" else source.read(still.page)
+            return self._scaled(picture, still) if isinstance(picture, DeepPicture) else self._opaque(picture)
 
-    def planes(self, image: Image.Image) -> np.ndarray:
+    def planes(self, image: Decoded) -> np.ndarray:
+        if isinstance(image, FloatImage):
+            image = image.each(fitted, self.size, self.fit) if self.size else image
+            planes = np.stack([np.asarray(channel) for channel in image.channels])
+            return recolor(planes, COLORS[len(planes)], self.color)
         if self.color == "grey" and image.mode == "RGB":
             image = image.convert("L")
         if self.size:
             image = fitted(image, self.size, self.fit)
-        if image.mode == "F":
-            return recolor(np.asarray(image)[None], "grey", self.color)
         pixels = np.asarray(image if image.mode == MODES[self.color] else image.convert(MODES[self.color]))
         return pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
 
-    def _plain(self, image: Image.Image) -> Image.Image:
-        if image.mode.startswith(("I", "F")):
-            raw = np.asarray(image)
-            values = raw.astype(np.float32) / np.float32(self.white or (1 if image.mode == "F" else 65535))
-            if not np.isfinite(values).all():
-                raise ValueError("it holds NaN or infinity")
-            if image.mode != "F" and values.max() > 1:
-                raise ValueError(f"it holds values up to {raw.max()}. Set `white` to the value of white")
-            if not self.white and 2 < raw.max() <= 255:
-                _warn_of_bytes(image.mode == "F")
-            if "transparency" in image.info:
-                values[raw == image.info["transparency"]] = self.backdrop
-            return Image.fromarray(values)
+    def _check(self, assumption: Assumption, holds: bool) -> None:
+        if not holds and assumption in self.assumed:
+            raise WrongAssumption
+
+    def _opaque(self, image: Image.Image) -> Image.Image:
         mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
         if image.has_transparency_data:
+            image = image.convert("RGBA")
+            self._check("opaque", image.getchannel("A").getextrema()[0] == 255)
             backdrop = Image.new("RGBA", image.size, (*[round(255 * self.backdrop)] * 3, 255))
-            image = Image.alpha_composite(backdrop, image.convert("RGBA"))
+            image = Image.alpha_composite(backdrop, image)
         return image if image.mode == mode else image.convert(mode)
 
+    def _scaled(self, picture: DeepPicture, still: Still) -> Decoded:
+        if not np.isfinite(picture.values).all():
+            raise ValueError("it holds NaN or infinity")
+        white = self._white_of(picture, still)
+        values = picture.values.astype(np.float32) / np.float32(white)
+        values = 1 - values if picture.is_inverted else values
+        if picture.alpha is not None:
+            alpha = opacity(picture.alpha, white)[..., None]
+            values = (values if picture.is_premultiplied else values * alpha) + np.float32(self.backdrop) * (1 - alpha)
+        if self.sample_type != "format_1" and are_bytes(values, 1):  # then it is resized exactly as its 8-bit twin
+            pixels = np.rint(values * 255).astype(np.uint8)
+            return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        return FloatImage(tuple(Image.fromarray(channel) for channel in values.transpose(2, 0, 1)))
 
-@cache  # so that it is said once
-def _warn_of_bytes(are_floats: bool) -> None:
-    kind, white = ("floats", 1) if are_floats else ("more than 8 bits", 65535)
-    log.warning(
-        f"An image of {kind} has values only up to 255, and white is taken to be {white}. "
-        "If white is 255, save it with 8 bits, or train with input.white=255."
-    )
+    def _white_of(self, picture: DeepPicture, still: Still) -> float:
+        if self.sample_type != "format_1" and (known := known_white(picture)):
+            return known
+        if decided := self.set_whites.get(type_of(picture.values)):
+            return decided
+        levels = Levels.of(picture.values).joined(still.company)
+        return Scale(self.sample_type, self.white).white_for(levels)
+
+
+def known_white(picture: DeepPicture) -> float | None:
+    """Returns the white that a picture's file states, or that its values leave in no doubt."""
+    return picture.white or evident_white(picture.values)
+
+
+def opacity(alpha: np.ndarray, white: float) -> np.ndarray:
+    """Returns alpha from 0 to 1. It has the scale of the colours, or else the usual one of its type."""
+    levels = Levels.of(alpha)
+    opaque = white if levels.peak <= white and not (alpha.dtype.kind == "f" and levels.peak <= 1) else None
+    return alpha.astype(np.float32) / np.float32(opaque or Scale().white_for(levels))
 
 
 def probe(path: str) -> tuple[int, int, bool] | None:
-    """The upright width and height, and whether there is colour, without decoding. None if it cannot be read."""
+    """Returns the upright width and height, and whether there is colour, without decoding. None if it is unreadable."""
     try:
-        with Image.open(path, formats=FORMATS) as image:
-            is_turned = "exif" in image.info and image.getexif().get(ORIENTATION) in (5, 6, 7, 8)
-            width, height = image.size[::-1] if is_turned else image.size
-            return width, height, Image.getmodebase(image.mode) != "L"
-    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
+        with opened(Still(path)) as source:
+            return *source.size, source.has_color
+    except UnreadableImage:
         return None
 
 
-def cut(image: Image.Image, region: tuple[float, float, float, float], size: tuple[int, int]) -> Image.Image:
-    """The region (x, y, width, height), scaled to `size`. Where it overhangs, the image's edge is repeated."""
+def cut(image: Decoded, region: tuple[float, float, float, float], size: tuple[int, int]) -> Decoded:
+    """Returns the region (x, y, width, height), scaled to `size`. Where it overhangs, the image's edge is repeated."""
+    return image.each(_cut, region, size) if isinstance(image, FloatImage) else _cut(image, region, size)
+
+
+def _cut(image: Image.Image, region: tuple[float, float, float, float], size: tuple[int, int]) -> Image.Image:
     x, y, width, height = region
     if min(x, y) < 0 or x + width > image.width + 1e-6 or y + height > image.height + 1e-6:
         x, y = min(max(x, 1 - width), image.width - 1), min(max(y, 1 - height), image.height - 1)  # touches the image
@@ -174,10 +204,3 @@ def recolor(planes: np.ndarray, source: Color, target: Color) -> np.ndarray:
     if target == "yuv":
         result += _CENTER * white
     return np.rint(result).clip(0, 255).astype(np.uint8) if white == 255 else result.astype(np.float32)
-
-
-def is_image_data(start: bytes) -> bool:
-    """Whether a stream that begins so is an image, and not a list of paths."""
-    signatures = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
-    is_netpbm = start[:1] == b"P" and start[1:2].isdigit() and start[2:3].isspace()
-    return start.startswith(signatures) or is_netpbm or (start.startswith((b"BM", b"RIFF")) and b"\0" in start)

@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +13,17 @@ import numpy as np
 from eblcli.errors import InputError
 
 from . import images
+from .conversion import samples_of
 from .fitting import Input
 from .formats.matrix import read_matrix
 from .formats.numpy_files import read_npy, read_npz
+from .formats.piped import JPEG, Pipe, is_picture_data
 from .names import files_below, split_named_in, suffix_of
-from .samples import as_samples, color_of
+from .opening import STDIN, ImageFile, Still, UnreadableImage, opened
 from .sources import arrays, tables
+from .survey import survey_of
 
 IMAGES_AT_ONCE = 256
-STDIN = "-"
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,13 @@ class Query:
 
     samples: np.ndarray
     names: Sequence[str]
+    frames: Sequence[int | None] = ()  # of each picture, if its file holds several
 
     def name(self, row: int) -> str:
         return self.names[row]
+
+    def frame(self, row: int) -> int | None:
+        return self.frames[row] if self.frames else None
 
 
 @dataclass(frozen=True)
@@ -41,21 +47,65 @@ class ArrayQuery(Query):
         return f"{self.names[0]}[{row}]"
 
 
-def files_of(
-    arguments: Sequence[str], stdin: io.BufferedReader, outputs: Sequence[Path] = ()
-) -> Iterator[Sequence[images.ImageFile]]:
-    """Groups of files that are ready at the same time. Each line of stdin is answered before the next is read.
+def files_of(arguments: Sequence[str], stdin: io.BufferedReader, outputs: Sequence[Path] = ()) -> Iterator[list[Still]]:
+    """Yields groups of files and frames that are ready together. A line of stdin is answered before the next is read.
 
     The `outputs` are folders that are left out where they lie inside an argument.
     """
     for is_stdin, group in itertools.groupby(arguments, STDIN.__eq__):
         if not is_stdin:
-            yield [file for argument in group for file in _expanded(Path(argument), outputs)]
-        elif images.is_image_data(stdin.peek(16)[:16]):
-            yield [stdin.read()]
+            sets = [_expanded(Path(argument), outputs) for argument in group]  # before anything is written
+            yield from _in_batches(itertools.chain.from_iterable(map(_stills, sets)))
+        elif is_picture_data(stdin.peek(16)[:16]):
+            yield from ([still] for still in _piped_stills(stdin))
         else:
             lines = (os.fsdecode(line.rstrip(b"\r\n")).removeprefix("\ufeff") for line in stdin)
-            yield from (_expanded(Path(line), outputs) for line in lines if line.strip())
+            for line in filter(str.strip, lines):
+                yield from _in_batches(_stills(_expanded(Path(line), outputs)))
+
+
+def _in_batches(stills: Iterator[Still]) -> Iterator[list[Still]]:
+    while batch := list(itertools.islice(stills, IMAGES_AT_ONCE)):
+        yield batch
+
+
+def stills_of(file: Path) -> list[Still]:
+    """Returns the frames of a file."""
+    return list(_stills([file]))
+
+
+def _stills(files: Sequence[Path | bytes]) -> Iterator[Still]:
+    """Yields every frame of the files of one argument. Its deep pictures are a set, which has one white."""
+    company = None
+    for number, file in enumerate(files):
+        frames, is_deep = _frames_and_depth(file)
+        if is_deep and company is None and (frames > 1 or len(files) > 1):
+            company = survey_of(files[number:]).levels
+        for page in range(frames):
+            yield Still(file, page, page if frames > 1 else None, company or ())
+
+
+def _frames_and_depth(file: Path | bytes) -> tuple[int, bool]:
+    """Anything that is no picture counts as one frame, and is dealt with when it is read."""
+    try:
+        if isinstance(file, Path):
+            if not file.is_file():  # a named pipe can be read only once
+                return 1, False
+            with file.open("rb") as stream:
+                if stream.read(len(JPEG)) == JPEG:
+                    return 1, False
+        with opened(Still(file)) as source:
+            return source.frames, source.is_deep
+    except (OSError, UnreadableImage):
+        return 1, False
+
+
+def _piped_stills(stdin: io.BufferedReader) -> Iterator[Still]:
+    """Numbers the pictures of a pipe, unless it holds only one."""
+    stills = (still for content in Pipe(stdin) for still in _stills([content]))
+    first_two = list(itertools.islice(stills, 2))
+    for frame, still in enumerate(itertools.chain(first_two, stills)):
+        yield replace(still, frame=frame) if len(first_two) > 1 else still
 
 
 def _expanded(path: Path, outputs: Sequence[Path]) -> list[Path]:
@@ -66,12 +116,12 @@ def _expanded(path: Path, outputs: Sequence[Path]) -> list[Path]:
     return found or [path]
 
 
-def queries(groups: Iterable[Sequence[images.ImageFile]], input: Input, threads: int) -> Iterator[Query | InputError]:
+def queries(groups: Iterable[Sequence[ImageFile]], input: Input, threads: int) -> Iterator[Query | InputError]:
     """A file that cannot be read yields its error, and the rest go on."""
 
-    def load(file: images.ImageFile) -> Query | InputError:
+    def load(file: ImageFile) -> Query | InputError:
         try:
-            return _query(file, input)
+            return _query(Still.of(file), input)
         except OSError as error:
             return InputError(f"Cannot read {error.filename}: {error.strerror}.")
         except InputError as error:
@@ -87,34 +137,25 @@ def queries(groups: Iterable[Sequence[images.ImageFile]], input: Input, threads:
                     first, *others = alike
                     joined = [item for item in (first, *others) if isinstance(item, Query)]
                     if others:
-                        first = Query(np.concatenate([q.samples for q in joined]), [q.names[0] for q in joined])
+                        samples = np.concatenate([query.samples for query in joined])
+                        first = Query(
+                            samples, [query.name(0) for query in joined], [query.frame(0) for query in joined]
+                        )
                     yield first
 
 
-def _query(file: images.ImageFile, input: Input) -> Query:
-    if isinstance(file, bytes):
-        return Query(input.fit_image(file)[None], [STDIN])
-    file = Path(file)
+def _query(still: Still, input: Input) -> Query:
+    if isinstance(still.file, bytes):
+        return Query(input.fit_image(still)[None], [still.name], [still.frame])
+    file = Path(still.file)
     if file.suffix.lower() in tables.SUFFIXES:
         return ArrayQuery(input.fit_array(tables.rows_to_answer(file, input.columns, input.decimal), None), [str(file)])
     if file.is_dir():
         raise InputError(f"There are no images in {file}.")
     array = _array_in(file)
     if array is None:
-        return Query(input.fit_image(file)[None], [str(file)])
+        return Query(input.fit_image(still)[None], [still.name], [still.frame])
     return ArrayQuery(samples_of(array, input, str(file)), [str(file)])
-
-
-def samples_of(array: np.ndarray, input: Input, name: str) -> np.ndarray:
-    """A user's array, fitted to a net."""
-    maps, rows, columns = input.sample_shape
-    if array.shape in ((maps, rows, columns), (rows, columns, maps), (rows, columns), (maps * rows * columns,)):
-        array = array[None] if array.size == maps * rows * columns else array  # one sample, without its row
-    samples = as_samples(array, name)
-    try:
-        return input.fit_array(samples, color_of(samples))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def _array_in(file: Path) -> np.ndarray | None:

@@ -7,9 +7,9 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from eblcli.errors import EblError
@@ -20,21 +20,19 @@ Result = TypeVar("Result")
 
 @contextmanager
 def results_of(work: Callable[[Job], Result], jobs: Iterable[Job], workers: int) -> Iterator[Iterator[Result]]:
-    """In order, with only a few results waiting at any time."""
-    if workers == 1:
+    """Yields the results in order, with only a few of them waiting at any time."""
+    if workers == 1 or multiprocessing.current_process().daemon:  # a worker of the user's own pool may start no others
         yield map(work, jobs)
         return
-    # Forking saves each worker half a second of imports. It is safe while this process has no other threads.
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork" if can_fork else "spawn"), _follow_parent)
+    pool, waiting = _pool(workers), collections.deque[Future[Result]]()
 
     def in_order() -> Iterator[Result]:
-        waiting: collections.deque[Future[Result]] = collections.deque()
         for job in jobs:
             waiting.append(pool.submit(work, job))
             if len(waiting) > 3 * workers:
                 yield waiting.popleft().result()
-        yield from (future.result() for future in waiting)
+        while waiting:
+            yield waiting.popleft().result()
 
     try:
         pool.submit(int)  # forks now, before a progress bar starts its thread
@@ -42,13 +40,30 @@ def results_of(work: Callable[[Job], Result], jobs: Iterable[Job], workers: int)
     except BrokenProcessPool:
         raise EblError("A process that was reading images died, perhaps for lack of memory. Try --threads 1.") from None
     finally:
-        pool.shutdown(cancel_futures=True)
+        for future in waiting:
+            future.cancel()
+        pool.shutdown()
 
 
-def _follow_parent() -> None:
+def _pool(workers: int) -> Executor:
+    # Forking saves each worker half a second of imports. It is safe while this process has no other threads.
+    if sys.platform == "linux" and threading.active_count() == 1:
+        return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow_parent, (os.getpid(),))
+    import loky  # unlike Python's own fresh processes, its do not run the user's script again
+
+    return loky.ProcessPoolExecutor(workers, initializer=_follow_parent, initargs=(os.getpid(),))
+
+
+def _follow_parent(parent_id: int) -> None:
     def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
+        parent = multiprocessing.parent_process()
+        if parent and parent.sentinel is not None:
             parent.join()
+        else:
+            import psutil
+
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(parent_id).wait()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

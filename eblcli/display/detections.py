@@ -4,9 +4,12 @@ import json
 import sys
 from typing import Any
 
+from eblcli.api import Detection
 from eblcli.data.dataset import Task
+from eblcli.data.opening import Still
 
 from .output import write_csv, write_json, write_table
+from .predictions import name_with_frame
 
 
 class DetectionWriter:
@@ -21,9 +24,14 @@ class DetectionWriter:
         if format == "csv":
             write_csv(["image", "label", "score", "x", "y", "width", "height"])
 
-    def write(self, name: str, size: tuple[int, int], records: list[dict[str, Any]]) -> None:
+    def write(self, still: Still, size: tuple[int, int], found: list[Detection]) -> None:
+        name, frame = name_with_frame(still.name, still.frame), {} if still.frame is None else {"frame": still.frame}
+        records: list[dict[str, Any]] = [
+            {"image": still.name, **frame, "label": one.label, "score": one.score, "box": one.box} for one in found
+        ]
         if self._format == "coco":
-            self._images.append({"id": len(self._images) + 1, "file_name": name, "width": size[0], "height": size[1]})
+            image = {"id": len(self._images) + 1, "file_name": still.name, "width": size[0], "height": size[1]}
+            self._images.append(image | frame)
         if self._format == "table":
             rows = [[r["label"], f"{r['score']:.4f}", *(f"{value:.0f}" for value in r["box"])] for r in records]
             write_table(["label", "score", "x", "y", "width", "height"], rows or [["nothing found"]], title=name)

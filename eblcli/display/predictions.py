@@ -13,13 +13,22 @@ from .output import write_csv, write_json, write_table
 WIDEST_TABLE = 12
 
 
-def records_of(names: list[str], prediction: Prediction, classes: list[str], top: int | None) -> list[dict[str, Any]]:
+def name_with_frame(name: str, frame: int | None) -> str:
+    """Tables have fixed columns, so there a frame is numbered as the row of an array is."""
+    return name if frame is None else f"{name}[{frame}]"
+
+
+def records_of(
+    names: list[str], frames: list[int | None], prediction: Prediction, classes: list[str], top: int | None
+) -> list[dict[str, Any]]:
     chances, output = (None if x is None else x.tolist() for x in (prediction.probability, prediction.output))
-    columns = {"input": names, "label": prediction.labels, "probability": chances, "energy": prediction.energy.tolist()}
+    columns: dict[str, Any] = {"input": names, "frame": frames}
+    columns |= {"label": prediction.labels, "probability": chances, "energy": prediction.energy.tolist()}
     columns |= {"top": list(_ranked(prediction, classes, top)) if top else None, "output": output}
     columns |= {"unknown_words": [list(prediction.unknown_words)] * len(names) if prediction.unknown_words else None}
     present = {key: column for key, column in columns.items() if column is not None}
-    return [dict(zip(present, row, strict=True)) for row in zip(*present.values(), strict=True)]
+    rows = (zip(present, row, strict=True) for row in zip(*present.values(), strict=True))
+    return [{key: value for key, value in row if value is not None} for row in rows]
 
 
 def _ranked(prediction: Prediction, classes: list[str], top: int) -> Iterator[list[dict[str, Any]]]:
@@ -66,6 +75,8 @@ def _flat(record: dict[str, Any]) -> list[dict[str, Any]]:
     for key, value in record.items():
         if key == "output":
             cells |= {key: value[0]} if len(value) == 1 else {f"output_{i}": item for i, item in enumerate(value)}
+        elif key == "frame":
+            cells["input"] = name_with_frame(record["input"], value)
         elif key != "top":
             cells[key] = " ".join(value) if key == "unknown_words" else value
     return [cells | answer | {"rank": rank} for rank, answer in enumerate(record.get("top", ()), 1)] or [cells]
