@@ -16,7 +16,7 @@ EPOCH, DAY = datetime(1970, 1, 1, tzinfo=UTC), timedelta(days=1)
 THREE_NUMBERS = re.compile(r"(\d{1,4})([-/.年]) ?(\d{1,2})(?:\2|月) ?(\d{1,4})[.日]?(?:[ T,_]+(.+))?", re.IGNORECASE)
 YEAR_FIRST = re.compile(r"((?:19|20)\d\d)(?:[-/](\d\d)|M(\d\d?)|[- ]?Q([1-4]))", re.IGNORECASE)
 YEAR_LAST = re.compile(r"(?:(\d\d?)[-/]|Q([1-4])[-/ ]?)((?:19|20)\d\d)", re.IGNORECASE)
-COMPACT = re.compile(r"(19|20)\d{6}(T[\d:.+Z-]+)?")
+COMPACT = re.compile(r"(19|20)\d\d(\d{4}(T[\d:.+Z-]+)?|-?W\d\d)")
 CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)? ?([a-z]{1,4})? ?([-+]\d\d:?(\d\d)?)?", re.IGNORECASE)
 MONTH_NAME = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
 MONTH_AND_SHORT_YEAR = re.compile(r"([a-z]{3,9})[-'](\d\d)", re.IGNORECASE)  # Excel's Jan-24

@@ -32,7 +32,8 @@ def _is_sample(sheet: Sheet, is_expected: bool) -> bool:
         if may_be_blank(first):
             continue
         cells = [row[column] for row in below if column < len(row) and not may_be_blank(row[column])]
-        if first in cells or (re.search(r"\d", first) and _form(first) in map(_form, cells)) or is_date(first):
+        has_their_form = bool(re.search(r"\d", first)) and _form(first) in map(_form, cells)
+        if first in cells or has_their_form or (cells and is_date(first) and is_date(cells[0])):
             alike += 1
         elif share(sheet.number(cell) is not None for cell in cells[:50]) > 0.9:
             return False

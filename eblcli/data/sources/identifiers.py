@@ -26,6 +26,10 @@ def is_named_as_id(heading: str) -> bool:
     return bool(said) and (said[0] in ID_WORDS or said[-1] in ID_WORDS or heading.endswith("ID"))
 
 
+def is_named_as_measure(heading: str) -> bool:
+    return any(word in MEASURE_WORDS or word.removesuffix("s") in MEASURE_WORDS for word in words(heading))
+
+
 def identifies_rows(heading: str, numbers: np.ndarray, different_rows: int, is_first: bool) -> bool:
     """Whether a column of numbers, given without its blanks, looks assigned and not measured."""
     if not heading:
@@ -36,8 +40,11 @@ def identifies_rows(heading: str, numbers: np.ndarray, different_rows: int, is_f
         return True
     (distinct, firsts), said = np.unique(numbers, return_index=True), words(heading)
     if is_named_as_id(heading):
-        return len(distinct) >= 0.9 * min(len(numbers), different_rows)
-    if len(distinct) < max(different_rows, 3) or _is_measured(heading, distinct):
+        begins_again = len(distinct) >= len(numbers) / 3 > 1 and (np.diff(numbers) == 1).mean() > 0.9  # in joined files
+        return bool(begins_again or len(distinct) >= 0.9 * min(len(numbers), different_rows))
+    if len(distinct) < max(min(len(numbers), different_rows), 0.9 * different_rows, 3) or _is_measured(
+        heading, distinct
+    ):
         return False
     if (said and said[-1] in LAST_ID_WORDS) or re.search("(?<![aeiour])id$", heading.lower()):
         return is_first or _never_collide(distinct) or _are_serial(distinct)
@@ -48,7 +55,7 @@ def identifies_rows(heading: str, numbers: np.ndarray, different_rows: int, is_f
 
 def _is_measured(heading: str, distinct: np.ndarray) -> bool:
     """Whether the heading names a time or a size, or the numbers are years, or seconds since 1970 or parts of them."""
-    if any(word in MEASURE_WORDS or word.removesuffix("s") in MEASURE_WORDS for word in words(heading)):
+    if is_named_as_measure(heading):
         return True
     low, high = distinct[0], distinct[-1]
     return bool(1700 <= low <= high <= 2100 or any(1.1e9 < low / k <= high / k < 2.2e9 for k in (1, 1e3, 1e6, 1e9)))

@@ -120,7 +120,7 @@ def _is_split_heading(heading: str) -> bool:
 
 def _may_state(sheet: Sheet, column: int) -> bool:
     """A quick look, which spares most tables a pass over all their rows."""
-    first = [cells[column] for _, cells in sheet.sample[:10] if column < len(cells)]
+    first = [cells[column] for _, cells in sheet.sample[:10] if column < len(cells) and cells[column][:1].isalpha()]
     heading = sheet.header[column]
     return _is_split_heading(heading) or bool(_split_in(heading)) or any(map(_split_in, first))
 

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 MAX_CATEGORIES = 100
 MAX_NUMBERS_AMONG_CATEGORIES = 20
 MAX_WORDS_IN_A_NAME = 8
+SEVERAL_NUMBERS = re.compile(r"\W*\d{1,4}(\D* \D*|[:.,;])\d")  # perhaps a date, a duration or a place
 QUANTITY = re.compile(
     r"[-+(<>~≤≥]? ?(?:(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF|JPY|INR|Rs\.?) ?-?\d[\d.,'\s]*[kKM]?\)?"
     r"|\d[\d.,'\s]*(?P<unit>[^\d\s][^\d]{0,9})?)"
@@ -117,10 +118,8 @@ def _are_names(heading: str, cells: Cells, texts: list[str], different_rows: int
     if identifiers.is_named_as_id(heading):
         return True
     is_prose = share(len(text.split()) > MAX_WORDS_IN_A_NAME for text in texts[:1000]) > 0.5
-    # Several numbers may be a date or a place in a spelling that is not read.
-    has_several_numbers = share(re.match(r"\W*\d{1,4}[^\d-]+\d+", text) and " " in text for text in texts[:1000]) > 0.5
-    is_something_else = is_prose or has_several_numbers or are_quantities(texts) or _are_dates(texts)
-    return len(texts) > distinct / 2 and not is_something_else
+    are_figures = share(map(SEVERAL_NUMBERS.match, texts[:1000])) > 0.5 or are_quantities(texts) or _are_dates(texts)
+    return len(texts) > distinct / 2 and not (is_prose or are_figures or identifiers.is_named_as_measure(heading))
 
 
 def _are_dates(texts: list[str]) -> bool:
