@@ -22,7 +22,8 @@ train:
   l2: 1e-4
   schedule: cosine
   best: last
-  distortions: {flip: true, shift: 1, scale: 0.06, rotation: 5, contrast: 0.4, brightness: 0.1}
+  distortions: {shift: 1, scale: 0.06, rotation: 5, contrast: 0.4, brightness: 0.1, share: 0.8}
+  # Add flip: true there if a mirror image has the same class, as with animals, but not with letters or arrows.
 stages:
   - train: {epochs: 20}
   - {bootstrap: {most: 4000, overlap: 0.35}, train: {epochs: 15}}

@@ -16,6 +16,10 @@ class InputError(EblError):
     exit_status = 2
 
 
+class Collapsed(EblError):
+    """Training ran to its end, and left an energy that cannot tell answers apart."""
+
+
 class Interrupted(EblError):
     """Stopped on request, with the work saved."""
 

@@ -57,7 +57,10 @@ class Training:
 
     @property
     def is_finished(self) -> bool:
-        return is_finished(self.checkpoint) and (self.checkpoint.progress.is_calibrated or not self._is_detector)
+        """False for a run that collapsed, so that its trainer says so again."""
+        progress = self.checkpoint.progress
+        is_ready = progress.is_calibrated or not self._is_detector
+        return is_finished(self.checkpoint) and is_ready and not progress.collapse
 
     def trainer(self) -> Trainer:
         for warning in self.checkpoint.recipe.warnings():

@@ -89,6 +89,8 @@ class Build(Selection):
         given = set(found.splits) if isinstance(found, Dataset) else {picture.split for picture in found.pictures}
         if data.test is None and given == {UNSPLIT}:
             data.test = USUAL_TEST
+        if isinstance(found, Dataset):  # keeps categories and blanks that only held-out rows have, for other models
+            input.columns = found.preparation.columns
         dataset = data.prepare(found, input, threads, skips, divide=True)
         if isinstance(found, Dataset) and (self.size or self.color):
             dataset = self._refitted(dataset, input)

@@ -15,7 +15,6 @@ from .depth import SampleType
 from .formats.sheet import Decimal
 from .language import Language, Questions
 from .pictures import Picture
-from .storage import as_floats, pieces
 
 Color = Literal["grey", "rgb", "yuv"]
 Fit = Literal["resize", "pad", "crop"]
@@ -31,12 +30,17 @@ class Task(Options):
 
     classes: list[str] = Field(default_factory=list)
     outputs: Index = 0
+    offsets: list[float] | None = None  # of real targets, which are held less these where float32 would blur them
     length: int | None = Field(None, ge=2, le=LONGEST_STRING)  # the answer is a string of so many classes
     background: str | None = None  # the class that is no object
     context: float | None = None  # for samples cut out round boxes, the margin on each side as a share of the box
     renamed: dict[str, str] | None = None  # other names of the classes, in the source
     category_ids: dict[str, int] | None = None  # of the classes, in a COCO source
     language: Language | None = None  # each sample has a question
+
+    def shift_from(self, other: "Task") -> np.ndarray:
+        """What to add to real targets that are held as in this task, to hold them as in the other."""
+        return np.subtract(self.offsets or 0, other.offsets or 0, dtype=np.float64)
 
     def spelt(self, string: list[int]) -> str:
         return (" " if max(map(len, self.classes)) > 1 else "").join(self.classes[number] for number in string)
@@ -135,7 +139,8 @@ class Dataset:
         if bool(task.classes) != bool(self.task.classes) or _answers(task, False) != _answers(self.task, False):
             raise InputError(f"The model answers with {_answers(task)}, but the data has {_answers(self.task)}.")
         if not task.classes:
-            return split
+            shift = self.task.shift_from(task)
+            return replace(split, targets=(split.targets + shift).astype(np.float32)) if shift.any() else split
         number_of = {label: number for number, label in enumerate(task.classes)}
         number_of = {old: number_of[new] for old, new in (task.renamed or {}).items() if new in number_of} | number_of
         used = (self.task.classes[number] for number in np.unique(split.targets[split.rows]))
@@ -153,15 +158,3 @@ def _answers(task: Task, counted: bool = True) -> str:
     if task.classes:
         return f"{f'strings of {task.length} from ' * bool(task.length)}{f'{len(task.classes)} ' * counted}classes"
     return f"{task.outputs} real values" if task.outputs else "no labels"
-
-
-def statistics(values: np.ndarray, rows: np.ndarray, maps: int) -> np.ndarray:
-    """The mean and the standard deviation of each map over these rows. A constant map has a deviation of 1."""
-    start = as_floats(values[rows[0]]).reshape(maps, -1)[:, :1].astype(np.float64)  # keeps the squares small
-    moments = np.zeros((2, maps))
-    for piece in pieces(rows, 8 * values[0].size):
-        offsets = as_floats(values[rows[piece]]).reshape(len(rows[piece]), maps, -1) - start
-        moments += [offsets.mean(2).sum(0), np.square(offsets).mean(2).sum(0)]
-    mean, square = moments / len(rows)
-    deviation = np.sqrt(np.maximum(square - mean**2, 0))
-    return np.stack([mean + start[:, 0], np.where(deviation > 1e-30, deviation, 1)]).astype(np.float32)

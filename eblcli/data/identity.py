@@ -131,7 +131,7 @@ def _repeats_by_chance(rows: np.ndarray, count: int) -> bool:
 
     That is so of a few categories or ratings. Equal rows are then separate observations, and not copies.
     """
-    distinct, chance = np.unique(rows, axis=0), 1.0
+    distinct, chance = np.unique(np.where(np.isnan(rows), np.inf, rows), axis=0), 1.0
     for column in _without_one_hot(distinct):
         shares = np.unique(column, return_counts=True)[1] / len(distinct)
         chance *= float(np.square(shares).sum())

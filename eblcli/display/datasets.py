@@ -36,7 +36,9 @@ def record_of(dataset: Dataset, path: object) -> dict[str, Any]:
         record["counts"] = {name: dict(zip(classes, row.tolist(), strict=True)) for name, row in counts.items()}
     if dataset.scenes:
         record["images"] = Counter(scene.split for scene in dataset.scenes)
-        record["boxes"] = Counter(box.label for scene in dataset.scenes for box in scene.boxes or ())
+        record["boxes"] = Counter(
+            box.label for scene in dataset.scenes for box in scene.boxes or () if not box.is_crowd
+        )
     return record
 
 

@@ -15,7 +15,7 @@ from eblcli.model.net import INPUT, LABEL, PARTNER
 from eblcli.model.structure import without
 from eblcli.model.wiring import Table, Wiring
 from eblcli.modules.energies import Euclidean
-from eblcli.modules.factors import L1, Factor
+from eblcli.modules.factors import L1, CrossEntropy, Factor
 
 from . import neighbours
 from .elimination import eliminated, joined, total
@@ -36,10 +36,10 @@ class Inference:
         self._label = self._landscape.sites.get(LABEL, [])
 
     def _plain_regression(self) -> list[Factor]:
-        """The one factor that reads a real label, if it is a distance from a node, which then answers."""
+        """The one factor that reads a real label, if it compares that with a node, which then answers."""
         structure = self._model.structure
         readers = [factor for factor in self._factors if LABEL in structure.read_by([factor])]
-        if LABEL in self._model.sites or len(readers) != 1 or not isinstance(readers[0], Euclidean | L1):
+        if LABEL in self._model.sites or len(readers) != 1 or not isinstance(readers[0], Euclidean | L1 | CrossEntropy):
             return []
         others = [name for name in readers[0].variables if name != LABEL]
         rest = structure.read_by(without(self._factors, readers))
@@ -61,7 +61,9 @@ class Inference:
         wiring = self._landscape.settled(self._wiring.given(values))
         for factor in self._regression:
             (node,) = set(factor.variables) - {LABEL}
-            wiring = wiring.given({LABEL: reshape(wiring[node], self._model.shapes[LABEL])})
+            answer = factor.rebuilt(wiring.scope(factor), wiring[node])
+            assert answer
+            wiring = wiring.given({LABEL: reshape(answer, self._model.shapes[LABEL])})
         return wiring
 
     def answers(self) -> dict[str, Tensor]:
@@ -142,7 +144,10 @@ class Predictor:
         if inputs.dtype not in self._machines:
             outputs = self._outputs(model.input(inputs.dtype))
             self._machines[inputs.dtype] = Machine(model.layout, outputs, self._threads)
-        return finished(model, self._machines[inputs.dtype].run(arrays, rows), self._node)
+        results = finished(model, self._machines[inputs.dtype].run(arrays, rows), self._node)
+        if model.task.offsets and (self._node or usual_output(model)) == LABEL and "output" in results:
+            results["output"] = results["output"] + np.array(model.task.offsets)
+        return results
 
     @property
     def at_once(self) -> int:

@@ -9,7 +9,8 @@ import numpy as np
 
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, detach, reshape
-from eblcli.model.net import PARTNER, Latent
+from eblcli.model.model import CLASS_OFFSETS
+from eblcli.model.net import LABEL, PARTNER, Latent
 from eblcli.model.structure import without
 from eblcli.model.wiring import Site, Table, Wiring, at_site
 from eblcli.modules.factors import L1, Factor
@@ -49,6 +50,10 @@ class Landscape:
         if self._inner:
             feeding = self._structure.read_by(self._inner)
             tables += self._for_each_state(feeding, self._inner[0], lambda w, _: [Table((), self._least_energy(w))])
+        offsets = self._model.store.fixed.get(CLASS_OFFSETS)
+        if offsets is not None and LABEL in self.sites and not self._wiring.training:
+            (site,) = self.sites[LABEL]
+            tables.append(Table((site,), ops.fixed(offsets.reshape(site.states))))
         return tables
 
     def without_latent(self, tables: list[Table]) -> list[Table]:

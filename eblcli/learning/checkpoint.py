@@ -31,6 +31,7 @@ class Progress(Options):
     is_calibrated: bool = False  # a detector's settings have been measured for the best model
     best_epoch: int = 0
     best_score: tuple[float, ...] = ()
+    collapse: str | None = None  # how the finished run has collapsed
 
 
 @dataclass
@@ -54,6 +55,8 @@ class Checkpoint:
         notes = {"recipe": self.recipe.plain(), "epoch": self.progress.epochs, "stage": self.progress.stage}
         if self.recipe.data.is_format_1:
             notes[file.BEGUN_IN_FORMAT_1] = True
+        if self.progress.collapse:
+            notes[file.COLLAPSE] = self.progress.collapse
         return notes
 
     def whole(self) -> file.Stored:

@@ -1,22 +1,24 @@
 """The data and the model of each stage."""
 
 import logging
-import re
 import zlib
 from dataclasses import replace
 
 import numpy as np
 
 from eblcli.data.column import Column
-from eblcli.data.dataset import Dataset, Split, statistics
+from eblcli.data.dataset import Dataset
+from eblcli.data.formats.sheet import plain_name
 from eblcli.data.seen import Seen
 from eblcli.data.unlabelled import with_unlabelled
+from eblcli.engine.resources import require_memory
 from eblcli.errors import InputError
 from eblcli.model.model import Model
 from eblcli.model.net import LABEL, PARTNER, QUESTION
 from eblcli.model.structure import Structure
 
-from .keepsakes import place_prototypes, start_rbms
+from .fixed_arrays import fixed_arrays
+from .keepsakes import place_prototypes, require_probabilities, start_rbms
 from .objective import Objective
 from .recipe import Recipe
 
@@ -95,14 +97,14 @@ class Course:
     def _model(self, stage: int, source: Model | None) -> tuple[Model, list[str]]:
         recipe, description = self._recipes[stage], self._descriptions[stage]
         train = self.datasets[stage].splits["train"]
-        fresh = recipe.model(description)
-        fixed = fresh.store.fixed | _statistics(fresh, train) | (_inherited(fresh, source) if source else {})
+        fixed = fixed_arrays(recipe.model(description), recipe, train, source)
         model = recipe.model(description, fixed | self.seen.arrays())
         taken = model.take_weights(source) if source else []
         trained = {factor.key for factor in source.structure.factors} if source else set()
         for factor in model.structure.factors:
             if factor.key not in trained or f"{factor.key}.prototypes" not in taken:
                 place_prototypes(model, factor, train, self._threads)
+        require_probabilities(model, train, self._threads)
         start_rbms(model, train, self._threads)
         return model, taken
 
@@ -124,7 +126,7 @@ def _in_columns_of(source: Model | None, recipe: Recipe, threads: int) -> Datase
 
 
 def _names(columns: list[Column]) -> set[str]:
-    return {re.sub(r"[\s_-]+", "", column.name).casefold() for column in columns}
+    return {plain_name(column.name) for column in columns}
 
 
 def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model) -> None:
@@ -137,6 +139,8 @@ def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model) -> Non
         raise stage.data.error(f"every sample has the class '{task.classes[0]}'. Training needs two or more.")
     if not model.layout.size:
         raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
+    copies = 6 + 3 * len(train.optimizer.state)  # with gradients, and a second set while a checkpoint is saved
+    require_memory(4 * copies * model.layout.size)
     if not Objective(model, stage.loss, train.distortions).derivatives(1, train.frozen or ()):
         raise train.error("the factors reach no weights that are not frozen, so nothing would be learnt.")
 
@@ -158,35 +162,6 @@ def _useful(dataset: Dataset, recipe: Recipe) -> Dataset:
     elif not any(needs) and not recipe.train.balance:
         train = replace(train, targets=np.zeros((len(train.targets), 0), np.float32))
     return replace(dataset, splits=dataset.splits | {"train": train})
-
-
-def _statistics(model: Model, train: Split) -> dict[str, np.ndarray]:
-    """For `normalize: standard`."""
-    sources = {
-        "input": (train.inputs, train.rows),
-        "output": (train.targets, train.rows[train.is_labelled(train.rows)]),
-    }
-    return {
-        name: statistics(values, rows, model.store.fixed[name].shape[1])
-        for part, (values, rows) in sources.items()
-        if (name := f"{part}.statistics") in model.store.fixed and len(rows)
-    }
-
-
-def _inherited(model: Model, source: Model) -> dict[str, np.ndarray]:
-    """Weights mean nothing without the tables and the statistics that they were trained with."""
-    layers, theirs = source.layers, source.store.fixed
-    names = [f"{n}.table" for n, layer in model.layers.items() if n in layers and layer.plain() == layers[n].plain()]
-    if model.net.input.columns == source.net.input.columns:
-        names.append("input.statistics")
-    if source.answer == LABEL:
-        names.append("output.statistics")
-    mine = model.store.fixed
-    return {
-        name: theirs[name]
-        for name in names
-        if name in mine and name in theirs and mine[name].shape == theirs[name].shape
-    }
 
 
 def _listed(parameters: list[str]) -> str:

@@ -82,6 +82,19 @@ class Evaluator:
         means = {key: total / len(split) for key, total in sums.items()}
         return means | (self.rbm_meter.measure() if self.rbm_meter else {})
 
+    def of_each_sample(self) -> Results:
+        """The energy, its range over the classes, and the measures of each sample, as far as they apply."""
+        parts = defaultdict[str, list[np.ndarray]](list)
+
+        def collect(_: np.ndarray, results: Results) -> None:
+            for key in results.keys() & {"energy", "error", "mse", "loss"}:
+                parts[key].append(results[key].ravel())
+            if "scores" in results:
+                parts["score_range"].append(np.ptp(results["scores"], axis=1))
+
+        self.means(collect)
+        return {key: np.concatenate(values) for key, values in parts.items()}
+
     def measure(self) -> Measures:
         split, answers, topics = self._split, Counter[tuple[int, int]](), Counter[tuple[int, bool]]()
         mistakes = list[tuple[float, int, int]]()

@@ -1,29 +1,36 @@
-"""Graphs and losses that have a useless optimum."""
+"""Graphs and losses that have a useless optimum, and the loss that is safe for a graph."""
 
 from collections.abc import Iterator
 
-from eblcli.model.net import LABEL, PARTNER
+from eblcli.model.net import INPUT, LABEL, PARTNER, QUESTION
 from eblcli.model.structure import Structure, without
 from eblcli.modules.energies import MultiClass, TwoClass
-from eblcli.modules.factors import L1, Dot, LearntTable
+from eblcli.modules.factors import L1, Dot, Factor, LearntTable
 from eblcli.modules.rbm import FreeEnergy
 
-from .losses import EnergyLoss, Hinge, Loss, Perceptron, SquareExponential, SquareSquare
-from .rbm_losses import RbmLoss
+from .losses import EnergyLoss, Hinge, Loss, NegativeLogLikelihood, Perceptron, SquareExponential, SquareSquare
+from .rbm_losses import ContrastiveDivergence, RbmLoss
 
 SIGNED = MultiClass | TwoClass | Dot | LearntTable | FreeEnergy
+FREE_ON_ALL_SIDES = "no side of it is fixed by the data, so it can be flat for every sample"
+
+
+def safe_loss(structure: Structure) -> Loss:
+    """The loss of a net that names none: `energy` if wrong answers rise by themselves, and otherwise `nll`."""
+    if any(isinstance(factor, FreeEnergy) for factor in structure.factors):
+        return ContrastiveDivergence()
+    return NegativeLogLikelihood() if any(_unopposed(structure, structure.factors)) else EnergyLoss()
 
 
 def flaws(structure: Structure, loss: Loss) -> Iterator[str]:
-    factors = [f for f in structure.factors if not (isinstance(f, FreeEnergy) and isinstance(loss, RbmLoss))]
-    paired = structure.tied_to(PARTNER, factors)
-    answering = structure.tied_to(LABEL, factors) + paired
+    factors = _contrasted_or_plain(structure, loss)
+    answering = _answering(structure, factors)
+    if isinstance(loss, EnergyLoss):
+        for factor, flaw in _unopposed(structure, factors):
+            yield f"{_pair(loss, factor)} pushes no wrong answer up: {flaw}. Use nll or hinge."
     for factor in answering:
-        pair = f"The loss '{loss.name}' with the energy '{factor.name}'"
-        flaw = "every input can collapse to one embedding" if factor in paired else factor.flaw
-        if isinstance(loss, EnergyLoss) and flaw:
-            yield f"{pair} pushes no wrong answer up: {flaw}. Use nll or hinge."
-        elif isinstance(loss, Perceptron) or (isinstance(loss, Hinge) and not loss.margin):
+        pair = _pair(loss, factor)
+        if isinstance(loss, Perceptron) or (isinstance(loss, Hinge) and not loss.margin):
             yield f"{pair} has no margin, so it can collapse to a flat energy at no loss. nll and hinge cannot."
         elif isinstance(loss, SquareSquare | SquareExponential) and isinstance(factor, SIGNED):
             yield f"{pair} pulls a negative energy of the right answer up to zero. Use nll or hinge, or a distance."
@@ -35,3 +42,42 @@ def flaws(structure: Structure, loss: Loss) -> Iterator[str]:
             layers = [x for node in structure.nodes if name in structure.reads([node]) for x in structure.layers(node)]
             if layers and not any(getattr(layer, "unit_norm", False) or layer.borrows for layer in layers):
                 yield f"The weights that read '{name}' can grow while it shrinks, defeating `l1`. Add unit_norm: true."
+    if len(factors) == len(structure.factors) and not answering and not _is_anchored(factors):
+        yield f"Nothing pushes the energy up, and {FREE_ON_ALL_SIDES}. Compare a node with `input`."
+
+
+def has_no_floor(structure: Structure, loss: Loss) -> bool:
+    """Whether the loss pushes down, unopposed, a term that can fall without bound."""
+    factors = _contrasted_or_plain(structure, loss)
+    unopposed = factors if isinstance(loss, EnergyLoss) else without(factors, _answering(structure, factors))
+    return any(isinstance(factor, SIGNED) for factor in unopposed)
+
+
+def _pair(loss: Loss, factor: Factor) -> str:
+    return f"The loss '{loss.name}' with the energy '{factor.name}'"
+
+
+def _contrasted_or_plain(structure: Structure, loss: Loss) -> list[Factor]:
+    """The factors, except those that the loss trains as RBMs."""
+    return [f for f in structure.factors if not (isinstance(f, FreeEnergy) and isinstance(loss, RbmLoss))]
+
+
+def _answering(structure: Structure, factors: list[Factor]) -> list[Factor]:
+    return structure.tied_to(LABEL, factors) + structure.tied_to(PARTNER, factors)
+
+
+def _is_anchored(factors: list[Factor]) -> bool:
+    """Whether some factor compares a value with the data itself, which the weights cannot move."""
+    return any(len(f.variables) == 2 and {INPUT, LABEL, QUESTION} & set(f.variables) for f in factors)
+
+
+def _unopposed(structure: Structure, factors: list[Factor]) -> Iterator[tuple[Factor, str]]:
+    """The factors that go wrong if only the right answer's energy is pushed down, each with what goes wrong."""
+    for factor in structure.tied_to(PARTNER, factors):
+        yield factor, "every input can collapse to one embedding"
+    labelled = structure.tied_to(LABEL, factors)
+    for factor in labelled:
+        if factor.flaw:
+            yield factor, factor.flaw
+    if labelled and not _is_anchored(labelled):
+        yield labelled[0], FREE_ON_ALL_SIDES

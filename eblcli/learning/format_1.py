@@ -17,13 +17,12 @@ def seen_by(stored: file.Stored, path: Path, threads: int) -> Seen:
     """The model's own record. A model of format 1 has none, so its splits are drawn again from its data."""
     if seen := Seen.stored_in(stored.model.store.fixed):
         return seen
-    recipe = whole_recipe_of(stored)
+    recipe = whole_recipe_of(stored).as_read_by(stored.model)
     data = recipe.staged(-1).data
     if not (data.generate or (data.path and data.path.exists())):
         return Seen()
-    input = stored.model.net.input
     try:
-        course = Course(recipe.model_copy(update={"input": input}), threads)
+        course = Course(recipe, threads)
     except InputError as error:
         log.info(f"{path} does not record its training samples, and its data cannot be read. {error}")
         return Seen()
@@ -37,6 +36,6 @@ def seen_by(stored: file.Stored, path: Path, threads: int) -> Seen:
         f"{path} does not record its training samples, and its data has changed since. "
         "So all of that data counts as trained on, except for a test split that the source itself has."
     )
-    dataset = data.load(input, threads, divide=False)
+    dataset = data.load(recipe.input, threads, divide=False)
     used = (Seen(all_marks(dataset, name)) for name in dataset.splits if name != "test")
     return Seen.joined([course.seen, *used])

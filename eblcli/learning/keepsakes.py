@@ -8,9 +8,9 @@ from eblcli.engine.machine import Machine
 from eblcli.inference import neighbours
 from eblcli.inference.answers import VALUES_AT_ONCE, Predictor
 from eblcli.model.model import Model
-from eblcli.model.net import INPUT, PARTNER
+from eblcli.model.net import INPUT, LABEL, PARTNER
 from eblcli.modules.energies import Rbf
-from eblcli.modules.factors import Factor
+from eblcli.modules.factors import CrossEntropy, Factor
 from eblcli.modules.rbm import UpDown, below
 from eblcli.modules.units import Gaussian
 
@@ -49,6 +49,28 @@ def place_prototypes(model: Model, factor: Factor, split: Split, threads: int) -
         distances = np.minimum(nearest, squares[tried, None] + squares - 2 * points[tried] @ points.T).clip(1e-30)
         best = distances.sum(1).argmin()
         prototype[:], nearest = points[tried[best]], distances[best]
+
+
+def require_probabilities(model: Model, split: Split, threads: int) -> None:
+    """The cross-entropy with a target outside 0 to 1 has no floor, so training would only make the logits grow."""
+    structure = model.structure
+    for factor in (factor for factor in structure.factors if isinstance(factor, CrossEntropy)):
+        logits, target = factor.variables
+        if logits in model.sites or target in model.sites:
+            continue
+        if logits in (INPUT, LABEL):
+            raise factor.error(f"the logits come first, and then their target. Write: between: [{target}, {logits}].")
+        wiring = Observed(model, split.inputs.dtype).whole
+        if structure.reads([target]) - wiring.values.keys():
+            continue
+        machine = Machine(model.layout, {"target": wiring[target]}, threads)
+        for _, results in Feed(model, split).outputs(machine, split.rows, 1 + VALUES_AT_ONCE // wiring[target].size):
+            low, high = results["target"].min(), results["target"].max()
+            if not -ROUNDING <= low <= high <= 1 + ROUNDING:
+                raise factor.error(
+                    f"its target '{target}' must lie from 0 to 1, and has values from {low:.3g} to {high:.3g}. "
+                    "Scale the data, without input.normalize, or use euclidean."
+                )
 
 
 def start_rbms(model: Model, split: Split, threads: int) -> None:

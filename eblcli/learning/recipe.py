@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from eblcli.config import document
 from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed, one_of
@@ -23,7 +23,7 @@ from eblcli.modules.energies import TwoClass
 from eblcli.modules.rbm import FreeEnergy, Stochastic
 from eblcli.modules.registry import AnyFactor
 
-from .flaws import flaws
+from .flaws import flaws, has_no_floor, safe_loss
 from .inheritance import with_defaults
 from .losses import LOSSES, EnergyLoss, Loss
 from .objective import Objective
@@ -91,10 +91,15 @@ class Stage(Options):
 
 class Recipe(Net):
     data: Data = Field(default_factory=Data)
-    loss: AnyLoss = Field(default_factory=EnergyLoss)
+    loss: AnyLoss = Field(
+        default_factory=EnergyLoss,
+        description="by default `energy` where that is safe, and else `nll`, or `cd` for an RBM",
+    )
     train: Train = Field(default_factory=Train)
     seed: Annotated[Seed, Field(description="draws the weights, tables, order of samples and dropout")] = 0
     stages: list[Stage] | None = Field(None, min_length=1, max_length=1000)
+
+    _is_loss_chosen: bool = PrivateAttr(False)  # and not named by the user
 
     @classmethod
     def _known_keys(cls, table: dict[str, Any]) -> Any:
@@ -105,9 +110,8 @@ class Recipe(Net):
 
     def settle(self) -> None:
         super().settle()
-        has_rbm = any(isinstance(factor, FreeEnergy) for factor in [*(self.factors or ()), self.energy])
-        if has_rbm and "loss" not in self.model_fields_set:
-            self.loss = ContrastiveDivergence()
+        if "loss" not in self.model_fields_set:
+            self._choose_losses()
         if any(getattr(stage.loss or self.loss, "decorrelation", 0) for stage in self.course):
             for layer in itertools.chain(self.layers or (), *(node.layers for node in (self.nodes or {}).values())):
                 if isinstance(layer, Stochastic):
@@ -119,6 +123,22 @@ class Recipe(Net):
         for number in range(len(self.course)):
             structure = Structure(recipe := self.staged(number))
             structure.require_known(recipe.train.frozen or (), self.course[number], "frozen")
+
+    def _choose_losses(self) -> None:
+        """The net, and each stage that names no loss, gets the one that is safe for its factors."""
+        safe = [safe_loss(Structure(self.staged(number))) for number in range(len(self.course))]
+        has_rbm = any(isinstance(factor, FreeEnergy) for factor in [*(self.factors or ()), self.energy])
+        self.loss, self._is_loss_chosen = ContrastiveDivergence() if has_rbm else safe[-1], True
+        for stage, loss in zip(self.stages or (), safe, strict=False):
+            if not stage.loss and loss.name != self.loss.name:
+                stage.loss = loss
+
+    def as_read_by(self, model: Model) -> "Recipe":
+        """The recipe that reads its data as this model of it did, whatever the data would now suggest."""
+        data = self.data
+        if model.answer and not data.task and not any(stage.data for stage in self.course):
+            data = data.model_copy(update={"task": "classification" if model.task.classes else "regression"})
+        return self.model_copy(update={"input": model.net.input, "data": data})
 
     def keep_format_1_defaults(self) -> None:
         """A run of format 1 goes on with the splits that it drew, and chooses its best model as it began to."""
@@ -166,9 +186,16 @@ class Recipe(Net):
         elif not task.classes and not task.outputs:
             raise self.data.error("the samples have no labels. Put images in a folder for each class, or list labels.")
         if task.outputs and not isinstance(recipe.loss, EnergyLoss):
+            if self._is_loss_chosen:
+                advice = "Compare a node with `label`, by euclidean, l1 or cross_entropy."
+                raise self.error(
+                    f"no loss is safe for this energy with real targets. {advice} {Task.REGRESSION_ADVICE}"
+                )
             raise self.error(f"regression takes the loss 'energy'. {Task.REGRESSION_ADVICE}", "loss")
         if not read & {LABEL, PARTNER} and not isinstance(recipe.loss, EnergyLoss):
             raise self.error("no factor reads `label` or `partner`, so no answer is wrong. Use 'energy'.", "loss")
+        if self._is_loss_chosen and has_no_floor(structure, recipe.loss):
+            raise self.error(f"no loss is safe for this net. {next(flaws(structure, recipe.loss))}", "factors")
         if any(stage.bootstrap for stage in self.course) and not task.background:
             advice = "Use data with boxes, add data.scenes=FOLDER, or name the class with data.background=NAME."
             raise self.error(f"bootstrapping needs a background class. {advice}", "stages")
@@ -221,7 +248,7 @@ def whole_recipe_of(stored: Stored) -> Recipe:
 
 def recipe_of(stored: Stored) -> Recipe:
     """As it was in the stage that trained the model."""
-    recipe = whole_recipe_of(stored)
+    recipe = whole_recipe_of(stored).as_read_by(stored.model)
     stage = stored.notes.get("stage", -1)
     return recipe.staged(stage if stage in range(len(recipe.course)) else -1)
 

@@ -64,8 +64,8 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) 
     """
     with run.claim() as claim:
         checkpoint = _adapted_checkpoint(net, overrides, run)
-        model = checkpoint.model  # whose input says how the data was read, and whose record has any --from model's
-        recipe = checkpoint.recipe.model_copy(update={"input": model.net.input})
+        model = checkpoint.model  # whose record includes that of any --from model
+        recipe = checkpoint.recipe.as_read_by(model)
         course = Course(recipe, threads, seen=Seen.stored_in(model.store.fixed))
         if course.fingerprint() != checkpoint.fingerprint:
             raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")

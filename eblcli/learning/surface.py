@@ -1,6 +1,7 @@
 """A model's energy over a plane, for problems of one or two dimensions, and how it changed in training."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from eblcli.data.dataset import Split
 from eblcli.data.storage import as_floats
 from eblcli.engine.machine import Machine
+from eblcli.errors import Collapsed
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
 from eblcli.model.net import LABEL
@@ -80,6 +82,7 @@ class Surface:
 
             look()
             trainer.longest_turn = max(1, epochs * samples // recipe.train.batch // 2000)
-            list(trainer.epochs(look))
+            with suppress(Collapsed):  # which is worth watching
+                list(trainer.epochs(look))
             look(is_last=True)
         return frames, trainer.checkpoint.model

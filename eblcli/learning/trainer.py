@@ -11,13 +11,16 @@ import numpy as np
 
 from eblcli.data.dataset import Dataset
 from eblcli.engine.machine import lanes
-from eblcli.errors import EblError, InputError, Interrupted
+from eblcli.errors import Collapsed, EblError, InputError, Interrupted
 from eblcli.model import file
 from eblcli.model.model import Model
 
+from .best_model import is_clearly_better
 from .checkpoint import Checkpoint
+from .collapse import collapse_of
 from .evaluation import Evaluator, main_measure
 from .keepsakes import remember_partners
+from .losses import EnergyLoss
 from .order import epoch_order
 from .run import VALIDATION
 from .start import Start
@@ -79,6 +82,7 @@ class Trainer:
                 metrics = self._epoch(report)
                 self.is_training = False
                 yield metrics
+            require_sound(self.checkpoint)
             self._calibrate()
 
     def _epoch(self, report: Callable[[Status], None]) -> dict[str, Any]:
@@ -92,16 +96,44 @@ class Trainer:
 
         progress.epochs, progress.batches, progress.loss_sum = progress.epochs + 1, 0, 0
         progress.is_reached = bool(score) and until is not None and score[0] <= until
-        if not score or not progress.best_score or score < progress.best_score:
+        is_best = not score or not progress.best_score or score < progress.best_score
+        progress.collapse = None
+        if is_best or self._replaces_best_at_the_end():
             progress.best_epoch, progress.best_score, progress.is_calibrated = progress.epochs, score, False
             self.run.save(checkpoint.model_alone(), self.run.best)
+        if is_finished(checkpoint):
+            progress.collapse = self._ranks.leaders(self._examine() if self._ranks.rank == 0 else None)
         self.run.record(metrics)
         self._save()  # last of all: a kill before this repeats the epoch, and writes the same files again
         return metrics
 
+    def _replaces_best_at_the_end(self) -> bool:
+        """Under `best: auto`, the last model is kept unless the best one so far is clearly better."""
+        checkpoint, train = self.checkpoint, self.checkpoint.train
+        if train.best != "auto" or train.patience or not self._validation or not is_finished(checkpoint):
+            return False
+        replaces = False
+        if self._ranks.rank == 0:
+            best = file.load(self.run.best, may_be_collapsed=True).model
+            replaces = not is_clearly_better(best, checkpoint.model, self._loss, self._validation, self._threads)
+        return self._ranks.leaders(replaces)
+
+    def _examine(self) -> str | None:
+        """Says how the finished run has collapsed, if it has, and marks its best model so."""
+        if not (collapse := collapse_of(self.checkpoint.model, self._loss, self._split, self._threads)):
+            return None
+        best = file.load(self.run.best, may_be_collapsed=True)
+        if not isinstance(self._loss, EnergyLoss) and not collapse_of(
+            best.model, self._loss, self._split, self._threads
+        ):
+            return None  # a loss without a margin wanders, and the model that is kept is from a good moment
+        best.notes[file.COLLAPSE] = collapse
+        self.run.save(best, self.run.best)
+        return collapse
+
     def _calibrate(self) -> None:
         if self._coach and not self.checkpoint.progress.is_calibrated and self._ranks.rank == 0:
-            best = file.load(self.run.best)
+            best = file.load(self.run.best, may_be_collapsed=True)
             best.model.net.detect = self.checkpoint.recipe.detect
             self._coach.calibrate(best.model)
             file.save(best, self.run.best)
@@ -124,7 +156,8 @@ class Trainer:
         model, recipe = checkpoint.model, checkpoint.recipe.staged(checkpoint.progress.stage)
         dataset = self._course.datasets[checkpoint.progress.stage]
         dataset = self._coach.data(checkpoint, dataset) if self._coach else dataset
-        self._split, validation = dataset.splits["train"], dataset.splits.get("validation")
+        self._split, self._loss = dataset.splits["train"], recipe.loss
+        self._validation = validation = dataset.splits.get("validation")
         self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads, self._ranks)
         self._evaluator = validation and Evaluator(model, recipe.loss, validation, threads, self._split, self._ranks)
         self._turn, self._saved_at = 1, time.monotonic()
@@ -197,3 +230,8 @@ def _is_stage_over(checkpoint: Checkpoint) -> bool:
 
 def is_finished(checkpoint: Checkpoint) -> bool:
     return checkpoint.progress.stage == len(checkpoint.recipe.course) - 1 and _is_stage_over(checkpoint)
+
+
+def require_sound(checkpoint: Checkpoint) -> None:
+    if collapse := checkpoint.progress.collapse:
+        raise Collapsed(f"Training collapsed: {collapse} The model will give no answers, but `ebl show` can draw it.")

@@ -9,7 +9,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from eblcli.data.column import with_means
 from eblcli.data.dataset import Task
+from eblcli.engine.resources import require_memory
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
 
@@ -42,6 +44,7 @@ def save(stored: Stored, path: Path) -> None:
         "notes": stored.notes,
     }
     arrays = model.parameters | model.store.fixed | {STATE + name: array for name, array in stored.state.items()}
+    require_memory(2 * sum(array.nbytes for array in arrays.values()))  # safetensors aborts when it gets none
     # One metadata key, because safetensors writes several in any order, and equal models should be equal files.
     write_atomically(path, safetensors.numpy.save(arrays, {"ebl": json.dumps(description)}))
 
@@ -69,28 +72,33 @@ def load(path: Path, may_be_collapsed: bool = False) -> Stored:
 def _read(path: Path) -> Stored:
     if path.suffix.lower() in (".yaml", ".yml"):
         raise InputError(f"{path} describes a net, and holds no weights. Train it, and give its run folder.")
+    require_memory(3 * path.stat().st_size)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})["ebl"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if description["format"] <= FORMAT:
-            return _assemble(_migrated(description), arrays)
+            return _assemble(description, arrays)
     except (safetensors.SafetensorError, InputError, KeyError, TypeError, ValueError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"{path} is damaged, or is not an ebl model: {reason}.") from None
     raise InputError(f"{path} has format {description['format']}, and this ebl reads up to {FORMAT}. Upgrade ebl.")
 
 
-def _migrated(description: dict[str, Any]) -> dict[str, Any]:
-    """A model of format 1 keeps the scale of its inputs, and its run keeps the splits that it drew."""
-    if description["format"] == 1:
-        description["notes"][BEGUN_IN_FORMAT_1] = True
-    return description
+def _migrate_from_format_1(net: Net, notes: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """The model keeps the scale and the encoding of its inputs, and its run keeps the splits that it drew."""
+    notes[BEGUN_IN_FORMAT_1], net.input.sample_type = True, "format_1"
+    if net.input.columns:
+        statistics = arrays.get("input.statistics")
+        net.input.columns = with_means(net.input.columns, None if statistics is None else statistics[0])
 
 
 def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Stored:
     state = {name.removeprefix(STATE): arrays.pop(name) for name in list(arrays) if name.startswith(STATE)}
     net, task = Net.model_validate(description["net"]), Task.model_validate(description["task"])
+    notes = dict(description["notes"])
+    if description["format"] == 1:
+        _migrate_from_format_1(net, notes, arrays)
     model = Model(net, task, float(description["beta"]), fixed=arrays)
     if redrawn := model.store.fixed.keys() - arrays.keys():
         raise KeyError(min(redrawn))
@@ -98,4 +106,4 @@ def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Sto
         if model.store.fixed.pop(name).shape != shape:
             raise ValueError(f"{name} has the shape {arrays[name].shape}, and the net needs {shape}")
     model.weights = model.layout.pack(arrays)
-    return Stored(model, dict(description["notes"]), state)
+    return Stored(model, notes, state)

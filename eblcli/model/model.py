@@ -21,6 +21,7 @@ from .structure import Structure
 from .wiring import Site, Wiring
 
 MOST_WEIGHTS = 1 << 29
+LIMITS, CLASS_OFFSETS = "input.limits", "label.offsets"  # fixed arrays that only some models have
 FLOATS = np.dtype(np.float32)
 
 
@@ -126,7 +127,9 @@ class Model:
         """For a list of layers, the energy of each class for every window of a stream of rows."""
         wiring, (factor,) = self.wire(x, stream=stream), self.structure.factors
         energies = factor.of_classes(wiring.scope(factor), wiring[LAYERS], len(self.task.classes))
-        return energies if factor.weight == 1 else ops.affine(energies, factor.weight)
+        energies = energies if factor.weight == 1 else ops.affine(energies, factor.weight)
+        offsets = self.store.fixed.get(CLASS_OFFSETS)
+        return energies if offsets is None else ops.scale_and_shift(energies, None, constant(offsets))
 
     def standardized(self, x: Tensor, name: str, undo: bool = False) -> Tensor:
         """Under `normalize: standard`, each map goes to mean 0 and variance 1 by the training data's statistics."""
@@ -140,6 +143,8 @@ class Model:
 
     def normalized(self, x: Tensor) -> Tensor:
         how, scope = self.net.input.normalize, Scope(self.store, INPUT)
+        if (limits := self.store.fixed.get(LIMITS)) is not None:
+            x = _clamped(x, *limits.reshape(2, *x.shape))
         x = self.standardized(x, INPUT)
         if how in ("global", "local"):
             x = ops.standardized_input(x, GlobalNorm.EPSILON)
@@ -179,3 +184,11 @@ class Model:
             yield from (
                 f"{structure.owner(n)}.{structure.chooser(n)}." for n in factor.variables if n in structure.nodes
             )
+
+
+def _clamped(x: Tensor, low: np.ndarray, high: np.ndarray) -> Tensor:
+    """By masks, since subtracting the excess from a huge value would lose the limit's digits."""
+    result = x
+    for limit, is_beyond in ((low, ops.above(ops.fixed(low), x)), (high, ops.above(x, ops.fixed(high)))):
+        result = ops.add(ops.multiply(result, ops.affine(is_beyond, -1, 1)), ops.multiply(is_beyond, ops.fixed(limit)))
+    return result

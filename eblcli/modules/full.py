@@ -38,6 +38,6 @@ class Full(Layer):
             scope.offer(Product(lambda x, weight: ops.dense(x, weight, None), weight, x.shape, (outputs, 1, 1)))
             return ops.dense(x, weight, bias, scope.few)
         maps, rows, columns = scope.trained_on
-        x = scope.stream.windows(x, (rows, columns), (1, 1), (0, 0))
+        x = scope.stream.windows(x, (rows, columns))
         kernels, table = reshape(weight, (outputs * maps, rows, columns)), tables.full(maps, outputs)
         return ops.convolve(x, kernels, bias, table)
