@@ -249,6 +249,23 @@ def test_channels_are_found_first_or_last(shape):
         np.testing.assert_array_equal(load("x.npy").splits["all"].inputs, pictures)
 
 
+def test_a_fourth_channel_is_dropped_only_if_it_is_alpha():
+    rgb = RGB[None].transpose(0, 3, 1, 2)
+    np.save("opaque.npy", np.dstack([RGB, np.ones((10, 14))])[None])
+    np.testing.assert_allclose(inputs_of(load("opaque.npy")), rgb, 1e-6)
+    assert trained_input("opaque.npy").color == "rgb"
+    np.save("infrared.npy", np.dstack([RGB, RGB[::-1, :, 0]])[None])
+    assert load("infrared.npy").description.shape == (4, 10, 14)
+
+
+def test_the_pixels_of_pictures_may_come_as_a_table():
+    pixels = RANDOM.integers(0, 256, (12, 4, 4), np.uint8)
+    model = eblcli.train(write(LINEAR), pixels, np.arange(12) % 2)
+    np.savetxt("rows.csv", pixels.reshape(12, 16), "%d", ",", header=",".join("abcdefghijklmnop"), comments="")
+    energies = [record["energy"] for record in ebl("predict", model.path, "rows.csv").records]
+    assert energies == model.predict(pixels).energy.tolist()
+
+
 def test_the_shape_of_the_net_settles_where_the_channels_are():
     np.save("x.npy", maps := RANDOM.integers(0, 256, (2, 8, 4, 4), np.uint8))
     np.testing.assert_array_equal(load("x.npy", input={"shape": [8, 4, 4]}).splits["all"].inputs, maps)

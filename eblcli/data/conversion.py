@@ -10,7 +10,7 @@ from .dataset import Color, Dataset
 from .depth import PICTURE_TYPES, Levels, Scale, evident_white, merged
 from .encoding import encode_array
 from .fitting import Input
-from .images import COLORS, ImageFile, opacity, recolor
+from .images import COLORS, ImageFile, recolor
 from .samples import (
     as_numbers,
     as_samples,
@@ -22,14 +22,16 @@ from .samples import (
     scaled,
     with_channels_for,
 )
-from .storage import as_floats
+from .storage import as_floats, pieces, scratch_array
 
 
 def converted(dataset: Dataset, input: Input) -> Dataset:
     """Converts a dataset of arrays for a trained model's input. For a new model, the data decides how."""
-    made, first = dataset.preparation, next(iter(dataset.splits.values())).inputs
-    if made.columns:
+    made = dataset.preparation
+    if made.columns or not dataset.splits:
         return dataset
+    arrays = {id(split.inputs): split.inputs for split in dataset.splits.values()}
+    first = next(iter(arrays.values()))
     if made.backdrop is not None:  # it was built from picture files, perhaps by the first release
         sample_type = made.sample_type or ("bytes" if first.dtype == np.uint8 else "format_1")
         return replace(dataset, preparation=made.model_copy(update={"sample_type": sample_type}))
@@ -38,16 +40,17 @@ def converted(dataset: Dataset, input: Input) -> Dataset:
         raise InputError(
             "The dataset was built as pictures, but the net takes signals. Train on the arrays themselves."
         )
-    arrays = {id(split.inputs): split.inputs for split in dataset.splits.values()}
     is_signal = _are_signals(first, input, made.sample_type == "signal")
     arrays = {key: _arranged(samples, input, is_signal) for key, samples in arrays.items()}
-    arranged = next(iter(arrays.values()))
-    color = None if is_signal else made.color if arranged.shape == first.shape else color_of(arranged)
-    made = made.model_copy(update={"color": color})
     if not made.sample_type:
         input = input if input.sample_type else _decided(list(arrays.values()), input, is_signal)
         arrays = {key: _converted(samples, input) for key, samples in arrays.items()}
         made = made.model_copy(update={key: getattr(input, key) for key in ("sample_type", "white", "offsets")})
+        if all(_is_rgba(samples, input) for samples in arrays.values()):
+            arrays = {key: _opaque(samples, input) for key, samples in arrays.items()}
+    result = next(iter(arrays.values()))
+    color = made.color if result.shape == first.shape else color_of(result)
+    made = made.model_copy(update={"color": None if is_signal else color})
     splits = {name: replace(split, inputs=arrays[id(split.inputs)]) for name, split in dataset.splits.items()}
     return replace(dataset, splits=splits, preparation=made)
 
@@ -60,7 +63,7 @@ def samples_of(array: np.ndarray, input: Input, name: str) -> np.ndarray:
         is_signal = input.sample_type == "signal"
         samples = _arranged(samples, input, is_signal)
         samples = _converted(samples, input)
-        samples = _opaque(samples, input) if input.color else samples
+        samples = _opaque(samples, input) if _is_rgba(samples, input) else samples
         return input.fit_array(samples, None if is_signal else color_of(samples))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
@@ -74,7 +77,8 @@ def whole_picture(picture: ImageFile | np.ndarray, input: Input) -> np.ndarray:
     if picture.ndim not in (2, 3) or picture.shape[2:] not in ((), (1,), (3,), (4,)):
         raise InputError(f"An image is an array of [row, column] or [row, column, RGB], and not {picture.shape}.")
     samples = as_samples(np.atleast_3d(picture).transpose(2, 0, 1), "The image").swapaxes(0, 1)
-    samples = _opaque(_converted(samples, input), input)
+    samples = _converted(samples, input)
+    samples = _opaque(samples, input) if samples.shape[1] == 4 else samples
     return np.ascontiguousarray(input.chosen_channels(recolor(samples, COLORS[samples.shape[1]], color), None)[0])
 
 
@@ -133,11 +137,22 @@ def _converted(samples: np.ndarray, input: Input) -> np.ndarray:
     return scaled(samples, 1 if samples.dtype == bool else evident_white(samples) or input.scale.white_for(levels))
 
 
+def _is_rgba(samples: np.ndarray, input: Input) -> bool:
+    """A fourth channel is alpha if the net takes colours, or if it is all white. Otherwise it may be infrared."""
+    if samples.shape[1] != 4 or is_flat(samples) or input.sample_type not in PICTURE_TYPES:
+        return False
+    if input.color:
+        return True
+    is_wanted = input.channels or (input.shape and input.sample_shape[0] == 4)
+    return not is_wanted and bool(as_floats(samples[:, 3].min()) == 1)
+
+
 def _opaque(samples: np.ndarray, input: Input) -> np.ndarray:
     """Puts RGBA pictures over the backdrop, as the loader does with files."""
-    if samples.shape[1] != 4 or is_flat(samples):
-        return samples
-    values = as_floats(samples)
-    alpha, backdrop = opacity(values[:, 3:], 1), np.float32(1 if input.backdrop is None else input.backdrop)
-    result = values[:, :3] * alpha + backdrop * (1 - alpha)
-    return np.rint(255 * result).astype(np.uint8) if samples.dtype == np.uint8 else result
+    backdrop = np.float32(1 if input.backdrop is None else input.backdrop)
+    result = scratch_array((len(samples), 3, *samples.shape[2:]), samples.dtype)
+    for piece in pieces(samples, 4 * samples[0].size):
+        values = as_floats(samples[piece])
+        shown = values[:, :3] * values[:, 3:] + backdrop * (1 - values[:, 3:])
+        result[piece] = np.rint(255 * shown) if samples.dtype == np.uint8 else shown
+    return result

@@ -13,10 +13,10 @@ from eblcli.errors import InputError
 
 from .column import Column
 from .dataset import Color, Dataset, Description, Fit, Normalize, Preparation
-from .depth import DEEP_TYPES, Levels, SampleType, Scale
+from .depth import DEEP_TYPES, PICTURE_TYPES, Levels, SampleType, Scale
 from .formats.sheet import Decimal
 from .images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
-from .samples import as_numbers
+from .samples import as_numbers, scaled
 from .storage import as_floats, pieces, scratch_array
 
 MOST_VALUES = 1 << 24
@@ -124,6 +124,8 @@ class Input(Options):
             own, theirs = np.array(self.offsets or 0), np.array(made.offsets or 0)
             is_comparable = not (own.ndim and theirs.ndim) or own.shape == theirs.shape
             return as_numbers(inputs, offsets=(own - theirs).tolist()) if is_comparable else inputs
+        if made.columns and self.sample_type in PICTURE_TYPES:  # a table whose rows are the pixels of pictures
+            return scaled(inputs, self.scale.white_for(Levels.of(inputs)))
         is_alike = self.sample_type in (made.sample_type, "raw", "format_1")
         if made.sample_type not in DEEP_TYPES or not made.white or not is_alike or made.white == self.white:
             return inputs

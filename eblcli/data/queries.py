@@ -149,7 +149,9 @@ def _query(still: Still, input: Input) -> Query:
         return Query(input.fit_image(still)[None], [still.name], [still.frame])
     file = Path(still.file)
     if file.suffix.lower() in tables.SUFFIXES:
-        return ArrayQuery(input.fit_array(tables.rows_to_answer(file, input.columns, input.decimal), None), [str(file)])
+        rows = tables.rows_to_answer(file, input.columns, input.decimal)
+        samples = input.fit_array(rows, None) if input.columns else samples_of(rows[:, :, 0, 0], input, str(file))
+        return ArrayQuery(samples, [str(file)])
     if file.is_dir():
         raise InputError(f"There are no images in {file}.")
     array = _array_in(file)
