@@ -85,8 +85,8 @@ def _pictures(images: list[Any], split: str, file: Path) -> dict[str, Picture]:
     """A picture without boxes for each image's id. Its path is the `file_name` as written."""
     pictures: dict[str, Picture] = {}
     for image in images:
-        sides = image.get("width"), image.get("height")
-        size = (int(float(sides[0])), int(float(sides[1]))) if all(sides) else None
+        width, height = _number(image.get("width")), _number(image.get("height"))
+        size = (int(width), int(height)) if width >= 1 and height >= 1 else None
         picture = Picture(str(image.get("file_name") or ""), split, None, [], size, image["id"])
         picture.frame = int(image["ebl_frame"]) if "ebl_frame" in image else None
         picture.has_all_boxes = image.get("ebl_has_all_boxes") is not False
