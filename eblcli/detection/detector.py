@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from eblcli.data.images import ImageFile, recolor
-from eblcli.data.samples import as_samples
+from eblcli.data.conversion import whole_picture
+from eblcli.data.images import ImageFile
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
@@ -72,7 +72,8 @@ class Detector:
             raise InputError(fault)
         self.model, self.settings, self._threads = model, model.net.detect or Detect(), threads
         self._predictor, (_, rows, columns) = Predictor(model, threads), model.net.input.net_shape
-        self.window, self._color = (rows, columns), model.net.input.loader().color
+        self.window = rows, columns
+        model.net.input.loader()  # refuses a net that takes no pictures
         classes, background = model.task.classes, model.task.background
         self._background = classes.index(background) if background else None
         plain = 1 / (1 + 2 * (model.task.context or 0))
@@ -93,16 +94,7 @@ class Detector:
 
     def open(self, file: ImageFile) -> np.ndarray:
         """The whole image, upright, with the net's maps."""
-        input = self.model.net.input
-        return input.chosen_channels(input.loader_for(self._color, None).load(file)[None], None)[0]
-
-    def take(self, pixels: np.ndarray) -> np.ndarray:
-        """As `open`, for an array of [row, column] or [row, column, RGB]."""
-        if pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (1,), (3,)):
-            raise InputError(f"An image is an array of [row, column] or [row, column, RGB], and not {pixels.shape}.")
-        maps = as_samples(np.atleast_3d(pixels).transpose(2, 0, 1), "The image").swapaxes(0, 1)
-        maps = recolor(maps, "rgb" if maps.shape[1] == 3 else "grey", self._color)
-        return np.ascontiguousarray(self.model.net.input.chosen_channels(maps, None)[0])
+        return whole_picture(file, self.model.net.input)
 
     def levels(self, size: tuple[int, int], search: Search) -> Levels:
         """For an image of this width and height."""
