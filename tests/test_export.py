@@ -2,14 +2,16 @@
 
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import described, ebl, recipe_from
+from support import described, ebl, recipe_from, write
 from test_layers import EVERY_CASE, model_of
 
+import eblcli
 from eblcli.cli.export import export
 from eblcli.data.dataset import Description, Task
 from eblcli.data.language import Language
@@ -95,6 +97,34 @@ def test_inference_by_descent_is_refused_and_its_encoder_exports():
     with pytest.raises(InputError, match="--node exports one: guess"):
         to_onnx(model)
     assert_agrees(model, "guess")
+
+
+LOGISTIC = "nodes: {x: {from: input, layers: [full]}}\nfactors: [cross_entropy: [x, label]]"
+
+
+@pytest.mark.parametrize(
+    ("net", "target", "fixed"),
+    [
+        ("layers: [full]\nenergy: multi_class\nloss: nll\ntrain: {balance: true}", "rare", "label.offsets"),
+        ("layers: [full]", "end", "input.limits"),
+        (LOGISTIC, "share", "input.limits"),
+    ],
+)
+def test_a_table_with_times_and_a_value_out_of_range(net, target, fixed):
+    random = np.random.default_rng(0)
+    start, size = 1.7e9 + random.integers(0, 50, 60), random.random(60)
+    targets = {"rare": np.where(size > 0.8, "yes", "no"), "end": start + size, "share": size**2}[target]
+    write("\n".join(["start,size,y", *(f"{a},{b},{y}" for a, b, y in zip(start, size, targets, strict=True))]), "t.csv")
+    settings = ["data.path=t.csv", "data.target=y", "input.normalize=standard", "train.epochs=2"]
+    ebl("train", write(net), *settings, "--out", "run")
+    model, rows = file.load(Path("run")).model, np.array([[1.7e9 + 7, 0.5], [1.7e9 + 31, 1e6]])
+    assert fixed in model.store.fixed
+    found = run(to_onnx(model), input=rows[..., None, None])
+    ours = eblcli.load("run").predict(rows)
+    if target == "rare":
+        np.testing.assert_allclose(found["energies"], ours.class_energies, atol=1e-4)
+    else:
+        np.testing.assert_allclose(found["output"], ours.output, rtol=0, atol=1e-3)
 
 
 def test_without_onnx_the_message_names_the_package(monkeypatch):

@@ -92,18 +92,22 @@ def _places_by_name(images: list[Any], pictures: Sequence[Picture], path: Path) 
         parts = PureWindowsPath(picture.path).parts
         for start in range(len(parts)):
             by_ending[parts[start:]].append(place)
-    places, claims = {}, dict[int, str]()
+    places, claims = {}, dict[int, tuple[str, Any]]()
     for image in images:
         parts = PureWindowsPath(image["file_name"]).parts
         ending = next((parts[start:] for start in range(len(parts)) if parts[start:] in by_ending), ())
         matches = by_ending.get(ending, [])
         if len(matches) > 1:  # a.jpg is not old/a.jpg
             matches = [place for place in matches if PureWindowsPath(pictures[place].path).parts == ending] or matches
+        if len(matches) > 1:
+            matches = [place for place in matches if pictures[place].frame == image.get("frame")] or matches
         if len(matches) != 1:
             count = "several images" if matches else "no image"
             raise InputError(f"{path} is matched by file name, and the true boxes have {count} '{image['file_name']}'.")
-        if (first := claims.setdefault(matches[0], image["file_name"])) != image["file_name"]:
-            raise InputError(f"{path}: both '{first}' and '{image['file_name']}' fit one image of the true boxes.")
+        still = image["file_name"], image.get("frame")
+        if (first := claims.setdefault(matches[0], still)) != still:
+            rivals = f"several frames of '{still[0]}'" if first[0] == still[0] else f"'{first[0]}' and '{still[0]}'"
+            raise InputError(f"{path}: {rivals} fit one image of the true boxes.")
         places[id_text(image["id"])] = matches[0]
     return places
 

@@ -24,7 +24,13 @@ class Graph:
         return name
 
     def _constant(self, value: Any) -> str:
-        array = np.array(value, np.int64 if isinstance(value, list) else np.float32)
+        return self._stored(np.array(value, np.int64 if isinstance(value, list) else np.float32))
+
+    def doubles(self, values: Any, *shape: int) -> str:
+        """A constant in float64."""
+        return self._stored(np.array(values, np.float64).reshape(shape))
+
+    def _stored(self, array: np.ndarray) -> str:
         self.constants.append(onnx.numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
         return self.constants[-1].name
 

@@ -11,13 +11,15 @@ import numpy as np
 import onnx
 
 from eblcli import __version__
+from eblcli.data.column import input_slices
+from eblcli.data.fitting import Input
 from eblcli.detection.detector import Detector
 from eblcli.detection.pyramid import USUAL_RATIO
 from eblcli.detection.scanner import Scanner
 from eblcli.detection.windows import detection_fault, scan_fault
 from eblcli.errors import InputError
 from eblcli.inference.answers import usual_output
-from eblcli.model.model import Model
+from eblcli.model.model import CLASS_OFFSETS, LIMITS, Model
 from eblcli.model.net import INPUT, LABEL, PARTNER, QUESTION
 from eblcli.modules.factors import Factor
 from eblcli.modules.normalization import GlobalNorm, local_norm
@@ -29,6 +31,8 @@ from .onnx_layers import Placed
 
 log = logging.getLogger(__name__)
 
+FLOAT, DOUBLE = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
+
 
 def to_onnx(model: Model, node: str | None = None) -> Any:
     """With `node`, that is the only output."""
@@ -37,7 +41,8 @@ def to_onnx(model: Model, node: str | None = None) -> Any:
     exporter = _Exporter(model, is_scanning=is_detector and not fault)
     outputs = {"output": exporter.value(node)} if node else exporter.answers()
     g, maps, *sides = exporter.g, *model.net.input.sample_shape
-    inputs = [_described(INPUT, maps, *(("rows", "columns") if g.is_scanning else sides))]
+    input_kind = DOUBLE if _input_offsets(model.net.input).any() else FLOAT
+    inputs = [_described(INPUT, maps, *(("rows", "columns") if g.is_scanning else sides), kind=input_kind)]
     metadata: dict[str, Any] = {"classes": model.task.classes, "beta": model.beta, "background": model.task.background}
     if is_detector:
         metadata["detect"] = _detect_settings(Detector(model, 1))
@@ -53,13 +58,24 @@ def to_onnx(model: Model, node: str | None = None) -> Any:
     described = []
     for name, x in outputs.items():
         g("Identity" if g.is_scanning else "Flatten", x, name=name)
-        described.append(_described(name, f"{name}_values", *["window_rows", "window_columns"] * g.is_scanning))
+        grid = ["window_rows", "window_columns"] if g.is_scanning else []
+        described.append(_described(name, f"{name}_values", *grid, kind=DOUBLE if x in exporter.doubles else FLOAT))
     graph = onnx.helper.make_graph(g.nodes, "ebl", inputs, described, g.constants)
     result = onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[onnx.helper.make_opsetid("", OPSET)])
     result.producer_name, result.producer_version = "ebl", __version__
     metadata["input"] = model.net.input.plain()
     onnx.helper.set_model_props(result, {key: json.dumps(value) for key, value in metadata.items() if value})
     return result
+
+
+def _input_offsets(input: Input) -> np.ndarray:
+    """What is subtracted from each input before it is rounded to float32, which would blur such large values."""
+    if not input.columns:
+        return np.array(input.offsets or [])
+    offsets = np.zeros(math.prod(input.sample_shape))
+    for column, place in zip(input.columns, input_slices(input.columns), strict=True):
+        offsets[place.start] = column.offset or 0
+    return offsets
 
 
 def _detect_settings(detector: Detector) -> dict[str, Any]:
@@ -84,7 +100,7 @@ def _whole_windows(g: Graph, energies: str, scanner: Scanner) -> str:
     return g("Slice", energies, [0, 0], g("Add", g("Div", spare, list(scanner.stride)), [1, 1]), [2, 3])
 
 
-def _described(name: str, *shape: int | str, kind: int = onnx.TensorProto.FLOAT) -> Any:
+def _described(name: str, *shape: int | str, kind: int = FLOAT) -> Any:
     return onnx.helper.make_tensor_value_info(name, kind, ["batch", *shape])
 
 
@@ -92,6 +108,7 @@ class _Exporter:
     def __init__(self, model: Model, is_scanning: bool) -> None:
         self.g, self._model, self._structure = Graph(is_scanning), model, model.structure
         self._states: dict[str, list[str]] = {}
+        self.doubles: set[str] = set()  # the outputs in float64
 
     def answers(self) -> dict[str, str]:
         """`energies` has a column for each class, or state of a latent variable, or else only one."""
@@ -101,11 +118,14 @@ class _Exporter:
         columns, outputs = defaultdict[str | None, list[str]](list), {}
         for factor in structure.factors:
             discrete = [name for name in factor.variables if name in model.sites]
-            if LABEL in factor.variables and not discrete and factor.name in ("euclidean", "l1"):
-                outputs["output"] = self._unstandardized(self.value(*set(factor.variables) - {LABEL}))
+            if LABEL in factor.variables and not discrete and factor.name in ("euclidean", "l1", "cross_entropy"):
+                x = self.value(*set(factor.variables) - {LABEL})
+                outputs["output"] = self._in_target_units(g("Sigmoid", x) if factor.name == "cross_entropy" else x)
             else:
                 energy = self._of_states(factor, discrete) if discrete else self._of_values(factor)
                 columns[next(iter(discrete), None)].append(g("Mul", energy, factor.weight))
+        if (offsets := model.store.fixed.get(CLASS_OFFSETS)) is not None:
+            columns[LABEL].append(g.for_each_sample(offsets.reshape(-1, 1, 1), INPUT))
         answer = LABEL if LABEL in columns else usual_output(model)
         terms = [] if columns else [g.for_each_sample(np.zeros((1, 1, 1)), INPUT)]
         for name, own in columns.items():
@@ -134,16 +154,27 @@ class _Exporter:
 
     def _input(self) -> str:
         g, input = self.g, self._model.net.input
-        x = g.reshape(INPUT, *input.net_shape) if input.picture else INPUT
+        x, offsets = INPUT, _input_offsets(input)
+        if offsets.any():
+            x = g("Cast", g("Sub", x, g.doubles(offsets, *input.sample_shape)), to=FLOAT)
+        if input.picture:
+            x = g.reshape(x, *input.net_shape)
+        if (limits := self._model.store.fixed.get(LIMITS)) is not None:
+            low, high = limits.reshape(2, *input.net_shape)
+            x = g("Min", g("Max", x, low), high)
         if input.normalize == "standard":
             mean, deviation = self._model.store.fixed["input.statistics"]
             return g.scale_and_shift(g.scale_and_shift(x, None, -mean), 1 / deviation, None)
         x = onnx_layers.standardized(g, x, 1, GlobalNorm.EPSILON) if input.normalize in ("global", "local") else x
         return onnx_layers.locally_normalized(g, local_norm(), input.net_shape, x) if input.normalize == "local" else x
 
-    def _unstandardized(self, x: str) -> str:
-        mean, deviation = self._model.store.fixed.get("output.statistics", (None, None))
-        return self.g.scale_and_shift(self.g.reshape(x, -1, 1, 1), deviation, mean)
+    def _in_target_units(self, x: str) -> str:
+        g, (mean, deviation) = self.g, self._model.store.fixed.get("output.statistics", (None, None))
+        x = g.scale_and_shift(g.reshape(x, -1, 1, 1), deviation, mean)
+        if offsets := self._model.task.offsets:
+            x = g("Add", g("Cast", x, to=DOUBLE), g.doubles(offsets, -1, 1, 1))
+            self.doubles.add(x)
+        return x
 
     def _words(self) -> str:
         states, _, length = self._model.shapes[QUESTION]

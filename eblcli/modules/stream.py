@@ -36,9 +36,8 @@ class Stream:
         place = (at.first_sound_row - at.row) % rows  # an unsound row spoils the last bits of those that go with it
         return at._replace(first_sound_row=at.first_sound_row + min(-place % together, rows - place))
 
-    def windows(self, x: Tensor, size: Pair, stride: Pair = (1, 1), padding: Pair = (0, 0)) -> Tensor:
+    def windows(self, x: Tensor, size: Pair, stride: Pair = (1, 1)) -> Tensor:
         """The rows and columns over which the next operation slides. They carry the position of its result."""
-        assert not any(padding)
         at, (maps, rows, width) = self.position(x), x.shape
         overlap = size[0] - stride[0]
         history = overlap + (at.row - overlap) % stride[0]  # so that windows start where they would in one piece
