@@ -126,7 +126,8 @@ def test_settings_may_be_paths_and_numpy_values():
 
 
 def test_a_loss_that_can_collapse_is_logged(caplog):
-    eblcli.train(write(TINY), settings={"loss": "perceptron", "train.epochs": 1})
+    with pytest.raises(eblcli.EblError, match="Training collapsed"):
+        eblcli.train(write(TINY), settings={"loss": "perceptron", "train.epochs": 1})
     assert "can collapse" in caplog.text
 
 

@@ -150,6 +150,9 @@ def test_a_white_that_the_user_gives_is_used_or_refused():
     np.testing.assert_allclose(inputs_of(load("d", input={"white": 3000}))[0], RGB.transpose(2, 0, 1), atol=1e-3)
     with pytest.raises(eblcli.InputError, match="but `white` is 1000"):
         load("d", input={"white": 1000})
+    np.save("x.npy", RGB[None] * 255)
+    unscaled = samples_of(RGB * 255, trained_input("x.npy", white=1), "")
+    np.testing.assert_allclose(unscaled[0], RGB.transpose(2, 0, 1) * 255, 1e-6)
 
 
 def test_a_model_of_format_1_reads_as_it_did():

@@ -67,6 +67,8 @@ class Scale:
 
     def for_set(self, levels: Levels) -> "Scale":
         """Decides for a whole set, so that its dark pictures are scaled like its bright ones."""
+        if self == Scale(white=1) and levels.peak > MAX_OVERSHOOT:  # the user wants the numbers as they are
+            return Scale("raw")
         if self.type or self.white:
             return Scale(levels.type, self.white_for(levels))
         is_odd = levels.is_signed or RAW_PEAKS[0] < levels.peak <= RAW_PEAKS[1]
