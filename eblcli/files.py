@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 Writer = Callable[[BinaryIO], object]
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class OutputFile:
@@ -177,11 +178,6 @@ def _numbered_paths(path: Path) -> Iterator[Path]:
     yield path
     for number in itertools.count(2):
         yield path.with_stem(f"{path.stem}-{number}")
-
-
-def free_path(path: Path) -> Path:
-    """Returns NAME.png if it is free, or else NAME-2.png, and so on."""
-    return next(candidate for candidate in _numbered_paths(path) if not candidate.exists())
 
 
 def cache_folder() -> Path:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TINY, described, mat_bytes, recipe_from, write
+from support import TINY, described, ebl, mat_bytes, recipe_from, write
 
 from eblcli.config import document
 from eblcli.errors import InputError
@@ -142,3 +142,24 @@ def test_a_damaged_file_is_read_or_refused(edits):
         assert recipe_from(text).model(described((1, 12, 12))).task.classes
     except InputError as error:
         assert str(error).startswith("net.yaml, line")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: [" + "1," * 200 + "[[[ not even YAML", "more than 100 values"),
+        ("a: &a " + "x" * 300 + "\nb: [*a, *a, *a, *a]", "more than 1,000 characters"),
+    ],
+)
+def test_a_document_is_refused_as_soon_as_it_passes_a_limit(text, message, monkeypatch):
+    monkeypatch.setattr(document, "MAX_VALUES", 100)
+    monkeypatch.setattr(document, "MAX_BYTES", 1000)
+    with pytest.raises(InputError, match=message):
+        document.read(write(text))
+
+
+def test_check_takes_a_thousand_layers():
+    net = write("input: {shape: [4]}\nlayers:\n" + "- full: 4\n- tanh\n" * 499 + "- full\n")
+    *rows, total = ebl("check", net).records
+    assert total["gradients_agree"] and total["parameters"] == 499 * 20 + 50
+    assert [row["parameters"] for row in rows[1:5]] == [20, 0, 20, 0]

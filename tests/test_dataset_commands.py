@@ -37,7 +37,7 @@ def contents(folder):
 def test_build_train_and_predict(photos):
     assert "source: photos" in ebl("dataset", "build", status=2).stderr
     write(
-        "source: photos\nsize: 8x10\nfit: crop\ncolour: YUV\nsplits: {train: 50%, validation: 0.3, test: 0.2}",
+        "source: photos\nsize: 8x10\nfit: crop\ncolour: YUV\nsplits: {validation: 12, test: 8}",
         "dataset.yaml",
     )
     result = ebl("dataset", "build")
@@ -59,11 +59,11 @@ def test_build_train_and_predict(photos):
     assert (trainer.checkpoint.model.net.input.fit, trainer.checkpoint.model.net.input.color) == ("crop", "yuv")
     assert {line["label"] for line in ebl("predict", "run", "photos/blue").records} == {"blue"}
     (whole,) = ebl("eval", "run", "--data", "photos").records
-    assert (whole["samples"], whole["error"]) == (40, 0)
+    assert (whole["samples"], whole["error"]) == (8, 0)  # the others were trained on
 
 
 def test_builds_lose_nothing(photos, monkeypatch):
-    dataset, folder = load("photos", divide=True), Path("built")
+    dataset, folder = load("photos", divide=True, validation=4), Path("built")
     with pytest.raises(InputError, match="only a built dataset is ever replaced"):
         built.write_built(dataset, Path("photos"))
     built.write_built(dataset, folder)
@@ -141,7 +141,7 @@ def test_scenes_keep_their_boxes_and_show_draws_them():
     for scene in scenes:
         pixels = np.asarray(Image.open(scene.path))
         inside = np.zeros(pixels.shape, bool)
-        for _, x, y, width, height, _ in scene.boxes:
+        for _, x, y, width, height, *_ in scene.boxes:
             inside[int(y) : int(y + height) + 1, int(x) : int(x + width) + 1] = True
         is_figure = (pixels < 35) | (pixels > 220)
         assert not is_figure[~inside].any() and is_figure[inside].mean() > 0.2
@@ -204,3 +204,19 @@ def test_fetch_unpacks_cifar(mirror, monkeypatch):
 def test_check_needs_no_download(mirror, monkeypatch):
     monkeypatch.delenv("EBL_CACHE")
     assert ebl("check", "lenet5", "data.fetch=mnist").records[-2]["shape"] == [10, 1, 1]
+
+
+def test_fetch_falls_back_and_makes_ordinary_files(mirror, monkeypatch):
+    assert all(len(set(published.addresses)) >= 2 for published in fetch.CATALOG.values())
+    for file in fetch.IDX:
+        array = np.zeros((10, 28, 28), np.uint8) if "images" in file else np.arange(10, dtype=np.uint8)
+        (mirror / file).write_bytes(gzip.compress(idx_bytes(array)))
+    publish(monkeypatch, "mnist", mirror)
+    write("an error page", f"served/broken/{fetch.IDX[0]}")  # and the other files are missing there
+    server = os.environ["EBL_MIRROR"]
+    local = dataclasses.replace(fetch.CATALOG["mnist"], addresses=[f"{server}/broken/", f"{server}/"])
+    monkeypatch.setitem(fetch.CATALOG, "mnist", local)
+    monkeypatch.delenv("EBL_MIRROR")
+    fetch.fetch("mnist")
+    modes = {path.name: path.stat().st_mode for path in fetch.folder_of("mnist").iterdir()}
+    assert modes == dict.fromkeys(fetch.IDX, write("", "ordinary").stat().st_mode)

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -20,6 +21,7 @@ from eblcli.display.meter import meter
 from eblcli.display.output import NoteHandler, discard, flush_results, note, outlive_reader
 from eblcli.engine.ranks import joined, launched_rank
 from eblcli.errors import EblError, Interrupted
+from eblcli.files import FULL_DISK
 
 from .check import check
 from .dataset import dataset, generate
@@ -132,6 +134,9 @@ def _report(error: Exception) -> int:
         note(str(error) if isinstance(error, Interrupted) else f"Error: {error}")
         return error.exit_status
     if isinstance(error, BrokenPipeError):  # the reader has all that it wants
+        return 1
+    if isinstance(error, OSError) and error.errno in FULL_DISK and not error.filename:  # all other files have names
+        note(f"Error: a temporary file in {tempfile.gettempdir()}: {error.strerror}. Make room, or set TMPDIR.")
         return 1
     if isinstance(error, OSError):
         note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")

@@ -117,7 +117,7 @@ def _given(stored: "Stored", files: tuple[Path, ...], count: int, threads: int) 
     """The files' samples, or without files some of the model's own data."""
     import numpy as np
 
-    from eblcli.data.queries import queries
+    from eblcli.data.queries import files_of, queries
     from eblcli.data.storage import as_floats
     from eblcli.learning.recipe import recipe_of
 
@@ -125,7 +125,7 @@ def _given(stored: "Stored", files: tuple[Path, ...], count: int, threads: int) 
     if not files:
         split = [*input.fit_dataset(recipe_of(stored).data.load(input, threads)).splits.values()][-1]
         return as_floats(split.inputs[split.rows[:count]])
-    for query in queries([files], input, threads):
+    for query in queries(files_of(list(map(str, files)), options.stdin()), input, threads):
         if isinstance(query, InputError):
             raise query
         pieces.append(as_floats(query.samples[:count]))

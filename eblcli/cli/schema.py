@@ -2,6 +2,8 @@ import json
 
 import click
 
+from eblcli.display.output import write_text
+
 
 @click.command()
 def schema() -> None:
@@ -17,4 +19,4 @@ def schema() -> None:
     from eblcli.modules.registry import load_installed
 
     load_installed()
-    print(json.dumps(schema_of(Recipe), indent=1))
+    write_text(json.dumps(schema_of(Recipe), indent=1))

@@ -84,5 +84,5 @@ def train(
     except (Interrupted, KeyboardInterrupt) as stopped:
         raise Interrupted(f"{str(stopped) or 'Stopped.'} To go on: ebl train {folder} --resume") from None
     if progress.epochs - progress.stage_start < checkpoint.train.epochs and not progress.is_reached:
-        note(f"Stopped early: {checkpoint.train.patience} epochs brought no better model.")
+        note(f"Stopped early: {progress.epochs - progress.best_epoch} epochs brought no better model.")
     note(f"The best model is from epoch {progress.best_epoch}. To test it: ebl eval {folder}")

@@ -1,6 +1,5 @@
 """Public datasets, downloaded once into the cache. `datasets/README.md` credits them and cites the checksums."""
 
-import errno
 import os
 import tarfile
 from contextlib import ExitStack
@@ -11,7 +10,7 @@ from typing import Any, BinaryIO, Literal
 
 from eblcli import progress
 from eblcli.errors import EblError, InputError
-from eblcli.files import cache_folder, write_atomically
+from eblcli.files import FULL_DISK, cache_folder, write_atomically
 
 from .dataset import Dataset, Description, Preparation, Task
 from .fitting import Input
@@ -145,7 +144,7 @@ def _receive(address: str, file: str, checksum: str, target: BinaryIO) -> None:
             downloader = pooch.HTTPDownloader(progressbar=_Bar(file, meters), timeout=20, chunk_size=1 << 16)
             downloader(address + file, target, None)
     except (OSError, ValueError) as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if isinstance(error, OSError) and error.errno in FULL_DISK:
             raise  # the disk is at fault, and not the address
         raise _DownloadError(type(error).__name__) from None
     target.flush()

@@ -45,8 +45,12 @@ def write_json(record: dict[str, Any], flush: bool = True) -> None:
         line = json.dumps(record, allow_nan=False)
     except ValueError:
         line = json.dumps(_finite(record))
+    write_text(line, flush)
+
+
+def write_text(text: str, flush: bool = True) -> None:
     with _writing_results():
-        print(line, flush=flush)
+        print(text, flush=flush)
 
 
 @contextmanager

@@ -15,7 +15,6 @@ from .graph import Address, Step, Tensor
 from .memory import Layout, aligned_zeros
 from .ranks import ALONE, Ranks
 from .resources import require_memory
-from .resources import usable_cores as usable_cores
 
 TILES_PER_MEETING = 4, 16  # for each team. Each needs a gradient buffer until the threads meet and add them up
 BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the fewest tiles

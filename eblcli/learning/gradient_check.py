@@ -23,7 +23,8 @@ TOLERANCE = 0.02
 SAMPLES, DIRECTIONS = 4, 3
 STEPS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 COPIES_OF_WEIGHTS = 6  # in memory at once, with their gradients
-MAX_GROUPS = 48  # of arrays that move together. Each costs some passes through the whole net
+# Each array costs some passes through the whole net. So beyond this many, they are checked in a few groups.
+MAX_ARRAYS, GROUPS = 100, 8
 MAX_MOVED = 1 << 16  # values of one array in a direction
 
 
@@ -58,20 +59,23 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
         values += np.float32(0.1 * (values.std() or 1)) * random.standard_normal(values.shape, np.float32)
     feed = Feed(model, split)
 
-    def loss_at(rows: np.ndarray, places: np.ndarray, moved: np.ndarray) -> float:
-        weights[places] = moved
+    def mean_loss(rows: np.ndarray) -> float:
         return float(feed.run(forward, rows, rows)["loss"].mean(dtype=np.float64))
 
+    def loss_at(rows: np.ndarray, places: np.ndarray, moved: np.ndarray) -> float:
+        weights[places] = moved
+        return mean_loss(rows)
+
     names = [name for name in model.layout.shapes if name not in model.store.tracked]
-    together = max(1, math.ceil(len(names) / MAX_GROUPS))
+    together = 1 if len(names) <= MAX_ARRAYS else math.ceil(len(names) / GROUPS)
     groups = [tuple(names[first : first + together]) for first in range(0, len(names), together)]
     misses: dict[tuple[str, ...], list[float]] = {group: [] for group in groups}
     for rows in np.arange(count).reshape(DIRECTIONS, SAMPLES):
         feed.run(backward, rows, rows)
+        rounding = 1e-7 * max(1, abs(mean_loss(rows))) / STEPS[0]
         for group in groups:
             places = _places(model.layout, group, random)
             gradient, start = backward.total[places].astype(np.float64), weights[places]
-            rounding = 1e-7 * max(1, abs(loss_at(rows, places, start))) / STEPS[0]
             typical = np.linalg.norm(gradient) + rounding / TOLERANCE * 4
             direction, best = random.choice([-1.0, 1.0], len(places)), np.inf
             for step in STEPS:

@@ -52,9 +52,7 @@ class Winograd:
     def inputs(self, shape: Shape, padding: Pair) -> Mixer:
         """From the input as it is, to its values at the points, padded and arranged by phase."""
         (maps, height, width), direct, own = shape, self.direct, self.geometry
-        (down, across), nodes = direct.stride, POINTS[: self.points - 1]
-        others = [np.r_[0, np.poly(np.delete(nodes, j))] for j in range(len(nodes))]
-        matrix = np.array([*others, np.poly(nodes)])[:, ::-1]
+        (down, across), matrix = direct.stride, _input_matrix(self.points)
         height = min(height, (direct.rows - 1) * down + direct.kernel[0] - padding[0])
         mixtures, columns = [], []
         for tile in range(own.rows):
@@ -106,6 +104,14 @@ class Winograd:
             mixtures.append(Mixture(rows * own.columns, matrix[: len(rows)], inputs * own.columns))
         sizes = self.direct.rows * own.columns, own.output_shape[1] * own.columns
         return Mixer(mixtures, [Columns(range(own.columns), range(own.columns))], own.outputs, *sizes)
+
+
+@cache
+def _input_matrix(points: int) -> np.ndarray:
+    """[point, row]: how the rows of the input mix into its value at each point."""
+    nodes = POINTS[: points - 1]
+    others = [np.r_[0, np.poly(np.delete(nodes, j))] for j in range(len(nodes))]
+    return np.array([*others, np.poly(nodes)])[:, ::-1]
 
 
 def _powers(nodes: np.ndarray, count: int) -> np.ndarray:
