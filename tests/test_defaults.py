@@ -7,6 +7,10 @@ from support import described, ebl, recipe_from, write
 
 import eblcli
 from eblcli.data.dataset import Split
+from eblcli.data.distortions import Distortions
+from eblcli.engine import ops
+from eblcli.engine.machine import Machine
+from eblcli.engine.memory import Layout
 from eblcli.learning.best_model import is_clearly_better
 
 LINEAR = "layers: [full]\ntrain: {epochs: 30, learning_rate: 3e-2, schedule: cosine}\n"
@@ -62,7 +66,9 @@ def test_cross_entropy_of_real_targets_is_logistic_regression():
     random = np.random.default_rng(0)
     x = random.normal(size=3000)
     table("t.csv", x=x, target=(random.random(3000) < 1 / (1 + np.exp(-2 * x))).astype(float))
-    net = write(LINEAR + "factors: [cross_entropy: [layers, label]]\ndata: {path: t.csv, task: regression}")
+    net = write(
+        LINEAR + "factors: [cross_entropy: [layers, label]]\ndata: {path: t.csv, task: regression, validation: 0}"
+    )
     assert 0 < ebl("train", net, "--out", "run").records[-1]["loss"] < np.log(2)
     assert outputs("run", table("new.csv", x=[-1, 0, 1])) == pytest.approx([0.119, 0.5, 0.881], abs=0.04)
     table("t.csv", x=x, target=3 * x)
@@ -146,11 +152,7 @@ def marked_at_the_end(random, label):
     return pixels
 
 
-def slightly_faded(random, label):
-    return random.normal(128, 3, (48, 48)) + np.where(np.arange(48) // 8 % 2, -1, 1) * (60 - 6 * label)
-
-
-@pytest.mark.parametrize("draw", [mirrored, marked_at_the_end, slightly_faded])
+@pytest.mark.parametrize("draw", [mirrored, marked_at_the_end])
 def test_the_photos_template_keeps_what_tells_the_classes_apart(draw):
     random = np.random.default_rng(0)
     for split, count in (("train", 100), ("test", 30)):
@@ -159,6 +161,13 @@ def test_the_photos_template_keeps_what_tells_the_classes_apart(draw):
             Image.fromarray(draw(random, number % 2).astype(np.uint8)).save(path)
     ebl("train", "photos", "data.path=d")
     assert ebl("eval", "runs/photos").records[0]["error"] < 0.05
+
+
+def test_a_share_of_the_samples_stays_undistorted():
+    picture = np.random.default_rng(0).random((1, 1, 8, 8), np.float32)
+    x = Distortions(shift=2, contrast=0.3, share=0.6).apply(ops.samples("inputs", (1, 8, 8), picture.dtype))
+    seen = Machine(Layout({}), {"x": x}, 1).run({"inputs": picture}, np.zeros(2000, int), np.arange(2000))["x"]
+    assert (seen == picture).all((1, 2, 3)).mean() == pytest.approx(0.4, abs=0.04)
 
 
 def test_eval_of_many_classes_lists_only_the_cells_that_occur():

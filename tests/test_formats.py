@@ -10,6 +10,7 @@ from PIL import Image
 from support import ebl, load, sizes
 
 import eblcli
+from eblcli.model import file
 
 FOLDERS = sorted(Path(__file__).with_name("fixtures").glob("format-*"))
 
@@ -51,3 +52,19 @@ def test_datasets_open():
     assert sizes(dataset) == {"train": 4, "test": 2}
     np.testing.assert_array_equal(dataset.splits["train"].inputs[0].transpose(1, 2, 0), Image.open("picture.png"))
     assert "the" in dataset.task.language.text(dataset.splits["train"].questions.words.ravel())
+
+
+def test_eval_of_an_old_run_keeps_its_splits_and_notices_changed_data():
+    (record,) = ebl("eval", "classifier", "--split", "validation").records
+    epoch = file.load(Path("classifier")).notes["epoch"]
+    in_training = json.loads(Path("classifier/metrics.jsonl").read_text(encoding="utf-8").splitlines()[epoch - 1])
+    assert record["loss"] == pytest.approx(in_training["validation_loss"], rel=1e-3)
+
+    for name in ("best", "last"):  # as if the data had grown
+        path = Path(f"classifier/{name}.safetensors")
+        path.write_bytes(path.read_bytes().replace(b'train\\": 60', b'train\\": 90'))
+    if file.load(Path("classifier")).notes.get(file.BEGUN_IN_FORMAT_1):
+        assert "its data has changed" in ebl("eval", "classifier", "--split", "validation", status=2).stderr
+    else:
+        assert ebl("eval", "classifier", "--split", "validation").records[0]["samples"] > record["samples"]
+    assert ebl("eval", "classifier").records[0]["samples"] == 20

@@ -13,7 +13,7 @@ from .evaluation import Evaluator
 from .losses import Loss
 
 # By how many standard errors of the paired differences. Counts of mistakes are coarse, so they need more.
-STANDARD_ERRORS = {"error": 2, "mse": 1, "loss": 1}
+STANDARD_ERRORS = {"error": 2, "mse": 1.5, "loss": 1.5}
 
 
 def is_clearly_better(earlier: Model, last: Model, loss: Loss, validation: Split, threads: int) -> bool:

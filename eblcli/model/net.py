@@ -76,7 +76,9 @@ class Detect(Options):
 
     threshold: float | None = Field(None, ge=0, le=1, description="the least score; 0.5 until it is measured")
     widest_ratio: float | None = Field(None, gt=1, le=4, description="between levels, that the net can bridge")
-    min_size: Positive | None = Field(None, description="the least height of an object; by default, the window's")
+    min_size: Positive | None = Field(
+        None, description="the least height of an object; the window's, or less if the training boxes need it"
+    )
     overlap: float = Field(0.3, gt=0, le=1, description="a box that overlaps a better one by more is suppressed")
     mirror: bool = Field(False, description="also score each box's mirror image, if the net was trained with flips")
     boxes: dict[str, tuple[Positive, Positive]] | None = Field(
