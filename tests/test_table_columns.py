@@ -135,6 +135,13 @@ def test_times_in_seconds_keep_their_differences():
     assert encode_array(np.array([[1_700_000_007]]), dataset.preparation.columns).item() == inputs[7]
 
 
+def test_a_target_in_seconds_is_learnt_to_the_second():
+    table({"x": NOISE[0], "y": 1_700_000_000 + 20 * NOISE[0]})
+    ebl("train", "linear-regression", "data.path=t.csv", "train.epochs=300", "--out", "run")
+    (answer,) = ebl("predict", "run", write("x\n1\n", "new.csv")).records
+    assert answer["output"] == pytest.approx([1_700_000_020], abs=1, rel=0)
+
+
 @pytest.mark.parametrize(
     "spelling",
     [
@@ -206,7 +213,7 @@ def test_a_row_has_one_origin_however_it_is_saved():
     ("encoding", "word"),
     [
         *(("cp1252", word) for word in ["é", "Größe", "año", "Ação", "Tromsø", "ÉLÈVE", "m² in £", "5 °C – €"]),
-        *(("cp1251", "Москва и Казань"), ("utf-16", "Größe 上"), ("utf-8", "°²"), ("utf-8-sig", "é")),
+        *(("cp1251", "город Москва Казань площадь"), ("utf-16", "Größe 上"), ("utf-8", "°²"), ("utf-8-sig", "é")),
     ],
 )
 @pytest.mark.parametrize("rows_before", [1, 9000])

@@ -12,11 +12,11 @@ from .dataset import Dataset
 from .formats.sheet import plain_name
 from .names import class_order
 from .pictures import UNSPLIT
+from .samples import offsets_for
 from .storage import pieces, scratch_array
 
 log = logging.getLogger(__name__)
 
-MAX_ROUNDING = 1e-3  # that float32 may add to a column, in standard deviations
 MIN_CYCLE_VARIANCE = 0.02  # the hour of summer time stays below it
 
 
@@ -87,15 +87,6 @@ def encode_array(array: np.ndarray, columns: list[Column]) -> np.ndarray:
     return array - offsets
 
 
-def offset_for(values: np.ndarray) -> float | None:
-    """A value from the middle, if float32 would blur the differences between these numbers unless it is subtracted."""
-    rounding, deviation = np.abs(values - values.astype(np.float32)).max(), values.std()
-    loses_whole_steps = rounding > 0.5 and abs(values[0]) > 10 * deviation
-    if np.ptp(values) and (rounding > MAX_ROUNDING * deviation or loses_whole_steps):
-        return float(np.quantile(values, 0.5, method="lower"))
-    return None
-
-
 def _decoded(samples: np.ndarray, columns: list[Column]) -> np.ndarray:
     inputs, places = samples.reshape(len(samples), -1), input_slices(columns)
     if inputs.shape[1] != places[-1].stop:
@@ -160,8 +151,10 @@ def _fitted(asked: Column, own: Column, values: np.ndarray) -> Column:
     else:
         if column.dates and column.cycles is None:
             column.cycles = [cycle for cycle in DAYS_IN if _goes_round(known, cycle)]
-        if column.offset is None:
-            column.offset = float(np.floor(np.median(known))) if column.dates else offset_for(known)
+        if column.offset is None and column.dates:
+            column.offset = float(np.floor(np.median(known)))
+        elif column.offset is None and (offsets := offsets_for([known[:, None, None, None]])):
+            column.offset = offsets[0]
         column.fill = column.inputs(known).mean(0)[: column.value_width].tolist()
     return column
 

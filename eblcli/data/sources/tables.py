@@ -86,9 +86,8 @@ def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Colum
             hashes[split].append(own_origins[rows])
 
     inputs = {split: pile.finish() for split, pile in piles.items()}
-    dataset = labelled(
-        inputs, {split: np.concatenate(parts) for split, parts in targets.items()}, str(first.path), task
-    )
+    joined = {split: np.concatenate(parts) for split, parts in targets.items()}
+    dataset = labelled(inputs, joined, str(first.path), task, is_format_1=choice.is_format_1)
     return replace(
         dataset,
         splits={name: replace(split, origins=np.concatenate(hashes[name])) for name, split in dataset.splits.items()},
@@ -231,8 +230,9 @@ def _task_of(table: _Table, columns: list[Column], values: np.ndarray, choice: S
     are_few = len(cells.texts) <= min(MAX_FEW_VALUES, len(is_number) / 2)
     if not _is_numeric(cells):
         if not are_few and (are_quantities(cells.texts) or share(map(is_date, cells.texts[:50])) > 0.8):
+            example = cells.text(int(is_number.argmin()))
             raise InputError(
-                f"{sheet.path}: '{heading}' holds dates or numbers with units, such as '{cells.texts[0]}'. "
+                f"{sheet.path}: '{heading}' holds dates or numbers with units, such as '{example}'. "
                 "Make them plain numbers, or if they are classes, set task=classification."
             )
         return "classification"

@@ -8,7 +8,7 @@ from eblcli.errors import InputError
 
 from ..dataset import LONGEST_STRING, Dataset, Preparation, Split, Task
 from ..names import class_order
-from ..samples import color_of
+from ..samples import color_of, offsets_for
 from ..selection import TaskName
 from .whole_numbers import look_like_quantity
 
@@ -23,8 +23,9 @@ def labelled(
     source: str,
     task: TaskName | None,
     names: list[str] | None = None,
+    is_format_1: bool = False,
 ) -> Dataset:
-    """A dataset of samples, and of targets as they were stored."""
+    """A dataset of samples, and of targets as they were stored. Runs of format 1 took real targets without offsets."""
     for arrays, what in ((inputs, "samples"), (targets, "targets")):
         if len(shapes := {array[0].size if what == "targets" else array.shape[1:] for array in arrays.values()}) > 1:
             raise InputError(f"{source}: the splits' {what} differ in size: {' and '.join(map(str, shapes))}.")
@@ -32,6 +33,9 @@ def labelled(
     if task is None and not names and joined.dtype.kind in "iu" and joined.shape[1] == 1:
         _check_integers(joined[:, 0], next(iter(inputs.values())), source)
     coded, found = _coded(joined, source, task, names)
+    if found.outputs:
+        found.offsets = None if is_format_1 else offsets_for([coded[:, :, None, None]])
+        coded = (coded - np.array(found.offsets) if found.offsets else coded).astype(np.float32)
     parts = np.split(coded, np.cumsum([len(values) for values in targets.values()])[:-1])
     splits = {name: Split.whole(samples, part) for (name, samples), part in zip(inputs.items(), parts, strict=True)}
     return Dataset(splits, found, Preparation(color=color_of(next(iter(inputs.values())))))
@@ -79,7 +83,7 @@ def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[s
     if task != "regression" and values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
         values, kind = values.argmax(1)[:, None], "i"
     if task == "regression" or (task is None and not names and (kind == "f" or values.shape[1] > 1)):
-        return values.astype(np.float32), Task(outputs=values.shape[1])
+        return values, Task(outputs=values.shape[1])
     if values.shape[1] > LONGEST_STRING or (kind == "f" and not are_integers(values)):
         raise InputError(f"{source}: the targets are not classes, but real values. Use data.task=regression.")
 
