@@ -163,3 +163,10 @@ def test_check_takes_a_thousand_layers():
     *rows, total = ebl("check", net).records
     assert total["gradients_agree"] and total["parameters"] == 499 * 20 + 50
     assert [row["parameters"] for row in rows[1:5]] == [20, 0, 20, 0]
+
+
+def test_both_parsers_read_the_shipped_nets_alike(monkeypatch):
+    assert document.parse("layers: [{full:}]", document.Origin()) == {"layers": [{"full": ""}]}
+    slowly = [read_recipe(path).plain() for path in shipped_nets().values()]
+    monkeypatch.setattr(document, "MAX_TYPED_BYTES", 0)
+    assert [read_recipe(path).plain() for path in shipped_nets().values()] == slowly

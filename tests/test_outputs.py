@@ -92,6 +92,16 @@ def test_new_replaces_only_with_force():
     assert "layers" in Path("net.yaml").read_text()
 
 
+def test_import_replaces_only_with_force_and_never_a_trained_run():
+    conf = write("arch = linear1\nlinear1_in = 4\nlinear1_out = 10\ninputh = 2\ninputw = 2", "old.conf")
+    write("mine", "run/net.yaml")
+    assert "--force" in ebl("import", conf, "--out", "run", status=2).stderr
+    ebl("import", conf, "--out", "run", "--force")
+    assert "layers" in Path("run/net.yaml").read_text()
+    write("a checkpoint", "run/last.safetensors")
+    assert "holds a run" in ebl("import", conf, "--out", "run", "--force", status=2).stderr
+
+
 @pytest.mark.parametrize("has_links", [True, False])
 def test_of_two_writers_the_first_keeps_the_name(has_links, monkeypatch):
     def no_link(*_):

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from contextlib import nullcontext
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from eblcli.display.kernels import kernel_panels
 from eblcli.display.report import report
 from eblcli.display.states import state_panels
 from eblcli.display.subject import Subject
+from eblcli.errors import Collapsed
 from eblcli.inference.answers import Predictor
 from eblcli.learning.evaluation import WORST, Evaluator
 from eblcli.learning.recipe import find_net
@@ -137,7 +139,8 @@ def test_the_pictures_show_the_table_and_the_states():
 def test_the_surface_shows_which_loss_collapses():
     heights = {}
     for loss in ("energy", "square_square"):
-        list(trainer_for(find_net("spirals"), f"loss={loss}", "train.epochs=10", out=loss).epochs())
+        with pytest.raises(Collapsed) if loss == "energy" else nullcontext():
+            list(trainer_for(find_net("spirals"), f"loss={loss}", "train.epochs=10", out=loss).epochs())
         subject = Subject(Path(loss, "last.safetensors"), 1)
         sheets = Surface(subject.model, subject.split, 1).sheets(subject.model)
         heights[loss] = np.median([sheet.values[24:72, 24:72] for sheet in sheets])  # between the samples

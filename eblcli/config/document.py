@@ -3,6 +3,7 @@
 Scalars stay text until a typed option asks for a number. So `1e-4` is a rate, and `no` or `010` can name a class.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +16,10 @@ MAX_BYTES = 10_000_000  # and characters of text, with aliases expanded
 MAX_VALUES = 500_000  # with aliases expanded
 MAX_DEPTH = 40
 MAX_KEY_SHOWN = 200  # characters of a dotted key in a message
-LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # libyaml's, which PyYAML's wheels have, is 20 times as fast
+# libyaml is many times as fast as PyYAML's own parser, but refuses `{full:}`, which people type. So it reads only
+# documents that are longer than anyone types.
+MAX_TYPED_BYTES = 50_000
+FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 @dataclass(frozen=True)
@@ -82,12 +86,13 @@ def read(path: Path) -> Table:
 
 
 def parse(content: str | bytes, origin: Origin) -> Text | Table | Items | None:
+    loader = FAST_LOADER if len(content) > MAX_TYPED_BYTES else yaml.BaseLoader
     try:
-        _require_within_limits(content, origin)
-        node = yaml.compose(content, LOADER)
+        _require_within_limits(yaml.parse(content, loader), origin)
+        node = yaml.compose(content, loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise origin.at(line).error(_explain(error, content)) from None
+        raise origin.at(line).error(_explain(error)) from None
     except (yaml.YAMLError, UnicodeError):
         raise origin.error("this is not UTF-8 text. Save it as UTF-8.") from None
     return _convert(node, origin) if node else None
@@ -102,11 +107,11 @@ class _Size:
     depth: int = 0
 
 
-def _require_within_limits(content: str | bytes, origin: Origin) -> None:
+def _require_within_limits(events: Iterable[Any], origin: Origin) -> None:
     """Reads the document as a stream, so that it is refused as soon as it passes a limit, before anything is built."""
     anchors: dict[str | None, _Size] = {}
     unfinished: list[tuple[Any, _Size]] = []  # the lists and tables that have begun and not ended
-    for event in yaml.parse(content, LOADER):
+    for event in events:
         if isinstance(event, yaml.CollectionStartEvent):
             unfinished.append((event, _Size()))
             if event.anchor:  # an alias inside its own anchor never ends
@@ -147,12 +152,10 @@ def _excess(size: _Size) -> str | None:
     return None
 
 
-def _explain(error: yaml.MarkedYAMLError, content: str | bytes) -> str:
-    text = content if isinstance(content, str) else content.decode("utf-8-sig", "replace")
-    mark = error.problem_mark
-    if "tab" in str(error.problem).split() or (mark and text[mark.index : mark.index + 1] == "\t"):
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    if "'\\t'" in str(error.problem):
         return "YAML does not allow a tab here. Use spaces."
-    if "escape" in str(error.problem) or "hexdecimal" in str(error.problem):  # as libyaml spells it
+    if "escape" in str(error.problem):
         return "a backslash has a meaning within double quotes. Put a Windows path in single quotes, or in none."
     began = f" {error.context} from line {error.context_mark.line + 1}," if error.context and error.context_mark else ""
     return f"not valid YAML:{began} {error.problem}. Check the indentation, colons and brackets."
