@@ -188,3 +188,19 @@ def test_damaged_and_newer_models_are_refused(pictures):
 def test_advice_is_quoted_for_the_users_shell(platform, typed, monkeypatch):
     monkeypatch.setattr("sys.platform", platform)
     assert as_typed(r"runs\a", "b c") == typed
+
+
+def test_force_replaces_only_a_run_or_a_sweep():
+    net = write(TINY)
+    ebl("train", net, "--out", "run")
+    notes = write("mine", "run/notes.txt")
+    assert "--force" in ebl("train", net, "--out", "run", status=2).stderr
+    ebl("train", net, "data.path=absent", "--out", "run", "--force", status=2)
+    assert len(Path("run/metrics.jsonl").read_bytes().splitlines()) == 2
+    ebl("train", net, "train.epochs=1", "--out", "run", "--force")
+    assert (len(Path("run/metrics.jsonl").read_bytes().splitlines()), notes.exists()) == (1, True)
+    assert "overwrite net.yaml" in ebl("train", net, "--out", ".", "--force", status=2).stderr
+
+    first = ebl("sweep", net, "train.learning_rate=0.01,0.02", "--out", "sweep").records
+    second = ebl("sweep", net, "train.learning_rate=0,1e-9", "--out", "sweep", "--force").records
+    assert second[0]["mean"] > first[0]["mean"]

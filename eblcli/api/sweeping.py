@@ -121,6 +121,14 @@ class Sweep(Options):
             return str(error) or "Out of memory."
 
 
+def remove_runs(home: Run) -> None:
+    """Removes the runs of the sweep in this folder, and nothing else."""
+    with home.claim():
+        for folder in home.folder.glob("trial-*-seed-*"):
+            Run(folder, home.ranks).remove()
+    home.ranks.leaders(None)  # no rank may resume a run that is yet to be removed
+
+
 def ranking(
     trials: Sequence[dict[str, str]], runs: Sequence[list[tuple[Path, Outcome]]], measure: str | None
 ) -> list[dict[str, Any]]:

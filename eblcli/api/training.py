@@ -38,6 +38,7 @@ class Training:
         resume: bool = False,
         weights_from: Path | None = None,
         ranks: Ranks = ALONE,
+        force: bool = False,
     ) -> None:
         if resume and not out:
             named = Path(net) if Path(net).is_dir() else Path(net).parent
@@ -50,7 +51,7 @@ class Training:
         else:
             path = find_net(net)
             where = run or path.stem
-            self._start = start.begin(path, overrides, where, weights_from, threads, ranks, require_scannable)
+            self._start = start.begin(path, overrides, where, weights_from, threads, ranks, require_scannable, force)
         self.run, self.checkpoint, self._threads = self._start.run, self._start.checkpoint, threads
         self.dataset = self._start.course.datasets[self.checkpoint.progress.stage]
         self._is_detector = is_detector(self.checkpoint.model, self.checkpoint.recipe)

@@ -17,6 +17,7 @@ from . import options
 @click.option("--by", metavar="MEASURE", help="Of validation. Default: the one that chooses a run's best model.")
 @click.option("--out", type=options.PATH, metavar="DIR", help="Default: runs/NAME-sweep.")
 @click.option("--resume", is_flag=True, help="Go on with the sweep in NET or --out, or else NET's latest.")
+@options.force
 @options.threads
 @options.as_json
 def sweep(
@@ -27,6 +28,7 @@ def sweep(
     by: str | None,
     out: Path | None,
     resume: bool,
+    force: bool,
     threads: int,
     as_json: bool,
 ) -> int:
@@ -40,7 +42,7 @@ def sweep(
       ebl sweep shapes train.learning_rate=1e-4..1e-1 train.epochs=3 --random 10
       ebl sweep runs/shapes-sweep --resume
     """
-    from eblcli.api.sweeping import FILE, Sweep, ranking
+    from eblcli.api.sweeping import FILE, Sweep, ranking, remove_runs
     from eblcli.engine.ranks import launched
     from eblcli.learning.recipe import find_net
     from eblcli.learning.run import Run
@@ -51,7 +53,9 @@ def sweep(
     out, name = Path(net) if is_sweep else out, "" if is_sweep else f"{find_net(net).stem}-sweep"
     home = Run(out, ranks) if out else Run.latest(name, ranks) if resume else None
     earlier = ranks.leaders(Sweep.load(home.folder) if home and (home.folder / FILE).exists() else None)
-    if home and not (earlier and resume) and ranks.rank == 0 and any(home.folder.glob("[!.]*")):
+    is_replaced = bool(earlier and force and out and not resume and not is_sweep)
+    earlier = None if is_replaced else earlier
+    if home and not (earlier and resume) and not is_replaced and ranks.rank == 0 and any(home.folder.glob("[!.]*")):
         raise InputError(f"{home.folder} is in use. Continue a sweep there with --resume, or choose another --out.")
     plan = earlier or Sweep.of(find_net(net), assignments)
     is_same_net = is_sweep or str(find_net(net).resolve()) == plan.net
@@ -61,6 +65,8 @@ def sweep(
     plan.seeds, plan.random = max(seeds or 1, plan.seeds), max(random or 0, plan.random or 0) or None
     plan.check()
     home = home or Run.create(name, ranks)
+    if is_replaced:
+        remove_runs(home)
     try:
         records = ranking(plan.trials, plan.run(home, threads, ranks), by)
     except KeyboardInterrupt:

@@ -22,6 +22,7 @@ from . import options
     help="Begin a new run, at epoch 1, from these weights.",
 )
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="The same as seed=N.")
+@options.force
 @options.threads
 @options.as_json
 def train(
@@ -31,6 +32,7 @@ def train(
     resume: bool,
     weights_from: Path | None,
     seed: int | None,
+    force: bool,
     threads: int,
     as_json: bool,
 ) -> None:
@@ -56,7 +58,7 @@ def train(
             raise click.UsageError("Name a net first, as in: ebl train shapes")
         net, assignments = str(out), (*filter(None, [net]), *assignments)
     overrides = typed_here([*assignments, *([] if seed is None else [f"seed={seed}"])])
-    training = Training(net, overrides, threads, out, resume, weights_from, launched())
+    training = Training(net, overrides, threads, out, resume, weights_from, launched(), force)
     if resume and not training.is_resumed:
         note("There is no checkpoint to resume, so training starts from the beginning.")
     checkpoint, dataset, folder = training.checkpoint, training.dataset, options.as_typed(training.run.folder)

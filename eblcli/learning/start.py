@@ -35,10 +35,14 @@ def begin(
     threads: int,
     ranks: Ranks = ALONE,
     check: Callable[[Model, Recipe], None] = lambda *_: None,
+    force: bool = False,
 ) -> Start:
-    """`where` is a run, or the name for a numbered one. `check` may refuse the model for reasons of the caller's."""
+    """`where` is a run, or the name for a numbered one. `check` may refuse the model for reasons of the caller's.
+
+    With `force`, an earlier run in that folder is replaced, once the new one is ready to begin.
+    """
     recipe = read_recipe(net, overrides) if isinstance(net, Path) else net
-    if isinstance(where, Run):
+    if isinstance(where, Run) and not (force and where.last.exists()):
         where.require_unused()
     if weights_from:
         source = file.load(weights_from, may_be_collapsed=True)
@@ -51,6 +55,8 @@ def begin(
     checkpoint = Checkpoint(model, recipe, overrides, course.fingerprint(), state, Progress())
     run = where if isinstance(where, Run) else Run.create(where, ranks)
     with run.claim() as claim:
+        if force:
+            run.remove()
         run.require_unused()  # again, since loading the data takes time
         run.save(checkpoint.whole(), run.last)
         run.restart(recipe, 0)
