@@ -11,10 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import idx_bytes, labels_of, mat_bytes, shared, sizes, write
 
-from eblcli.data.dataset import Split
 from eblcli.data.fitting import Input
 from eblcli.data.formats.matrix import read_matrix
-from eblcli.data.splitting import hold_out
 from eblcli.errors import InputError
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (40, 8, 6), np.uint8)
@@ -84,25 +82,12 @@ def test_class_numbers_are_names_in_numeric_order():
         ({"x": PICTURES, "y": LABELS.astype(object)}, "pickled"),
         ({"x": np.where(np.arange(40) == 7, np.nan, 1), "y": LABELS}, "row 7 holds NaN"),
         ({"x": np.arange(99.0), "y": np.arange(99) * 1000}, "data.task=regression"),
-        ({"x_train": PICTURES, "y_train": LABELS, "x_test": PICTURES / 1, "y_test": LABELS}, "Use one type"),
     ],
 )
 def test_bad_npz(arrays, message):
     np.savez("a.npz", **arrays)
     with pytest.raises(InputError, match=message):
         load("a.npz")
-
-
-@given(st.integers(0, 1000), st.integers(0, 30))
-def test_splits_are_stratified_and_twins_stay_together(seed, copies):
-    random = np.random.default_rng(seed)
-    chosen = np.r_[np.arange(40), random.integers(0, 8, copies)]
-    split = Split.whole(PICTURES[chosen, None], LABELS[chosen])
-    kept, held = hold_out(split, 12, True, random)
-    assert sorted([*kept.rows, *held.rows]) == list(range(len(chosen)))
-    assert not set(chosen[kept.rows]) & set(chosen[held.rows])
-    expected = np.bincount(split.targets) * 12 / len(chosen)
-    assert np.abs(np.bincount(split.targets[held.rows], minlength=4) - expected).max() < 1
 
 
 def test_norb_stereo_pairs():
@@ -159,3 +144,38 @@ def test_amat(header, width, shape):
 def test_pixels_stored_as_wide_integers_are_bytes():
     np.savez("a.npz", x=PICTURES.astype(np.int64), y=LABELS)
     assert load("a.npz").splits["train"].inputs.dtype == np.uint8
+
+
+def test_shards_are_joined_in_the_order_of_their_numbers():
+    for number, rows in {2: slice(0, 10), 10: slice(10, 40)}.items():
+        Path(f"norb-5x4-training-{number}-dat.mat").write_bytes(mat_bytes(PICTURES[rows]))
+        Path(f"norb-5x4-training-{number}-cat.mat").write_bytes(mat_bytes(LABELS[rows].astype(np.int32)))
+    split = support.load(".").splits["train"]
+    np.testing.assert_array_equal(split.inputs[:, 0], PICTURES)
+    np.testing.assert_array_equal(split.targets, LABELS)
+    Path("norb-5x4-training-10-cat.mat").rename("norb-5x4-training-3-cat.mat")
+    with pytest.raises(InputError, match="cannot pair"):
+        load(".")
+
+
+def test_qmnist_has_its_class_in_the_first_column():
+    Path("qmnist-train-images-idx3-ubyte").write_bytes(idx_bytes(PICTURES))
+    Path("qmnist-train-labels-idx2-int").write_bytes(idx_bytes(np.c_[LABELS, PICTURES[:, :7, 0]].astype(np.int32)))
+    for source in (".", "qmnist-train-images-idx3-ubyte"):
+        assert labels_of(support.load(source), "train") == list(map(str, LABELS))
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["train_valid", "test"], {"train": 2, "test": 3}),
+        (["train", "valid", "train_valid"], {"train": 2, "validation": 3}),
+        (["train", "holdout"], {"train": 2, "test": 3}),
+        (["train", "holdout", "test"], {"train": 2, "validation": 3, "test": 4}),
+        (["train", "dev", "eval"], {"train": 2, "validation": 3, "test": 4}),
+    ],
+)
+def test_the_names_of_files_state_their_splits(names, expected):
+    for count, name in enumerate(names, 2):
+        write("".join(f"0.5 {row % 2}\n" for row in range(count)), f"digits_{name}.amat")
+    assert sizes(support.load(".", task="classification")) == expected

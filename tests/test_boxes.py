@@ -1,4 +1,4 @@
-"""VOC, COCO and YOLO."""
+"""Boxes, in the formats of labelling tools."""
 
 import json
 
@@ -34,7 +34,65 @@ def coco(box=BOX, category=90):
     )
 
 
+def labelme(kind, *points):
+    shapes = [{"label": "cat", "shape_type": kind, "points": points}]
+    shapes.append({"label": "eye", "shape_type": "point", "points": [[24, 14]]})
+    return json.dumps({"shapes": shapes, "imagePath": "..\\old.png", "imageWidth": 80, "imageHeight": 50})
+
+
+def via(shape):
+    regions = [{"shape_attributes": shape, "region_attributes": {"note": "x", "Class": {"cat": True}}}]
+    return {"a.png123": {"filename": "a.png", "size": 123, "regions": regions, "file_attributes": {}}}
+
+
+def cvat(shape):
+    return f'<annotations><image id="0" name="a.png" width="80" height="50">{shape}</image></annotations>'
+
+
+def label_studio(**value):
+    result = {"from_name": "label", "original_width": 80, "original_height": 50, "value": value}
+    task = {"data": {"image": "/data/upload/1/0a1b2c3d-a.png"}, "annotations": [{"result": [result]}]}
+    return json.dumps([task, {"data": {"image": "b.png"}, "annotations": []}])
+
+
+LINE = "0 0.35 0.36 0.2 0.32"
+OUTLINE = "0 0.25 0.2 0.45 0.2 0.45 0.52 0.25 0.52"
 FORMATS = {
+    "yolo commas": {"labels/a.txt": LINE.replace(" ", ","), "labels/_darknet.labels": "cat"},
+    "yolo decimal commas": {"labels/a.txt": LINE.replace(".", ","), "classes.txt": "cat"},
+    "yolo twice": {"labels/a.txt": f"{LINE}\n{LINE} 0.9", "classes.txt": "cat"},
+    "yolo outline": {"labels/a.txt": OUTLINE, "classes.txt": "cat"},
+    "yolo scored outline": {"labels/a.txt": f"{OUTLINE} 0.93", "classes.txt": "cat"},
+    "yolo keypoints": {"labels/a.txt": f"{LINE} 0.3 0.3 2 0 0 0", "classes.txt": "cat"},
+    "labelme": {"images/a.json": labelme("rectangle", [36, 26], [20, 10])},
+    "labelme circle": {"images/a.json": labelme("circle", [28, 18], [28, 26])},
+    "labelme xml": {
+        "a.xml": "<annotation><object><name>cat</name><polygon><pt><x>20</x><y>10</y></pt><pt><x>36</x><y>26</y></pt>"
+        "</polygon></object><object><name>dog</name><deleted>1</deleted></object></annotation>"
+    },
+    "dlib": {
+        "all.xml": "<dataset><images><image file='images/a.png'><box top='10' left='20' width='16' height='16'>"
+        "<label>cat</label></box></image></images></dataset>"
+    },
+    "via": {"via.json": json.dumps(via({"name": "polygon", "all_points_x": [20, 36], "all_points_y": [10, 26]}))},
+    "via project": {"via.json": json.dumps({"_via_img_metadata": via({"name": "circle", "cx": 28, "cy": 18, "r": 8})})},
+    "via csv": {
+        "via.csv": "filename,file_attributes,region_shape_attributes,region_attributes\n"
+        'a.png,{},"{""name"":""rect"",""x"":20,""y"":10,""width"":16,""height"":16}","{""pet"":""cat""}"'
+    },
+    "cvat": {"annotations.xml": cvat('<box label="cat" xtl="20" ytl="10" xbr="36" ybr="26"/>')},
+    "cvat polygon": {"annotations.xml": cvat('<polygon label="cat" points="20,10;36,10;30,26"/>')},
+    "label studio": {"p.json": label_studio(x=45, y=20, width=20, height=32, rotation=90, rectanglelabels=["cat"])},
+    "createml": {
+        "p.json": '[{"image": "a.png", "annotations": [{"label": "cat", '
+        '"coordinates": {"x": 28, "y": 18, "width": 16, "height": 16}}]}]'
+    },
+    "supervisely": {
+        "ann/a.png.json": '{"size": {"width": 80, "height": 50}, "objects": [{"classTitle": "cat", '
+        '"geometryType": "rectangle", "points": {"exterior": [[20, 10], [35, 25]]}}]}'
+    },
+    "kitti": {"label_2/a.txt": "cat 0 0 0 20 10 36 26 0 0 0 0 0 0 0\nDontCare -1 -1 -10 1 1 5 5 -1 -1 -1 -1 -1 -1 -1"},
+    "dota": {"labelTxt/a.txt": "gsd:null\n28 10 36 18 28 26 20 18 cat 0"},
     "voc": {"Annotations/a.xml": voc((21, 11, 36, 26))},
     "coco": {"annotations/instances.json": coco()},
     "yolo": {"labels/a.txt": "1 0.35 0.36 0.2 0.32\r\n\r\n", "data.yaml": "names: {0: dog, 1: cat}"},
@@ -101,7 +159,7 @@ def test_a_photograph_and_its_copy_stay_in_one_split():
     for number in range(20):
         scene(f"images/{'x' * (number // 2)}{number % 2}.png")
         write(voc((21, 11, 36, 26)), f"{'x' * (number // 2)}{number % 2}.xml")
-    dataset = load(".", divide=True, validation=0.3)
+    dataset = load(".", divide=True, validation=6)
     assert [picture.split for picture in dataset.scenes].count("validation") == 6
     assert len({(len(picture.path), picture.split) for picture in dataset.scenes}) == 10
 
@@ -164,3 +222,91 @@ def test_labels_whose_image_is_gone_do_not_take_another(suffix, text):
     dataset = load(".")
     assert [picture.split for picture in dataset.scenes] == ["validation"]
     assert "image missing" in dataset.skipped[0]
+
+
+def test_a_box_that_cvat_turned_gets_the_upright_box_round_it():
+    scene()
+    turned = "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes></object>"
+    write(voc((11, 21, 50, 30)).replace("</object>", turned), "a.xml")
+    assert load(".").scenes[0].boxes[0][1:5] == (25, 5, 10, 40)
+
+
+@pytest.mark.parametrize("source", [".", "annotations"])
+@pytest.mark.parametrize(("name", "text"), [("xmls/a.xml", voc((21, 11, 36, 26))), ("val.json", coco())])
+def test_boxes_are_cut_from_the_picture_and_not_from_its_mask(source, name, text):
+    scene("images/a.jpg"), save_image("annotations/trimaps/a.png", 1, (80, 50)), write(text, f"annotations/{name}")
+    assert [picture.path[-12:] for picture in load(source).scenes] == ["images/a.jpg"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"labels/a.txt": LINE, "labels/0a1b__bb.txt": LINE},
+        {"labels/a.txt": LINE, "labels/bb.txt": "1" + LINE[1:], "classes.txt": "cat"},
+        {"a.xml": voc((21, 11, 36, 26)), "bb.xml": voc((36, 26, 21, 11))},
+        {"a.xml": voc((21, 11, 36, 26)), "bb.xml": voc((200, 11, 236, 26))},
+        {"boxes.csv": "file,x,y,w,h\na.png,20,10,16,16\nbb.png,20,10,,16\nbb.png,1,1,5,5"},
+    ],
+)
+def test_an_image_that_lost_labels_teaches_no_background(files, caplog):
+    scene(), scene("images/bb.png")
+    for name, text in files.items():
+        write(text, name)
+    assert labels_of(load(".", input={"size": 8})).count("background") == 8
+    assert "no background" in caplog.text
+
+
+def test_a_yolo_image_without_a_label_file_is_background():
+    scene(), scene("images/bb.png"), write(LINE, "labels/a.txt")
+    assert labels_of(load(".", input={"size": 8})).count("background") == 16
+
+
+def test_a_crowd_is_neither_object_nor_background():
+    scene()
+    record = json.loads(coco((60, 30, 10, 10)))
+    record["annotations"].append({"id": 2, "image_id": 2**40, "category_id": 90, "bbox": [0, 0, 40, 50], "iscrowd": 1})
+    dataset = load(write(json.dumps(record), "a.json"), input={"size": 8})
+    assert labels_of(dataset) == ["cat"] + ["background"] * 8
+    assert dataset.splits["all"].inputs.max() < 128
+
+
+@pytest.mark.parametrize("source", ["set", "set/data.yaml"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "train: day/images\nval: night/images\ntest:",
+        "train: ../day/images\nval: ../night/images\ntest: ../test/images",
+        "path: /content/set\ntrain: [day/images]\nval: [night/images]",
+        "train: C:\\me\\set\\day\\images\nval: C:\\me\\set\\night\\images",
+        "path: ../set\ntrain: first.txt\nval: second.txt",
+    ],
+)
+def test_data_yaml_states_the_splits(source, text):
+    for folder, number in [("day", 1), ("day", 2), ("night", 1)]:
+        scene(f"set/{folder}/images/{number}.png"), write(LINE, f"set/{folder}/labels/{number}.txt")
+    write("./day/images/1.png\n./day/images/2.png", "set/first.txt"), write("night/images/1.png", "set/second.txt")
+    write(f"{text}\nnc: 1", "set/data.yaml")
+    dataset = load(source, negatives=0)
+    found = [(picture.split, picture.path.split("/")[-3], len(picture.boxes)) for picture in dataset.scenes]
+    assert found == [("train", "day", 1), ("train", "day", 1), ("validation", "night", 1)]
+    assert (dataset.task.classes, dataset.skipped) == (["0"], [])
+
+
+def test_each_data_yaml_reads_its_own_set_and_one_folder_is_no_split():
+    for name in ("car", "dog"):
+        scene(f"{name}s/images/1.png"), write(LINE, f"{name}s/labels/1.txt")
+        write(f"path: {name}s\ntrain: images\nval: images\nnames: [{name}]", f"{name}s.yaml")
+    assert labels_of(load("dogs.yaml", negatives=0)) == ["dog"]
+    assert labels_of(load(".", negatives=0)) == ["car", "dog"]
+
+
+def test_image_sets_are_found_in_a_devkit_among_the_lists_of_classes():
+    lists = {"train": "1", "val": "2", "trainval": "1\n2", "test": "3", "train_val": "1 -1\n2 1", "cat_test": "3 1"}
+    for name, text in lists.items():
+        write(text, f"kit/VOC2007/ImageSets/Main/{name}.txt")
+    write("1", "kit/VOC2007/ImageSets/Segmentation/val.txt")
+    for number in (1, 2, 3):
+        scene(f"kit/VOC2007/JPEGImages/{number}.jpg")
+        write(voc((21, 11, 36, 26)), f"kit/VOC2007/Annotations/{number}.xml")
+    for source in ("kit", "kit/VOC2007/Annotations"):
+        assert [picture.split for picture in load(source).scenes] == ["train", "validation", "test"]

@@ -52,7 +52,7 @@ def test_mixed_depths_and_colors_in_one_folder():
     Path("photos/b").mkdir()
     Image.fromarray(np.full((6, 8), 1000, np.uint16)).save("photos/b/3.png")
     corners = load("photos").splits["all"].inputs[:, :, 0, 0]
-    np.testing.assert_allclose(corners, [[0.2] * 3, [1, 0, 0], [1000 / 65535] * 3], atol=1e-6)
+    np.testing.assert_allclose(corners, [[0.2] * 3, [1, 0, 0], [1000 / 4095] * 3], atol=1e-6)
 
 
 def test_renaming_choosing_and_capping():
@@ -152,8 +152,139 @@ def test_a_missing_image_is_not_taken_from_another_class():
     assert (labels_of(dataset), len(dataset.skipped)) == (["cat", "dog"], 1)
 
 
-@pytest.mark.parametrize(("name", "text"), [("labels.txt", "one.png cat\ntwo.png dog"), ("boxes.json", '{"images": [')])
-def test_a_file_that_may_hold_the_missing_labels_is_named(name, text, caplog):
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("boxes.json", '{"images": [', "boxes.json seems to hold"),
+        ("one.txt", "cat 1 1 5 5", "one.txt seems to hold"),
+        ("export.json", '{"one.png": [1, 1, 5, 5]}', "export.json seems to hold"),
+        ("train.tfrecord", "", "TFRecord"),
+        ("a-asset.json", '{"asset": {}, "regions": []}', "VoTT"),
+        ("_annotations.txt", "one.png 1,1,5,5,0 2,2,6,6,1\ntwo.png 1,1,5,5,0", "line 1: .* looks like boxes"),
+        ("a.csv", 'image,bbox\none.png,"[1, 1, 5, 5]"', "line 2: .* looks like boxes"),
+        ("a.csv", "image,mask\none.png,two.png", "Masks cannot be learnt yet"),
+        ("metadata.csv", "file_name,text\none.png,A cat on a mat", "captions"),
+        ("metadata.jsonl", '{"file_name": "one.png", "objects": {}}', "Hugging Face"),
+        ("a.xml", "<annotations><track/></annotations>", "CVAT's tracks"),
+        ("one.xml", "<annotation></annotation>", "Found no boxes"),
+        ("a.csv", "image,labels\none.png,spot|mould", "line 2: 'spot|mould' .* several labels"),
+        ("a.csv", "image,kind\none.png,a\ntwo.png,b\none.png,a b", "line 4: 'a b' in the column 'kind' has several"),
+        ("a.csv", "image,kind\none.png,a\none.png,b", "line 3: one.png has several"),
+        ("a.csv", "image,a,b\none.png,1,0\ntwo.png,1,1", "line 3: two.png has several"),
+    ],
+)
+def test_labels_that_cannot_be_read_are_refused_by_name(name, text, message):
     save_image("photos/one.png"), save_image("photos/two.png"), write(text, f"photos/{name}")
-    assert not load("photos").task.classes
-    assert f"{name} has them, name it as the source" in caplog.text
+    with pytest.raises(InputError, match=message):
+        load("photos")
+    assert sizes(load("photos", labels="none")) == {"all": 2}
+
+
+def test_other_files_beside_unlabelled_images_do_no_harm():
+    save_image("photos/one.png"), save_image("photos/two.png")
+    write("one.png is by me", "photos/README.txt"), write('{"exposure": 1}', "photos/camera.json")
+    assert sizes(load("photos")) == {"all": 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.txt", "100.png hot dog\n101.png dog"),
+        (
+            "metadata.jsonl",
+            '{"file_name": "pics/100.png", "label": "hot dog"}\n{"file_name": "101.png", "label": "dog"}',
+        ),
+        ("pics/_classes.csv", "filename, dog, hot dog\n100.png, 0, 1\n101.png, 1, 0"),
+        ("a.csv", "ImageNo,label\n100,hot dog\n101,dog"),
+        ("a.csv", "100,hot dog\n101,dog"),
+        ("a.csv", "image_id,age,sex,label\n100,30,f,hot dog\n101,31,m,dog"),
+        (
+            "a.xml",
+            '<annotations><image name="100.png"><tag label="hot dog"/></image>'
+            '<image name="101.png"><tag label="dog"/></image></annotations>',
+        ),
+    ],
+)
+def test_labels_beside_the_images_are_found(name, text):
+    save_image("pics/100.png", 1), save_image("pics/101.png", 2), write(text, name)
+    write("id,label\n100,dog\n101,dog", "sample_submission.csv")
+    for dataset in (load("."), load(name, images="pics")):
+        assert labels_of(dataset) == ["hot dog", "dog"]
+        assert dataset.splits["all"].inputs[:, 0, 0, 0].tolist() == [1, 2]
+
+
+def test_a_list_that_contradicts_the_folders_needs_a_choice():
+    for name in ("ann/1", "ann/2", "bob/3"):
+        save_image(f"{name}.png")
+    write("file,label\n1.png,0\n2.png,0\n3.png,1", "a.csv")
+    assert labels_of(load(".")) == ["ann", "ann", "bob"]
+    write("file,label\n1.png,ill\n2.png,well\n3.png,ill", "a.csv")
+    with pytest.raises(InputError, match="different classes"):
+        load(".")
+
+
+@pytest.mark.parametrize(
+    ("picture", "mask"),
+    [
+        ("images/{}.png", "masks/{}.png"),
+        ("train/img/a{}.jpg", "train/label/a{}_L.png"),
+        ("JPEGImages/{}.jpg", "SegmentationClass/{}.png"),
+        ("test/crack/{}.png", "ground_truth/crack/{}_mask.png"),
+        ("benign/b ({}).png", "benign/b ({})_mask.png"),
+        ("image_{}.png", "mask_{}.png"),
+        ("{}/images/a.png", "{}/masks/b.png"),
+        ("train/{}.png", "trainannot/{}.png"),
+    ],
+)
+def test_masks_are_no_classes(picture, mask):
+    for number in range(3):
+        save_image("d/" + picture.format(number), size=(20, 20))
+        save_image("d/" + mask.format(number), np.eye(20) * 255, size=(20, 20))
+    with pytest.raises(InputError, match="Masks cannot be learnt yet"):
+        load("d")
+    assert sum(sizes(load("d", labels="none")).values()) == 3
+
+
+@pytest.mark.parametrize("classes", [["mask", "no_mask"], ["face", "mask"], ["test_strip", "test_tube"]])
+def test_classes_may_sound_like_masks_or_splits(classes):
+    for name, number in itertools.product(classes, range(2)):
+        save_image(f"d/{name}/{number}.png", size=(20, 20))
+    assert load("d").task.classes == classes
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.txt": "cat/1.png\ndog/1.png", "val.txt": "cat/2.png\r\ndog/2.png"},
+        {"meta/train.txt": "cat/1\ndog/1", "meta/val.txt": "cat/2\ndog/2"},
+        {"train_list.txt": "C:\\d\\cat\\1.png 0\ndog/1.png 1", "val_list.txt": "cat/2.png 0\ndog/2.png 1"},
+        {"trainval.txt": "cat/1\ndog/1\ncat/2\ndog/2", "val.txt": "cat/2\ndog/2"},
+        {"train.csv": "file\ncat/1.png\ndog/1.png", "valid.csv": "cat/2.png\ndog/2.png"},
+        {"a.csv": "file,split\ncat/1.png,train\ndog/1.png,train\ncat/2.png,val\ndog/2.png,val"},
+        {"splits.json": '{"train": ["cat/1.png", "dog/1.png"], "val": ["cat/2.png", "dog/2.png"]}'},
+    ],
+)
+def test_lists_beside_class_folders_state_the_splits(files):
+    for name, number in itertools.product(["cat", "dog"], [1, 2]):
+        save_image(f"{name}/{number}.png", number)
+    for name, text in files.items():
+        write(text, name)
+    dataset = load(".")
+    found = {name: split.inputs[split.rows, 0, 0, 0].tolist() for name, split in dataset.splits.items()}
+    assert (found, labels_of(dataset, "train")) == ({"train": [1, 1], "validation": [2, 2]}, ["cat", "dog"])
+
+
+@pytest.mark.parametrize("pattern", ["{s}/{c}/{n}.png", "{c}/{s}_{n}.png", "{s}_{c}_{n}.png"])
+@pytest.mark.parametrize("names", [("train2017", "holdout"), ("trainval", "testset"), ("Training", "Testing")])
+def test_splits_in_the_names_of_folders_and_files(pattern, names):
+    for split, name, number in itertools.product(names, ["cat", "dog"], range(2)):
+        save_image("d/" + pattern.format(s=split, c=name, n=number))
+    dataset = load("d")
+    assert (sizes(dataset), dataset.task.classes) == ({"train": 4, "test": 4}, ["cat", "dog"])
+
+
+@pytest.mark.parametrize(("name", "text"), [("d/cat/1.wav", "RIFF"), ("d/a_TRAIN.ts", "@problemName a\n@data\n1,2:a")])
+def test_sounds_and_series_are_refused_as_such(name, text):
+    for source in (write(text, name), "d"):
+        with pytest.raises(InputError, match="cannot be learnt yet"):
+            load(source)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .identity import file_digest
+from .hashing import file_digest
 from .images import Decoded, Loader, UnreadableImage, cut
 from .pictures import Box, Picture, without_repeats
 

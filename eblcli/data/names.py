@@ -3,36 +3,70 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from .pictures import UNSPLIT
 
+Item = TypeVar("Item")
+
 MANIFEST, FORMAT_KEY = "manifest.json", "ebl_dataset"
 SPLIT_WORDS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "eval", "evaluation"], "validation"),
-    **dict.fromkeys(["test", "testing", "t10k"], "test"),
+    **dict.fromkeys(["train", "training", "trainval", "trainvalid"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "minival", "dev", "eval", "evaluation"], "validation"),
+    **dict.fromkeys(["test", "testing", "t10k", "holdout", "heldout"], "test"),
 }
+IMAGE_FOLDERS = ("images", "image", "jpegimages", "pngimages", "imgs", "img")
+_SPLIT = "|".join(SPLIT_WORDS)
+WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=^[xyXY])(?=train|val|test)")
+JOINED_TO_A_SPLIT = re.compile(rf"({_SPLIT})(\d+|(?:set|data|list|images|labels|annot)\d*)")
 
 
 def words(name: str) -> list[str]:
-    """`trainImages-idx3.gz` has the words train, images, idx3 and gz; `Xtest` has x and test."""
-    spaced = re.sub(
-        r"(?<=[a-z])(?=[A-Z])|(?<=train|valid)(?=[0-9])|(?<=test)(?=[0-9])|(?<=val)(?=[0-9])|^([xyXY])(?=train|val|test)",
-        r"\1 ",
-        name,
-    )
-    return re.findall(r"[^\W_]+", spaced.lower())
+    """`trainImages-idx3.gz` has the words train, images, idx3 and gz; `Xtest` has x and test; `val2017` has two."""
+    found: list[str] = []
+    for word in re.findall(r"[^\W_]+", WORD_BREAK.sub(" ", name).lower()):
+        found += match.groups() if (match := JOINED_TO_A_SPLIT.fullmatch(word)) else [word]
+    return found
+
+
+@lru_cache(maxsize=4096)  # the same folders are asked about for every file
+def split_word_in(name: str) -> str | None:
+    """The key of SPLIT_WORDS that a name stands for. Of several words, the last counts."""
+    text = " ".join(word for word in words(name) if word not in ("and", "plus"))
+    text = re.sub(r"\btrain(ing)? (val|valid|validation|dev)\b(?! test)", "trainval", text)
+    text = re.sub(r"\b(hold|held) out\b", "holdout", text).replace("test dev", "test")
+    text = re.sub(r"\btrain (val |valid |validation )?test\b", "", text)  # holds all of them
+    return next((word for word in reversed(text.split()) if word in SPLIT_WORDS), None)
 
 
 def split_named_in(name: str) -> str | None:
-    return next((SPLIT_WORDS[word] for word in reversed(words(name)) if word in SPLIT_WORDS), None)
+    return SPLIT_WORDS.get(split_word_in(name) or "")
+
+
+def splits_named_in(names: Iterable[str]) -> dict[str, str | None]:
+    """The splits of names that stand side by side, where `holdout` and `eval` mean whichever split is still free."""
+    found = {name: split_word_in(name) or "" for name in names}
+    unclear = {"holdout": "validation", "heldout": "validation", "eval": "test", "evaluation": "test"}
+    taken = {SPLIT_WORDS[word] for word in found.values() if word and word not in unclear}
+    meanings = SPLIT_WORDS | {
+        word: other for word, other in unclear.items() if SPLIT_WORDS[word] in taken and other not in taken
+    }
+    return {name: meanings.get(word) for name, word in found.items()}
+
+
+def without_unions(names: Iterable[str]) -> list[str]:
+    """Leaves out `trainval` where `train` and `val` stand beside it, since it only repeats them."""
+    found = {name: split_word_in(name) or "" for name in names}
+    parts = {name: SPLIT_WORDS.get(word) for name, word in found.items() if not word.startswith("trainval")}
+    return list(parts if {"train", "validation"} <= set(parts.values()) else found)
 
 
 def split_in_path(file: Path, root: Path) -> str:
     """The split that the folders between `root` and the file name."""
-    folders = file.relative_to(root).parts[:-1]
+    folders = file.relative_to(root).parts[:-1] if file.is_relative_to(root) else ()
     return next((split for folder in reversed(folders) if (split := split_named_in(folder))), UNSPLIT)
 
 
@@ -81,3 +115,17 @@ def files_below(folder: Path | str, ancestors: frozenset[str] = frozenset()) -> 
 def suffix_of(path: str) -> str:
     """Much quicker than pathlib, which matters for a million files."""
     return path[path.rfind(".") :].lower()
+
+
+def stem_of(path: str) -> str:
+    """The name of a file that has a suffix, without that suffix."""
+    return path[path.rfind(os.sep) + 1 : path.rfind(".")]
+
+
+def parent_of(path: str) -> str:
+    return path[: path.rfind(os.sep)]
+
+
+def spread(items: Sequence[Item], count: int) -> Sequence[Item]:
+    """At most `count` of the items, evenly spaced."""
+    return items[:: len(items) // count + 1]

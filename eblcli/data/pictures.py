@@ -97,6 +97,7 @@ class Collection:
     classes: list[str] = field(default_factory=list)  # where the source lists them; otherwise the labels decide
     category_ids: dict[str, int] = field(default_factory=dict)  # of a COCO file
     are_values: bool = False  # the labels are numbers to regress on
+    has_settled_splits: bool = False  # the labels state the splits in full, so no other list or name does
 
     @property
     def has_boxes(self) -> bool:

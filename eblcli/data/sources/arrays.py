@@ -1,5 +1,7 @@
 """Makes a dataset of named arrays: the members of an `.npz` file, or the files of a folder."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -7,10 +9,11 @@ import numpy as np
 from eblcli.errors import InputError
 
 from ..dataset import Dataset
-from ..names import split_named_in, words
+from ..names import natural, splits_named_in, without_unions, words
 from ..pictures import UNSPLIT
 from ..samples import as_samples
 from ..selection import TaskName
+from ..storage import pieces, scratch_array
 from .targets import as_text, labelled
 
 ROLES = {
@@ -20,6 +23,9 @@ ROLES = {
 }
 ENDINGS = {"arr_0": "inputs", "arr_1": "targets", "-dat.mat": "inputs", "-cat.mat": "targets"}  # NumPy's and NORB's
 NORB_CLASSES = ["animal", "human", "airplane", "truck", "car", "blank"]
+QMNIST_LABELS = re.compile(r".*labels-idx2-int")  # the class, and then the writer and other facts
+
+Readers = Mapping[str, Callable[[], np.ndarray]]
 
 
 def role_of(name: str) -> str | None:
@@ -30,16 +36,10 @@ def role_of(name: str) -> str | None:
     return next(iter(roles + [role for word, role in ROLES.items() if word in found]), None)
 
 
-def assemble(arrays: Mapping[str, Callable[[], np.ndarray]], source: str, task: TaskName | None) -> Dataset:
+def assemble(arrays: Readers, source: str, task: TaskName | None) -> Dataset:
     """Pairs inputs with targets by their names, such as x_train and y_train. Arrays are read only if they are used."""
-    named: dict[tuple[str | None, str], str] = {}
-    for name in arrays:
-        if role := role_of(name) if len(arrays) > 1 else "inputs":
-            key = (None if role == "classes" else split_named_in(name) or UNSPLIT, role)
-            if key in named and role != "classes":
-                raise InputError(f"{source}: both {named[key]} and {name} look like the {role}. Keep one.")
-            named[key] = name
-    splits = [split for split, role in named if split and role == "inputs"]
+    shards = _by_split_and_role(arrays, source)
+    splits = [split for split, role in shards if split and role == "inputs"]
     if not splits:
         raise InputError(
             f"{source}: found no inputs among: {', '.join(arrays) or 'nothing'}. "
@@ -47,22 +47,79 @@ def assemble(arrays: Mapping[str, Callable[[], np.ndarray]], source: str, task: 
         )
 
     inputs, targets = {}, {}
+    has_targets = any(role == "targets" for _, role in shards)
     for split in splits:
-        name = named[split, "inputs"]
-        inputs[split] = as_samples(arrays[name](), f"{name} in {source}")
-        if (split, "targets") not in named:
-            if any(role == "targets" for _, role in named):
-                raise InputError(f"{source}: {name} has no labels beside it. Name them like it, with y or labels.")
+        names = shards[split, "inputs"]
+        parts = {name: arrays[name]() for name in names}
+        inputs[split] = as_samples(_joined(parts, source), f"{names[0]} in {source}")
+        if has_targets:
+            targets[split] = _targets_for(parts, shards.get((split, "targets"), []), arrays, source)
+        else:
             targets[split] = np.zeros((len(inputs[split]), 0), np.float32)
-            continue
-        targets[split] = arrays[named[split, "targets"]]()
-        if targets[split].shape[:1] != inputs[split].shape[:1]:
-            counts = f"{len(inputs[split])} samples, but {named[split, 'targets']} has the shape {targets[split].shape}"
-            raise InputError(f"{source}: {name} has {counts}.")
-    names = class_names(arrays[named[None, "classes"]]()) if (None, "classes") in named else None
-    if not names and all("norb" in name.lower() for name in arrays):
-        names = NORB_CLASSES[: max(5, *(int(values.max(initial=0)) + 1 for values in targets.values()))]
-    return labelled(inputs, targets, source, task, names)
+    classes = class_names(arrays[shards[None, "classes"][-1]]()) if (None, "classes") in shards else None
+    if not classes and all("norb" in name.lower() for name in arrays):
+        classes = NORB_CLASSES[: max(5, *(int(values.max(initial=0)) + 1 for values in targets.values()))]
+    return labelled(inputs, targets, source, task, classes)
+
+
+def _by_split_and_role(arrays: Readers, source: str) -> dict[tuple[str | None, str], list[str]]:
+    """The names of the arrays. Several have one role only if they are shards, whose names differ in a number."""
+    shards = defaultdict(list)
+    for name, split in splits_named_in(without_unions(arrays)).items():
+        if role := role_of(name) if len(arrays) > 1 else "inputs":
+            shards[None if role == "classes" else split or UNSPLIT, role].append(name)
+    for (_, role), names in shards.items():
+        names.sort(key=natural)
+        for name in names[1:]:
+            if role != "classes" and re.split(r"\d+", name) != re.split(r"\d+", names[0]):
+                raise InputError(f"{source}: both {names[0]} and {name} look like the {role}. Keep one.")
+    return dict(shards)
+
+
+def _targets_for(inputs: dict[str, np.ndarray], names: list[str], arrays: Readers, source: str) -> np.ndarray:
+    if not names:
+        raise InputError(
+            f"{source}: {next(iter(inputs))} has no labels beside it. Name them like it, with y or labels."
+        )
+    if len(names) != len(inputs) or _shard_numbers(names) != _shard_numbers(list(inputs)):
+        raise InputError(
+            f"{source}: cannot pair the inputs {', '.join(inputs)} with the labels {', '.join(names)}. "
+            "Keep one of each, or number them alike."
+        )
+    parts = {}
+    for (input_name, samples), name in zip(inputs.items(), names, strict=True):
+        values = arrays[name]()
+        if values.shape[:1] != samples.shape[:1]:
+            counts = f"{len(samples)} samples, but {name} has the shape {values.shape}"
+            raise InputError(f"{source}: {input_name} has {counts}.")
+        parts[name] = values[:, 0] if QMNIST_LABELS.fullmatch(name) and values.ndim == 2 else values
+    return _joined(parts, source)
+
+
+def _shard_numbers(names: list[str]) -> list[list[int]]:
+    """The numbers in which the names differ."""
+    columns = zip(*(re.findall(r"\d+", name) for name in names), strict=True)
+    return [list(map(int, column)) for column in columns if len(set(column)) > 1]
+
+
+def _joined(parts: dict[str, np.ndarray], source: str) -> np.ndarray:
+    (first_name, first), *others = parts.items()
+    if not others:
+        return first
+    for name, part in others:
+        if not first.ndim or (part.ndim, part.shape[1:], part.dtype.kind) != (
+            first.ndim,
+            first.shape[1:],
+            first.dtype.kind,
+        ):
+            raise InputError(f"{source}: {first_name} and {name} differ in shape or type, so they cannot be joined.")
+    count, start = sum(map(len, parts.values())), 0
+    whole = scratch_array((count, *first.shape[1:]), np.result_type(*{part.dtype for part in parts.values()}))
+    for part in parts.values():
+        for piece in pieces(part):
+            whole[start : start + len(part)][piece] = part[piece]
+        start += len(part)
+    return whole
 
 
 def class_names(array: np.ndarray) -> list[str]:

@@ -6,53 +6,72 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from ..formats.text import names_in
 from ..images import SUFFIXES
-from ..names import files_below, split_named_in, suffix_of
+from ..names import IMAGE_FOLDERS, files_below, parent_of, split_named_in, stem_of, suffix_of
 from ..pictures import Picture
 from ..selection import Skips
-
-IMAGE_FOLDERS = ("images", "jpegimages", "imgs", "img")
+from .masks import has_mask_word, masks_among
 
 
 class Finder:
-    def __init__(self, root: Path, images: Path | None) -> None:
-        """`root` holds the labels. Images are in `images` if that is given, and else in or beside `root`."""
-        self._root, self._images = root.absolute(), images
+    def __init__(self, root: Path, images: Path | None, among: list[str] | None = None) -> None:
+        """`root` holds the labels. Images are in `images` if that is given, and else in or beside `root`.
+
+        With `among`, only those paths are searched for a name that leads nowhere as it is written.
+        """
+        self._root, self._images, self._among = root.absolute(), images, among
 
     def find(self, name: str, label_file: Path) -> str | None:
+        """The one image that fits the name best. The name may lack its suffix."""
         written, label_file = name.replace("\\", "/"), label_file.absolute()
-        for folder in [self._images] if self._images else [label_file.parent, self._root]:
-            if os.path.isfile(path := os.path.join(folder, written)):  # noqa: PTH113, PTH118
-                return os.path.normpath(path)
         named = PureWindowsPath(name)
-        has_suffix = named.suffix.lower() in SUFFIXES
-        candidates = self._by_stem.get(_key(named.stem if has_suffix else named.name), [])
-        if _key(named.parent.name) in self._folder_names:  # dog/7.png is not cat/7.png
-            candidates = [path for path in candidates if _key(Path(path).parent.name) == _key(named.parent.name)]
+        suffix = named.suffix.lower() if named.suffix.lower() in SUFFIXES else ""
+        for folder in [self._images] if self._images else [label_file.parent, self._root]:
+            if suffix and os.path.isfile(path := os.path.join(folder, written)):  # noqa: PTH113, PTH118
+                return os.path.normpath(path)
+        by_folder = self._index.get(_key(named.stem if suffix else named.name), {})
+        if (folder_name := _key(named.parent.name)) in self._folder_names:  # dog/7.png is not cat/7.png
+            candidates = by_folder.get(folder_name, [])
+        else:
+            candidates = [path for paths in by_folder.values() for path in paths]
+        if len(candidates) < 2:
+            return next(iter(candidates), None)
         # Of several, the one whose path shares the most names with the written path and with the label file's.
-        hints = {*named.parts, *label_file.parts, split_named_in(label_file.name)}
-        scores = [
-            sum(part in hints or split_named_in(part) in hints - {None} for part in Path(p).parts) for p in candidates
-        ]
-        best = [path for path, score in zip(candidates, scores, strict=True) if score == max(scores)]
-        return best[0] if len(best) == 1 else None
+        names = {*named.parts, *label_file.parts}
+        splits = {split_named_in(part) for part in names} - {None}
+
+        def fit(path: str) -> tuple[int, bool, bool]:
+            folders = parent_of(path)
+            shared = sum(part in names or split_named_in(part) in splits for part in Path(folders).parts)
+            return shared, suffix_of(path) == suffix, folders == str(label_file.parent)
+
+        *_, second, best = sorted(candidates, key=fit)
+        return best if fit(best) > fit(second) else None
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[str]]:
+    def _index(self) -> dict[str, dict[str, list[str]]]:
+        """The paths by their stem, and then by the name of their folder."""
+        index: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for path in self._search() if self._among is None else self._among:
+            folder_name = parent_of(path).rpartition(os.sep)[2]
+            index[_key(stem_of(path))].setdefault(_key(folder_name), []).append(path)
+        return index
+
+    def _search(self) -> list[str]:
+        """The images of the nearest place that has any. Masks bear their pictures' names, but are not meant."""
+        paths: list[str] = []
         for folders in self._places():
-            index = defaultdict(list)
-            for path in (path for folder in folders for path in files_below(folder) if suffix_of(path) in SUFFIXES):
-                index[_key(Path(path).stem)].append(path)
-            if index:
-                return index
-        return {}
+            paths += [path for folder in folders for path in files_below(folder) if suffix_of(path) in SUFFIXES]
+            inside = {parent_of(path).removeprefix(str(self._root.parent)) for path in paths}
+            if not all(map(has_mask_word, inside)):
+                break
+        masks = masks_among(paths)
+        return [path for path in dict.fromkeys(paths) if path not in masks]
 
     @cached_property
     def _folder_names(self) -> set[str]:
         """Those that can tell images apart."""
-        names = {_key(Path(path).parent.name) for paths in self._by_stem.values() for path in paths}
-        return names - set(IMAGE_FOLDERS)
+        return {name for by_folder in self._index.values() for name in by_folder} - set(IMAGE_FOLDERS)
 
     def _places(self) -> list[list[Path]]:
         if self._images:
@@ -92,9 +111,3 @@ def _closeness(file: Path, image: Path) -> tuple[bool, int]:
 def _key(name: str) -> str:
     """macOS stores an accented letter as two characters, and a keyboard types it as one."""
     return unicodedata.normalize("NFC", name).lower()
-
-
-def stems_in(listing: Path) -> list[str]:
-    """The images that a list of a split names, whether by path, file name or stem."""
-    named = map(PureWindowsPath, names_in(listing))
-    return [path.stem if path.suffix.lower() in SUFFIXES else path.name for path in named]

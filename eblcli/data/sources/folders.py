@@ -1,34 +1,58 @@
 """Images whose folders or file names say their split and class."""
 
 import logging
-import os
 import re
 from collections import Counter
 from pathlib import Path
 
 from eblcli.errors import InputError
 
-from ..names import SPLIT_WORDS, split_named_in
+from ..names import (
+    IMAGE_FOLDERS,
+    SPLIT_WORDS,
+    parent_of,
+    split_named_in,
+    splits_named_in,
+    stem_of,
+    words,
+)
 from ..pictures import UNSPLIT, Collection, Picture
-from ..selection import Skips
-from .finder import IMAGE_FOLDERS
+from .contents import Contents
 
 log = logging.getLogger(__name__)
 
 NUMBERED = re.compile(r"(?:(.*?[^\W\d_].*?)[-_. ]*|(\d{1,2})[-_. ]+)\(?\d+\)?")
 CAMERA_NAMES = re.compile(r"(img|dscf?|dscn|pxl|image|photo|frame|screenshot|p)([-_ \d].*)?", re.IGNORECASE)
+SPLIT_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(set|\d+(?=[-_. ]))?(?![a-z])[-_. ]*", re.IGNORECASE)
 
 
-def read_folders(root: Path, images: list[str], labels: str | None, skips: Skips) -> Collection:
-    """`images` are the paths below `root`."""
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for path in images:
-        groups.setdefault(tuple(path[len(str(root)) + 1 :].split(os.sep)[:-1]), []).append(path)  # noqa: PTH206
-    layout = _layout(list(groups))
-    pictures = [Picture(path, *layout[folders]) for folders, paths in groups.items() for path in paths]
+def classes_by_folder(contents: Contents) -> dict[str, str]:
+    """The class of each picture. Empty unless the folders are classes, and not parts such as images_1 and images_2."""
+    classes = {
+        picture.path: picture.label for picture in _by_folders(contents.root, contents.pictures) if picture.label
+    }
+    names = set(classes.values())
+    are_parts = all(not set(words(name)).isdisjoint(IMAGE_FOLDERS) for name in names)
+    if are_parts and len({re.sub(r"\d+", "", name) for name in names}) == 1:
+        return {}
+    return classes if len(names) > 1 else {}
 
-    if labels != "folders" and (labels or len({picture.label for picture in pictures} - {None}) < 2):
-        names = [None if labels == "none" else _class_in_name(picture.path) for picture in pictures]
+
+def read_folders(contents: Contents, labels: str | None) -> Collection:
+    """`labels` says where the classes are, if the user did."""
+    root, pictures = contents.root, _by_folders(contents.root, contents.pictures)
+    if labels == "folders" and len({picture.label for picture in pictures}) < 2:
+        pictures = _by_folders(root, contents.images)  # what looks like masks is a class after all
+    classes = {picture.label for picture in pictures if picture.label}
+    if not labels and len(classes) > 1 and (bare := sorted(name for name in classes if name.lower() in IMAGE_FOLDERS)):
+        raise InputError(
+            f"{root}: cannot tell whether {', '.join(sorted(classes)[:10])} are classes. "
+            f"Name the folder {bare[0]} as the source, or add labels=folders if they are."
+        )
+
+    if labels != "folders" and (labels or len(classes) < 2):
+        paths = [picture.path for picture in pictures]
+        names: list[str | None] = [None] * len(paths) if labels == "none" else _classes_in_names(paths)
         if labels or _are_classes(names):
             for picture, name in zip(pictures, names, strict=True):
                 picture.label = name
@@ -38,8 +62,17 @@ def read_folders(root: Path, images: list[str], labels: str | None, skips: Skips
         return Collection(pictures)
     for picture in pictures:
         if not picture.label:
-            skips.add(f"{picture.path} has no class in its folder or its name, as the others do.")
+            contents.skips.add(f"{picture.path} has no class in its folder or its name, as the others do.")
     return Collection([picture for picture in pictures if picture.label])
+
+
+def _by_folders(root: Path, images: list[str]) -> list[Picture]:
+    groups: dict[str, list[str]] = {}
+    for path in images:
+        groups.setdefault(parent_of(path), []).append(path)
+    parts = {folder: Path(folder).relative_to(root).parts for folder in groups}
+    layout = _layout(list(parts.values()))
+    return [Picture(path, *layout[parts[folder]]) for folder, paths in groups.items() for path in paths]
 
 
 def _layout(folders: list[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, str | None]]:
@@ -50,11 +83,12 @@ def _layout(folders: list[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, 
             break
         depth += 1  # a wrapper, as from an archive
     tops = {parts[depth] for parts in folders if len(parts) > depth}
-    splits = {top: split_named_in(top) for top in tops}
+    splits = splits_named_in(tops)
     # A class may be called `train`. Then its neighbours are classes too, and it has no classes inside.
     has_inner = any(len(parts) > depth + 1 and splits[parts[depth]] for parts in folders)
     named = [split for split in splits.values() if split]
-    is_split = (len(named) == len(tops) or (has_inner and len(named) > 1)) and len(set(named)) == len(named)
+    are_distinct = len(set(named)) == len(named) or {"train"} < set(named)  # test_tube and test_strip are classes
+    is_split = (len(named) == len(tops) or (has_inner and len(named) > 1)) and are_distinct
     if not is_split and has_inner and "train" in named and len(tops) == 2:
         raise InputError(f"Cannot tell whether {' and '.join(sorted(tops))} are splits. Name them train, val or test.")
     is_split_inside = all(len(parts) > depth + 1 and parts[depth + 1].lower() in SPLIT_WORDS for parts in folders)
@@ -73,9 +107,11 @@ def _layout(folders: list[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, 
     return layout
 
 
-def _class_in_name(path: str) -> str | None:
-    match = NUMBERED.fullmatch(path[path.rfind(os.sep) + 1 : path.rfind(".")])
-    return match and (match[1] or match[2])
+def _classes_in_names(paths: list[str]) -> list[str | None]:
+    stems = list(map(stem_of, paths))
+    if all(map(split_named_in, stems)):  # as in train_cat_1.jpg
+        stems = [SPLIT_IN_NAME.sub("", stem, count=1) for stem in stems]
+    return [match and (match[1] or match[2]) for match in map(NUMBERED.fullmatch, stems)]
 
 
 def _are_classes(names: list[str | None]) -> bool:

@@ -13,9 +13,9 @@ from ..formats.sheet import MISSING, Sheet, share
 from ..formats.text import lines_of
 from ..images import SUFFIXES
 from ..language import LONGEST_QUESTION, words_of
-from ..names import suffix_of
-from ..pictures import Box, Collection, Picture
-from ..selection import Selection, Skips
+from ..names import split_named_in, spread, stem_of, suffix_of, words
+from ..pictures import UNSPLIT, Box, Collection, Picture
+from ..selection import Selection
 from .columns import (
     CLASS_HEADINGS,
     ROW_NUMBER_HEADINGS,
@@ -24,50 +24,111 @@ from .columns import (
     lacks_target,
     leading,
     number_at,
-    split_at,
-    split_column,
     target_names,
 )
+from .contents import Contents
 from .finder import Finder
+from .labels import SOUNDS, check_labels, refuse_several, refuse_signals
+from .stated_splits import StatedSplit, stated_split
+from .whole_numbers import task_of_numbers
 
 log = logging.getLogger(__name__)
 
 PATH_HEADINGS = ("path", "file", "filename", "filepath", "image", "image_path", "image_id", "image_name")
+ID_WORDS = {"id", "image", "img", "imageid", "file", "filename", "fname", "photo", "picture", "name"}
 CORNERS = [("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"), ("left", "top", "right", "bottom")]
 SIZED = [(*corner, *size) for corner in (("x", "y"), ("left", "top")) for size in (("w", "h"), ("width", "height"))]
 SPACED = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?:\s+(.+))?", re.IGNORECASE)
+MAX_IDS_TRIED = 50
+CHOSEN = {"0": False, "0.0": False, "1": True, "1.0": True, "false": False, "true": True}  # in one-hot columns
 
 
-def lists_images(sheet: Sheet, choice: Selection) -> bool:
-    return _path_column(sheet, choice) is not None or _is_spaced(sheet)
+def lists_images(sheet: Sheet, contents: Contents) -> bool:
+    return _is_spaced(sheet) or path_column(sheet, contents) is not None
 
 
-def read_lists(sheets: dict[str, Sheet], choice: Selection, skips: Skips) -> Collection:
-    layouts = {sheet: _layout(sheet, choice) for sheet in sheets.values() if not _is_spaced(sheet)}
+def labels_images(sheet: Sheet, contents: Contents) -> bool:
+    """Whether it lists images with more than their splits."""
+    if _is_spaced(sheet) or (path := path_column(sheet, contents)) is None:
+        return _is_spaced(sheet)
+    others = [column for column in range(sheet.width) if column != path and _may_be_labels(sheet, column)]
+    is_unlabelled_test = split_named_in(sheet.path.stem) == "test" and len(others) > 1 and not has_boxes(sheet)
+    if is_unlabelled_test and not contents.choice.target and not _one_hot(sheet, others):
+        return sheet.find("target", "question", *CLASS_HEADINGS) is not None
+    return any(share(map(split_named_in, sheet.cells_of(column))) < 1 for column in others)
+
+
+def has_boxes(sheet: Sheet) -> bool:
+    return bool(_corner_headings(sheet))
+
+
+def contradicts(sheet: Sheet, class_of: dict[str, str], contents: Contents) -> bool:
+    """Whether its column of classes sorts the images otherwise than `class_of`, which goes by their paths."""
+    path, label = path_column(sheet, contents), sheet.find(*CLASS_HEADINGS)
+    if path is None or label is None:
+        return False
+    rows = [cells for _, cells in sheet.sample if len(cells) > max(path, label) and cells[label]]
+    pairs = {(class_of.get(contents.finder.find(cells[path], sheet.path) or ""), cells[label]) for cells in rows}
+    known = [(folder, label) for folder, label in pairs if folder]
+    return any(len(set(side)) < len(known) for side in zip(*known, strict=True))
+
+
+def read_lists(sheets: dict[str, Sheet], contents: Contents) -> Collection:
+    """`sheets` are by split."""
+    choice = contents.choice
+    layouts = {sheet: _layout(sheet, contents) for sheet in sheets.values() if not _is_spaced(sheet)}
     first = leading(sheets)
     if choice.task == "regression" and any(layout.corners for layout in layouts.values()):
         raise choice.error("boxes have classes. To predict a column's values, name it with `target`.", "task")
-    are_values = choice.task == "regression" or (not choice.task and first in layouts and layouts[first].has_values())
+    are_values = choice.task == "regression" or (
+        not choice.task and first in layouts and layouts[first].has_values(choice)
+    )
     pictures = []
     for split, sheet in sheets.items():
-        finder, known = Finder(sheet.path.parent, choice.images), dict[str, Picture]()
-        entries = layouts[sheet].pictures(split, are_values) if sheet in layouts else _spaced(sheet, split, are_values)
-        for line, picture in entries:
-            if problem := _problem(picture):
-                skips.add(f"{sheet.path}, line {line}: {problem}.")
-            elif not (path := finder.find(picture.path, sheet.path)):
-                skips.add(f"{sheet.path}, line {line}: cannot find the image '{picture.path}'.")
-            elif path in known and picture.boxes is not None:
-                known[path].boxes = [*(known[path].boxes or ()), *picture.boxes]
-            else:
-                picture.path, known[path] = path, picture
-                pictures.append(picture)
+        layout = layouts.get(sheet)
+        rows = list(layout.pictures(split, are_values) if layout else _spaced(sheet, split, are_values))
+        if not are_values and not choice.is_format_1 and not (layout and layout.question is not None):
+            lines = {picture.label: line for line, picture in reversed(rows) if picture.label}
+            heading = sheet.header[layout.label] if layout and layout.label is not None else ""
+            check_labels(sheet.path, heading, dict(sorted(lines.items(), key=lambda item: item[1])))
+        pictures += _found(rows, sheet, contents, are_values)
     if len({picture.label is None for picture in pictures}) > 1:
         bare = next(picture for picture in pictures if picture.label is None)
         raise InputError(f"{bare.path} is listed without a label, and others have one. Add it, or drop the line.")
     if len({picture.question is None for picture in pictures}) > 1:
         raise InputError("Only some of the lists have a column named question. Give it to all of them.")
-    return Collection(pictures, are_values=are_values and any(picture.label for picture in pictures))
+    is_split = UNSPLIT not in sheets or any(layout.split.columns for layout in layouts.values())
+    are_values = are_values and any(picture.label for picture in pictures)
+    return Collection(pictures, are_values=are_values, has_settled_splits=is_split)
+
+
+def _found(rows: list[tuple[int, Picture]], sheet: Sheet, contents: Contents, are_values: bool) -> list[Picture]:
+    """The sound rows, with the paths of their images. The boxes of one image are joined."""
+    finder = contents.finder if contents.is_folder else Finder(sheet.path.parent, contents.choice.images)
+    pictures, known, incomplete = [], dict[str, Picture](), set()
+    for line, picture in rows:
+        path = finder.find(picture.path, sheet.path)
+        earlier = known.get(path or "")
+        if problem := _problem(picture):
+            contents.skips.add(f"{sheet.path}, line {line}: {problem}.")
+            incomplete.add(path)
+        elif not path:
+            contents.skips.add(f"{sheet.path}, line {line}: cannot find the image '{picture.path}'.")
+        elif earlier and picture.boxes is not None:
+            earlier.boxes = earlier.boxes or []
+            earlier.boxes += picture.boxes
+        elif (
+            earlier
+            and earlier.label != picture.label
+            and not (are_values or picture.question or contents.choice.is_format_1)
+        ):
+            raise refuse_several(f"{sheet.path}, line {line}: {picture.path}", [str(earlier.label), str(picture.label)])
+        else:
+            picture.path, known[path] = path, picture
+            pictures.append(picture)
+    for picture in pictures:
+        picture.has_all_boxes = picture.boxes is None or picture.path not in incomplete
+    return pictures
 
 
 def _problem(picture: Picture) -> str | None:
@@ -78,14 +139,37 @@ def _problem(picture: Picture) -> str | None:
     return next((f"the box {flaw}" for box in picture.boxes or () if (flaw := box.flaw())), None)
 
 
-def _path_column(sheet: Sheet, choice: Selection) -> int | None:
-    """None if it is in `ignore`: the other columns are then a table."""
-    ignored = [sheet.find(name) for name in choice.ignore or ()]
-    for column in (column for column in range(sheet.width) if column not in ignored):
+def path_column(sheet: Sheet, contents: Contents) -> int | None:
+    """The column that names the images. None if it is in `ignore`: the other columns are then a table."""
+    ignored = [sheet.find(name) for name in contents.choice.ignore or ()]
+    columns = [column for column in range(sheet.width) if column not in ignored]
+    for column in columns:
         if share(suffix_of(cell) in SUFFIXES for cell in sheet.cells_of(column) or [sheet.header[column]]) > 0.5:
             return column
-    named = sheet.find(*PATH_HEADINGS, *["id"] * (sheet.width == 2))
-    return named if named not in ignored and (sheet.width <= 3 or _corner_headings(sheet) in CORNERS) else None
+    named = sheet.find(*PATH_HEADINGS, *["id"] if sheet.width == 2 else [])
+    if named is not None and named not in ignored and (sheet.width <= 3 or _corner_headings(sheet) in CORNERS):
+        if (cells := sheet.cells_of(named)) and suffix_of(cells[0]) in SOUNDS:
+            raise refuse_signals(cells[0])
+        return named
+    is_table = contents.input.columns is not None or contents.choice.is_format_1
+    return None if is_table else _id_column(sheet, columns, contents)
+
+
+def _id_column(sheet: Sheet, columns: list[int], contents: Contents) -> int | None:
+    """A column whose cells are the names of images without their suffix, as in Kaggle's sets."""
+    headed = [column for column in columns if not ID_WORDS.isdisjoint(words(sheet.header[column]))]
+    if contents.choice.images or contents.images:
+        candidates = headed + columns
+    else:  # a plain table is not worth a search of all that lies below its folder
+        nearby = (path for pattern in ("*.*", "*/*.*") for path in map(str, sheet.path.parent.glob(pattern)))
+        stems = {stem_of(path) for path in nearby if suffix_of(path) in SUFFIXES} if headed else set()
+        candidates = [column for column in headed if not stems.isdisjoint(sheet.cells_of(column))]
+    for column in candidates:
+        cells = sheet.cells_of(column)
+        are_names = len(set(cells)) > len(cells) / 2 or (column in headed and has_boxes(sheet))
+        if are_names and share(contents.finder.find(cell, sheet.path) for cell in spread(cells, MAX_IDS_TRIED)) > 0.5:
+            return column
+    return None
 
 
 def _corner_headings(sheet: Sheet) -> tuple[str, ...]:
@@ -94,7 +178,7 @@ def _corner_headings(sheet: Sheet) -> tuple[str, ...]:
 
 def _is_spaced(sheet: Sheet) -> bool:
     matches = (SPACED.fullmatch(cell) for cell in [sheet.header[0], *sheet.cells_of(0)])
-    return sheet.width == 1 and share(match and match[2] for match in matches) >= 0.5
+    return share(match and match[2] for match in matches) >= 0.5
 
 
 def _spaced(sheet: Sheet, split: str, are_values: bool) -> Iterator[tuple[int, Picture]]:
@@ -118,31 +202,34 @@ class _Layout:
     sheet: Sheet
     path: int
     label: int | None
-    split: int | None
+    one_hot: list[int]  # in place of `label`, a column for each class
+    split: StatedSplit
     question: int | None
     topic: int | None
     corners: list[int]  # of a box: left and top, then right and bottom or its sizes
     has_sizes: bool
 
-    def has_values(self) -> bool:
-        """Fractions; or whole numbers that seldom repeat, under a heading that does not say they are classes."""
+    def has_values(self, choice: Selection) -> bool:
+        """Whether the labels are a quantity. Whole numbers without a heading are classes."""
         if self.label is None or self.corners or not are_numbers(self.sheet, self.label):
             return False
         heading = self.sheet.header[self.label]
-        values = [self.sheet.number(cell) or 0 for cell in self.sheet.cells_of(self.label)]
-        has_fractions = any(value % 1 for value in values)
-        if not has_fractions and heading.lower().startswith((*CLASS_HEADINGS, "column ")):
+        numbers = (self.sheet.number(cells[self.label]) for _, cells in self.sheet.rows())
+        values = [value for value in numbers if value is not None]
+        if any(value % 1 for value in values):
+            return True
+        if heading.startswith("column "):
             return False
-        are_values = has_fractions or len(set(values)) > max(2, len(values) / 2)
-        task = "regression" if are_values else "classification"
-        log.info(f"'{heading}' is taken for {task}. The key `task` can say otherwise.")
-        return are_values
+        if choice.is_format_1:
+            first = values[: len(self.sheet.sample)]
+            return not heading.lower().startswith(CLASS_HEADINGS) and len(set(first)) > max(2, len(first) / 2)
+        return task_of_numbers(values, heading, self.sheet.path) == "regression"
 
     def pictures(self, split: str, are_values: bool) -> Iterator[tuple[int, Picture]]:
         sheet = self.sheet
         is_numeric = self.label is not None and (are_values or are_numbers(sheet, self.label))
         for line, cells in sheet.rows():
-            own_split = split if self.split is None else split_at(sheet, line, cells[self.split])
+            own_split = self.split.of(line, cells, split)
             picture = Picture(cells[self.path], own_split, self._label(line, cells, is_numeric, are_values))
             if self.corners:
                 picture.label, picture.boxes = None, self._boxes(line, cells, picture.label)
@@ -154,6 +241,11 @@ class _Layout:
 
     def _label(self, line: int, cells: list[str], is_numeric: bool, are_values: bool) -> str | None:
         """Empty if the row lacks it."""
+        if self.one_hot:
+            chosen = [self.sheet.header[column] for column in self.one_hot if CHOSEN.get(cells[column].lower())]
+            if len(chosen) > 1:
+                raise refuse_several(f"{self.sheet.path}, line {line}: {cells[self.path]}", chosen)
+            return chosen[0] if chosen and chosen != ["Unlabeled"] else ""  # as Roboflow calls it
         if self.label is None:
             return None
         if lacks_target(cells[self.label], is_numeric):
@@ -179,11 +271,12 @@ def _as_word(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold().rstrip(".!? ")
 
 
-def _layout(sheet: Sheet, choice: Selection) -> _Layout:
-    path = _path_column(sheet, choice) or 0
-    if suffix_of(sheet.header[path]) in SUFFIXES:
+def _layout(sheet: Sheet, contents: Contents) -> _Layout:
+    choice, path = contents.choice, path_column(sheet, contents) or 0
+    is_id = sheet.header[path] and ID_WORDS.isdisjoint(words(sheet.header[path])) and sheet.find(*PATH_HEADINGS) is None
+    if suffix_of(sheet.header[path]) in SUFFIXES or (is_id and contents.finder.find(sheet.header[path], sheet.path)):
         sheet.without_header()
-    split, question = split_column(sheet), sheet.find("question", "questions")
+    split, question = stated_split(sheet, choice, [path]), sheet.find("question", "questions")
     topic, answer = (None, None) if question is None else (sheet.find("topic"), sheet.find("answer", "answers"))
     if question is None and sheet.find("answer") is not None:
         log.warning(f"{sheet.path} has answers, but no column named question, so the pictures alone are read.")
@@ -193,14 +286,24 @@ def _layout(sheet: Sheet, choice: Selection) -> _Layout:
     if choice.labels == "none" or set(corners) & {*ignored, *map(sheet.find, choice.target or ())}:
         corners = []
     image_size = [sheet.find("width"), sheet.find("height")] if corners else []
-    taken = path, split, question, topic, *corners, *image_size, *ignored
+    taken = path, *split.columns, question, topic, *corners, *image_size, *ignored
     others = [column for column in range(sheet.width) if column not in taken and _may_be_labels(sheet, column)]
-    label = _label_column(sheet, choice, others if answer is None else [answer], bool(corners))
+    targets = [sheet.require(name) for name in choice.target or ()]
+    one_hot = [] if corners or question is not None or choice.labels == "none" else _one_hot(sheet, targets or others)
+    label = None if one_hot else _label_column(sheet, choice, others if answer is None else [answer], bool(corners))
     if corners:
         meaning = "from the top left corner, in pixels" if headings in SIZED else "in pixels"
         kind = ", of the one class 'object'" * (label is None)
         log.info(f"{sheet.path}: {', '.join(headings)} are read as boxes {meaning}{kind}.")
-    return _Layout(sheet, path, label, split, question, topic, corners, headings in SIZED)
+    return _Layout(sheet, path, label, one_hot, split, question, topic, corners, headings in SIZED)
+
+
+def _one_hot(sheet: Sheet, columns: list[int]) -> list[int]:
+    """These columns if each is named after a class and holds only 0 and 1, and otherwise none."""
+    headings = [sheet.header[column].lower() for column in columns]
+    are_named = not any(heading.startswith("column ") or heading in ("target", *CLASS_HEADINGS) for heading in headings)
+    are_flags = all(cell.lower() in CHOSEN for column in columns for cell in sheet.cells_of(column))
+    return columns if len(columns) > 1 and are_named and are_flags else []
 
 
 def _may_be_labels(sheet: Sheet, column: int) -> bool:
@@ -216,6 +319,10 @@ def _label_column(sheet: Sheet, choice: Selection, candidates: list[int], has_bo
         return None
     if len(candidates) == 1 and not choice.target:
         (column,) = candidates
+        if sheet.header[column].lower() in ("text", "caption") and not has_boxes:
+            raise InputError(
+                f"{sheet.path} has captions, which cannot be learnt. If they are classes, name them in `target`."
+            )
         is_named = sheet.header[column].lower().startswith(CLASS_HEADINGS)
         if has_boxes and not is_named and are_numbers(sheet, column):  # such as a score or an area
             raise InputError(

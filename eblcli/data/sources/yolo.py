@@ -3,104 +3,147 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-
-from eblcli.config import document
-from eblcli.errors import InputError
 
 from ..formats.text import lines_of, names_in
 from ..images import probe
-from ..names import SPLIT_WORDS, split_in_path
+from ..names import parent_of, split_in_path, stem_of
 from ..pictures import Box, Collection, Picture
 from ..selection import Skips
-from .finder import Finder, one_for_each_image, stems_in
+from .contents import Contents
+from .finder import Finder, one_for_each_image
+
+NAMES_FILE = re.compile(
+    r".*\.(names|labels)|(_|predefined_)?(classes|labels|label_list|class_names)\.txt", re.IGNORECASE
+)
+IMAGE_FOLDER = re.compile(r"images|Images|JPEGImages")
+VISIBILITIES = (0, 1, 2)  # of a keypoint
 
 
-def is_names_file(path: str) -> bool:
-    name = path[path.rfind(os.sep) + 1 :].lower()
-    if name.endswith((".yaml", ".yml")):
-        return bool(re.search(rb"(^|[\r\n])\W*names\W*:", Path(path).read_bytes()))
-    return name.endswith(".names") or name == "classes.txt"
+@dataclass(frozen=True)
+class Legend:
+    """What the lines of label files mean. Without `names`, the classes are their numbers."""
+
+    names: dict[str, str] | None = None
+    has_keypoints: bool = False
 
 
 def is_label_file(file: Path) -> bool:
-    with file.open("rb") as opened:
-        fields = opened.read(400).removeprefix(b"\xef\xbb\xbf").strip().split(b"\n")[0].split()
-    return (
-        len(fields) >= 5
-        and fields[0].isdigit()
-        and all(field[:2] in (b"0.", b"0,", b"1.", b"0", b"1") for field in fields[1:3])
-    )
-
-
-def read_yolo(root: Path, files: list[Path], images: list[str], finder: Finder, skips: Skips) -> Collection:
-    """`files` are the text files below `root`. Images there without one have no objects, as in YOLO itself."""
-    beside = [file for file in root.parent.glob("*") if root.name.lower() == "labels"]
-    lists = {file: _class_names(file) for file in [*files, *beside] if is_names_file(str(file))}
-    has_keypoints = any(b"kpt_shape" in file.read_bytes() for file in lists)
-    listed, pictures = _listed_splits(files), dict[Path, Picture]()
-
-    def split_of(file: Path) -> str:
-        return listed.get(file.stem) or split_in_path(file, root)
-
-    for file in files:
-        if file.suffix.lower() != ".txt" or file in lists:
-            continue
-        if not (path := finder.find(file.stem, file)):
-            if is_label_file(file):
-                skips.add(f"{file}: cannot find its image. Say where the images are with `images`.")
-        elif not (found := probe(path)):
-            skips.add(f"Cannot read {path}: it is empty, damaged, or not an image.")
-        else:
-            # Labelling tools write a list into each folder, and their orders may differ.
-            nearest = max(lists, key=lambda other: len(os.path.commonpath([other, file])), default=None)
-            names = lists[nearest] if nearest else None
-            lines = ((number, line.split()) for number, line in enumerate(lines_of(file), 1) if line.strip())
-            boxes = [
-                _box(fields[: 5 if has_keypoints else None], names, found[:2], f"{file}, line {number}", skips)
-                for number, fields in lines
-            ]
-            pictures[file] = Picture(path, split_of(file), None, list(filter(None, boxes)), found[:2])
-    labelled = {picture.path for picture in pictures.values()}
-    empty = [Picture(path, split_of(Path(path)), None, []) for path in images if path not in labelled]
-    classes = dict.fromkeys(name for names in lists.values() for name in names.values())
-    return Collection(one_for_each_image(pictures, skips) + empty, list(classes))
-
-
-def _listed_splits(files: list[Path]) -> dict[str, str]:
-    """By stem, from lists such as train.txt. A stem that is in several is left to its folders."""
-    splits = defaultdict(set)
-    for file in files:
-        if split := SPLIT_WORDS.get(file.stem.lower()):
-            for stem in stems_in(file):
-                splits[stem].add(split)
-    return {stem: named.pop() for stem, named in splits.items() if len(named) == 1}
-
-
-def _class_names(file: Path) -> dict[str, str]:
-    names = names_in(file) if file.suffix.lower() in (".names", ".txt") else document.read(file).get("names")
-    numbered = dict(enumerate(names)) if isinstance(names, list) else names
-    if not isinstance(numbered, dict) or not all(isinstance(name, str) and name for name in numbered.values()):
-        raise InputError(f"{file}: `names` must list a name for each class.")
-    return {str(number): str(name) for number, name in numbered.items()}
-
-
-def _box(
-    fields: list[str], names: dict[str, str] | None, size: tuple[int, int], place: str, skips: Skips
-) -> Box | None:
+    """Whether it begins with a class number and at least four more numbers, the first two of them fractions."""
+    with file.open(encoding="utf-8-sig", errors="replace") as opened:
+        first_line = opened.read(1000).strip().partition("\n")[0]
     try:
-        number, *values = (float(field.replace(",", ".")) for field in fields)
-        label = names[f"{number:g}"] if names else f"{number:g}"
-        if len(values) >= 6 and len(values) % 2 == 0:  # the outline of a segment
-            xs, ys = values[::2], values[1::2]
-            values = [(min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys)]
-        x, y, width, height = values[:4]
+        number, x, y, _, _ = map(float, _fields(first_line)[:5])
     except ValueError:
-        skips.add(f"{place}: expected a class number, then the centre's x and y, the width and the height.")
-    except KeyError:
-        skips.add(f"{place}: there is no class {fields[0]} among the {len(names or ())} names.")
-    else:
-        if 0 <= x <= 1 and 0 <= y <= 1 and 0 < width <= 1.5 and 0 < height <= 1.5:
-            return Box(label, (x - width / 2) * size[0], (y - height / 2) * size[1], width * size[0], height * size[1])
-        skips.add(f"{place}: the box {' '.join(fields[1:5])} is empty, or is not in fractions of the image.")
-    return None
+        return False
+    return number % 1 == 0 and 0 <= x < 2 and 0 <= y < 2
+
+
+def legends_in(files: Iterable[Path]) -> dict[Path, Legend]:
+    """From those of the files that list the names of the classes, one on each line."""
+    lists = [file for file in files if NAMES_FILE.fullmatch(file.name) and not is_label_file(file)]
+    return {file: Legend({str(number): name for number, name in enumerate(names_in(file))}) for file in lists}
+
+
+def label_folder(image_folder: str) -> str:
+    """YOLO puts `labels` for the last `images` in the path."""
+    parts = list(Path(image_folder).parts)
+    for place in reversed(range(len(parts))):
+        if IMAGE_FOLDER.fullmatch(parts[place]):
+            parts[place] = "labels"
+            break
+    return str(Path(*parts))
+
+
+def read_yolo(
+    files: list[Path], images: list[str], legends: dict[Path, Legend], finder: Finder, contents: Contents
+) -> Collection:
+    """`files` are text files, and `legends` go by the file that gave them. An image without a file has no objects."""
+    skips, root = contents.skips, contents.root
+    by_folder: dict[str, dict[str, str]] = defaultdict(dict)  # images by their stem, for each folder of labels
+    label_folders = {folder: label_folder(folder) for folder in set(map(parent_of, images))}
+    for path in images:
+        by_folder[label_folders[parent_of(path)]][stem_of(path)] = path
+
+    pictures, has_lost_files = dict[Path, Picture](), False
+    for file in (file for file in files if file not in legends):
+        own = by_folder.get(str(file.parent), {})
+        path = own.get(file.stem) or finder.find(file.stem, file) or ""
+        is_foreign = own and stem_of(path) == file.stem and path != own.get(file.stem)
+        if not path or is_foreign:
+            if is_label_file(file):
+                skips.add(f"{file}: cannot find its image. Is the image missing? `images` says where the images are.")
+                has_lost_files = True
+        elif found := probe(path):
+            # Labelling tools write a list into each folder, and their orders may differ.
+            nearest = max(legends, key=lambda other: len(os.path.commonpath([other, file])), default=None)
+            pictures[file] = Picture(path, split_in_path(file, root), size=found[:2])
+            _add_boxes(pictures[file], file, legends[nearest] if nearest else Legend(), skips)
+        else:
+            skips.add(f"Cannot read {path}: it is empty, damaged, or not an image.")
+
+    kept, labelled = one_for_each_image(pictures, skips), {picture.path for picture in pictures.values()}
+    # A label file that found no image may belong to any image that has no label file.
+    is_background = not has_lost_files and len(kept) == len(pictures)
+    twins = {path.rpartition(".")[0] for path in labelled}  # a.png beside a.jpg shares its label file
+    for path in images:
+        if path not in labelled:
+            is_complete = is_background and path.rpartition(".")[0] not in twins
+            kept.append(Picture(path, split_in_path(Path(path), root), boxes=[], has_all_boxes=is_complete))
+    classes = dict.fromkeys(name for legend in legends.values() for name in (legend.names or {}).values())
+    return Collection(kept, list(classes))
+
+
+def _add_boxes(picture: Picture, file: Path, legend: Legend, skips: Skips) -> None:
+    assert picture.size
+    picture.boxes = []
+    for number, line in enumerate(lines_of(file), 1):
+        if line.strip() and not line.startswith("#"):
+            box = _box(_fields(line), legend, picture.size)
+            if isinstance(box, Box):
+                picture.boxes.append(box)
+            else:
+                skips.add(f"{file}, line {number}: {box}.")
+                picture.has_all_boxes = False
+
+
+def _fields(line: str) -> list[str]:
+    """Commas are decimal marks where spaces already part the numbers, and otherwise they part them."""
+    fields = re.split(r"\s*;\s*|\s+", line.strip())
+    if len(fields) >= 5 and not any(field.endswith(",") for field in fields):
+        return [field.replace(",", ".") for field in fields]
+    return re.findall(r"[^\s,]+", line)
+
+
+def _box(fields: list[str], legend: Legend, size: tuple[int, int]) -> Box | str:
+    """The box, or else what is wrong with the line."""
+    try:
+        number, *values = map(float, fields)
+        x, y, width, height = _centre_and_size(values, legend.has_keypoints)
+    except ValueError:
+        return "expected a class number, then the centre's x and y, the width and the height"
+    label = legend.names.get(f"{number:g}") if legend.names else f"{number:g}"
+    if label is None:
+        return f"there is no class {fields[0]} among the {len(legend.names or ())} names"
+    if not (0 <= x <= 1 and 0 <= y <= 1 and 0 < width <= 1.5 and 0 < height <= 1.5):
+        return f"the box {' '.join(fields[1:5])} is empty, or is not in fractions of the image"
+    return Box(label, (x - width / 2) * size[0], (y - height / 2) * size[1], width * size[0], height * size[1])
+
+
+def _centre_and_size(values: list[float], has_keypoints: bool) -> list[float]:
+    """A box may be followed by keypoints, a confidence or a track's number. An outline, by a confidence."""
+    has_visibilities = len(values) % 3 == 1 and all(value in VISIBILITIES for value in values[6::3])
+    is_tracked = len(values) == 6 and values[5] >= 2
+    if has_keypoints or len(values) < 6 or is_tracked or (has_visibilities and values[6:] != [1]):
+        return values[:4]
+    points = zip(values[::2], values[1::2], strict=False)  # leaves out an odd value at the end
+    box = Box.around("", points)
+    return [box.x + box.width / 2, box.y + box.height / 2, box.width, box.height]
+
+
+def is_names_file(path: str) -> bool:
+    from .yolo_yaml import is_data_yaml
+
+    return is_data_yaml(Path(path))

@@ -1,0 +1,50 @@
+"""Decides where the labels of a folder of images are: in its folders, in lists beside them, or in the files' names."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from eblcli.errors import InputError
+
+from ..formats.sheet import Sheet
+from ..pictures import Collection
+from . import folders, lists, masks, tables, unread
+from .box_formats import MAX_SNIFFED
+from .contents import Contents
+
+log = logging.getLogger(__name__)
+
+
+def read_image_folder(contents: Contents) -> Collection | None:
+    if not contents.images:
+        return None
+    class_of = folders.classes_by_folder(contents)
+    sheets = _labelled_lists(contents)
+    if sheets and (not class_of or any(lists.has_boxes(sheet) for sheet in sheets.values())):
+        return lists.read_lists({split: sheets[file] for split, file in contents.by_split([*sheets]).items()}, contents)
+    if contents.masks:
+        remedy = "To leave them out, add labels=folders for the classes of the folders, or else labels=none."
+        raise masks.refusal(contents.root, min(contents.masks), remedy)
+    if not class_of:
+        unread.refuse_unread_labels(contents)
+    for file, sheet in sheets.items():
+        if lists.contradicts(sheet, class_of, contents) and not contents.choice.is_format_1:
+            raise InputError(
+                f"{contents.root}: its folders and {file.name} give the images different classes. "
+                f"Name {file} as the source, or add labels=folders."
+            )
+    if sheets:
+        log.info(f"Labels come from the folders. To use {next(iter(sheets)).name}, name it as the source.")
+    return folders.read_folders(contents, None)
+
+
+def _labelled_lists(contents: Contents) -> dict[Path, Sheet]:
+    """Those that give images labels. A list without any, such as a competition's test.csv, is left out."""
+    files = [f for f in contents.ending(*tables.SUFFIXES) if f.suffix != ".txt" or f.stem not in contents.stems]
+    sheets = {}
+    for file in sorted(files, key=lambda file: len(file.parts))[:MAX_SNIFFED]:
+        with suppress(InputError):  # some other text, which `unread` looks at
+            sheet = Sheet(file, contents.choice.decimal, contents.input.decimal)
+            if lists.labels_images(sheet, contents):
+                sheets[file] = sheet
+    return {file: sheet for file, sheet in sheets.items() if file.parent == contents.root} or sheets
