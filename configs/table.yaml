@@ -2,7 +2,7 @@
 data:
   generate: linear
   # target: price                 # the column to predict, unless it is called target, label, class or y
-  # ignore: [name, date]
+  # ignore: [comment]
 layers:
   - full: {outputs: 64}
   - relu

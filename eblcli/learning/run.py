@@ -55,16 +55,14 @@ class Run:
         return claim
 
     def remove(self) -> None:
-        """Removes the run's own files, if the folder holds a run. The checkpoint goes last, as it marks them as ours."""
+        """Removes the run's own files, if the folder holds a run. The checkpoint, which shows that, goes last."""
         if self._writes and self.last.exists():
             for path in (self.best, self.metrics, self.net, self.last):
                 path.unlink(missing_ok=True)
 
     def require_unused(self) -> None:
         if self._writes and self.last.exists():
-            raise InputError(
-                f"{self.folder} already holds a run. Continue it with --resume, replace it with --force, or choose another --out."
-            )
+            raise InputError(f"{self.folder} already holds a run. Add --resume or --force, or choose another --out.")
         for path in (self.net, self.metrics, self.best):
             if self._writes and path.exists():
                 raise InputError(f"A new run would overwrite {path}. Choose another --out.")
