@@ -49,7 +49,7 @@ def test_damaged_matrices_are_read_or_refused(at, junk, cut):
 
 
 def test_mnist():
-    dataset = load(shared("data/mnist"))
+    dataset = load(shared("data/mnist"), validation=6000)
     assert sizes(dataset) == {"train": 54_000, "validation": 6000, "test": 10_000}
     assert dataset.splits["test"].targets[:5].tolist() == [7, 2, 1, 0, 4]
 

@@ -158,6 +158,7 @@ def test_a_missing_image_is_not_taken_from_another_class():
         ("boxes.json", '{"images": [', "boxes.json seems to hold"),
         ("one.txt", "cat 1 1 5 5", "one.txt seems to hold"),
         ("export.json", '{"one.png": [1, 1, 5, 5]}', "export.json seems to hold"),
+        ("a.csv", "age,sex\n30,f\n31,m", "a.csv seems to hold"),
         ("train.tfrecord", "", "TFRecord"),
         ("a-asset.json", '{"asset": {}, "regions": []}', "VoTT"),
         ("_annotations.txt", "one.png 1,1,5,5,0 2,2,6,6,1\ntwo.png 1,1,5,5,0", "line 1: .* looks like boxes"),
@@ -288,3 +289,11 @@ def test_sounds_and_series_are_refused_as_such(name, text):
     for source in (write(text, name), "d"):
         with pytest.raises(InputError, match="cannot be learnt yet"):
             load(source)
+
+
+def test_a_competition_is_read_from_its_labelled_list():
+    for name in ("train_images/a1", "train_images/a2", "test_images/a3"):
+        save_image(f"{name}.png")
+    write("id_code,diagnosis\na1,ill\na2,well", "train.csv"), write("id_code\na3", "test.csv")
+    dataset = load(".")
+    assert (sizes(dataset), labels_of(dataset, "train")) == ({"train": 2}, ["ill", "well"])

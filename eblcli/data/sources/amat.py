@@ -10,7 +10,7 @@ from eblcli.errors import InputError
 from ..dataset import Dataset
 from ..formats.text import lines_of
 from ..samples import as_samples
-from ..selection import TaskName
+from ..selection import Selection
 from ..storage import Pile
 from .targets import are_integers, labelled
 
@@ -18,7 +18,7 @@ BABY_AI_WIDTH, BABY_AI_CLASSES = 1031, ["rectangle", "ellipse", "triangle"]
 SMALLEST_PICTURE = 8
 
 
-def read_amat(files: dict[str, Path], task: TaskName | None) -> Dataset:
+def read_amat(files: dict[str, Path], choice: Selection) -> Dataset:
     """`#sizes:` gives the widths of inputs and targets. Without it, a square of inputs is followed by a label."""
     inputs, targets, names = {}, {}, None
     for split, file in files.items():
@@ -32,9 +32,9 @@ def read_amat(files: dict[str, Path], task: TaskName | None) -> Dataset:
         shape = (_side(count),) * 2 if _side(count) else (count,)
         inputs[split] = as_samples(rows[:, :count].reshape(-1, *shape), str(file))
         targets[split] = rows[:, count : count + answers]
-    if all(map(are_integers, targets.values())) and task != "regression":
+    if all(map(are_integers, targets.values())) and choice.task != "regression":
         targets = {split: values.astype(np.int64) for split, values in targets.items()}
-    return labelled(inputs, targets, str(file), task, names)
+    return labelled(inputs, targets, str(file), choice.task, names, choice.is_format_1)
 
 
 def _side(count: int) -> int:

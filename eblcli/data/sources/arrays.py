@@ -12,7 +12,7 @@ from ..dataset import Dataset
 from ..names import natural, splits_named_in, without_unions, words
 from ..pictures import UNSPLIT
 from ..samples import as_samples
-from ..selection import TaskName
+from ..selection import Selection
 from ..storage import pieces, scratch_array
 from .targets import as_text, labelled
 
@@ -36,7 +36,7 @@ def role_of(name: str) -> str | None:
     return next(iter(roles + [role for word, role in ROLES.items() if word in found]), None)
 
 
-def assemble(arrays: Readers, source: str, task: TaskName | None) -> Dataset:
+def assemble(arrays: Readers, source: str, choice: Selection) -> Dataset:
     """Pairs inputs with targets by their names, such as x_train and y_train. Arrays are read only if they are used."""
     shards = _by_split_and_role(arrays, source)
     splits = [split for split, role in shards if split and role == "inputs"]
@@ -59,7 +59,7 @@ def assemble(arrays: Readers, source: str, task: TaskName | None) -> Dataset:
     classes = class_names(arrays[shards[None, "classes"][-1]]()) if (None, "classes") in shards else None
     if not classes and all("norb" in name.lower() for name in arrays):
         classes = NORB_CLASSES[: max(5, *(int(values.max(initial=0)) + 1 for values in targets.values()))]
-    return labelled(inputs, targets, source, task, classes)
+    return labelled(inputs, targets, source, choice.task, classes, choice.is_format_1)
 
 
 def _by_split_and_role(arrays: Readers, source: str) -> dict[tuple[str | None, str], list[str]]:

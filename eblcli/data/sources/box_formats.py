@@ -77,7 +77,7 @@ FORMATS = [
     _for_each_image("kitti", ".txt", IS_KITTI, kitti.entries),
     _for_each_image("dota", ".txt", IS_DOTA, dota.entries),
     _for_many_images("via", ".json", containing(rb'"regions"', rb'"(shape|file)_attributes"'), via.entries),
-    _for_many_images("via", ".csv", containing(rb"region_shape_attributes", within=4096), via.entries),
+    _for_many_images("via", ".csv", containing(rb"(?i)region.shape.attributes", within=4096), via.entries),
     _for_many_images("cvat", ".xml", containing(rb"<annotations[\s>]", within=4096), cvat.entries),
     _for_many_images("dlib", ".xml", containing(rb"<dataset[\s>]", rb"<images[\s>]", within=65536), dlib.entries),
     _for_many_images("label_studio", ".json", IS_LABEL_STUDIO, label_studio.entries),

@@ -52,7 +52,7 @@ class Contents:
 
     @cached_property
     def masks(self) -> set[str]:
-        return masks_among(self.images)
+        return set() if self.choice.is_format_1 else masks_among(self.images)
 
     @cached_property
     def pictures(self) -> list[str]:

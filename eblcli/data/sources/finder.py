@@ -60,10 +60,11 @@ class Finder:
     def _search(self) -> list[str]:
         """The images of the nearest place that has any. Masks bear their pictures' names, but are not meant."""
         paths: list[str] = []
+        top = self._root.parent if self._root.name.lower() in ("annotations", "labels") else self._root
         for folders in self._places():
             paths += [path for folder in folders for path in files_below(folder) if suffix_of(path) in SUFFIXES]
-            inside = {parent_of(path).removeprefix(str(self._root.parent)) for path in paths}
-            if not all(map(has_mask_word, inside)):
+            inside = {parent_of(path).removeprefix(str(top)) for path in paths}
+            if not all(map(has_mask_word, inside)):  # otherwise the pictures may lie further out
                 break
         masks = masks_among(paths)
         return [path for path in dict.fromkeys(paths) if path not in masks]

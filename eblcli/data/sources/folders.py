@@ -44,7 +44,8 @@ def read_folders(contents: Contents, labels: str | None) -> Collection:
     if labels == "folders" and len({picture.label for picture in pictures}) < 2:
         pictures = _by_folders(root, contents.images)  # what looks like masks is a class after all
     classes = {picture.label for picture in pictures if picture.label}
-    if not labels and len(classes) > 1 and (bare := sorted(name for name in classes if name.lower() in IMAGE_FOLDERS)):
+    bare = sorted(name for name in classes if name.lower() in IMAGE_FOLDERS)
+    if bare and len(classes) > 1 and not labels and not contents.choice.is_format_1:
         raise InputError(
             f"{root}: cannot tell whether {', '.join(sorted(classes)[:10])} are classes. "
             f"Name the folder {bare[0]} as the source, or add labels=folders if they are."

@@ -1,46 +1,26 @@
 """Lists of image paths with labels: a table, or lines of `path label`."""
 
-import logging
-import math
 import re
-import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from eblcli.errors import InputError
 
-from ..formats.sheet import MISSING, Sheet, share
+from ..formats.sheet import Sheet, share
 from ..formats.text import lines_of
 from ..images import SUFFIXES
 from ..language import LONGEST_QUESTION, words_of
-from ..names import split_named_in, spread, stem_of, suffix_of, words
-from ..pictures import UNSPLIT, Box, Collection, Picture
-from ..selection import Selection
+from ..names import split_named_in
+from ..pictures import UNSPLIT, Collection, Picture
 from .columns import (
     CLASS_HEADINGS,
-    ROW_NUMBER_HEADINGS,
-    are_numbers,
-    label_at,
-    lacks_target,
     leading,
-    number_at,
-    target_names,
 )
 from .contents import Contents
 from .finder import Finder
-from .labels import SOUNDS, check_labels, refuse_several, refuse_signals
-from .stated_splits import StatedSplit, stated_split
-from .whole_numbers import task_of_numbers
+from .labels import check_labels, refuse_several
+from .list_columns import has_boxes, layout_of, may_be_labels, one_hot_columns, path_column
 
-log = logging.getLogger(__name__)
-
-PATH_HEADINGS = ("path", "file", "filename", "filepath", "image", "image_path", "image_id", "image_name")
-ID_WORDS = {"id", "image", "img", "imageid", "file", "filename", "fname", "photo", "picture", "name"}
-CORNERS = [("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"), ("left", "top", "right", "bottom")]
-SIZED = [(*corner, *size) for corner in (("x", "y"), ("left", "top")) for size in (("w", "h"), ("width", "height"))]
 SPACED = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?:\s+(.+))?", re.IGNORECASE)
-MAX_IDS_TRIED = 50
-CHOSEN = {"0": False, "0.0": False, "1": True, "1.0": True, "false": False, "true": True}  # in one-hot columns
 
 
 def lists_images(sheet: Sheet, contents: Contents) -> bool:
@@ -51,15 +31,11 @@ def labels_images(sheet: Sheet, contents: Contents) -> bool:
     """Whether it lists images with more than their splits."""
     if _is_spaced(sheet) or (path := path_column(sheet, contents)) is None:
         return _is_spaced(sheet)
-    others = [column for column in range(sheet.width) if column != path and _may_be_labels(sheet, column)]
+    others = [column for column in range(sheet.width) if column != path and may_be_labels(sheet, column)]
     is_unlabelled_test = split_named_in(sheet.path.stem) == "test" and len(others) > 1 and not has_boxes(sheet)
-    if is_unlabelled_test and not contents.choice.target and not _one_hot(sheet, others):
+    if is_unlabelled_test and not contents.choice.target and not one_hot_columns(sheet, others):
         return sheet.find("target", "question", *CLASS_HEADINGS) is not None
     return any(share(map(split_named_in, sheet.cells_of(column))) < 1 for column in others)
-
-
-def has_boxes(sheet: Sheet) -> bool:
-    return bool(_corner_headings(sheet))
 
 
 def contradicts(sheet: Sheet, class_of: dict[str, str], contents: Contents) -> bool:
@@ -76,7 +52,7 @@ def contradicts(sheet: Sheet, class_of: dict[str, str], contents: Contents) -> b
 def read_lists(sheets: dict[str, Sheet], contents: Contents) -> Collection:
     """`sheets` are by split."""
     choice = contents.choice
-    layouts = {sheet: _layout(sheet, contents) for sheet in sheets.values() if not _is_spaced(sheet)}
+    layouts = {sheet: layout_of(sheet, contents) for sheet in sheets.values() if not _is_spaced(sheet)}
     first = leading(sheets)
     if choice.task == "regression" and any(layout.corners for layout in layouts.values()):
         raise choice.error("boxes have classes. To predict a column's values, name it with `target`.", "task")
@@ -139,43 +115,6 @@ def _problem(picture: Picture) -> str | None:
     return next((f"the box {flaw}" for box in picture.boxes or () if (flaw := box.flaw())), None)
 
 
-def path_column(sheet: Sheet, contents: Contents) -> int | None:
-    """The column that names the images. None if it is in `ignore`: the other columns are then a table."""
-    ignored = [sheet.find(name) for name in contents.choice.ignore or ()]
-    columns = [column for column in range(sheet.width) if column not in ignored]
-    for column in columns:
-        if share(suffix_of(cell) in SUFFIXES for cell in sheet.cells_of(column) or [sheet.header[column]]) > 0.5:
-            return column
-    named = sheet.find(*PATH_HEADINGS, *["id"] if sheet.width == 2 else [])
-    if named is not None and named not in ignored and (sheet.width <= 3 or _corner_headings(sheet) in CORNERS):
-        if (cells := sheet.cells_of(named)) and suffix_of(cells[0]) in SOUNDS:
-            raise refuse_signals(cells[0])
-        return named
-    is_table = contents.input.columns is not None or contents.choice.is_format_1
-    return None if is_table else _id_column(sheet, columns, contents)
-
-
-def _id_column(sheet: Sheet, columns: list[int], contents: Contents) -> int | None:
-    """A column whose cells are the names of images without their suffix, as in Kaggle's sets."""
-    headed = [column for column in columns if not ID_WORDS.isdisjoint(words(sheet.header[column]))]
-    if contents.choice.images or contents.images:
-        candidates = headed + columns
-    else:  # a plain table is not worth a search of all that lies below its folder
-        nearby = (path for pattern in ("*.*", "*/*.*") for path in map(str, sheet.path.parent.glob(pattern)))
-        stems = {stem_of(path) for path in nearby if suffix_of(path) in SUFFIXES} if headed else set()
-        candidates = [column for column in headed if not stems.isdisjoint(sheet.cells_of(column))]
-    for column in candidates:
-        cells = sheet.cells_of(column)
-        are_names = len(set(cells)) > len(cells) / 2 or (column in headed and has_boxes(sheet))
-        if are_names and share(contents.finder.find(cell, sheet.path) for cell in spread(cells, MAX_IDS_TRIED)) > 0.5:
-            return column
-    return None
-
-
-def _corner_headings(sheet: Sheet) -> tuple[str, ...]:
-    return next((names for names in CORNERS + SIZED if None not in map(sheet.find, names)), ())
-
-
 def _is_spaced(sheet: Sheet) -> bool:
     matches = (SPACED.fullmatch(cell) for cell in [sheet.header[0], *sheet.cells_of(0)])
     return share(match and match[2] for match in matches) >= 0.5
@@ -193,144 +132,3 @@ def _spaced(sheet: Sheet, split: str, are_values: bool) -> Iterator[tuple[int, P
             yield line, Picture(match[1], split, label)
         elif text.strip() and not text.startswith("#") and has_begun:
             raise InputError(f"{sheet.path}, line {line}: expected an image's path, a space, and its label.")
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """Which column of a list holds what."""
-
-    sheet: Sheet
-    path: int
-    label: int | None
-    one_hot: list[int]  # in place of `label`, a column for each class
-    split: StatedSplit
-    question: int | None
-    topic: int | None
-    corners: list[int]  # of a box: left and top, then right and bottom or its sizes
-    has_sizes: bool
-
-    def has_values(self, choice: Selection) -> bool:
-        """Whether the labels are a quantity. Whole numbers without a heading are classes."""
-        if self.label is None or self.corners or not are_numbers(self.sheet, self.label):
-            return False
-        heading = self.sheet.header[self.label]
-        numbers = (self.sheet.number(cells[self.label]) for _, cells in self.sheet.rows())
-        values = [value for value in numbers if value is not None]
-        if any(value % 1 for value in values):
-            return True
-        if heading.startswith("column "):
-            return False
-        if choice.is_format_1:
-            first = values[: len(self.sheet.sample)]
-            return not heading.lower().startswith(CLASS_HEADINGS) and len(set(first)) > max(2, len(first) / 2)
-        return task_of_numbers(values, heading, self.sheet.path) == "regression"
-
-    def pictures(self, split: str, are_values: bool) -> Iterator[tuple[int, Picture]]:
-        sheet = self.sheet
-        is_numeric = self.label is not None and (are_values or are_numbers(sheet, self.label))
-        for line, cells in sheet.rows():
-            own_split = self.split.of(line, cells, split)
-            picture = Picture(cells[self.path], own_split, self._label(line, cells, is_numeric, are_values))
-            if self.corners:
-                picture.label, picture.boxes = None, self._boxes(line, cells, picture.label)
-            if self.question is not None:
-                picture.question = cells[self.question]
-                picture.topic = None if self.topic is None else _as_word(cells[self.topic])
-                picture.label = picture.label and _as_word(picture.label)
-            yield line, picture
-
-    def _label(self, line: int, cells: list[str], is_numeric: bool, are_values: bool) -> str | None:
-        """Empty if the row lacks it."""
-        if self.one_hot:
-            chosen = [self.sheet.header[column] for column in self.one_hot if CHOSEN.get(cells[column].lower())]
-            if len(chosen) > 1:
-                raise refuse_several(f"{self.sheet.path}, line {line}: {cells[self.path]}", chosen)
-            return chosen[0] if chosen and chosen != ["Unlabeled"] else ""  # as Roboflow calls it
-        if self.label is None:
-            return None
-        if lacks_target(cells[self.label], is_numeric):
-            return ""
-        if are_values:
-            return repr(number_at(self.sheet, line, cells, self.label))
-        return label_at(self.sheet, cells[self.label], is_numeric)
-
-    def _boxes(self, line: int, cells: list[str], label: str | None) -> list[Box]:
-        """A row without any corner lists an image without objects."""
-        are_missing = [cells[column].lower() in MISSING for column in self.corners]
-        if all(are_missing) and not label:
-            return []
-        left, top, right, bottom = (
-            math.nan if is_missing else number_at(self.sheet, line, cells, column)
-            for column, is_missing in zip(self.corners, are_missing, strict=True)
-        )
-        size = (right, bottom) if self.has_sizes else (right - left, bottom - top)
-        return [Box("object" if label is None else label, left, top, *size)]
-
-
-def _as_word(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold().rstrip(".!? ")
-
-
-def _layout(sheet: Sheet, contents: Contents) -> _Layout:
-    choice, path = contents.choice, path_column(sheet, contents) or 0
-    is_id = sheet.header[path] and ID_WORDS.isdisjoint(words(sheet.header[path])) and sheet.find(*PATH_HEADINGS) is None
-    if suffix_of(sheet.header[path]) in SUFFIXES or (is_id and contents.finder.find(sheet.header[path], sheet.path)):
-        sheet.without_header()
-    split, question = stated_split(sheet, choice, [path]), sheet.find("question", "questions")
-    topic, answer = (None, None) if question is None else (sheet.find("topic"), sheet.find("answer", "answers"))
-    if question is None and sheet.find("answer") is not None:
-        log.warning(f"{sheet.path} has answers, but no column named question, so the pictures alone are read.")
-
-    ignored, headings = [sheet.require(name) for name in choice.ignore or ()], _corner_headings(sheet)
-    corners = [sheet.require(name) for name in headings]
-    if choice.labels == "none" or set(corners) & {*ignored, *map(sheet.find, choice.target or ())}:
-        corners = []
-    image_size = [sheet.find("width"), sheet.find("height")] if corners else []
-    taken = path, *split.columns, question, topic, *corners, *image_size, *ignored
-    others = [column for column in range(sheet.width) if column not in taken and _may_be_labels(sheet, column)]
-    targets = [sheet.require(name) for name in choice.target or ()]
-    one_hot = [] if corners or question is not None or choice.labels == "none" else _one_hot(sheet, targets or others)
-    label = None if one_hot else _label_column(sheet, choice, others if answer is None else [answer], bool(corners))
-    if corners:
-        meaning = "from the top left corner, in pixels" if headings in SIZED else "in pixels"
-        kind = ", of the one class 'object'" * (label is None)
-        log.info(f"{sheet.path}: {', '.join(headings)} are read as boxes {meaning}{kind}.")
-    return _Layout(sheet, path, label, one_hot, split, question, topic, corners, headings in SIZED)
-
-
-def _one_hot(sheet: Sheet, columns: list[int]) -> list[int]:
-    """These columns if each is named after a class and holds only 0 and 1, and otherwise none."""
-    headings = [sheet.header[column].lower() for column in columns]
-    are_named = not any(heading.startswith("column ") or heading in ("target", *CLASS_HEADINGS) for heading in headings)
-    are_flags = all(cell.lower() in CHOSEN for column in columns for cell in sheet.cells_of(column))
-    return columns if len(columns) > 1 and are_named and are_flags else []
-
-
-def _may_be_labels(sheet: Sheet, column: int) -> bool:
-    """An `id` that repeats may say who is in the picture. One that does not only numbers the rows."""
-    heading, cells = sheet.header[column].lower(), sheet.cells_of(column)
-    if heading in ROW_NUMBER_HEADINGS:
-        return heading == "id" and len(set(cells)) < len(cells)
-    return bool(cells) or heading in CLASS_HEADINGS
-
-
-def _label_column(sheet: Sheet, choice: Selection, candidates: list[int], has_boxes: bool) -> int | None:
-    if choice.labels == "none" or not (candidates or choice.target):
-        return None
-    if len(candidates) == 1 and not choice.target:
-        (column,) = candidates
-        if sheet.header[column].lower() in ("text", "caption") and not has_boxes:
-            raise InputError(
-                f"{sheet.path} has captions, which cannot be learnt. If they are classes, name them in `target`."
-            )
-        is_named = sheet.header[column].lower().startswith(CLASS_HEADINGS)
-        if has_boxes and not is_named and are_numbers(sheet, column):  # such as a score or an area
-            raise InputError(
-                f"{sheet.path}: cannot tell whether the numbers in '{sheet.header[column]}' are the boxes' classes. "
-                "Name that column in `target` if they are, and else in `ignore`."
-            )
-        return column
-    name, *others = target_names(sheet, choice)
-    if others:
-        raise choice.error("a list of images takes one target column.", "target")
-    return sheet.require(name)

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -52,9 +53,10 @@ def read_source(path: Path, choice: Selection, input: Input, skips: Skips) -> Da
 def _finished(collection: Collection, contents: Contents) -> Collection:
     """What holds for pictures in every format."""
     pictures, choice = collection.pictures, contents.choice
-    if not choice.is_format_1 or collection.has_boxes:
-        keep_stated_splits(collection, contents)
-    if not collection.has_boxes:
+    keep_stated_splits(collection, contents)
+    if choice.is_format_1:  # such a run took background from every image
+        collection.pictures = [replace(picture, has_all_boxes=True) for picture in pictures]
+    if choice.is_format_1 or not collection.has_boxes:
         return collection
     if not any(picture.boxes or picture.flawed_boxes for picture in pictures) and not choice._is_lenient:
         reason = contents.skips.reasons[0] if contents.skips.reasons else "To use the images alone, add labels=none."
@@ -133,14 +135,14 @@ def _cifar(contents: Contents) -> Dataset | None:
 
 def _amat(contents: Contents) -> Dataset | None:
     files = contents.ending(".amat")
-    return amat.read_amat(contents.by_split(files), contents.choice.task) if files else None
+    return amat.read_amat(contents.by_split(files), contents.choice) if files else None
 
 
 def _npz(contents: Contents) -> Dataset | None:
     if len(files := contents.ending(".npz")) != 1:
         return None
     members = {name: partial(np.asarray, array) for name, array in read_npz(files[0]).items()}
-    return arrays.assemble(members, str(files[0]), contents.choice.task)
+    return arrays.assemble(members, str(files[0]), contents.choice)
 
 
 def _matrices_at_the_top(contents: Contents) -> Dataset | None:
@@ -169,7 +171,7 @@ def _read_matrices(files: list[Path], contents: Contents) -> Dataset | None:
         )
         for file in sorted(files, reverse=True)
     }
-    return arrays.assemble(readers, str(contents.source), contents.choice.task) if files else None
+    return arrays.assemble(readers, str(contents.source), contents.choice) if files else None
 
 
 def _are_companions(file: Path, named: Path) -> bool:

@@ -16,7 +16,8 @@ from ..pictures import UNSPLIT, Collection, Picture
 from .coco import read_json
 from .contents import Contents
 from .finder import Finder
-from .lists import SPACED, path_column
+from .list_columns import path_column
+from .lists import SPACED
 from .stated_splits import stated_split
 
 log = logging.getLogger(__name__)
@@ -27,11 +28,13 @@ MAX_LISTS = 500  # ImageSets has several for each class
 def keep_stated_splits(collection: Collection, contents: Contents) -> None:
     """Lists go before the names of folders and files."""
     pictures = collection.pictures
-    if collection.has_settled_splits:
+    if collection.has_settled_splits or (
+        contents.choice.is_format_1 and not _had_lists_in_format_1(collection, contents)
+    ):
         return
     if contents.is_folder:
         _assign_listed(pictures, contents)
-    if all(picture.split == UNSPLIT for picture in pictures):
+    if all(picture.split == UNSPLIT for picture in pictures) and not contents.choice.is_format_1:
         _assign_by_path(pictures)
 
 
@@ -42,6 +45,14 @@ def one_split_each(listed: dict[str, set[str]]) -> dict[str, str]:
         log.info("The source holds out the same images that it trains on, so those are split anew.")
         listed = {name: paths - train for name, paths in listed.items()} | {UNSPLIT: train}
     return {path: name for name in (UNSPLIT, "train", "validation", "test") for path in listed.get(name, ())}
+
+
+def _had_lists_in_format_1(collection: Collection, contents: Contents) -> bool:
+    """Such runs knew only YOLO's lists, and VOC's where ImageSets lay at the top. Otherwise they drew their splits."""
+    if not collection.has_boxes or collection.category_ids:
+        return False
+    has_image_sets = any((folder / "ImageSets" / "Main").is_dir() for folder in (contents.root, contents.root.parent))
+    return has_image_sets or not contents.ending(".xml", ".csv")
 
 
 def _assign_listed(pictures: list[Picture], contents: Contents) -> None:

@@ -1,6 +1,7 @@
 """Refuses, by name, data and labels that ebl does not read, so that they never pass for something else."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from eblcli.errors import InputError
@@ -42,9 +43,9 @@ def refuse_known_formats(contents: Contents) -> None:
                 raise InputError(f"{file} has labels in the format of {name}, which ebl does not read. {CONVERT}")
 
 
-def refuse_unread_labels(contents: Contents) -> None:
+def refuse_unread_labels(contents: Contents, understood: Collection[Path]) -> None:
     """For images whose folders give no classes: any file that speaks of them may hold their labels."""
-    for file in spread(contents.ending(*TEXT, *BINARY), MAX_SNIFFED):
+    for file in spread([file for file in contents.ending(*TEXT, *BINARY) if file not in understood], MAX_SNIFFED):
         if (kind := BINARY.get(file.suffix.lower())) or _speaks_of_images(file, contents):
             raise InputError(
                 f"{file} seems to hold the images' labels, but it is {kind or 'in a form'} that ebl does not read. "
@@ -65,6 +66,8 @@ def _speaks_of_images(file: Path, contents: Contents) -> bool:
         text = opened.read(MAX_SNIFFED_CHARACTERS).replace("\0", "")
     if not text.strip():
         return False
+    if file.suffix.lower() in (".csv", ".tsv") and file.parent == contents.root:  # perhaps in the images' order
+        return True
     if file.stem in contents.stems or stem_of(str(file.with_suffix(""))) in contents.stems:  # a.txt, a.jpg.json
         return True
     if file.suffix.lower() in (".txt", ".lst") and split_named_in(file.stem):  # a split's list, with nothing else

@@ -42,7 +42,7 @@ def read_folder(files: list[Path], contents: Contents) -> Collection:
     root = contents.root
     beside = sorted(root.parent.glob("*.*")) if root.name.lower() == "labels" else []
     sets = [_Set.read(file) for file in contents.ending(".yaml", ".yml") if is_data_yaml(file)]
-    if not contents.choice.images and (found := [each for each in sets if "train" in each.images]):
+    if _follows_splits(contents) and (found := [each for each in sets if "train" in each.images]):
         listed = {path for each in found for paths in each.images.values() for path in paths}
         if not listed.isdisjoint(contents.pictures):
             return _joined(found, contents)
@@ -57,13 +57,18 @@ def read_folder(files: list[Path], contents: Contents) -> Collection:
 def read_data_yaml(contents: Contents) -> Collection:
     """The set that the source, a data.yaml, describes. One that only names the classes stands for its folder."""
     described = _Set.read(contents.source)
-    if described.images and not contents.choice.images:
+    if described.images and _follows_splits(contents):
         return described.collection(contents)
-    if described.missing and not contents.choice.images:
+    if described.missing and _follows_splits(contents):
         raise InputError(f"{described.file}: found no images in {described.missing[0]}. Correct it, or the `path`.")
     folder = Contents.of(contents.root, contents.choice, contents.input, contents.skips)
     legends = {described.file: described.legend} | ({} if described.legend.names else legends_in(folder.others))
     return read_yolo(folder.ending(".txt"), folder.pictures, legends, folder.finder, folder)
+
+
+def _follows_splits(contents: Contents) -> bool:
+    """Not if the user says where the images are, nor for a run of format 1, which read the whole folder."""
+    return not contents.choice.images and not contents.choice.is_format_1
 
 
 @dataclass(frozen=True)
