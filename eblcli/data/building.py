@@ -21,7 +21,7 @@ from .images import CHANNELS, probe
 from .pictures import UNSPLIT, Collection
 from .selection import Selection, Share, Skips
 from .source import Data
-from .sources.yolo import is_names_file
+from .sources.yolo_yaml import is_data_yaml
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ def read_build(arguments: Sequence[str]) -> Build:
     """From a command's arguments: perhaps a source or a YAML file, then assignments."""
     has_source = bool(arguments) and ("=" not in arguments[0] or Path(arguments[0]).exists())
     source, assignments = Path(arguments[0] if has_source else "dataset.yaml"), arguments[has_source:]
-    if source.suffix.lower() in (".yaml", ".yml") and source.exists() and not is_names_file(str(source)):
+    if source.suffix.lower() in (".yaml", ".yml") and source.exists() and not is_data_yaml(source):
         return Build.model_validate(from_assignments(assignments, document.read(source)))
     settings = from_assignments(assignments)
     if has_source:

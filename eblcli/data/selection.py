@@ -54,8 +54,13 @@ class Selection(Options):
     ignore: Names | None = Field(None, description="columns of a table that are not inputs")
     decimal: Decimal | None = Field(None, description="of a table's numbers, where that is unclear")
 
-    _is_lenient: bool = PrivateAttr(False)  # the data need not have the classes that are named
+    _is_lenient: bool = PrivateAttr(False)
     _is_format_1: bool = PrivateAttr(False)
+
+    @property
+    def is_lenient(self) -> bool:
+        """Whether this reads other data for a trained model, so that the classes that are named need not be there."""
+        return self._is_lenient
 
     @property
     def is_format_1(self) -> bool:

@@ -58,7 +58,7 @@ def _finished(collection: Collection, contents: Contents) -> Collection:
         collection.pictures = [replace(picture, has_all_boxes=True) for picture in pictures]
     if choice.is_format_1 or not collection.has_boxes:
         return collection
-    if not any(picture.boxes or picture.flawed_boxes for picture in pictures) and not choice._is_lenient:
+    if not any(picture.boxes or picture.flawed_boxes for picture in pictures) and not choice.is_lenient:
         reason = contents.skips.reasons[0] if contents.skips.reasons else "To use the images alone, add labels=none."
         raise InputError(f"Found no boxes in the labels of {contents.source}. {reason}")
     if incomplete := [picture.path for picture in pictures if not picture.has_all_boxes]:

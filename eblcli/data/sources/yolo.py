@@ -141,9 +141,3 @@ def _centre_and_size(values: list[float], has_keypoints: bool) -> list[float]:
     points = zip(values[::2], values[1::2], strict=False)  # leaves out an odd value at the end
     box = Box.around("", points)
     return [box.x + box.width / 2, box.y + box.height / 2, box.width, box.height]
-
-
-def is_names_file(path: str) -> bool:
-    from .yolo_yaml import is_data_yaml
-
-    return is_data_yaml(Path(path))
