@@ -9,8 +9,6 @@ import numpy as np
 from eblcli.errors import InputError
 
 from ..formats.sheet import MISSING, Sheet, share
-from ..names import SPLIT_WORDS
-from ..pictures import UNSPLIT
 from ..selection import Selection
 
 log = logging.getLogger(__name__)
@@ -63,18 +61,6 @@ def label_at(sheet: Sheet, cell: str, is_numeric: bool) -> str:
     """Among numbers, 1.0 is the class 1. But 010 is a name."""
     value = sheet.number(cell) if is_numeric and not cell.isdecimal() else None
     return cell if value is None or value % 1 else str(int(value))
-
-
-def split_column(sheet: Sheet) -> int | None:
-    column = sheet.find("split", "set", "subset")
-    is_split = column is not None and share(cell.lower() in SPLIT_WORDS for cell in sheet.cells_of(column)) > 0.5
-    return column if is_split else None
-
-
-def split_at(sheet: Sheet, line: int, cell: str) -> str:
-    if cell and cell.lower() not in SPLIT_WORDS:
-        raise InputError(f"{sheet.path}, line {line}: '{cell}' is not a split. Write train, validation or test.")
-    return SPLIT_WORDS.get(cell.lower(), UNSPLIT)
 
 
 def number_at(sheet: Sheet, line: int, cells: list[str], column: int) -> float:
