@@ -117,7 +117,7 @@ def pretraining():
     """Without it, the classifier trains for as many more multiply-adds as pre-training takes."""
     recipe = read_recipe(find_net("pretraining"))
     first, second = (multiply_adds(recipe.staged(number), recipe.data.generate.description()) for number in (0, 1))
-    extra, usual = recipe.data.generate.train * recipe.course[0].train.epochs * first / second, 30_000
+    extra, usual = recipe.data.generate.train * recipe.all_stages[0].train.epochs * first / second, 30_000
     for labels in (3000, 1000, 300):
         settings = {"data.labelled": labels, "data.generate.shapes.test": 0}
         alone = {

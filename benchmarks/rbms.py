@@ -10,7 +10,7 @@ from peers import ebl_runner
 from race import Ratio, Track, heading, row
 
 from eblcli.data.dataset import Split
-from eblcli.learning.keepsakes import start_rbms
+from eblcli.learning.data_dependent import start_rbms
 from eblcli.learning.recipe import Recipe
 
 HIDDEN, BATCH, RATE, SAMPLES = 500, 64, 0.05, 19_200

@@ -98,7 +98,7 @@ def test_norb_stereo_pairs():
         Path(f"smallnorb-5x4-{split}-info.mat").write_bytes(mat_bytes(np.zeros((40, 4), np.int32)))
     dataset = load(".")
     assert labels_of(dataset, "test")[:4] == ["animal", "human", "airplane", "truck"]
-    right = Input(channels=[1]).settled(dataset.description).fit_dataset(dataset)
+    right = Input(channels=[1]).resolved(dataset.description).fit_dataset(dataset)
     np.testing.assert_array_equal(right.splits["test"].inputs[:, 0], 255 - PICTURES)
 
 

@@ -1,4 +1,4 @@
-"""Random nets against their twins, with guard zones round every buffer, and the proof that tapes stay inside them."""
+"""Random nets against their twins, with guard zones round every buffer, and the proof that programs stay inside."""
 
 import numpy as np
 import pytest
@@ -7,10 +7,10 @@ from hypothesis import given, reject
 from hypothesis import strategies as st
 from test_layers import CHOICES, assert_close, convolving_by, model_of, run
 
-from eblcli.engine import kernels, machine, memory, ops, tape
+from eblcli.engine import executor, kernels, memory, ops, program
 from eblcli.engine.bounds import BoundsError
+from eblcli.engine.executor import Executor
 from eblcli.engine.graph import Step, Tensor
-from eblcli.engine.machine import Machine
 from eblcli.engine.memory import Layout
 from eblcli.errors import InputError
 from eblcli.model import pieces
@@ -20,7 +20,7 @@ FLOATS = np.dtype(np.float32)
 
 
 class Guards:
-    """Scratch buffers lie apart and are never reused, and every array of a machine has a margin."""
+    """Scratch buffers lie apart and are never reused, and every array of an executor has a margin."""
 
     def __init__(self, patch):
         self.zones, self.arenas, guards = [], [], self
@@ -47,8 +47,8 @@ class Guards:
                 self.mark(*(array[:, gap] for gap in self.arenas.pop().gaps))
             return array
 
-        patch.setattr(tape, "Arena", SpacedArena)
-        patch.setattr(machine, "aligned_zeros", guarded_zeros)
+        patch.setattr(program, "Arena", SpacedArena)
+        patch.setattr(executor, "aligned_zeros", guarded_zeros)
 
     def mark(self, *zones):
         for zone in zones:
@@ -100,7 +100,7 @@ def compare_with_the_twin(layers, shape, threads, choice, few=0):
     slopes[-1] = dy = random.normal(size=expected.size).astype(np.float32)
     with pytest.MonkeyPatch.context() as patch, convolving_by(choice):
         guards = Guards(patch)
-        patch.setattr(tape, "WORK_FOR_A_THREAD", 30)
+        patch.setattr(program, "WORK_FOR_A_THREAD", 30)
         patch.setattr(pieces, "LARGE", 100)
         patch.setattr(pieces, "BAND", 100)
         y, found = (run(model, inputs, given, threads=threads, few=few) for given in (None, slopes))
@@ -156,18 +156,18 @@ def one_too_many():
 
 def test_the_compiler_refuses_a_step_that_overruns_and_the_guards_would_see_it(monkeypatch):
     with pytest.raises(BoundsError, match="relu would reach"):
-        Machine(Layout({}), one_too_many(), 1)
+        Executor(Layout({}), one_too_many(), 1)
     guards = Guards(monkeypatch)
-    monkeypatch.setattr(tape.Tape, "_check", lambda *_: None)
-    x = ops.samples("x", (5, 1, 1), FLOATS)
-    spilt = Tensor(x.shape, (x,), lambda out, _: Step(kernels.maps.spread, 6, out, np.ones(6, np.float32)))
-    Machine(Layout({}), {"y": ops.total(spilt)}, 1).run({"x": np.ones((1, 5), np.float32)}, np.arange(1))
+    monkeypatch.setattr(program.Program, "_check", lambda *_: None)
+    x = ops.samples("x", (4, 1, 1), FLOATS)  # whole cache lines at any vector width, so that no padding takes the spill
+    spilt = Tensor(x.shape, (x,), lambda out, _: Step(kernels.maps.spread, 5, out, np.ones(5, np.float32)))
+    Executor(Layout({}), {"y": ops.total(spilt)}, 1).run({"x": np.ones((1, 4), np.float32)}, np.arange(1))
     assert not guards.are_intact()
 
 
 @pytest.mark.parametrize("row", [-1, 2])
-def test_a_machine_refuses_rows_outside_its_arrays(row):
-    one = Machine(Layout({}), {"x": ops.samples("x", (5, 1, 1), FLOATS)}, 1)
+def test_an_executor_refuses_rows_outside_its_arrays(row):
+    one = Executor(Layout({}), {"x": ops.samples("x", (5, 1, 1), FLOATS)}, 1)
     assert_close(one.run({"x": np.ones((2, 5), np.float32)}, np.array([1]))["x"], np.ones(5))
     with pytest.raises(BoundsError, match="outside 'x'"):
         one.run({"x": np.ones((2, 5), np.float32)}, np.array([row]))
@@ -177,5 +177,5 @@ def test_a_net_too_large_for_memory_is_refused(monkeypatch):
     import psutil
 
     monkeypatch.setattr(psutil, "virtual_memory", lambda: type("Memory", (), {"total": 2e9}))
-    with pytest.raises(InputError, match="this computer has 2"):
+    with pytest.raises(InputError, match="this process can have only"):
         run(model_of([{"upsample": 9000}, "global_max_pool"], (1, 1, 1)), np.ones((1, 1), np.float32))

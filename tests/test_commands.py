@@ -91,10 +91,10 @@ def test_eval_matches_classes_by_name(pictures):
     (own,) = ebl("eval", "run").records
     assert (own["samples"], own["error"], own["confusion"]) == (50, 0, [[25, 0], [0, 25]])
     assert ebl("eval", "run/last.safetensors", "--split", "val").records[0]["samples"] == 18
-    np.savez("other.npz", x=pictures[:4], y=CLASSES[[0, 0, 0, 0]])
+    np.savez("other.npz", x=pictures[150:154], y=CLASSES[[0, 0, 0, 0]])
     (other,) = ebl("eval", "run", "--data", "other.npz").records
     assert (other["error"], other["error_by_class"]) == (0.5, {"=dark": 0.5, "[bold]light": None})
-    np.savez("other.npz", x=pictures[:1], y=["cat"])
+    np.savez("other.npz", x=pictures[150:151], y=["cat"])
     assert "'cat', which the model does not know" in ebl("eval", "run", "--data", "other.npz", status=2).stderr
 
 

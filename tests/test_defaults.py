@@ -9,7 +9,7 @@ import eblcli
 from eblcli.data.dataset import Split
 from eblcli.data.distortions import Distortions
 from eblcli.engine import ops
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout
 from eblcli.learning.best_model import is_clearly_better
 
@@ -166,7 +166,7 @@ def test_the_photos_template_keeps_what_tells_the_classes_apart(draw):
 def test_a_share_of_the_samples_stays_undistorted():
     picture = np.random.default_rng(0).random((1, 1, 8, 8), np.float32)
     x = Distortions(shift=2, contrast=0.3, share=0.6).apply(ops.samples("inputs", (1, 8, 8), picture.dtype))
-    seen = Machine(Layout({}), {"x": x}, 1).run({"inputs": picture}, np.zeros(2000, int), np.arange(2000))["x"]
+    seen = Executor(Layout({}), {"x": x}, 1).run({"inputs": picture}, np.zeros(2000, int), np.arange(2000))["x"]
     assert (seen == picture).all((1, 2, 3)).mean() == pytest.approx(0.4, abs=0.04)
 
 

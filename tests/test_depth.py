@@ -77,7 +77,7 @@ def inputs_of(dataset):
 
 def trained_input(source, **input):
     """Returns the input of a model that is trained on the source."""
-    return Input(**input).settled(load(source, input=input).description)
+    return Input(**input).resolved(load(source, input=input).description)
 
 
 @pytest.mark.parametrize("color", ["grey", "rgb"])

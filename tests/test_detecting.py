@@ -12,7 +12,7 @@ from PIL import Image
 from support import TINY, ebl, load, recipe_from, save_image, shared, stop_at_every_turn, trainer_for, typed, write
 
 from eblcli.detection.boxes import overlaps, scaled, shares_inside
-from eblcli.detection.coach import DetectorCoach
+from eblcli.detection.callback import DetectorCallback
 from eblcli.learning import start
 from eblcli.learning.run import Run
 from eblcli.learning.trainer import Trainer
@@ -88,7 +88,7 @@ def test_bootstrapping_from_crops_and_scenes_resumes_exactly():
     net, data = write(TINY + stages), typed(["data.path=crops", "data.scenes=scenes"])
 
     def trainer_of(begun, _stops=0):
-        return Trainer(begun, 2, DetectorCoach(begun.checkpoint.model, begun.course.datasets[0], 2))
+        return Trainer(begun, 2, DetectorCallback(begun.checkpoint.model, begun.stages.datasets[0], 2))
 
     unbroken = trainer_of(start.begin(net, data, Run(Path("unbroken")), None, 1))
     assert [line["stage"] for line in unbroken.epochs()] == [0, 0, 1, 1, 2, 2]
@@ -143,8 +143,8 @@ def test_no_background_is_mined_in_crowds_or_where_a_box_was_lost():
     net = squares(16, more=lambda number: [{"bbox": [None, 1, 9, 9]} if number % 2 else crowd])
     ebl("dataset", "build", "boxes.json", "size=24", "--out", "built")
     begun = start.begin(net, typed(["data={path: built}"]), Run(Path("run")), None, 1)
-    dataset, checkpoint = begun.course.datasets[0], begun.checkpoint
-    DetectorCoach(checkpoint.model, dataset, 1).begin_stage(checkpoint, 1)
+    dataset, checkpoint = begun.stages.datasets[0], begun.checkpoint
+    DetectorCallback(checkpoint.model, dataset, 1).begin_stage(checkpoint, 1)
     scenes, mined = [scene for scene in dataset.scenes if scene.split != "test"], checkpoint.extras["false_alarms"]
     assert len(mined) > 20 and {int(Path(scenes[int(row[0])].path).stem) % 2 for row in mined} == {0}
     boxes = scaled(mined[:, 2:], 1 / (1 + 2 * dataset.task.context))
@@ -158,7 +158,7 @@ def test_train_is_the_default_of_every_stage_and_overrides_reach_them_all():
         (["train.epochs=3"], [3, 3]),
         (["stages.1.train.epochs=9", "train.epochs=3"], [3, 9]),
     ]:
-        assert [(s.train.epochs, s.train.batch) for s in recipe_from(text, *overrides).course] == [
+        assert [(s.train.epochs, s.train.batch) for s in recipe_from(text, *overrides).stages] == [
             (n, 7) for n in epochs
         ]
 

@@ -124,7 +124,10 @@ def test_a_table_with_times_and_a_value_out_of_range(net, target, fixed):
     if target == "rare":
         np.testing.assert_allclose(found["energies"], ours.class_energies, atol=1e-4)
     else:
-        np.testing.assert_allclose(found["output"], ours.output, rtol=0, atol=1e-3)
+        start_of_answers = model.task.offsets or 0
+        np.testing.assert_allclose(
+            found["output"] - start_of_answers, ours.output - start_of_answers, rtol=1e-6, atol=1e-3
+        )
 
 
 def test_without_onnx_the_message_names_the_package(monkeypatch):

@@ -14,8 +14,8 @@ from support import described, ebl, recipe_from, trainer_for, write
 
 from eblcli.data.dataset import Description, Split, Task
 from eblcli.data.distortions import Distortions
+from eblcli.engine.executor import Executor
 from eblcli.engine.graph import ancestors
-from eblcli.engine.machine import Machine
 from eblcli.errors import InputError
 from eblcli.inference.answers import Inference, Predictor
 from eblcli.learning.feed import Feed
@@ -42,9 +42,9 @@ def inputs_for(model, count=5):
 
 def loss_and_gradient(model, loss, inputs, targets, **options):
     objective, rows = Objective(model, loss, Distortions(), **options), np.arange(len(inputs))
-    machine = Machine(model.layout, {"loss": objective.loss}, 2, objective.derivatives(1), len(rows))
-    losses = Feed(model, Split.whole(inputs, targets)).run(machine, rows, rows)["loss"].ravel()
-    return losses, model.layout.views(machine.total)
+    executor = Executor(model.layout, {"loss": objective.loss}, 2, objective.derivatives(1), len(rows))
+    losses = Feed(model, Split.whole(inputs, targets)).run(executor, rows, rows)["loss"].ravel()
+    return losses, model.layout.views(executor.total)
 
 
 CHAIN = "nodes: {g: {from: input, layers: [full]}}\nfactors: [multi_class: [g, label], table: {along: label}]"
@@ -120,7 +120,7 @@ def test_fista_reaches_the_lasso():
 
 def test_the_code_and_its_energy_come_from_one_descent():
     model = recipe_from(CODING).model(unlabelled(16))
-    answers = Inference(model.wire(model.input())).answers()
+    answers = Inference(model.build(model.input())).answers()
     assert sum(tensor.loop is not None for tensor in ancestors(answers.values())) == 1
 
 
@@ -282,7 +282,7 @@ def test_stages_freeze_and_carry_weights_and_predict_gives_any_node():
     assert "Took code.0, " in ebl("train", net, "--from", "first", "nodes.classes.layers=[full: 9, full]").stderr
 
     np.save(
-        "x.npy", x := np.random.default_rng(0).random((4, 1, 8, 8), np.float32) * np.float32([[[[1]]], [[[9]]]] * 2)
+        "x.npy", x := np.random.default_rng(0).random((4, 1, 8, 8), np.float32) * np.float32([[[[1]]], [[[-9]]]] * 2)
     )
     ebl("predict", "run", "x.npy", "--node", "code", "--out", "codes.npy")
     best = file.load(Path("run")).model.parameters

@@ -11,7 +11,7 @@ from eblcli.data.distortions import Distortions
 from eblcli.data.images import Loader, UnreadableImage, recolor
 from eblcli.data.storage import as_floats
 from eblcli.engine import ops
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout
 
 
@@ -85,7 +85,7 @@ def test_truncated_files_are_named(suffix, share):
 def distorted(picture, count=200, **amounts):
     x = Distortions(**amounts).apply(ops.samples("inputs", picture.shape, np.dtype(np.float32)))
     arrays = {"inputs": picture.astype(np.float32)[None].copy()}
-    return Machine(Layout({}), {"x": x}, 2).run(arrays, np.zeros(count, int), np.arange(count))["x"]
+    return Executor(Layout({}), {"x": x}, 2).run(arrays, np.zeros(count, int), np.arange(count))["x"]
 
 
 RAMPS = np.indices((21, 25)).astype(float)  # distorting these shows where each pixel was read from

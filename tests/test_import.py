@@ -8,7 +8,7 @@ from PIL import Image
 from support import ebl, mat_bytes, shared, write
 
 from eblcli.engine import ops
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.errors import InputError
 from eblcli.exchange.conf import Conf
 from eblcli.exchange.eblearn import convert
@@ -38,10 +38,10 @@ def test_the_face_detector_module_by_module(case):
     ebl("import", shared("eblearn/face/best.conf"), "--out", "old")
     model = file.load(Path("old")).model
     grey = (reference[f"{case}_rgb"] @ [0.299, 0.587, 0.114] / 255).astype(np.float32)[None]
-    states = model.wire(ops.samples("inputs", grey.shape, grey.dtype)).states("layers")[2:]
+    states = model.build(ops.samples("inputs", grey.shape, grey.dtype)).states("layers")[2:]
     keys = [f"{case}_input", *sorted(key for key in reference if key.startswith(case) and key[4].isdigit())]
-    machine = Machine(model.layout, dict(zip(keys, states, strict=True)), 1)
-    for key, (values,) in machine.run({"weights": model.weights, "inputs": grey}, np.arange(1)).items():
+    executor = Executor(model.layout, dict(zip(keys, states, strict=True)), 1)
+    for key, (values,) in executor.run({"weights": model.weights, "inputs": grey}, np.arange(1)).items():
         np.testing.assert_allclose(values, reference[key], rtol=0, atol=1e-4 * np.ptp(reference[key]), err_msg=key)
     best = ebl("detect", shared("eblearn/face/astronaut.png"), "--model", "old").records[0]
     assert best["box"] == pytest.approx([85.5, 29.3, 56.4, 56.4], abs=5)

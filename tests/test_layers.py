@@ -13,14 +13,14 @@ from support import described, shared
 from eblcli.data.formats.matrix import read_matrix
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
+from eblcli.engine.executor import Executor
 from eblcli.engine.graph import parameter
-from eblcli.engine.machine import Machine
 from eblcli.engine.memory import Layout
 from eblcli.engine.ops import winograd
 from eblcli.inference.answers import Predictor
 from eblcli.learning.recipe import Recipe
 from eblcli.model import file
-from eblcli.modules import tables
+from eblcli.modules import connections
 from eblcli.modules.registry import LAYERS
 
 WINDOWS = [{"size": 2}, {"size": [3, 2], "stride": [2, 1], "padding": [1, 0]}, {"size": [2, 3]}]
@@ -66,16 +66,16 @@ def model_of(layers, shape, seed=0):
 def run(model, inputs, dy=None, order=1, threads=1, training=False, few=0):
     """The outputs; or, for `dy`, the derivatives of the input and the parameters."""
     x, rows = model.input(), np.arange(len(inputs))
-    y = model.wire(x, training, few=few)["layers"]
+    y = model.build(x, training, few=few)["layers"]
     arrays = {"weights": model.weights, "inputs": inputs}
     if dy is None:
-        return Machine(model.layout, {"y": y}, threads).run(arrays, rows, rows)["y"]
+        return Executor(model.layout, {"y": y}, threads).run(arrays, rows, rows)["y"]
     seed = ops.scaled(ops.samples("dy", y.shape, dy.dtype), ops.affine(ops.batch_share(), len(inputs)))
     found = derivatives(y, seed, [x, *model.store.parameters.values()], order)
     gradients = {tensor.parameter: gradient for tensor, gradient in found.items() if tensor.parameter}
-    machine = Machine(model.layout, {"dx": found[x]}, threads, gradients, len(inputs))
-    dx = machine.run(arrays | {"dy": dy}, rows, rows)["dx"]
-    return {"input": dx} | {name: model.layout.views(machine.total)[name] for name in gradients}
+    executor = Executor(model.layout, {"dx": found[x]}, threads, gradients, len(inputs))
+    dx = executor.run(arrays | {"dy": dy}, rows, rows)["dx"]
+    return {"input": dx} | {name: model.layout.views(executor.total)[name] for name in gradients}
 
 
 def assert_close(actual, expected, tolerance=2e-5):
@@ -126,7 +126,7 @@ def convolutions(draw):
         return [draw(st.integers(low, high)) for _ in range(2)]
 
     inputs, outputs, kernel, padding = draw(st.integers(1, 9)), draw(st.integers(1, 11)), pair(1, 9), pair(0, 3)
-    shuffled = np.random.default_rng(inputs).permutation(tables.full(max(inputs - 1, 1), outputs)).tolist()
+    shuffled = np.random.default_rng(inputs).permutation(connections.full(max(inputs - 1, 1), outputs)).tolist()
     table = draw(
         st.sampled_from([{"maps": outputs}, {"rtbl": [inputs, outputs, (inputs + 1) // 2]}, {"table": shuffled}])
     )
@@ -213,11 +213,11 @@ def test_any_sparse_product(inputs, outputs, count, threads):
     y = ops.sparse_dense(x, weights, None)
     back = ops.sparse_dense(y, ops.transposed_matrix(weights), None)
     gradient = derivatives(ops.total(ops.half_square(y)), ops.batch_share(), [weights])[weights]
-    machine = Machine(layout, {"back": back}, threads, {"w": gradient}, count)
+    executor = Executor(layout, {"back": back}, threads, {"w": gradient}, count)
     assert_close(
-        machine.run({"weights": layout.pack({"w": w}), "x": values}, np.arange(count))["back"], values @ w @ w.T
+        executor.run({"weights": layout.pack({"w": w}), "x": values}, np.arange(count))["back"], values @ w @ w.T
     )
-    assert_close(layout.views(machine.total)["w"], values.T @ (values @ w) / count)
+    assert_close(layout.views(executor.total)["w"], values.T @ (values @ w) / count)
 
 
 @pytest.mark.parametrize("name", ["tanh", "sigmoid", "stdsig", "relu", "abs"])
@@ -279,14 +279,14 @@ def test_layers_match_eblearn(key, layer):
 
 
 def test_lenet5_table_is_eblearns():
-    np.testing.assert_array_equal(tables.lenet5(), read_matrix(shared("eblearn/tables/table_6_16_connect_60.mat")))
+    np.testing.assert_array_equal(connections.lenet5(), read_matrix(shared("eblearn/tables/table_6_16_connect_60.mat")))
 
 
 @given(st.integers(1, 30), st.integers(1, 30), st.data())
 def test_random_tables_use_inputs_equally(inputs, outputs, data):
     fan_in = data.draw(st.integers(1, inputs))
-    table = tables.random(inputs, outputs, fan_in, np.random.default_rng(0))
-    assert tables.fault(table, inputs) is None
+    table = connections.random(inputs, outputs, fan_in, np.random.default_rng(0))
+    assert connections.fault(table, inputs) is None
     assert (np.bincount(table[:, 1]) == fan_in).all()
     assert np.ptp(np.bincount(table[:, 0], minlength=inputs)) <= 1
 

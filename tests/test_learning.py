@@ -9,7 +9,7 @@ from support import TINY, described, recipe_from, trainer_for
 
 from eblcli.data.dataset import Description, Split, Task
 from eblcli.engine import ops
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.errors import EblError
 from eblcli.learning.evaluation import main_measure
 from eblcli.learning.gradient_check import TOLERANCE, gradient_errors
@@ -31,8 +31,8 @@ def test_loss_and_its_mean_gradient(energy, loss):
     model = recipe.model(described((1, 3, 3), classes))
     inputs, labels = random.normal(size=(19, 1, 3, 3)).astype(np.float32), random.integers(0, classes, 19)
     objective = Objective(model, recipe.loss, None)
-    machine = Machine(model.layout, {"loss": objective.loss}, 2, objective.derivatives(1), 19)
-    found = machine.run(
+    executor = Executor(model.layout, {"loss": objective.loss}, 2, objective.derivatives(1), 19)
+    found = executor.run(
         {"weights": model.weights, "inputs": inputs, "targets": labels.astype(np.float32)}, np.arange(19)
     )
 
@@ -43,7 +43,7 @@ def test_loss_and_its_mean_gradient(energy, loss):
         return [twins.LOSSES[loss](recipe.loss, e, y) for e, y in zip(energies, labels, strict=True)]
 
     np.testing.assert_allclose(found["loss"].ravel(), losses(), atol=1e-5, rtol=1e-5)
-    for name, gradient in model.layout.views(machine.total).items():
+    for name, gradient in model.layout.views(executor.total).items():
         np.testing.assert_allclose(gradient.ravel(), twins.jacobian(losses, arrays[name]).mean(1), atol=1e-5, rtol=1e-4)
 
 

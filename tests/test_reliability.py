@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from support import COMMAND, ROOT, TINY, ebl, stop_at_every_turn, trainer_for, write
 
-from eblcli.engine import kernels, tape
+from eblcli.engine import kernels, program
 from eblcli.errors import InputError
 from eblcli.learning import start
 from eblcli.learning.run import Run
@@ -45,7 +45,7 @@ def files(run):
 
 @pytest.mark.parametrize(("batch", "optimizer"), [(5, "adam"), (32, "lm"), (200, "sgd")])
 def test_the_same_bits_on_any_threads(batch, optimizer, monkeypatch):
-    monkeypatch.setattr(tape, "WORK_FOR_A_THREAD", 100)  # so that spare threads share even this net's steps
+    monkeypatch.setattr(program, "WORK_FOR_A_THREAD", 100)  # so that spare threads share even this net's steps
     for threads in (1, 2, 3, 7):
         monkeypatch.setattr(kernels.vectors, "IS_AMD", threads == 3)  # both ways of writing the weights
         list(

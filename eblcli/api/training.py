@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from eblcli.detection.coach import DetectorCoach, is_detector, require_scannable
+from eblcli.detection.callback import DetectorCallback, is_detector, require_scannable
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
@@ -53,7 +53,7 @@ class Training:
             where = run or path.stem
             self._start = start.begin(path, overrides, where, weights_from, threads, ranks, require_scannable, force)
         self.run, self.checkpoint, self._threads = self._start.run, self._start.checkpoint, threads
-        self.dataset = self._start.course.datasets[self.checkpoint.progress.stage]
+        self.dataset = self._start.stages.datasets[self.checkpoint.progress.stage]
         self._is_detector = is_detector(self.checkpoint.model, self.checkpoint.recipe)
 
     @property
@@ -66,8 +66,8 @@ class Training:
     def trainer(self) -> Trainer:
         for warning in self.checkpoint.recipe.warnings():
             log.warning(warning)
-        coach = DetectorCoach(self.checkpoint.model, self.dataset, self._threads) if self._is_detector else None
-        return Trainer(self._start, self._threads, coach)
+        callback = DetectorCallback(self.checkpoint.model, self.dataset, self._threads) if self._is_detector else None
+        return Trainer(self._start, self._threads, callback)
 
     def finish(self, on_epoch: Callable[[dict[str, Any]], object] = lambda _: None) -> None:
         with self._start.claim:  # there may be no trainer to give it up

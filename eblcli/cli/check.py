@@ -69,7 +69,7 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
 def _different_stages(recipe: "Recipe") -> list["Recipe"]:
     """One recipe for each set of stages that would make the same model, with the last stage's last."""
     numbers: dict[str, int] = {}
-    for number, stage in enumerate(recipe.course):
+    for number, stage in enumerate(recipe.all_stages):
         train = stage.train
         numbers[repr((stage.factors, stage.loss, train.optimizer.name, train.balance, train.distortions))] = number
     return [recipe.staged(number) for number in sorted(numbers.values())]

@@ -58,7 +58,7 @@ def predict(
     from eblcli.data.queries import files_of, queries
     from eblcli.data.storage import Pile
     from eblcli.display.predictions import PredictionWriter, records_of
-    from eblcli.inference.answers import Predictor, usual_output
+    from eblcli.inference.answers import Predictor, default_output
     from eblcli.inference.questions import QuestionReader
     from eblcli.model import file
 
@@ -70,7 +70,7 @@ def predict(
     if out and (out.suffix.lower() != ".npy" or not out.parent.is_dir()):
         raise InputError(f"--out must name a .npy file in a folder that exists, which {out} is not.")
     output = OutputFile(out, force, inputs=filter(os.path.isfile, inputs)) if out else None
-    node = node or (usual_output(model) if out else model.net.output)
+    node = node or (default_output(model) if out else model.net.output)
     predictor, questions = Predictor(model, threads, node, alone=bool(out)), QuestionReader(model.task.language)
     questions.read(question, 1)  # a mistake in it is found before any input is read
     for name, latent in model.structure.latent.items():

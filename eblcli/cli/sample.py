@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
     from eblcli.model.file import Stored
 
-USUAL_STEPS, USUAL_STEPS_FOR_A_FRAME, USUAL_FRAMES = 2000, 10, 12
+DEFAULT_STEPS, DEFAULT_STEPS_FOR_A_FRAME, DEFAULT_FRAMES = 2000, 10, 12
 
 
 @click.command()
 @click.argument("model_path", type=options.PATH, metavar="MODEL")
 @click.option("--out", type=options.PATH, metavar="FILE", help="A .png, .gif or .npy. Default: a new samples.png.")
 @click.option("--count", type=click.IntRange(1, 4096), default=36, show_default=True)
-@click.option("--steps", type=click.IntRange(1), help=f"Of Gibbs sampling. Default: {USUAL_STEPS}.")
+@click.option("--steps", type=click.IntRange(1), help=f"Of Gibbs sampling. Default: {DEFAULT_STEPS}.")
 @click.option("--label", metavar="CLASS", help="Draw this class.")
 @click.option("--question", metavar="TEXT", help="Draw pictures and answers that go with it.")
 @click.option("--image", "images", multiple=True, type=options.PATH, metavar="FILE", help="Pictures, or an array.")
@@ -70,7 +70,7 @@ def sample(
     model, inputs = stored.model, filter(None, [*images, recipe_of(stored).data.path])
     origin = ("sample", model_path) if out else ()
     output = OutputFile(out or Path("samples.png"), force, origin=origin, inputs=inputs, numbered=not out)
-    input, suffix, top = model.net.input, output.path.suffix.lower(), model.trial.machine(top_factor(model))
+    input, suffix, top = model.net.input, output.path.suffix.lower(), model.trial.rbm(top_factor(model))
     if suffix not in (".png", ".gif", ".npy") or (suffix != ".npy" and input.sample_shape[1:] == (1, 1)):
         raise InputError("--out must end in .png or .gif for pictures, or in .npy for any samples.")
     if frames and not top.past:
@@ -84,10 +84,10 @@ def sample(
         known[INPUT] = clamping.known_input(model, _given(stored, images, count, threads), keep, count)
     sampler, last = Sampler(model, known, count, seed), dict[str, np.ndarray]()
     if top.past:
-        drawn = sampler.sequence(frames or USUAL_FRAMES, steps or USUAL_STEPS_FOR_A_FRAME, threads)
+        drawn = sampler.sequence(frames or DEFAULT_FRAMES, steps or DEFAULT_STEPS_FOR_A_FRAME, threads)
         film = drawn.reshape(count, -1, *top.visible.shape).swapaxes(0, 1)
     else:
-        chain = list(sampler.chain(steps or USUAL_STEPS, threads))
+        chain = list(sampler.chain(steps or DEFAULT_STEPS, threads))
         film, last = np.array([state[INPUT] for state in chain]), chain[-1]
         drawn = film[-1]
 

@@ -62,7 +62,7 @@ def train(
     if resume and not training.is_resumed:
         note("There is no checkpoint to resume, so training starts from the beginning.")
     checkpoint, dataset, folder = training.checkpoint, training.dataset, options.as_typed(training.run.folder)
-    progress, epochs = checkpoint.progress, sum(stage.train.epochs for stage in checkpoint.recipe.course)
+    progress, epochs = checkpoint.progress, sum(stage.train.epochs for stage in checkpoint.recipe.all_stages)
     if training.is_finished:
         note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. Raise train.epochs to go on.")
         return

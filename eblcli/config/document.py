@@ -47,7 +47,7 @@ class Text(str):
     quoted = False
 
 
-class Table(dict[str, Any]):
+class YamlMap(dict[str, Any]):
     origin = Origin()
 
 
@@ -55,7 +55,7 @@ class Items(list[Any]):
     origin = Origin()
 
 
-Value = TypeVar("Value", Text, Table, Items)
+Value = TypeVar("Value", Text, YamlMap, Items)
 
 
 def placed(value: Value, origin: Origin) -> Value:
@@ -64,14 +64,14 @@ def placed(value: Value, origin: Origin) -> Value:
 
 
 def origin_of(value: object) -> Origin:
-    return value.origin if isinstance(value, Text | Table | Items) else Origin()
+    return value.origin if isinstance(value, Text | YamlMap | Items) else Origin()
 
 
 def is_null(value: object) -> bool:
     return value is None or (isinstance(value, Text) and not value.quoted and value.lower() in ("", "~", "null"))
 
 
-def read(path: Path) -> Table:
+def read(path: Path) -> YamlMap:
     origin = Origin(path, 1, folder=path.absolute().parent)
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
@@ -80,12 +80,12 @@ def read(path: Path) -> Table:
     document = parse(content, origin)
     if is_null(document):
         raise origin.error("the file is empty. `ebl new` writes one to start from.")
-    if not isinstance(document, Table):
+    if not isinstance(document, YamlMap):
         raise origin.error("expected lines of the form 'key: value', with a space after the colon.")
     return document
 
 
-def parse(content: str | bytes, origin: Origin) -> Text | Table | Items | None:
+def parse(content: str | bytes, origin: Origin) -> Text | YamlMap | Items | None:
     loader = FAST_LOADER if len(content) > MAX_TYPED_BYTES else yaml.BaseLoader
     try:
         _require_within_limits(yaml.parse(content, loader), origin)
@@ -161,7 +161,7 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     return f"not valid YAML:{began} {error.problem}. Check the indentation, colons and brackets."
 
 
-def _convert(node: yaml.Node, parent: Origin) -> Text | Table | Items:
+def _convert(node: yaml.Node, parent: Origin) -> Text | YamlMap | Items:
     origin = parent.at(node.start_mark.line + 1)
     if isinstance(node, yaml.ScalarNode):
         text = placed(Text(node.value), origin)
@@ -172,14 +172,14 @@ def _convert(node: yaml.Node, parent: Origin) -> Text | Table | Items:
             Items(_convert(v, origin.child(i, v.start_mark.line + 1)) for i, v in enumerate(node.value)), origin
         )
 
-    table, merged = placed(Table(), origin), dict[str, Any]()
+    table, merged = placed(YamlMap(), origin), dict[str, Any]()
     for key_node, value_node in node.value:
         if not isinstance(key_node, yaml.ScalarNode):
             raise origin.error("a key must be a plain word.")
         key = placed(Text(key_node.value), origin.child(key_node.value, key_node.start_mark.line + 1))
         value = _convert(value_node, key.origin)
         sources: list[Any] = value if isinstance(value, Items) else [value]
-        if key == "<<" and all(isinstance(source, Table) for source in sources):
+        if key == "<<" and all(isinstance(source, YamlMap) for source in sources):
             for source in reversed(sources):  # the first wins
                 merged.update(source)
         elif key in table:

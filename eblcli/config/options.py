@@ -13,7 +13,7 @@ from pydantic_core import core_schema
 
 from eblcli.errors import InputError, suggest
 
-from .document import Origin, Table, is_null, origin_of, placed
+from .document import Origin, YamlMap, is_null, origin_of, placed
 
 LARGEST = 1 << 24  # of any one size
 OTHER_SPELLINGS = {"colour": "color", "gray": "grey", "normalise": "normalize", "optimiser": "optimizer"}
@@ -36,7 +36,7 @@ class Options(pydantic.BaseModel):
         """An error at this section's place in the file, or at one of its keys."""
         return self._origins.get(key, self._origin.child(key) if key else self._origin).error(message)
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         """Checks keys against each other, and fills in defaults that depend on other keys."""
 
     def plain(self) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class Options(pydantic.BaseModel):
         except pydantic.ValidationError as error:
             raise _explain(error.errors()[0], origin, origins) from None
         options._origin, options._origins = origin, origins
-        options.settle()
+        options.resolve()
         return options
 
     @classmethod
@@ -168,7 +168,7 @@ def one_of(
         # Options beside the name, from shallow indentation or from `layers.0.kernel=3`, can only mean one thing.
         beside = {key: item for key, item in table.items() if spelling(key) not in kinds}
         options = {key: item for key, item in options.items() if key not in beside} | beside
-        return kind.model_validate(placed(Table(options), origin_of(name)))
+        return kind.model_validate(placed(YamlMap(options), origin_of(name)))
 
     def write(kind: Kind) -> Any:
         return {kind.name: kind.plain()} if kind.plain() else kind.name

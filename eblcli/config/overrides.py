@@ -6,11 +6,11 @@ from typing import Any
 
 from eblcli.errors import InputError
 
-from .document import Items, Origin, Table, Text, is_null, parse, placed
+from .document import Items, Origin, Text, YamlMap, is_null, parse, placed
 from .options import spelling
 
 
-def override(document: Table, assignment: str, folder: Path) -> None:
+def override(document: YamlMap, assignment: str, folder: Path) -> None:
     """`folder` is the working folder in which the assignment was typed."""
     dotted, equals, written = assignment.partition("=")
     *parents, last = keys = dotted.strip().split(".")
@@ -18,12 +18,12 @@ def override(document: Table, assignment: str, folder: Path) -> None:
         raise InputError(f"'{assignment}' is not of the form KEY=VALUE, such as train.epochs=3.")
 
     origin = Origin(folder=folder, is_override=True)
-    holder: Table | Items = document
+    holder: YamlMap | Items = document
     for key in parents:
         origin = origin.child(key)
         inner = _take(holder, key, origin)
-        if not isinstance(inner, Table | Items):  # a bare name, such as `hinge`, gains options
-            inner = placed(Table({} if is_null(inner) else {inner: None}), origin)
+        if not isinstance(inner, YamlMap | Items):  # a bare name, such as `hinge`, gains options
+            inner = placed(YamlMap({} if is_null(inner) else {inner: None}), origin)
         _set(holder, key, inner, origin)
         holder = inner
 
@@ -34,15 +34,15 @@ def override(document: Table, assignment: str, folder: Path) -> None:
     _set(holder, last, value, origin)
 
 
-def from_assignments(assignments: Iterable[str], document: Table | None = None) -> Table:
+def from_assignments(assignments: Iterable[str], document: YamlMap | None = None) -> YamlMap:
     """The document, or an empty one, with assignments that were typed in the working folder."""
-    document = placed(Table(), Origin(is_override=True)) if document is None else document
+    document = placed(YamlMap(), Origin(is_override=True)) if document is None else document
     for assignment in assignments:
         override(document, assignment, Path.cwd())
     return document
 
 
-def _take(holder: Table | Items, key: str, origin: Origin) -> Any:
+def _take(holder: YamlMap | Items, key: str, origin: Origin) -> Any:
     """The section that the key leads into. A table gives it up, in whichever spelling it has the key."""
     if isinstance(holder, Items):
         return holder[_index(holder, key, origin)]
@@ -50,7 +50,7 @@ def _take(holder: Table | Items, key: str, origin: Origin) -> Any:
     return sections[-1] if sections else None
 
 
-def _set(holder: Table | Items, key: str, value: Any, origin: Origin) -> None:
+def _set(holder: YamlMap | Items, key: str, value: Any, origin: Origin) -> None:
     if isinstance(holder, Items):
         holder[_index(holder, key, origin)] = value
         return

@@ -25,7 +25,7 @@ from .sources.yolo_yaml import is_data_yaml
 
 log = logging.getLogger(__name__)
 
-USUAL_TEST = 0.1
+DEFAULT_TEST = 0.1
 EXAMPLE = """\
 source: photos            # a folder for each class; or boxes, a CSV file, arrays
 size: [64, 64]            # rows, columns
@@ -44,7 +44,7 @@ class Splits(Options):
     validation: Share | None = None
     test: Share | None = None
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if self.train is not None:
             self.validation, self.test = self.validation or 0, self.test or 0
             if abs(self.train + self.validation + self.test - 1) > 0.011:
@@ -72,7 +72,7 @@ class Build(Selection):
         data = Data.model_construct(path=self.source, **keys)
         data._origin, data._origins = self._origin, self.splits._origins | self._origins
         data._origins["path"] = self._origins["source"]
-        data.settle()
+        data.resolve()
         input = Input(size=self.size, fit=self.fit, color=self.color, backdrop=self.backdrop, white=self.white)
         skips = Skips(self.strict)
         return data, input, skips, data.open(input, skips)
@@ -88,7 +88,7 @@ class Build(Selection):
         data, input, skips, found = self._open()
         given = set(found.splits) if isinstance(found, Dataset) else {picture.split for picture in found.pictures}
         if data.test is None and given == {UNSPLIT}:
-            data.test = USUAL_TEST
+            data.test = DEFAULT_TEST
         if isinstance(found, Dataset):  # keeps categories and blanks that only held-out rows have, for other models
             input.columns = found.preparation.columns
         dataset = data.prepare(found, input, threads, skips, divide=True)

@@ -28,7 +28,7 @@ class Column(Options):
     marks_blanks: bool | None = Field(None, description="one more input is 1 where the cell is blank")
     fill: list[float] | None = Field(None, description="the inputs for a blank cell or an unseen category")
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if self.categories == [] or (self.categories and self.dates) or (self.cycles and not self.dates):
             raise self.error("a column has some `categories`, or `dates` and their `cycles`, or neither.")
         if self.fill and len(self.fill) != self.value_width:

@@ -9,7 +9,7 @@ from .images import Decoded, Loader, UnreadableImage, cut
 from .pictures import Box, Picture, without_repeats
 
 Region = tuple[float, float, float, float]  # x, y, width, height
-LEAST_INSIDE = 0.5  # of a box's area
+MIN_INSIDE = 0.5  # of a box's area
 TRIES_FOR_A_NEGATIVE = 50
 
 
@@ -117,7 +117,7 @@ def _is_plausible(box: Box, size: tuple[int, int]) -> bool:
     """Objects may overhang the edge. But corners given in place of sizes overhang far, to the right and below."""
     width = min(box.x + box.width, size[0]) - max(box.x, 0)
     height = min(box.y + box.height, size[1]) - max(box.y, 0)
-    least = LEAST_INSIDE if min(box.x, box.y) >= 0 else LEAST_INSIDE / 4
+    least = MIN_INSIDE if min(box.x, box.y) >= 0 else MIN_INSIDE / 4
     return min(width, height) > 0 and width * height >= least * box.width * box.height
 
 

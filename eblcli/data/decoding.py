@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 PROBED = 64  # pictures that decide the size, when it is not given
 MAX_FILES_IN_A_JOB = 256
-LARGEST_KEPT, USUAL_SIDE, USUAL_CROP_SIDE, USUAL_PATCH = 128, 64, 36, (12, 12)
+LARGEST_KEPT, DEFAULT_SIDE, DEFAULT_CROP_SIDE, DEFAULT_PATCH = 128, 64, 36, (12, 12)
 
 
 def decode(collection: Collection, choice: Selection, input: Input, threads: int, skips: Skips) -> Dataset:
@@ -154,22 +154,22 @@ def _loader(pictures: list[Picture], input: Input, choice: Selection) -> Loader:
         if color == "grey":
             assumed.append("grey")
     if not size:
-        size = USUAL_PATCH if choice.patches else _usual_size(pictures, found)
+        size = DEFAULT_PATCH if choice.patches else _default_size(pictures, found)
         if {(height, width) for width, height, _ in found} != {size}:
             log.info(f"Samples are {size[0]}×{size[1]}. A build's `size`, or a net's input.size, sets another.")
     return replace(input.loader_for(color, size), assumed=tuple(assumed))
 
 
-def _usual_size(pictures: list[Picture], found: list[tuple[int, int, bool]]) -> tuple[int, int]:
+def _default_size(pictures: list[Picture], found: list[tuple[int, int, bool]]) -> tuple[int, int]:
     """The pictures' own size if most share a small one; otherwise a small one in their typical proportions."""
     objects = (box for picture in pictures for box in picture.boxes or () if box.label and not box.is_crowd)
     boxes = [(box.width, box.height) for box in objects]
-    sizes = [(width, height) for width, height, _ in found] or [(USUAL_SIDE, USUAL_SIDE)]
+    sizes = [(width, height) for width, height, _ in found] or [(DEFAULT_SIDE, DEFAULT_SIDE)]
     ((width, height), count), *_ = Counter(sizes).most_common()
     if not boxes and count > len(sizes) / 2 and width * height <= LARGEST_KEPT**2:
         return height, width
     stretch = float(np.median([width / height for width, height in boxes or sizes]).clip(1 / 4, 4)) ** 0.5
-    side = USUAL_CROP_SIDE if boxes else USUAL_SIDE
+    side = DEFAULT_CROP_SIDE if boxes else DEFAULT_SIDE
     return 4 * round(side / stretch / 4), 4 * round(side * stretch / 4)
 
 

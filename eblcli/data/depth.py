@@ -75,7 +75,7 @@ class Scale:
         if levels.type == "float" and (is_odd or levels.peak > FLOAT_OVERSHOOT * MAX_FLOAT_WHITE):
             return Scale("raw")
         reached = [white for white in RARE_WHITES if 0.98 * white <= levels.peak <= white]
-        return Scale(levels.type, reached[0] if reached else _usual_white(levels))
+        return Scale(levels.type, reached[0] if reached else _default_white(levels))
 
     def white_for(self, levels: Levels) -> float:
         """Returns the number that new pictures are divided by: the model's own white, unless they cannot have it."""
@@ -93,7 +93,7 @@ class Scale:
             is_neither_bytes_nor_deeper = FLOAT_OVERSHOOT * 255 < levels.peak <= self.white
             if self.type in (levels.type, "bytes") or is_neither_bytes_nor_deeper:
                 return self.white
-        return 1 if levels.type == "float" and levels.is_signed else _usual_white(levels)
+        return 1 if levels.type == "float" and levels.is_signed else _default_white(levels)
 
 
 def merged(levels: Iterable[Levels]) -> tuple[Levels, ...]:
@@ -132,7 +132,7 @@ def are_bytes(values: np.ndarray, white: float) -> bool:
     return True
 
 
-def _usual_white(levels: Levels) -> float:
+def _default_white(levels: Levels) -> float:
     if levels.type != "float":
         return next((white for white in WHITES if levels.peak <= white), WHITES[-1])
     if levels.peak <= RAW_PEAKS[0]:

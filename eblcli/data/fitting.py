@@ -19,7 +19,7 @@ from .images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
 from .samples import as_numbers, scaled
 from .storage import as_floats, pieces, scratch_array
 
-MOST_VALUES = 1 << 24
+MAX_VALUES = 1 << 24
 
 
 class Input(Options):
@@ -47,11 +47,11 @@ class Input(Options):
     columns: list[Column] | None = Field(None, description="a table's inputs; filled in from the data")
     decimal: Decimal | None = Field(None, description="a table's mark, for new tables that leave it unclear")
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if self.shape and len(self.shape) == 2:
             self.shape = (len(self.channels) if self.channels else CHANNELS[self.color or "grey"], *self.shape)
-        if math.prod(self.shape or self.size or ()) > MOST_VALUES:
-            raise self.error(f"a sample may have at most {MOST_VALUES:,} values.", "shape" if self.shape else "size")
+        if math.prod(self.shape or self.size or ()) > MAX_VALUES:
+            raise self.error(f"a sample may have at most {MAX_VALUES:,} values.", "shape" if self.shape else "size")
         if self.picture and (len(self.picture) != 3 or (math.prod(self.picture),) != self.shape):
             raise self.error("give [maps, rows, columns] with as many values as the flat `shape` has.", "picture")
 
@@ -79,35 +79,35 @@ class Input(Options):
     def scale(self) -> Scale:
         return Scale(self.sample_type, self.white)
 
-    def settled(self, data: Description) -> "Input":
+    def resolved(self, data: Description) -> "Input":
         """With the blanks filled in from the data, and checked against it."""
         usual = Preparation(fit="resize", normalize="none", backdrop=1)
         blanks = [key for key in Preparation.model_fields if key != "color" and getattr(self, key) is None]
         found = {key: [getattr(source, key) for source in (data.preparation, usual)] for key in blanks}
-        settled = self.model_copy(update={key: b if a is None else a for key, (a, b) in found.items()})
-        settled.columns = data.preparation.columns or self.columns  # the same columns, with what was fitted to them
+        resolved = self.model_copy(update={key: b if a is None else a for key, (a, b) in found.items()})
+        resolved.columns = data.preparation.columns or self.columns  # the same columns, with what was fitted to them
         color, (maps, *size) = data.preparation.color, data.shape
         if color and not self.color:
             wanted = self.shape[0] if self.shape and len(self.shape) == 3 and not self.channels else maps
-            settled.color = color if wanted == maps else "grey" if wanted == 1 else "rgb"
-        if color and settled.color:
-            maps = CHANNELS[settled.color]
+            resolved.color = color if wanted == maps else "grey" if wanted == 1 else "rgb"
+        if color and resolved.color:
+            maps = CHANNELS[resolved.color]
         if self.channels:
             if max(self.channels) >= maps:
                 raise self.error(f"the data has only the channels 0 to {maps - 1}.", "channels")
             maps = len(self.channels)
-        settled.shape, settled.size = self.shape or (maps, *(self.size or size)), None
+        resolved.shape, resolved.size = self.shape or (maps, *(self.size or size)), None
         is_flat = size == [1, 1]
-        if len(settled.shape) == 1 and not is_flat and not self.picture:
-            settled.picture = (maps, *size)
-        fits = math.prod(settled.sample_shape) == maps if is_flat else settled.sample_shape[0] == maps
-        if not fits or math.prod(settled.sample_shape) != math.prod(settled.shape):
+        if len(resolved.shape) == 1 and not is_flat and not self.picture:
+            resolved.picture = (maps, *size)
+        fits = math.prod(resolved.sample_shape) == maps if is_flat else resolved.sample_shape[0] == maps
+        if not fits or math.prod(resolved.sample_shape) != math.prod(resolved.shape):
             raise self.error(
                 f"the data's samples are {[maps] if is_flat else [maps, *size]}, which cannot become "
-                f"{list(settled.shape)}. Change the shape, or choose among the data's channels with input.channels.",
+                f"{list(resolved.shape)}. Change the shape, or choose among the data's channels with input.channels.",
                 "shape",
             )
-        return settled
+        return resolved
 
     def fit_dataset(self, dataset: Dataset) -> Dataset:
         arrays = {id(split.inputs): split.inputs for split in dataset.splits.values()}

@@ -14,7 +14,7 @@ from eblcli.errors import InputError
 
 log = logging.getLogger(__name__)
 
-MOST_WORDS, LONGEST_QUESTION = 5000, 64
+MAX_WORDS, LONGEST_QUESTION = 5000, 64
 
 
 class _Spacing(dict[int, str]):
@@ -47,7 +47,7 @@ class Questions:
 
 
 class Language(Options):
-    vocabulary: list[str] = Field(min_length=1, max_length=MOST_WORDS)
+    vocabulary: list[str] = Field(min_length=1, max_length=MAX_WORDS)
     length: int = Field(ge=1, le=LONGEST_QUESTION)  # of the longest question
     topics: list[str] = Field(default_factory=list)
 
@@ -55,9 +55,9 @@ class Language(Options):
     def of(cls, texts: Iterable[str], topics: Iterable[str]) -> "Language":
         sentences = [words_of(text) for text in texts]
         counts = Counter(word for sentence in sentences for word in sentence)
-        if len(counts) > MOST_WORDS:
-            log.warning(f"The questions have {len(counts):,} different words. The {MOST_WORDS:,} commonest are kept.")
-        vocabulary = sorted(word for word, _ in counts.most_common(MOST_WORDS))
+        if len(counts) > MAX_WORDS:
+            log.warning(f"The questions have {len(counts):,} different words. The {MAX_WORDS:,} commonest are kept.")
+        vocabulary = sorted(word for word, _ in counts.most_common(MAX_WORDS))
         return cls(vocabulary=vocabulary, length=max(map(len, sentences)), topics=sorted(set(topics)))
 
     def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, list[str]]:

@@ -17,7 +17,7 @@ TaskName = Literal["classification", "regression"]
 BoxFormat = Literal[
     "voc", "coco", "yolo", "labelme", "via", "cvat", "dlib", "label_studio", "createml", "supervisely", "kitti", "dota"
 ]
-MOST_NAMED = 20
+MAX_NAMED = 20
 
 
 def _from_percent(value: Any) -> Any:
@@ -67,7 +67,7 @@ class Selection(Options):
         """Whether the data is read for a run of format 1, which must find the samples and the splits that it had."""
         return self._is_format_1
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         for key in ("validation", "test"):
             if (share := getattr(self, key)) and share > 1 and share % 1:
                 raise self.error("give a fraction below 1, or a whole number of samples.", key)
@@ -97,10 +97,10 @@ class Skips:
         if self._strict:
             raise InputError(reason)
         self.reasons.append(reason)
-        if len(self.reasons) <= MOST_NAMED:
+        if len(self.reasons) <= MAX_NAMED:
             log.warning(f"{reason} Skipped.")
 
     def summarize(self) -> None:
         if self.reasons:
-            where = " `ebl dataset build` lists them all in its manifest." if len(self.reasons) > MOST_NAMED else ""
+            where = " `ebl dataset build` lists them all in its manifest." if len(self.reasons) > MAX_NAMED else ""
             log.warning(f"Skipped {len(self.reasons):,} in all.{where}")

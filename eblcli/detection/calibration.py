@@ -15,12 +15,12 @@ from eblcli.model.net import Detect
 from .boxes import log_odds
 from .detector import DOUBT, Detector, Search
 from .evaluation import cases_by_class, detect_all
-from .pyramid import USUAL_RATIO, Pyramid
+from .pyramid import DEFAULT_RATIO, Pyramid
 from .scoring import Curve, by_overlap, outcomes
 
 log = logging.getLogger(__name__)
 
-MOST_SCENES, MOST_CROPS = 200, 400
+MAX_SCENES, MAX_CROPS = 200, 400
 RATIOS = (2, 1.9, 1.8, 1.7, 1.6, 1.5, 1.4, 1.3)
 STILL_SEEN = 0.93  # of the objects, between two levels
 
@@ -36,7 +36,7 @@ def calibrate(model: Model, dataset: Dataset, threads: int, min_size: float | No
         return
     is_object = validation.targets[validation.rows] != model.task.classes.index(model.task.background or "")
     objects = validation.rows[is_object]
-    objects = objects[:: len(objects) // MOST_CROPS + 1]
+    objects = objects[:: len(objects) // MAX_CROPS + 1]
     if len(objects) and settings.threshold is None:
         settings.threshold = _threshold(detector, dataset, validation, objects, validation.rows[~is_object])
     if len(objects) and settings.widest_ratio is None:
@@ -59,7 +59,7 @@ def _threshold(detector: Detector, dataset: Dataset, crops: Split, objects: np.n
     Scenes that lost a box are not used, since what looks like a false alarm in them may be that object.
     """
     scenes = [scene for scene in dataset.scenes if scene.split == "validation" and scene.has_all_boxes]
-    scenes = scenes[:: len(scenes) // MOST_SCENES + 1]
+    scenes = scenes[:: len(scenes) // MAX_SCENES + 1]
     results = detect_all(detector, scenes, Search(threshold=0.01), "Choosing the threshold")
     by_class = cases_by_class(scenes, results, detector.model.task.classes)
     found = outcomes([case for cases in by_class.values() for case in cases], by_overlap(0.5))
@@ -67,7 +67,7 @@ def _threshold(detector: Detector, dataset: Dataset, crops: Split, objects: np.n
         curve, worth = Curve.of(*found), 1.0
     else:
         right = _margins(detector, crops.inputs[objects])
-        others = others[:: len(others) // MOST_CROPS + 1]
+        others = others[:: len(others) // MAX_CROPS + 1]
         wrong = found.scores if scenes or not len(others) else _margins(detector, crops.inputs[others])
         curve = Curve.of(np.r_[right, wrong], np.arange(len(right) + len(wrong)) < len(right), len(right))
         worth = len(right) / max(1, len(scenes) or len(others))
@@ -98,4 +98,4 @@ def _widest_ratio(detector: Detector, crops: np.ndarray) -> float:
         )
         if np.mean(detector.judge(zoomed)[1] > least - DOUBT) >= STILL_SEEN:
             return ratio
-    return USUAL_RATIO
+    return DEFAULT_RATIO

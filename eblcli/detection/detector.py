@@ -23,11 +23,11 @@ from .windows import OneByOne, detection_fault, exact_scanner
 
 OVERHANG = 0.25  # of the window, beyond each edge
 PIXELS_AT_ONCE = 1 << 22
-MOST_LEVEL_PIXELS = 1 << 31
+MAX_LEVEL_PIXELS = 1 << 31
 DOUBT = 9  # in log-odds. A scanned window may be this far below the threshold, and still be worth refining
 CANDIDATES = 40  # doubtful ones for each image, and as many more for each megapixel that is scanned
 WINDOWS_AT_ONCE = 500
-MOST_PEAKS = 20_000
+MAX_PEAKS = 20_000
 UNMEASURED_RATIO = 1.4
 MOVES = np.array([(-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)])
 REFINING_STEPS = 5
@@ -102,7 +102,7 @@ class Detector:
         largest = min(search.max_size or whole, 2 * whole)
         smallest = search.min_size or min(self.min_size, largest)
         levels = plan_levels(smallest, largest, search.scales, self.settings.widest_ratio or UNMEASURED_RATIO)
-        if size[0] * size[1] * self._enlargement(levels.heights[0]) ** 2 > MOST_LEVEL_PIXELS:
+        if size[0] * size[1] * self._enlargement(levels.heights[0]) ** 2 > MAX_LEVEL_PIXELS:
             raise InputError(f"Objects of {smallest:g} pixels need a level of over 2 gigapixels. Raise --min-size.")
         return levels
 
@@ -139,8 +139,8 @@ class Detector:
                 rows, columns, margins = rows[is_peak], columns[is_peak], margins[is_peak]
             corners = band.origin + np.c_[columns, rows] * self.scanner.stride[::-1] * band.zoom
             sizes = np.broadcast_to(np.multiply(self.window[::-1], band.zoom), corners.shape)
-            parts.append(Found(np.c_[corners, sizes], band.labels[rows, columns], margins).best(MOST_PEAKS))
-        return Found.joined(parts).best(MOST_PEAKS)
+            parts.append(Found(np.c_[corners, sizes], band.labels[rows, columns], margins).best(MAX_PEAKS))
+        return Found.joined(parts).best(MAX_PEAKS)
 
     def scan(self, pyramid: Pyramid, levels: Levels) -> Iterator[Band]:
         """A few megapixels at a time, however large the image."""

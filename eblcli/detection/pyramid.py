@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from eblcli.engine import kernels
-from eblcli.engine.machine import lanes
+from eblcli.engine.executor import lanes
 from eblcli.engine.memory import aligned_zeros
 
-USUAL_RATIO = 1.2
+DEFAULT_RATIO = 1.2
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def plan_levels(smallest: float, largest: float, count: int | None, widest_ratio
     largest = max(largest, smallest)
     span = math.log(largest / smallest)
     needed = max(1, math.ceil(span / math.log(widest_ratio) - 1e-9))
-    count = count or 1 + math.ceil(span / math.log(USUAL_RATIO) - 0.25)
+    count = count or 1 + math.ceil(span / math.log(DEFAULT_RATIO) - 0.25)
     if count > needed:  # enough to put a level at each end
         ratio = math.exp(span / (count - 1))
         return Levels(tuple(smallest * ratio**level for level in range(count)), ratio, smallest, largest, needed)

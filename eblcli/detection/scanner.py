@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from eblcli.engine import ops
+from eblcli.engine.executor import Executor, lanes
 from eblcli.engine.graph import Pair, Tensor
-from eblcli.engine.machine import Machine, lanes
 from eblcli.model.model import FLOATS, Model
 from eblcli.modules.stream import Stream
 
@@ -46,18 +46,18 @@ class Scanner:
         ]
         tall = int(np.prod([step[0] for step in steps]))
         wide = (4 + 2 * len(layers)) * (columns + 16 * int(np.prod([step[1] for step in steps])))
-        trial, stream = self._wire((maps, tall, wide), FLOATS)
+        trial, stream = self._build((maps, tall, wide), FLOATS)
         self.stride = down, across = stream.position(trial).stride
         self._cells = max(1, ROUND_PIXELS // down), max(strip_pixels, columns) // across or 1
         self._shape = (maps, self._cells[0] * down, wide - (trial.shape[2] - self._cells[1]) * across)
-        energies, stream = self._wire(self._shape, FLOATS)
+        energies, stream = self._build(self._shape, FLOATS)
         at = stream.position(energies)
         self._at = at._replace(first_sound_row=at.row + self._in_rounds(at.first_sound_row - at.row))
-        self._machines: dict[np.dtype, Machine] = {}
+        self._executors: dict[np.dtype, Executor] = {}
 
-    def _wire(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Tensor, Stream]:
+    def _build(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Tensor, Stream]:
         stream = Stream()
-        return self.model.wire_scan(ops.samples("inputs", shape, dtype), stream), stream
+        return self.model.build_scan(ops.samples("inputs", shape, dtype), stream), stream
 
     def _in_rounds(self, rows: int) -> int:
         return rows + -rows % self._cells[0]
@@ -94,7 +94,7 @@ class Scanner:
             )
         inputs = np.ascontiguousarray(streams.reshape(width, maps, rounds, rows, columns).swapaxes(1, 2))
         order = np.arange(width * rounds).reshape(width, rounds).T.ravel()
-        found = self._machine(inputs.dtype).run({"weights": self.model.weights, "inputs": inputs}, order)["energies"]
+        found = self._executor(inputs.dtype).run({"weights": self.model.weights, "inputs": inputs}, order)["energies"]
         found = found.reshape(rounds, width, -1, *self._cells).transpose(1, 2, 0, 3, 4)
         found = found.reshape(width, -1, rounds * self._cells[0], self._cells[1])
         for run in runs:
@@ -121,14 +121,14 @@ class Scanner:
                 top, used = top + runs[-1].rows, used + lag + runs[-1].rows
         return runs, length
 
-    def _machine(self, dtype: np.dtype) -> Machine:
-        if dtype not in self._machines:
-            energies, stream = self._wire(self._shape, dtype)
+    def _executor(self, dtype: np.dtype) -> Executor:
+        if dtype not in self._executors:
+            energies, stream = self._build(self._shape, dtype)
             assert energies.shape[1:] == self._cells
-            self._machines[dtype] = Machine(
+            self._executors[dtype] = Executor(
                 self.model.layout, {"energies": energies}, self._threads, memory=stream.memory
             )
-        return self._machines[dtype]
+        return self._executors[dtype]
 
 
 def _copy_with_edges(target: np.ndarray, picture: np.ndarray, top: int, left: int) -> None:

@@ -45,7 +45,7 @@ def scan_fault(model: Model) -> str | None:
 
 def _keeps_positions(x: Tensor, y: Tensor) -> bool:
     """Whether every step from x to y has x's rows and columns, which no pooling or mean over them has."""
-    return all(step.shared or step.shape[1:] == x.shape[1:] for step in ancestors([y], after=x.serial))
+    return all(step.unbatched or step.shape[1:] == x.shape[1:] for step in ancestors([y], after=x.serial))
 
 
 class OneByOne:

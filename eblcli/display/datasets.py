@@ -10,13 +10,13 @@ from eblcli.data.dataset import SPLITS, Dataset
 from eblcli.data.distortions import Distortions
 from eblcli.data.images import Loader
 from eblcli.engine import ops
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout
 
 from .drawing import as_image, contact_sheet, draw_boxes
 from .output import write_table
 
-COLUMNS, MOST_ROWS, SCENE_SIDE = 12, 40, 400
+COLUMNS, MAX_ROWS, SCENE_SIDE = 12, 40, 400
 
 
 def record_of(dataset: Dataset, path: object) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def sample_sheet(dataset: Dataset, distortions: Distortions | None) -> Image.Ima
     split, color = dataset.splits.get("train") or next(iter(dataset.splits.values())), dataset.preparation.color
     rows = np.random.default_rng(0).permutation(split.rows)
     if dataset.task.classes and not dataset.task.length:
-        groups = [(name, rows[split.targets[rows] == k]) for k, name in enumerate(dataset.task.classes[:MOST_ROWS])]
+        groups = [(name, rows[split.targets[rows] == k]) for k, name in enumerate(dataset.task.classes[:MAX_ROWS])]
     else:
         groups = [("", rows[start:]) for start in range(0, 8 * COLUMNS, COLUMNS)]
     lines = []
@@ -82,7 +82,7 @@ def sample_sheet(dataset: Dataset, distortions: Distortions | None) -> Image.Ima
         if distortions:
             x = distortions.apply(ops.samples("inputs", samples.shape[1:], samples.dtype), color)
             keys = np.arange(COLUMNS - 1) + number * COLUMNS
-            copies = Machine(Layout({}), {"x": x}, 1).run({"inputs": samples}, 0 * keys, keys)["x"]
+            copies = Executor(Layout({}), {"x": x}, 1).run({"inputs": samples}, 0 * keys, keys)["x"]
             lines.append((name, [as_image(samples[0], color), *(as_image(c.clip(0, 1), color) for c in copies)]))
         else:
             lines.append((name, [as_image(sample, color) for sample in samples]))

@@ -9,12 +9,12 @@ from eblcli.model.model import Model
 
 from .drawing import ink, one_line
 
-SIDE, MARGIN, LEGEND, MOST_POINTS = 640, 30, 130, 5000
+SIDE, MARGIN, LEGEND, MAX_POINTS = 640, 30, 130, 5000
 
 
 def embedding_plot(model: Model, split: Split, task: Task, threads: int) -> Image.Image:
     """Coloured by class. More than two values are projected on their two principal axes."""
-    rows = np.random.default_rng(0).permutation(split.rows)[:MOST_POINTS]
+    rows = np.random.default_rng(0).permutation(split.rows)[:MAX_POINTS]
     results = Predictor(model, threads).all(split.inputs, rows, split.questions.words if split.questions else None)
     values = next(results[key] for key in ("output", "scores", "string") if key in results)
     values = np.nan_to_num(values.astype(np.float64))

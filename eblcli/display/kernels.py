@@ -11,9 +11,9 @@ from eblcli.modules.base import show
 from eblcli.modules.convolution import Convolution
 from eblcli.modules.rbm import Rbm
 
-from .panels import GROUT, MOST_TILES, Panel, mosaic, signed
+from .panels import GROUT, MAX_TILES, Panel, mosaic, signed
 
-MOST_LINKED = 48  # output maps whose kernels are drawn by their connections
+MAX_LINKED = 48  # output maps whose kernels are drawn by their connections
 LINKED, UNLINKED = 40, 235  # greys of a table's cells
 
 
@@ -30,7 +30,7 @@ def kernel_panels(model: Model) -> Iterator[Panel]:
         matrix, size = weight.T if isinstance(layer, Rbm) else weight, math.prod(picture)
         if min(picture[1:]) > 1 and size in (math.prod(before), math.prod(after)) and size in matrix.shape:
             atoms = matrix if matrix.shape[1] == size else matrix.T
-            caption = f"{name} {layer.name}: {_some(len(atoms), MOST_TILES)} units' weights, as pictures"
+            caption = f"{name} {layer.name}: {_some(len(atoms), MAX_TILES)} units' weights, as pictures"
             yield caption, _pictures(atoms, picture)
         else:
             caption = f"{name} {layer.name}: {show(matrix.shape)} weights"
@@ -47,7 +47,7 @@ def _some(count: int, most: int) -> str:
 
 def _pictures(weights: np.ndarray, shape: tuple[int, ...]) -> Image.Image:
     """Each at full contrast. Colour filters are shown in colour, and other maps side by side."""
-    tiles = weights[:MOST_TILES].reshape(-1, *shape)
+    tiles = weights[:MAX_TILES].reshape(-1, *shape)
     tiles = tiles / np.abs(tiles).max((1, 2, 3), keepdims=True).clip(1e-30)
     if shape[0] == 3:
         return mosaic((127.5 + 127.5 * np.nan_to_num(tiles)).astype(np.uint8).transpose(0, 2, 3, 1))
@@ -58,10 +58,10 @@ def _convolution_panels(title: str, weight: np.ndarray, table: np.ndarray, befor
     inputs, outputs, kernel = before[0], int(table[:, 1].max()) + 1, weight.shape[1:]
     if inputs in (1, 3) and len(table) == inputs * outputs:
         by_output = weight[np.lexsort(table.T)]
-        caption = f"{title}: {_some(outputs, MOST_TILES)} kernels of {show(kernel)}"
+        caption = f"{title}: {_some(outputs, MAX_TILES)} kernels of {show(kernel)}"
         yield caption, _pictures(by_output.reshape(outputs, -1), (inputs, *kernel))
         return
-    rows, columns = min(inputs, MOST_LINKED // 2), min(outputs, MOST_LINKED)
+    rows, columns = min(inputs, MAX_LINKED // 2), min(outputs, MAX_LINKED)
     tiles, is_shown = np.full((rows, columns, *kernel, 3), GROUT, np.uint8), (table < (rows, columns)).all(1)
     tiles[table[is_shown, 0], table[is_shown, 1]] = signed(weight)[is_shown]
     layout = f"a row for each of {_some(inputs, rows)} inputs, a column for each of {_some(outputs, columns)} outputs"

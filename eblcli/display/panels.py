@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 from .drawing import one_line
 
 WIDTH, MARGIN, GAP, LINE = 960, 16, 2, 22
-MOST_TILES, MOST_PANELS = 256, 200
+MAX_TILES, MAX_PANELS = 256, 200
 POSITIVE, NEGATIVE, GROUT = np.array([178, 24, 43]), np.array([33, 102, 172]), 220
 Panel = tuple[str, Image.Image]
 
@@ -38,7 +38,7 @@ def mosaic(tiles: np.ndarray, columns: int | None = None, side: int = 64) -> Ima
 
 def stacked(panels: Sequence[Panel]) -> Image.Image:
     """One below the other, each under its caption."""
-    panels = panels[:MOST_PANELS]
+    panels = panels[:MAX_PANELS]
     width = max(640, *(image.width for _, image in panels))
     height = sum(image.height + LINE + MARGIN for _, image in panels)
     page, top = Image.new("RGB", (width + 2 * MARGIN, height + MARGIN), "white"), MARGIN

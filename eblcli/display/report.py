@@ -10,7 +10,7 @@ from PIL import Image
 from eblcli.config import document
 from eblcli.detection import evaluation, scoring
 from eblcli.detection.detector import Detector, Search
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.errors import InputError
 from eblcli.inference.answers import Inference
 from eblcli.inference.sampling import Sampler, top_factor
@@ -31,7 +31,7 @@ from .surfaces import surface_picture
 
 log = logging.getLogger(__name__)
 
-MOST_SCENES, WIDEST_MATRIX = 30, 30
+MAX_SCENES, WIDEST_MATRIX = 30, 30
 
 
 def report(subjects: Sequence[Subject]) -> str:
@@ -156,7 +156,7 @@ def _mistakes(subject: Subject, measures: Measures) -> Iterator[Markup]:
 
 def _precision_and_recall(subject: Subject) -> list[Markup]:
     scenes = [scene for scene in subject.dataset.scenes if scene.split == subject.split_name and scene.boxes]
-    scenes = scenes[:MOST_SCENES]
+    scenes = scenes[:MAX_SCENES]
     if not scenes or not subject.model.task.background:
         return []
     detector = Detector(subject.model, subject.threads)
@@ -175,10 +175,10 @@ def _outputs(subject: Subject) -> list[Markup]:
     if model.answer == "label":
         return []
     figures = [_figure(embedding_plot(model, subject.split, subject.dataset.task, subject.threads), "The outputs.")]
-    inference, input = Inference(model.wire(model.input(subject.split.inputs.dtype))), model.net.input
+    inference, input = Inference(model.build(model.input(subject.split.inputs.dtype))), model.net.input
     if (rebuilt := inference.rebuilt()) and min(input.sample_shape[1:]) > 1 and not model.task.language:
-        machine = Machine(model.layout, {"given": inference.best[INPUT], "rebuilt": rebuilt}, subject.threads)
-        found = machine.run({"weights": model.weights, "inputs": subject.split.inputs}, subject.split.rows[:12])
+        executor = Executor(model.layout, {"given": inference.best[INPUT], "rebuilt": rebuilt}, subject.threads)
+        found = executor.run({"weights": model.weights, "inputs": subject.split.inputs}, subject.split.rows[:12])
         rows = [
             (name, [as_image(x.reshape(input.sample_shape), input.color) for x in own]) for name, own in found.items()
         ]
@@ -191,7 +191,7 @@ def _samples(subject: Subject) -> Iterator[Markup]:
     has_rbm = any(isinstance(factor, FreeEnergy) for factor in model.structure.all_factors)
     if has_rbm and min(model.net.input.sample_shape[1:]) > 1:
         try:
-            if not model.trial.machine(top_factor(model)).past:
+            if not model.trial.rbm(top_factor(model)).past:
                 *_, last = Sampler(model, {}, 25, 0).chain(1000, subject.threads)
                 yield _figure(samples.sheet(last[INPUT], model.net.input), "After 1,000 Gibbs steps.")
         except InputError as error:

@@ -5,28 +5,28 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.inference.answers import Inference, finished
 from eblcli.model.model import Model
 from eblcli.model.summary import parts_of
 from eblcli.modules.base import show
 
 from .drawing import as_image, one_line
-from .panels import MOST_TILES, WIDTH, Panel, mosaic, signed
+from .panels import MAX_TILES, WIDTH, Panel, mosaic, signed
 
-MOST_BARS = 20
+MAX_BARS = 20
 
 
 def state_panels(model: Model, sample: np.ndarray, words: np.ndarray | None) -> Iterator[Panel]:
     """`sample` is an array of one. Variables that are inferred have their best values."""
-    inference = Inference(model.wire(model.input(sample.dtype)))
+    inference = Inference(model.build(model.input(sample.dtype)))
     factors = {"energy", *(f"factors.{number}" for number in range(len(model.structure.factors)))}
     kinds = {name: kind for name, kind, *_ in parts_of(model) if name not in factors}
     known = [name for name in kinds if model.structure.reads([name]) <= inference.best.values.keys()]
     outputs = {f"state {name}": inference.best[name] for name in known}
     arrays = {"weights": model.weights, "inputs": sample}
     arrays |= {} if words is None else {"questions": words.astype(np.float32)}
-    results = Machine(model.layout, outputs | inference.answers(), 1).run(arrays, np.arange(1))
+    results = Executor(model.layout, outputs | inference.answers(), 1).run(arrays, np.arange(1))
     if min(sample.shape[2:]) > 1:
         yield "the picture", mosaic(np.asarray(as_image(sample[0], model.net.input.color))[None], side=128)
     for name in known:
@@ -36,7 +36,7 @@ def state_panels(model: Model, sample: np.ndarray, words: np.ndarray | None) -> 
         if state.shape[1] == 1:  # a line of cells for each place
             yield caption, mosaic(signed(state[:, 0].T[None]), side=min(WIDTH, 16 * len(state)))
         else:
-            yield caption, mosaic(signed(state[:MOST_TILES]))
+            yield caption, mosaic(signed(state[:MAX_TILES]))
     answers = finished(model, results)
     if "scores" in answers:
         yield "the energy of each answer: the least wins", _bars(model.task.classes, answers["scores"][0])
@@ -45,7 +45,7 @@ def state_panels(model: Model, sample: np.ndarray, words: np.ndarray | None) -> 
 
 
 def _bars(names: list[str], energies: np.ndarray) -> Image.Image:
-    shown = np.sort(np.argsort(energies)[:MOST_BARS])
+    shown = np.sort(np.argsort(energies)[:MAX_BARS])
     image, font = Image.new("RGB", (640, 18 * len(shown)), "white"), ImageFont.load_default(13)
     pen, values = ImageDraw.Draw(image), np.nan_to_num(energies[shown].astype(np.float64))
     lengths = 4 + 400 * (values - values.min()) / max(np.ptp(values), 1e-30)

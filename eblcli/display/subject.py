@@ -10,7 +10,7 @@ from eblcli.learning.recipe import recipe_of
 from eblcli.learning.run import Run
 from eblcli.model import file
 
-MOST_SAMPLES = 10_000
+MAX_SAMPLES = 10_000
 
 
 class Subject:
@@ -40,4 +40,4 @@ class Subject:
     def split(self) -> Split:
         dataset, name = self.dataset, self.split_name
         split = dataset.for_task(self.model.task, name) if self.model.answer else dataset.splits[name]
-        return Split(split.inputs, split.targets, split.rows[:: -(-len(split) // MOST_SAMPLES)], split.questions)
+        return Split(split.inputs, split.targets, split.rows[:: -(-len(split) // MAX_SAMPLES)], split.questions)

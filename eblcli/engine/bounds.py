@@ -1,7 +1,7 @@
 """How far each kernel reaches from each of its pointers. Kernels check nothing, so every step is checked against this.
 
 A rule takes the number of units and the kernel's arguments, by name. It returns a count of elements for each pointer.
-Three kinds of index are known only as the tape runs: rows of samples and counts of tiles, which the machine checks,
+Three kinds of index are known only as the program runs: rows of samples and counts of tiles, which the executor checks,
 and the places that `warp` reads, which it clamps.
 """
 
@@ -224,7 +224,7 @@ def _load(units: int, a: Any) -> Reach:
 def _update(units: int, a: Any) -> Reach:
     arrays = _each(units, "gradients", "total", "products", "weights", "velocity", "mean", "mean_square")
     is_adam = hasattr(a, "mean")
-    small = {"schedule": kernels.player.SCHEDULE, "pace": 1 + is_adam, "settings": 3 + is_adam}
+    small = {"schedule": kernels.player.SCHEDULE, "step_sizes": 1 + is_adam, "settings": 3 + is_adam}
     return arrays | small | {"scales": units * bool(getattr(a, "has_scales", False))}
 
 

@@ -13,10 +13,10 @@ import numpy as np
 from . import kernels, ops
 from .graph import Address, Argument, Step, Tensor
 from .memory import LINE, Layout, whole_lines
-from .tape import Tape, floats_in
+from .program import Program, floats_in
 
 UPDATE = 40  # the work of stepping a vector of weights
-PIECE, MOST_PIECES = 1 << 14, 256  # floats of a matrix's gradient at a time; pieces of one matrix
+PIECE, MAX_PIECES = 1 << 14, 256  # floats of a matrix's gradient at a time; pieces of one matrix
 
 
 class Sum(NamedTuple):
@@ -76,35 +76,39 @@ class Gradients:
         self.results[Address("operands", start)] = operand
         return start
 
-    def write(self, tape: Tape, meeting: Meeting, update: Update | None, exchange: Step | None) -> None:
+    def write(self, program: Program, meeting: Meeting, update: Update | None, exchange: Step | None) -> None:
         """The steps of a meeting. Without `update`, or before an `exchange`, the whole sum is left in "total"."""
         leaves_total = bool(exchange or not update)
         only_products = [name for name, own in self._sources.items() if own == kernels.update.PRODUCTS]
         in_pieces = only_products if meeting.ends_batch and not leaves_total else []
         others = [name for name in self._sources if name not in in_pieces]
         for name in (name for name in self._products if name not in in_pieces):
-            tape.add(*self._multiplication(meeting, name, range(self._products[name].rows), self._layout.offsets[name]))
-            tape.add_barrier()
+            program.add(
+                *self._multiplication(meeting, name, range(self._products[name].rows), self._layout.offsets[name])
+            )
+            program.add_barrier()
         for sources, (span, sums) in self._sums(others):
             if leaves_total or (sources & kernels.update.TILED and not meeting.ends_batch):
                 units = len(span) // kernels.vectors.LANES
-                tape.add(Step(kernels.update.carry, units, *sums, leaves_total), UPDATE * units)
+                program.add(Step(kernels.update.carry, units, *sums, leaves_total), UPDATE * units)
         if exchange:
-            tape.add_barrier()
-            tape.add(exchange, 0)
-            tape.add_barrier()
+            program.add_barrier()
+            program.add(exchange, 0)
+            program.add_barrier()
         if update:
             for _, total in self._sums(others, kernels.update.TOTAL if exchange else 0):
-                tape.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units)
+                program.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units)
             loads = [0] * meeting.threads
             for name in in_pieces:
-                self._update_in_pieces(tape, meeting, name, update, loads)
+                self._update_in_pieces(program, meeting, name, update, loads)
 
-    def _update_in_pieces(self, tape: Tape, meeting: Meeting, name: str, update: Update, loads: list[int]) -> None:
+    def _update_in_pieces(
+        self, program: Program, meeting: Meeting, name: str, update: Update, loads: list[int]
+    ) -> None:
         """The least loaded thread forms a piece of the gradient, always in one place, and uses it from its cache."""
         (rows, columns, *_), start = self._products[name], self._layout.offsets[name]
         each = LINE if rows < 2 * LINE * meeting.threads else 2 * LINE  # rows
-        most = max(PIECE // columns, rows // MOST_PIECES)
+        most = max(PIECE // columns, rows // MAX_PIECES)
         height, places = each * max(1, min(most, rows // meeting.threads) // each), dict[int, int]()
         for top in range(0, rows, height):
             piece, thread = range(top, min(top + height, rows)), loads.index(min(loads))
@@ -112,9 +116,9 @@ class Gradients:
             is_padded = len(span) > len(piece) * columns  # then it needs its own place, where the padding is zero
             own = span.start if is_padded else places.setdefault(thread, span.start)
             wanted = Address("weights", span.start), Address(update.state, span.start)
-            tape.add(*self._multiplication(meeting, name, piece, own, wanted), thread)
+            program.add(*self._multiplication(meeting, name, piece, own, wanted), thread)
             total = Sum(span, self._arguments(span.start, own, kernels.update.PRODUCTS))
-            tape.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units, None, thread)
+            program.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units, None, thread)
             loads[thread] += len(span)
 
     def _multiplication(

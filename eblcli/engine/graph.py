@@ -35,7 +35,7 @@ def belonging_to(name: str, is_derivative: bool = False) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Address:
-    """A place in one of the named arrays that a machine is given when it runs."""
+    """A place in one of the named arrays that an executor is given when it runs."""
 
     space: str
     offset: int = 0  # in floats
@@ -68,7 +68,7 @@ class Tensor:
     backward: Callable[[Tensor, Order], Sequence[Tensor | None]] | None = None  # a derivative for each input
     place: Address | np.ndarray | None = None
     parameter: str | None = None  # its place is that of this learnt array
-    shared: bool = False  # one float an element, like a weight, and not one for each sample
+    unbatched: bool = False  # one float an element, like a weight, and not one for each sample
     in_place: bool = False  # the step may write over an input of the same size
     multiply_adds: int = 0
     offset: int = 0  # the element of its input at which a view begins
@@ -104,7 +104,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class Outer:
-    """The sum of a·bᵀ over the samples. It may only be added to a gradient, since the machine forms it for a batch."""
+    """The sum of a·bᵀ over the samples. It may only be added to a gradient, since the executor forms it for a batch."""
 
     a: Tensor
     turned_b: Tensor
@@ -128,18 +128,18 @@ def ancestors(tensors: Iterable[Tensor], after: int = -1, known: Container[Tenso
 
 
 def parameter(name: str, shape: Shape) -> Tensor:
-    return Tensor(shape, parameter=name, shared=True)
+    return Tensor(shape, parameter=name, unbatched=True)
 
 
 def constant(values: np.ndarray) -> Tensor:
-    return Tensor(values.shape, place=np.ascontiguousarray(values, np.float32), shared=True)
+    return Tensor(values.shape, place=np.ascontiguousarray(values, np.float32), unbatched=True)
 
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     assert math.prod(shape) == x.size
-    return Tensor(shape, (x,), backward=lambda dy, _: [reshape(dy, x.shape)], shared=x.shared)
+    return Tensor(shape, (x,), backward=lambda dy, _: [reshape(dy, x.shape)], unbatched=x.unbatched)
 
 
 def detach(x: Tensor) -> Tensor:
     """`x`, treated as a constant by derivatives."""
-    return Tensor(x.shape, (x,), shared=x.shared)
+    return Tensor(x.shape, (x,), unbatched=x.unbatched)

@@ -1,4 +1,4 @@
-"""Times each step of a machine as it really runs, and measures what the processor can do at best."""
+"""Times each step of an executor as it really runs, and measures what the processor can do at best."""
 
 import ctypes
 import time
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from . import kernels
+from .executor import Executor
 from .graph import Tensor
-from .machine import Machine
 from .memory import aligned_zeros
 
 
@@ -19,25 +19,25 @@ class Timing(NamedTuple):
     seconds: float  # in all
 
 
-def step_times(machine: Machine, run: Callable[[], object]) -> list[Timing]:
-    """`run` plays the machine, which has one thread. A call back to the clock goes before every step."""
-    ticks, plain = list[tuple[int, float]](), machine.tables
+def step_times(executor: Executor, run: Callable[[], object]) -> list[Timing]:
+    """`run` plays the executor, which has one thread. A call back to the clock goes before every step."""
+    ticks, plain = list[tuple[int, float]](), executor.tables
     clock = kernels.jit.Callback(lambda _, __, row: ticks.append((row, time.perf_counter())))
     tables, made = list[np.ndarray](), dict[int, tuple[kernels.jit.Kernel, Tensor | None]]()
-    for tape, table in zip(machine.tapes, plain, strict=True):
+    for program, table in zip(executor.programs, plain, strict=True):
         first = sum(map(len, plain[: len(tables)]))
-        made |= {first + row: what for row, what in tape.made.items()}
+        made |= {first + row: what for row, what in program.made.items()}
         timed = np.zeros((2 * len(table) + 2, table.shape[1]), np.int64)
         timed[:, :3] = clock.address, 1, 1
         timed[::2, 4], timed[-2:, 4] = first + np.arange(len(table) + 1), (-1, -2)  # the last two time the clock itself
         timed[1:-1:2] = table
         timed[timed[:, 0] == kernels.player.CONTROL, 1] *= 2
         tables.append(timed)
-    machine.tables = tables
+    executor.tables = tables
     try:
         run()
     finally:
-        machine.tables = plain
+        executor.tables = plain
 
     rows, moments = np.array(ticks).T
     rows, spans = rows[:-1].astype(int), np.diff(moments)

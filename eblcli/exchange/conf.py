@@ -6,14 +6,14 @@ from pathlib import Path, PureWindowsPath
 from eblcli.errors import InputError
 
 REFERENCE = re.compile(r"\$\{([^${}]*)\}")
-MOST_BYTES, MOST_CHARACTERS, MOST_DEPTH = 10_000_000, 100_000, 50
+MAX_BYTES, MAX_CHARACTERS, MAX_DEPTH = 10_000_000, 100_000, 50
 
 
 class Conf:
     def __init__(self, path: Path) -> None:
         self.path = path
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path}: a .conf file may have at most {MOST_BYTES // 10**6} MB.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: a .conf file may have at most {MAX_BYTES // 10**6} MB.")
         self._written: dict[str, str] = {}
         if "\0" in (text := path.read_text(encoding="utf-8-sig", errors="replace")):
             raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it again as UTF-8.")
@@ -63,8 +63,8 @@ class Conf:
         if name not in self._expanded:
             value = self._written.get(name, "")
             while match := REFERENCE.search(value):
-                if len(within) > MOST_DEPTH or len(value) > MOST_CHARACTERS:
-                    raise self.error(name, f"expands beyond {MOST_DEPTH} levels or {MOST_CHARACTERS:,} characters")
+                if len(within) > MAX_DEPTH or len(value) > MAX_CHARACTERS:
+                    raise self.error(name, f"expands beyond {MAX_DEPTH} levels or {MAX_CHARACTERS:,} characters")
                 value = value[: match.start()] + self._expand(match[1], (*within, name)) + value[match.end() :]
             self._expanded[name] = value
         return self._expanded[name]

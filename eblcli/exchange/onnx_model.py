@@ -14,11 +14,11 @@ from eblcli import __version__
 from eblcli.data.column import input_slices
 from eblcli.data.fitting import Input
 from eblcli.detection.detector import Detector
-from eblcli.detection.pyramid import USUAL_RATIO
+from eblcli.detection.pyramid import DEFAULT_RATIO
 from eblcli.detection.scanner import Scanner
 from eblcli.detection.windows import detection_fault, scan_fault
 from eblcli.errors import InputError
-from eblcli.inference.answers import usual_output
+from eblcli.inference.answers import default_output
 from eblcli.model.model import CLASS_OFFSETS, LIMITS, Model
 from eblcli.model.net import INPUT, LABEL, PARTNER, QUESTION
 from eblcli.modules.factors import Factor
@@ -87,7 +87,7 @@ def _detect_settings(detector: Detector) -> dict[str, Any]:
         "threshold": detector.threshold,
         "min_size": detector.min_size,
         "object_share": detector.object_share,
-        "level_ratio": USUAL_RATIO,
+        "level_ratio": DEFAULT_RATIO,
         "mirror": detector.settings.mirror,
         "overlap": detector.settings.overlap,
         "boxes": {name: share for name, share in shares if name != task.background},
@@ -114,7 +114,7 @@ class _Exporter:
         """`energies` has a column for each class, or state of a latent variable, or else only one."""
         g, model, structure = self.g, self._model, self._structure
         if model.answer == PARTNER:
-            raise InputError(f"A siamese net compares samples. Export its embedding: --node {usual_output(model)}")
+            raise InputError(f"A siamese net compares samples. Export its embedding: --node {default_output(model)}")
         columns, outputs = defaultdict[str | None, list[str]](list), {}
         for factor in structure.factors:
             discrete = [name for name in factor.variables if name in model.sites]
@@ -126,7 +126,7 @@ class _Exporter:
                 columns[next(iter(discrete), None)].append(g("Mul", energy, factor.weight))
         if (offsets := model.store.fixed.get(CLASS_OFFSETS)) is not None:
             columns[LABEL].append(g.for_each_sample(offsets.reshape(-1, 1, 1), INPUT))
-        answer = LABEL if LABEL in columns else usual_output(model)
+        answer = LABEL if LABEL in columns else default_output(model)
         terms = [] if columns else [g.for_each_sample(np.zeros((1, 1, 1)), INPUT)]
         for name, own in columns.items():
             energies = g("Sum", *own)

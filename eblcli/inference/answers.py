@@ -7,13 +7,13 @@ import numpy as np
 
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
+from eblcli.engine.executor import Executor
 from eblcli.engine.graph import Tensor, reshape
-from eblcli.engine.machine import Machine
 from eblcli.errors import InputError
+from eblcli.model.builder import EnergyTable, GraphBuilder
 from eblcli.model.model import Model
 from eblcli.model.net import INPUT, LABEL, PARTNER
 from eblcli.model.structure import without
-from eblcli.model.wiring import Table, Wiring
 from eblcli.modules.energies import Euclidean
 from eblcli.modules.factors import L1, CrossEntropy, Factor
 
@@ -28,11 +28,11 @@ Results = dict[str, np.ndarray]
 class Inference:
     """The tensors of a model's answers. Factors that read the partner are left to `neighbours`."""
 
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring, self._model, structure = wiring, wiring.model, wiring.model.structure
+    def __init__(self, builder: GraphBuilder) -> None:
+        self._builder, self._model, structure = builder, builder.model, builder.model.structure
         self._factors = [factor for factor in structure.factors if PARTNER not in structure.read_by([factor])]
         self._regression = self._plain_regression()
-        self._landscape = Landscape(wiring, without(self._factors, self._regression))
+        self._landscape = Landscape(builder, without(self._factors, self._regression))
         self._label = self._landscape.sites.get(LABEL, [])
 
     def _plain_regression(self) -> list[Factor]:
@@ -43,28 +43,28 @@ class Inference:
             return []
         others = [name for name in readers[0].variables if name != LABEL]
         rest = structure.read_by(without(self._factors, readers))
-        is_plain = len(others) == 1 and structure.reads(others) <= {*self._wiring.values, *rest}
+        is_plain = len(others) == 1 and structure.reads(others) <= {*self._builder.values, *rest}
         return readers if is_plain and len(readers[0].variables) == 2 else []
 
     @cached_property
-    def _over_label(self) -> list[Table]:
+    def _over_label(self) -> list[EnergyTable]:
         return self._landscape.without_latent(self._landscape.tables)
 
     @cached_property
-    def best(self) -> Wiring:
+    def best(self) -> GraphBuilder:
         """With every variable at its best value. A marginalised discrete one holds its states' probabilities."""
         probes = {site: ops.fixed(np.zeros(site.states)) for chain in self._landscape.sites.values() for site in chain}
-        tables = [*self._landscape.tables, *(Table((site,), probe) for site, probe in probes.items())]
+        tables = [*self._landscape.tables, *(EnergyTable((site,), probe) for site, probe in probes.items())]
         energy = total(eliminated(self._landscape.without_latent(tables), self._label))
         shares = derivatives(energy, ops.fixed(1), probes.values())
         values = {name: stacked([shares[probes[s]] for s in chain]) for name, chain in self._landscape.sites.items()}
-        wiring = self._landscape.settled(self._wiring.given(values))
+        builder = self._landscape.minimized(self._builder.given(values))
         for factor in self._regression:
             (node,) = set(factor.variables) - {LABEL}
-            answer = factor.rebuilt(wiring.scope(factor), wiring[node])
+            answer = factor.rebuilt(builder.scope(factor), builder[node])
             assert answer
-            wiring = wiring.given({LABEL: reshape(answer, self._model.shapes[LABEL])})
-        return wiring
+            builder = builder.given({LABEL: reshape(answer, self._model.shapes[LABEL])})
+        return builder
 
     def answers(self) -> dict[str, Tensor]:
         """`energy`; for classes the `scores` of each, or a `string` and its `free_energy`; or else an `output`."""
@@ -76,7 +76,7 @@ class Inference:
             return results | {"string": self.best[LABEL], "free_energy": free_energy}
         if model.answer == PARTNER:
             results["embedding"] = self.value(neighbours.comparison(model)[1])
-        return results | {"output": self.value(usual_output(model))}
+        return results | {"output": self.value(default_output(model))}
 
     def value(self, name: str) -> Tensor:
         structure = self._model.structure
@@ -90,13 +90,13 @@ class Inference:
         """The input, as the first factor that compares it with something takes it to be."""
         for factor in (factor for factor in self._factors if INPUT in factor.variables):
             for name in set(factor.variables) - {INPUT, LABEL}:
-                rebuilt = factor.rebuilt(self._wiring.scope(factor), self.best[name])
+                rebuilt = factor.rebuilt(self._builder.scope(factor), self.best[name])
                 if rebuilt and rebuilt.size == self.best[INPUT].size:
                     return rebuilt
         return None
 
 
-def usual_output(model: Model) -> str:
+def default_output(model: Model) -> str:
     structure = model.structure
     if model.answer == LABEL:
         return LABEL
@@ -107,8 +107,8 @@ def usual_output(model: Model) -> str:
 
 
 def finished(model: Model, results: Results, node: str | None = None) -> Results:
-    """A machine's results for `Inference.answers`, with a flat row for each sample, and states as their numbers."""
-    name = node or usual_output(model)
+    """An executor's results for `Inference.answers`, with a flat row for each sample, and states as their numbers."""
+    name = node or default_output(model)
     latent, results = model.structure.latent.get(name), dict(results)
     is_choice = name in model.sites and not (latent and latent.marginalize)
     for key, values in results.items():
@@ -125,11 +125,11 @@ class Predictor:
 
     def __init__(self, model: Model, threads: int, node: str | None = None, alone: bool = False) -> None:
         self.model, self._threads, self._node, self._alone = model, threads, node, alone
-        self._machines: dict[np.dtype, Machine] = {}
+        self._executors: dict[np.dtype, Executor] = {}
         self._widest = max(tensor.size for tensor in (model.input(), *self._outputs(model.input()).values()))
 
     def _outputs(self, x: Tensor) -> dict[str, Tensor]:
-        inference = Inference(self.model.wire(x))
+        inference = Inference(self.model.build(x))
         outputs = {} if self._alone else inference.answers()
         return outputs | ({"output": inference.value(self._node)} if self._node else {})
 
@@ -141,11 +141,11 @@ class Predictor:
             words = np.zeros((len(inputs), model.task.language.length)) if questions is None else questions
             arrays |= {"inputs": inputs[rows], "questions": words[rows].astype(np.float32)}
             rows = np.arange(len(rows))
-        if inputs.dtype not in self._machines:
+        if inputs.dtype not in self._executors:
             outputs = self._outputs(model.input(inputs.dtype))
-            self._machines[inputs.dtype] = Machine(model.layout, outputs, self._threads)
-        results = finished(model, self._machines[inputs.dtype].run(arrays, rows), self._node)
-        if model.task.offsets and (self._node or usual_output(model)) == LABEL and "output" in results:
+            self._executors[inputs.dtype] = Executor(model.layout, outputs, self._threads)
+        results = finished(model, self._executors[inputs.dtype].run(arrays, rows), self._node)
+        if model.task.offsets and (self._node or default_output(model)) == LABEL and "output" in results:
             results["output"] = results["output"] + np.array(model.task.offsets)
         return results
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from eblcli.engine.graph import Tensor
-from eblcli.model.wiring import Site, Table
+from eblcli.model.builder import EnergyTable, Site
 
 from .elimination import clamped, eliminated, forbidding, total
 
 
 @dataclass(frozen=True)
 class Contrast:
-    tables: list[Table]  # over the answer alone
+    tables: list[EnergyTable]  # over the answer alone
     truth: dict[Site, Tensor]  # 1 at the right state of each of the answer's sites
 
     @cached_property
@@ -23,7 +23,7 @@ class Contrast:
             tables.append(table)
         return total(tables)
 
-    def least(self, beta: float | None = None) -> Tensor:
+    def minimum(self, beta: float | None = None) -> Tensor:
         """Over all answers. With `beta`, it is −(1/β) log Σ exp(−βE)."""
         return total(eliminated(self.tables, self.truth, beta))
 

@@ -14,35 +14,35 @@ import numpy as np
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, reshape
 from eblcli.errors import InputError
-from eblcli.model.wiring import Site, Table
+from eblcli.model.builder import EnergyTable, Site
 
-MOST_ENTRIES = 1 << 20
+MAX_ENTRIES = 1 << 20
 OUT_OF_REACH = 1e30
 
 
-def joined(tables: Sequence[Table], first: Sequence[Site] = ()) -> Table:
+def joined(tables: Sequence[EnergyTable], first: Sequence[Site] = ()) -> EnergyTable:
     """Their sum, over the sites `first` and then all others."""
     sites = tuple(dict.fromkeys([*first, *(site for table in tables for site in table.sites)]))
     shape = tuple(site.states for site in sites)
-    if math.prod(shape) > MOST_ENTRIES:
+    if math.prod(shape) > MAX_ENTRIES:
         names = ", ".join(dict.fromkeys(site.variable for site in sites))
         raise InputError(
-            f"Exact inference of {names} needs a table of over {MOST_ENTRIES:,} energies. "
+            f"Exact inference of {names} needs a table of over {MAX_ENTRIES:,} energies. "
             "Join fewer discrete variables in a loop, or give them fewer states."
         )
 
-    def stretched(table: Table) -> Tensor:
+    def stretched(table: EnergyTable) -> Tensor:
         own = np.arange(table.energies.size).reshape([site.states for site in table.sites])
         own = own.transpose(np.argsort([sites.index(site) for site in table.sites]).tolist())
         own = own.reshape([site.states if site in table.sites else 1 for site in sites])
         return ops.take(table.energies, np.broadcast_to(own, shape).reshape(shape or 1))
 
-    return Table(
+    return EnergyTable(
         sites, functools.reduce(ops.add, map(stretched, tables)) if tables else ops.fixed(np.zeros(shape or 1))
     )
 
 
-def eliminated(tables: Iterable[Table], sites: Iterable[Site], beta: float | None = None) -> list[Table]:
+def eliminated(tables: Iterable[EnergyTable], sites: Iterable[Site], beta: float | None = None) -> list[EnergyTable]:
     """Without the sites: by least energy, or with `beta` by marginalising. The smallest tables come first."""
     left, waiting = dict(enumerate(tables)), list(sites)
     holders: dict[Site, set[int]] = defaultdict(set)
@@ -56,25 +56,25 @@ def eliminated(tables: Iterable[Table], sites: Iterable[Site], beta: float | Non
     for number in range(len(left), len(left) + len(waiting)):
         waiting.remove(site := min(waiting, key=cost))
         table = joined([left.pop(n) for n in sorted(holders[site] & left.keys())], [site])
-        left[number] = Table(table.sites[1:], ops.least(table.energies, beta))
+        left[number] = EnergyTable(table.sites[1:], ops.min_over(table.energies, beta))
         for other in table.sites[1:]:
             holders[other].add(number)
     return list(left.values())
 
 
-def clamped(table: Table, site: Site, shares: Tensor) -> Table:
+def clamped(table: EnergyTable, site: Site, shares: Tensor) -> EnergyTable:
     """At the state where `shares` is 1."""
     sites, energies = joined([table], [site])
     weights = ops.repeat(reshape(shares, (site.states, *[1] * (len(sites) - 1))), energies.shape)
-    return Table(sites[1:], ops.sum_over(ops.multiply(energies, weights), 0))
+    return EnergyTable(sites[1:], ops.sum_over(ops.multiply(energies, weights), 0))
 
 
-def total(tables: Sequence[Table]) -> Tensor:
+def total(tables: Sequence[EnergyTable]) -> Tensor:
     """Of tables that have no sites left."""
     return reshape(joined(tables).energies, (1, 1, 1))
 
 
-def forbidding(sites: Sequence[Site], truth: Sequence[Tensor]) -> list[Table]:
+def forbidding(sites: Sequence[Site], truth: Sequence[Tensor]) -> list[EnergyTable]:
     """Tables that rule out one joint state, and keep a chain a chain.
 
     A flag beside each site may be up only if the flag before is, or the site differs from its truth. The last is up.
@@ -86,5 +86,5 @@ def forbidding(sites: Sequence[Site], truth: Sequence[Tensor]) -> list[Table]:
         entries[0, 1] = np.arange(site.states)
         entries = entries[: 1 + (place > 0), place == len(sites) - 1 :]
         own = (*flags[place - 1 : place], *flags[:-1][place : place + 1], site)
-        tables.append(Table(own, ops.take(ops.affine(right, OUT_OF_REACH), entries)))
+        tables.append(EnergyTable(own, ops.take(ops.affine(right, OUT_OF_REACH), entries)))
     return tables

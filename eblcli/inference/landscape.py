@@ -9,16 +9,16 @@ import numpy as np
 
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, detach, reshape
+from eblcli.model.builder import EnergyTable, GraphBuilder, Site, at_site
 from eblcli.model.model import CLASS_OFFSETS
 from eblcli.model.net import LABEL, PARTNER, Latent
 from eblcli.model.structure import without
-from eblcli.model.wiring import Site, Table, Wiring, at_site
 from eblcli.modules.factors import L1, Factor
 
 from .descent import descend, langevin
 from .elimination import clamped, eliminated, joined, total
 
-MOST_COPIES = 1024  # of the nodes that discrete variables feed
+MAX_COPIES = 1024  # of the nodes that discrete variables feed
 
 
 class Landscape:
@@ -27,10 +27,10 @@ class Landscape:
     The partner counts as a discrete variable, whose states are `partners`.
     """
 
-    def __init__(self, wiring: Wiring, factors: Sequence[Factor], partners: Sequence[Tensor] = ()) -> None:
-        self._wiring, self._factors, self._partners = wiring, factors, partners
-        self._model, self._structure = model, structure = wiring.model, wiring.model.structure
-        free = sorted(structure.read_by(factors) - wiring.values.keys())
+    def __init__(self, builder: GraphBuilder, factors: Sequence[Factor], partners: Sequence[Tensor] = ()) -> None:
+        self._builder, self._factors, self._partners = builder, factors, partners
+        self._model, self._structure = model, structure = builder.model, builder.model.structure
+        free = sorted(structure.read_by(factors) - builder.values.keys())
         chains = model.sites | {PARTNER: [Site(PARTNER, 0, len(partners))]}
         self.sites = {name: chains[name] for name in free if name in chains}
         self._continuous = {
@@ -42,21 +42,23 @@ class Landscape:
         self._descents: dict[tuple[Tensor, ...], Tensor] = {}  # by the values of the discrete variables that they read
 
     @cached_property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[EnergyTable]:
         tables = []
         for factor in without(self._factors, self._inner):
             feeding = self._structure.reads(name for name in factor.variables if name not in self._model.sites)
             tables += self._for_each_state(feeding, factor, _terms)
         if self._inner:
             feeding = self._structure.read_by(self._inner)
-            tables += self._for_each_state(feeding, self._inner[0], lambda w, _: [Table((), self._least_energy(w))])
+            tables += self._for_each_state(
+                feeding, self._inner[0], lambda w, _: [EnergyTable((), self._least_energy(w))]
+            )
         offsets = self._model.store.fixed.get(CLASS_OFFSETS)
-        if offsets is not None and LABEL in self.sites and not self._wiring.training:
+        if offsets is not None and LABEL in self.sites and not self._builder.training:
             (site,) = self.sites[LABEL]
-            tables.append(Table((site,), ops.fixed(offsets.reshape(site.states))))
+            tables.append(EnergyTable((site,), ops.fixed(offsets.reshape(site.states))))
         return tables
 
-    def without_latent(self, tables: list[Table]) -> list[Table]:
+    def without_latent(self, tables: list[EnergyTable]) -> list[EnergyTable]:
         """Marginalised variables go first, and then those of least energy."""
         latent = {name: self._structure.latent[name] for name in self.sites if name in self._structure.latent}
         for name in (name for name, variable in latent.items() if variable.infer == "exhaustive"):
@@ -67,24 +69,26 @@ class Landscape:
             tables = eliminated(tables, [site for name in names for site in self.sites[name]], beta)
         return tables
 
-    def settled(self, wiring: Wiring) -> Wiring:
-        """With the continuous variables at their least energy, given a wiring that has all others."""
+    def minimized(self, builder: GraphBuilder) -> GraphBuilder:
+        """With the continuous variables at their least energy, given a builder that has all others."""
         if not self._continuous:
-            return wiring
-        states = tuple(wiring[name] for name in self.sites if name in self._structure.read_by(self._inner))
+            return builder
+        states = tuple(builder[name] for name in self.sites if name in self._structure.read_by(self._inner))
         if states not in self._descents:
-            self._descents[states] = self._descent(wiring)
-        return self._with(wiring, list(self._continuous), self._descents[states])
+            self._descents[states] = self._descent(builder)
+        return self._with(builder, list(self._continuous), self._descents[states])
 
-    def _descent(self, wiring: Wiring) -> Tensor:
+    def _descent(self, builder: GraphBuilder) -> Tensor:
         variables, names = self._continuous.values(), list(self._continuous)
         is_prior = [isinstance(f, L1) and f.variables in ([name] for name in names) for f in self._inner]
         priors = [factor for factor, is_l1 in zip(self._inner, is_prior, strict=True) if is_l1 and factor.weight > 0]
         sizes = [math.prod(self._model.shapes[name]) for name in names]
         l1 = np.repeat([sum(f.weight for f in priors if f.variables == [name]) for name in names], sizes)
-        starts = [wiring[v.start] if v.start else ops.fixed(np.zeros(n)) for v, n in zip(variables, sizes, strict=True)]
+        starts = [
+            builder[v.start] if v.start else ops.fixed(np.zeros(n)) for v, n in zip(variables, sizes, strict=True)
+        ]
         return descend(
-            lambda z: _energy(self._with(wiring, names, z), without(self._inner, priors)),
+            lambda z: _energy(self._with(builder, names, z), without(self._inner, priors)),
             ops.concatenate(starts),
             l1,
             momentum=any(variable.infer == "fista" or (priors and not variable.infer) for variable in variables),
@@ -92,11 +96,11 @@ class Landscape:
             tolerance=min(variable.tolerance for variable in variables),
         )
 
-    def _least_energy(self, wiring: Wiring) -> Tensor:
+    def _least_energy(self, builder: GraphBuilder) -> Tensor:
         """In training, marginalised variables leave that value, and take the gradient at a draw from their density."""
-        best = self.settled(wiring)
+        best = self.minimized(builder)
         least, names = _energy(best, self._inner), [name for name, v in self._continuous.items() if v.marginalize]
-        if not names or not wiring.training:
+        if not names or not builder.training:
             return least
         start = ops.concatenate([best[name] for name in names])
         steps = max(self._continuous[name].langevin_steps for name in names)
@@ -104,33 +108,33 @@ class Landscape:
         there = _energy(self._with(best, names, drawn), self._inner)
         return ops.add(detach(least), ops.subtract(there, detach(there)))
 
-    def _with(self, wiring: Wiring, names: list[str], values: Tensor) -> Wiring:
+    def _with(self, builder: GraphBuilder, names: list[str], values: Tensor) -> GraphBuilder:
         shapes = [self._model.shapes[name] for name in names]
         starts = itertools.accumulate(map(math.prod, shapes), initial=0)
-        return wiring.given(
+        return builder.given(
             {n: ops.part(values, at, shape) for n, at, shape in zip(names, starts, shapes, strict=False)}
         )
 
     def _for_each_state(
-        self, variables: Collection[str], factor: Factor, build: Callable[[Wiring, Factor], list[Table]]
-    ) -> list[Table]:
+        self, variables: Collection[str], factor: Factor, build: Callable[[GraphBuilder, Factor], list[EnergyTable]]
+    ) -> list[EnergyTable]:
         """Builds the tables once for each joint state of those variables that are free, and stacks them."""
         names = [name for name in self.sites if name in variables]
         sites = tuple(site for name in names for site in self.sites[name])
         if not sites:
-            return build(self._wiring, factor)
-        if math.prod(site.states for site in sites) > MOST_COPIES:
+            return build(self._builder, factor)
+        if math.prod(site.states for site in sites) > MAX_COPIES:
             raise factor.error(
-                f"this must be computed for every state of {' and '.join(names)}, and there are over {MOST_COPIES:,}. "
+                f"this must be computed for every state of {' and '.join(names)}, and there are over {MAX_COPIES:,}. "
                 "Name discrete variables in factors directly, as `rbf` and `table` do, with no node in between."
             )
         copies = []
         for states in itertools.product(*(range(site.states) for site in sites)):
             state_of = dict(zip(sites, states, strict=True))
             values = {name: self._value(name, [state_of[site] for site in self.sites[name]]) for name in names}
-            copies.append(build(self._wiring.given(values), factor))
+            copies.append(build(self._builder.given(values), factor))
         stacks = zip(*copies, strict=True)
-        return [Table(sites + stack[0].sites, ops.concatenate([t.energies for t in stack])) for stack in stacks]
+        return [EnergyTable(sites + stack[0].sites, ops.concatenate([t.energies for t in stack])) for stack in stacks]
 
     def _value(self, name: str, states: list[int]) -> Tensor:
         if name == PARTNER:
@@ -138,18 +142,18 @@ class Landscape:
         return ops.fixed(np.arange(self.sites[name][0].states)[:, None, None] == states)
 
 
-def _terms(wiring: Wiring, factor: Factor) -> list[Table]:
+def _terms(builder: GraphBuilder, factor: Factor) -> list[EnergyTable]:
     """Over those of the factor's discrete variables that have no value."""
     tables = []
-    for table in wiring.terms(factor):
-        for site in (site for site in table.sites if site.variable in wiring.values):
-            table = clamped(table, site, at_site(wiring[site.variable], site))
+    for table in builder.terms(factor):
+        for site in (site for site in table.sites if site.variable in builder.values):
+            table = clamped(table, site, at_site(builder[site.variable], site))
         tables.append(table)
     return tables
 
 
-def _energy(wiring: Wiring, factors: Sequence[Factor]) -> Tensor:
-    return total([table for factor in factors for table in _terms(wiring, factor)])
+def _energy(builder: GraphBuilder, factors: Sequence[Factor]) -> Tensor:
+    return total([table for factor in factors for table in _terms(builder, factor)])
 
 
 def stacked(values: Sequence[Tensor]) -> Tensor:

@@ -8,13 +8,13 @@ import numpy as np
 
 from eblcli import progress
 from eblcli.engine import ops
+from eblcli.engine.executor import Executor
 from eblcli.engine.graph import Tensor
-from eblcli.engine.machine import Machine
 from eblcli.model.model import FLOATS, Model
 from eblcli.modules.boltzmann import Boltzmann
 from eblcli.modules.units import Binary
 
-MOST_ENUMERATED = 25
+MAX_ENUMERATED = 25
 STATES_AT_ONCE = 1 << 16
 TURNS = 50  # temperatures between returns to Python, where the weights are added up in float64
 # Salakhutdinov and Murray's spacing: of 14,500 temperatures, 500 lie below 0.5, and 10,000 above 0.9.
@@ -45,10 +45,10 @@ class Enumeration:
             yield (np.arange(start, min(start + most, count))[:, None] >> bits & 1).astype(np.float32)
 
     def log_partition(self, model: Model, threads: int) -> float:
-        machine, total = Machine(model.layout, {"energy": self.free_energy()}, threads), -math.inf
+        executor, total = Executor(model.layout, {"energy": self.free_energy()}, threads), -math.inf
         with progress.meter("Enumerating", 2 ** int(self.units)) as advance:
             for states in self.states():
-                energies = machine.run({"weights": model.weights, "states": states}, np.arange(len(states)))["energy"]
+                energies = executor.run({"weights": model.weights, "states": states}, np.arange(len(states)))["energy"]
                 total = np.logaddexp(total, log_sum_exp(-energies))
                 advance(len(states))
         return float(total)
@@ -72,10 +72,10 @@ class Annealing:
             return [rbm.visible.draw(rbm.bounce(v, turn, after, base), "annealing", turn), ops.add(gain, change)]
 
         state, gain = ops.loop([ops.samples("state", rbm.visible.shape, FLOATS), ops.fixed(0)], advance, TURNS)
-        self._machine = Machine(model.layout, {"state": state, "gain": gain}, threads)
+        self._executor = Executor(model.layout, {"state": state, "gain": gain}, threads)
         free = rbm.hidden.log_partition(ops.fixed(np.zeros(rbm.hidden.shape)))
         outputs = {"state": rbm.visible.draw(base, "start"), "log": ops.add(rbm.visible.log_partition(base), free)}
-        self._base = Machine(model.layout, outputs, 1)
+        self._base = Executor(model.layout, outputs, 1)
         self._random = np.random.default_rng(0)
 
     def forward(self, chains: int, temperatures: int) -> Estimate:
@@ -95,15 +95,18 @@ class Annealing:
         betas, gains = np.interp(np.linspace(0, 1, calls + 1), *SPACING)[::direction], np.zeros(count)
         with progress.meter("Annealing" + " in reverse" * (direction < 0), calls) as advance:
             for beta, change in zip(betas, np.diff(betas), strict=False):
-                pace = {"beta": np.full(count, beta, np.float32), "step": np.full(count, change / TURNS, np.float32)}
-                results = self._run(self._machine, count, state=state, **pace)
+                schedule = {
+                    "beta": np.full(count, beta, np.float32),
+                    "step": np.full(count, change / TURNS, np.float32),
+                }
+                results = self._run(self._executor, count, state=state, **schedule)
                 state, gains = results["state"], gains + results["gain"].ravel()
                 advance(1)
         return gains
 
-    def _run(self, machine: Machine, count: int, **arrays: np.ndarray) -> dict[str, np.ndarray]:
+    def _run(self, executor: Executor, count: int, **arrays: np.ndarray) -> dict[str, np.ndarray]:
         keys = self._random.integers(0, 1 << 32, count)
-        return machine.run({"weights": self._model.weights, **arrays}, np.arange(count), keys)
+        return executor.run({"weights": self._model.weights, **arrays}, np.arange(count), keys)
 
 
 def base_rates(model: Model, rbm: Boltzmann) -> Tensor:

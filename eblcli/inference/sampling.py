@@ -6,19 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from eblcli.engine import ops
+from eblcli.engine.executor import Executor
 from eblcli.engine.graph import Tensor, reshape
-from eblcli.engine.machine import Machine
 from eblcli.errors import InputError
+from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import FLOATS, Model
 from eblcli.model.net import INPUT, LABEL, QUESTION
-from eblcli.model.wiring import Wiring
 from eblcli.modules.boltzmann import Boltzmann
 from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.units import Pooled
 
 from .partition import base_rates
 
-MOST_FRAMES = 50
+MAX_FRAMES = 50
 WARMING = 0.3  # the share of the steps in which the temperature falls to 1, so that chains spread over the modes
 
 
@@ -41,14 +41,14 @@ class Sampler:
         self._random = np.random.default_rng(seed)
         names = [name for name in (INPUT, LABEL, QUESTION) if name in model.shapes]
         values = {name: ops.samples(name, model.shapes[name], FLOATS) for name in names}
-        self._wiring = Wiring(model, values | {INPUT: model.normalized(values[INPUT])})
-        self._top = self._wiring.machine(self._factor)
+        self._builder = GraphBuilder(model, values | {INPUT: model.normalized(values[INPUT])})
+        self._top = self._builder.rbm(self._factor)
         self._arrays = {name: np.ascontiguousarray(own.values, np.float32) for name, own in known.items()}
         assert all(own.shape == (count, *model.shapes[name]) for name, own in self._arrays.items())
 
     def chain(self, steps: int, threads: int) -> Iterator[dict[str, np.ndarray]]:
         """The means of the variables, at even intervals up to the last step."""
-        top, base, turns = self._top, base_rates(self._model, self._top), -(-steps // MOST_FRAMES)
+        top, base, turns = self._top, base_rates(self._model, self._top), -(-steps // MAX_FRAMES)
         reached = [set(self._leaves(part, part, None)) for part in top.parts]
         if unknown := self._known.keys() - set().union(*reached):
             raise InputError(f"The model's RBM does not read the {min(unknown)}, so that cannot be given.")
@@ -62,7 +62,7 @@ class Sampler:
                 for part, own in zip(top.parts, drawn, strict=True)
                 for n, x in self._leaves(part, own, turn).items()
             }
-            clamped = top.visible.split(self._wiring.given(self._clamped(leaves)).machine(self._factor).data)
+            clamped = top.visible.split(self._builder.given(self._clamped(leaves)).rbm(self._factor).data)
             parts = zip(drawn, clamped, reached, strict=True)
             return [
                 top.visible.joined([held if names & self._known.keys() else free for free, (_, held), names in parts]),
@@ -72,11 +72,11 @@ class Sampler:
         state, sums = ops.loop([ops.samples("state", top.visible.shape, FLOATS), base], advance, turns)
         means = self._clamped(self._below(top, sums, None))
         means |= {INPUT: self._model.standardized(means[INPUT], INPUT, undo=True)} if INPUT in means else {}
-        machine = Machine(self._model.layout, {"state": state, **means}, threads)
+        executor = Executor(self._model.layout, {"state": state, **means}, threads)
         results = {"state": np.zeros((self._count, top.visible.size), np.float32)}
         for done in range(turns, steps + turns, turns):
             warmth = np.full(self._count, min(1, done / steps / WARMING), np.float32)
-            yield (results := self._run(machine, beta=warmth, state=results["state"]))
+            yield (results := self._run(executor, beta=warmth, state=results["state"]))
 
     def sequence(self, frames: int, steps: int, threads: int) -> np.ndarray:
         """[sample, map, row, column]: the given frames, and then each new one, drawn given those before it."""
@@ -87,22 +87,22 @@ class Sampler:
         def advance(turn: Tensor, v: Tensor) -> list[Tensor]:
             return [top.visible.mean(top.bounce(v, turn))]
 
-        machine = Machine(self._model.layout, {"frame": ops.loop([top.last_frame()], advance, steps)[0]}, threads)
+        executor = Executor(self._model.layout, {"frame": ops.loop([top.last_frame()], advance, steps)[0]}, threads)
         new = top.visible.shape[0]
         history = known.shape[1] - new
         made = known[:, :history]
         for _ in range(frames):
             window = np.concatenate([made[:, -history:], made[:, -new:]], 1)
-            made = np.concatenate([made, self._run(machine, **{INPUT: window})["frame"]], 1)
+            made = np.concatenate([made, self._run(executor, **{INPUT: window})["frame"]], 1)
         return made
 
-    def _run(self, machine: Machine, **arrays: np.ndarray) -> dict[str, np.ndarray]:
+    def _run(self, executor: Executor, **arrays: np.ndarray) -> dict[str, np.ndarray]:
         keys = self._random.integers(0, 1 << 32, self._count)
-        return machine.run({"weights": self._model.weights, **self._arrays, **arrays}, np.arange(self._count), keys)
+        return executor.run({"weights": self._model.weights, **self._arrays, **arrays}, np.arange(self._count), keys)
 
     def _clamped(self, leaves: dict[str, Tensor]) -> dict[str, Tensor]:
         for name, (_, mask) in self._known.items():
-            given = self._wiring[name]
+            given = self._builder[name]
             change = ops.subtract(leaves[name], given)
             leaves[name] = given if mask is None else ops.add(given, ops.multiply(change, ops.fixed(1 - mask)))
         return leaves
@@ -111,7 +111,7 @@ class Sampler:
         """Units between RBMs are drawn, and those of variables take their means."""
         leaves: dict[str, Tensor] = {}
         for part, (units, own) in zip(rbm.parts, rbm.visible.split(sums), strict=True):
-            is_between = part in self._model.store.machines
+            is_between = part in self._model.store.rbms
             leaves |= self._leaves(
                 part, units.draw(own, f"{rbm.name} down", turn) if is_between else units.mean(own), turn
             )
@@ -119,11 +119,11 @@ class Sampler:
 
     def _leaves(self, part: Tensor, value: Tensor, turn: Tensor | None) -> dict[str, Tensor]:
         """The variables from which a part follows, for a value of it."""
-        if rbm := self._model.store.machines.get(part):
+        if rbm := self._model.store.rbms.get(part):
             h = rbm.hidden.spread_out(value) if isinstance(rbm.hidden, Pooled) else value
             generative = self._model.parameters.get(f"{rbm.name}.generative_weight")
             return self._below(rbm, rbm.untied(h) if generative is not None and generative.any() else rbm.down(h), turn)
-        for name, variable in self._wiring.values.items():
+        for name, variable in self._builder.values.items():
             if variable is part:
                 return {name: reshape(value, part.shape)}
         raise InputError("To draw samples, only RBM layers may lie between the input and the top RBM.")

@@ -46,7 +46,7 @@ class Checkpoint:
 
     @property
     def train(self) -> Train:
-        return self.recipe.course[self.progress.stage].train
+        return self.recipe.all_stages[self.progress.stage].train
 
     def model_alone(self) -> file.Stored:
         return file.Stored(self.model, self._notes())
@@ -78,7 +78,7 @@ class Checkpoint:
             progress = Progress.model_validate(notes["progress"])
             state = {
                 key: layout.pack({name: stored.state[f"{key}.{name}"] for name in layout.shapes})
-                for key in recipe.course[progress.stage].train.optimizer.state
+                for key in recipe.all_stages[progress.stage].train.optimizer.state
             }
             state |= {name: array for name, array in stored.state.items() if name.startswith(CHAINS)}
             overrides = [(str(assignment), str(folder)) for assignment, folder in notes["overrides"]]
@@ -97,7 +97,7 @@ class Checkpoint:
                     f"This run has {key} = {old}, so it cannot resume with {new}. Only train.epochs and "
                     "train.patience may change. To go on from its weights with other settings, use --from."
                 )
-        for done, stage in zip(self.recipe.course[: self.progress.stage], recipe.course, strict=False):
+        for done, stage in zip(self.recipe.all_stages[: self.progress.stage], recipe.all_stages, strict=False):
             stage.train = done.train
         self.recipe, self.overrides = recipe, overrides
 

@@ -10,7 +10,7 @@ from eblcli.model.model import Model
 from eblcli.model.net import LABEL
 
 from .evaluation import Evaluator
-from .flaws import flaws, has_no_floor
+from .loss_warnings import has_no_floor, warnings_for
 from .losses import EnergyLoss, Loss
 from .rbm_losses import RbmLoss
 
@@ -23,7 +23,7 @@ HARDLY_BETTER = 0.8  # than a constant answer, as a ratio of errors
 
 def collapse_of(model: Model, loss: Loss, train: Split, threads: int) -> str | None:
     """A sentence on how the model has collapsed and why, or None if it is sound."""
-    flaw = next(flaws(model.structure, loss), None)
+    flaw = next(warnings_for(model.structure, loss), None)
     rows = train.rows[train.is_labelled(train.rows)] if model.answer else train.rows
     if not flaw or not len(rows) or isinstance(loss, RbmLoss):
         return None

@@ -9,9 +9,9 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.engine import ops
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.engine.ranks import ALONE, Ranks
-from eblcli.inference.answers import VALUES_AT_ONCE, Inference, Results, finished, usual_output
+from eblcli.inference.answers import VALUES_AT_ONCE, Inference, Results, default_output, finished
 from eblcli.model.model import Model
 from eblcli.model.net import INPUT, LABEL
 
@@ -59,19 +59,19 @@ class Evaluator:
         self._model, self._split, self._feed = model, split, Feed(model, split)
         self.rbm_meter = RbmMeter(model, split, train, threads) if isinstance(loss, RbmLoss) else None
         objective = Objective(model, loss, None, split.inputs.dtype)
-        inference = Inference(objective.wiring)
+        inference = Inference(objective.builder)
         outputs = inference.answers() | ({} if self.rbm_meter else {"loss": objective.loss})
         if rebuilt := inference.rebuilt():
-            miss = ops.subtract(objective.wiring[INPUT], rebuilt)
+            miss = ops.subtract(objective.builder[INPUT], rebuilt)
             outputs["reconstruction_error"] = ops.affine(ops.dot(miss, miss), 1 / miss.size)
         is_needed = model.answer or not self.rbm_meter
-        self._machine = Machine(model.layout, outputs, threads, ranks=ranks) if is_needed else None
+        self._executor = Executor(model.layout, outputs, threads, ranks=ranks) if is_needed else None
         self._at_once = max(64, min(SAMPLES_AT_ONCE, VALUES_AT_ONCE // max(x.size for x in outputs.values())))
 
     def means(self, watch: Callable[[np.ndarray, Results], None] = lambda *_: None) -> dict[str, float]:
         """All that training needs. `watch` sees the results for each piece of rows."""
         split, sums = self._split, defaultdict[str, float](float)
-        for rows, found in self._feed.outputs(self._machine, split.rows, self._at_once) if self._machine else ():
+        for rows, found in self._feed.outputs(self._executor, split.rows, self._at_once) if self._executor else ():
             results = finished(self._model, found)
             if "scores" in results or "string" in results:
                 results["label"] = results["string"] if "string" in results else results["scores"].argmin(1)
@@ -122,7 +122,7 @@ class Evaluator:
             measures |= {"error": is_wrong.any(1)} | ({"symbol_error": is_wrong.mean(1)} if model.task.length else {})
         elif model.answer == LABEL:
             measures["mse"] = np.square(results["output"] - truth, dtype=np.float64).mean(1)
-        elif (chain := model.sites.get(usual_output(model))) and results["output"].dtype.kind == "i":
+        elif (chain := model.sites.get(default_output(model))) and results["output"].dtype.kind == "i":
             measures["sparsity"] = np.full(len(truth), 1 - 1 / chain[0].states)
         else:
             measures["sparsity"] = (results["output"] == 0).mean(1)

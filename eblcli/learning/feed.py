@@ -1,11 +1,11 @@
-"""Hands a split's arrays to the machines that read them."""
+"""Hands a split's arrays to the executors that read them."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from eblcli.data.dataset import Split
-from eblcli.engine.machine import NO_ARRAYS, Machine
+from eblcli.engine.executor import NO_ARRAYS, Executor
 from eblcli.inference.answers import Results
 from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
@@ -32,22 +32,24 @@ class Feed:
 
     def run(
         self,
-        machine: Machine,
+        executor: Executor,
         rows: np.ndarray,
         keys: np.ndarray,
         state: Mapping[str, np.ndarray] = NO_ARRAYS,
         per_batch: Mapping[str, np.ndarray] = NO_ARRAYS,
     ) -> dict[str, np.ndarray]:
         others = dict(zip(PARTNERS, self.partners(rows, keys), strict=True)) if self._has_partners else {}
-        others[PLACES] = np.arange(len(rows)) % (machine.batch or 1)
-        return machine.run({"weights": self._model.weights, **self._arrays, **state}, rows, keys, per_batch, others)
+        others[PLACES] = np.arange(len(rows)) % (executor.batch or 1)
+        return executor.run({"weights": self._model.weights, **self._arrays, **state}, rows, keys, per_batch, others)
 
-    def outputs(self, machine: Machine, rows: np.ndarray, at_once: int = 2048) -> Iterator[tuple[np.ndarray, Results]]:
+    def outputs(
+        self, executor: Executor, rows: np.ndarray, at_once: int = 2048
+    ) -> Iterator[tuple[np.ndarray, Results]]:
         """Some rows at a time, with random draws that are the same whenever it is asked."""
         keys = np.random.default_rng(0).integers(0, 1 << 32, len(rows))
         for start in range(0, len(rows), at_once):
             piece = slice(start, start + at_once)
-            yield rows[piece], self.run(machine, rows[piece], keys[piece])
+            yield rows[piece], self.run(executor, rows[piece], keys[piece])
 
     def partners(self, rows: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row, another of its class and one of another class, as its key draws them."""

@@ -7,8 +7,8 @@ from eblcli.data.seen import Seen, all_marks
 from eblcli.errors import InputError
 from eblcli.model import file
 
-from .course import Course
 from .recipe import whole_recipe_of
+from .stages import Stages
 
 log = logging.getLogger(__name__)
 
@@ -22,15 +22,15 @@ def seen_by(stored: file.Stored, path: Path, threads: int) -> Seen:
     if not (data.generate or (data.path and data.path.exists())):
         return Seen()
     try:
-        course = Course(recipe, threads)
+        stages = Stages(recipe, threads)
     except InputError as error:
         log.info(f"{path} does not record its training samples, and its data cannot be read. {error}")
         return Seen()
     last = file.find(path).with_name(file.LAST)
     notes = file.load(last, may_be_collapsed=True).notes if last.exists() else {}
     is_same_run = notes.get("recipe", {}).get("data") == stored.notes["recipe"].get("data")
-    if not is_same_run or notes.get("fingerprint") == course.fingerprint():
-        return course.seen
+    if not is_same_run or notes.get("fingerprint") == stages.fingerprint():
+        return stages.seen
 
     log.warning(
         f"{path} does not record its training samples, and its data has changed since. "
@@ -38,4 +38,4 @@ def seen_by(stored: file.Stored, path: Path, threads: int) -> Seen:
     )
     dataset = data.load(recipe.input, threads, divide=False)
     used = (Seen(all_marks(dataset, name)) for name in dataset.splits if name != "test")
-    return Seen.joined([course.seen, *used])
+    return Seen.joined([stages.seen, *used])

@@ -9,7 +9,7 @@ import numpy as np
 from eblcli.data.dataset import Split
 from eblcli.data.distortions import Distortions
 from eblcli.data.language import Questions
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout
 from eblcli.engine.resources import require_memory
 from eblcli.model.model import Model
@@ -52,8 +52,8 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     split = random_split(model, count, random)
     model = copy.copy(model)
     objective = Objective(model, EnergyLoss() if isinstance(loss, RbmLoss) else loss, Distortions(), infers=False)
-    backward = Machine(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
-    forward = Machine(model.layout, {"loss": objective.loss}, threads)
+    backward = Executor(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
+    forward = Executor(model.layout, {"loss": objective.loss}, threads)
     weights = model.weights = model.layout.pack(model.parameters)
     for values in model.layout.views(weights).values():  # off the kinks, where biases of zero would sit
         values += np.float32(0.1 * (values.std() or 1)) * random.standard_normal(values.shape, np.float32)

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from eblcli.config.document import Table, is_null, origin_of, placed
+from eblcli.config.document import YamlMap, is_null, origin_of, placed
 from eblcli.config.options import spelling
 from eblcli.data.source import Data
 
 
 def with_defaults(stage: Any, net: dict[str, Any]) -> Any:
     """A stage's own keys win over the net's, and the command line wins over the file."""
-    given = Table({stage: None}) if isinstance(stage, str) else stage
+    given = YamlMap({stage: None}) if isinstance(stage, str) else stage
     if not isinstance(given, dict):
         return stage
-    result = placed(Table(), origin_of(stage))
+    result = placed(YamlMap(), origin_of(stage))
     for key, value in given.items():
         if spelling(key) == "data":
             value = _merged(net.get("data", {}), value, stage, Data.alternatives, depth=2)
@@ -37,4 +37,4 @@ def _merged(usual: Any, own: Any, stage: Any, exclusive: tuple[str, ...] = (), d
                 if depth == 1 or (isinstance(earlier, dict) and kinds == tuple(map(spelling, earlier))):
                     value = _merged(earlier, value, stage, kinds, depth - 1)
         merged[name] = key, value
-    return placed(Table(merged.values()), origin_of(stage))
+    return placed(YamlMap(merged.values()), origin_of(stage))

@@ -32,7 +32,7 @@ class Perceptron(Loss):
     name = "perceptron"
 
     def build(self, energies: Contrast) -> Tensor:
-        return ops.subtract(energies.right, energies.least())
+        return ops.subtract(energies.right, energies.minimum())
 
 
 class NegativeLogLikelihood(Loss):
@@ -42,7 +42,7 @@ class NegativeLogLikelihood(Loss):
     shorthand = "beta"
 
     def build(self, energies: Contrast) -> Tensor:
-        return ops.subtract(energies.right, energies.least(self.beta))
+        return ops.subtract(energies.right, energies.minimum(self.beta))
 
 
 class Hinge(Loss):

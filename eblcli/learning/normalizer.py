@@ -4,7 +4,7 @@ import numpy as np
 
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.inference.partition import Enumeration, log_sum_exp
 from eblcli.model.model import FLOATS, Model
 
@@ -15,8 +15,8 @@ class Normalizer:
         energy = enumeration.free_energy()
         seed = ops.multiply(ops.batch_share(), ops.samples("pulls", (1, 1, 1), FLOATS))
         slopes = {x.parameter or "": dx for x, dx in derivatives(energy, seed, model.store.parameters.values()).items()}
-        self._energies = Machine(model.layout, {"energy": energy}, threads)
-        self._slopes = Machine(model.layout, {}, threads, slopes, len(self._states))
+        self._energies = Executor(model.layout, {"energy": energy}, threads)
+        self._slopes = Executor(model.layout, {}, threads, slopes, len(self._states))
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays, rows = {"weights": self._model.weights, "states": self._states}, np.arange(len(self._states))

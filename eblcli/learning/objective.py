@@ -12,16 +12,16 @@ from eblcli.engine.graph import Order, Tensor
 from eblcli.inference.contrast import Contrast
 from eblcli.inference.elimination import total
 from eblcli.inference.landscape import Landscape
+from eblcli.model.builder import GraphBuilder, at_site
 from eblcli.model.model import FLOATS, Model
 from eblcli.model.net import LABEL, PARTNER
 from eblcli.model.structure import node_of, without
-from eblcli.model.wiring import Wiring, at_site
 from eblcli.modules.factors import Factor
 from eblcli.modules.rbm import FreeEnergy, UpDown
 
 from .losses import Loss, NegativeLogLikelihood
 from .observed import Observed
-from .rbm_losses import Lesson, RbmLoss, sleep, training_data, wake
+from .rbm_losses import RbmLoss, RbmState, sleep, training_data, wake
 
 PARTNERS = ("same", "different")  # the rows of the right partner, and of the wrong one
 
@@ -44,11 +44,11 @@ class Objective:
     ) -> None:
         self._model, structure = model, model.structure
         self._observed = observed = Observed(model, dtype, distortions)
-        self.wiring = wiring = model.wire(observed.input, training=distortions is not None, few=few)
-        self.lessons: list[Lesson] = []
+        self.builder = builder = model.build(observed.input, training=distortions is not None, few=few)
+        self.rbm_states: list[RbmState] = []
         if not infers:
             continuous = [name for name, latent in structure.latent.items() if latent.shape]
-            wiring = wiring.given({name: ops.noise(name, model.shapes[name], normal=True) for name in continuous})
+            builder = builder.given({name: ops.noise(name, model.shapes[name], normal=True) for name in continuous})
 
         rest, parts = list(structure.factors), list[tuple[Tensor, ...]]()
         if isinstance(loss, RbmLoss):
@@ -57,44 +57,46 @@ class Objective:
                 term = ops.affine(self._rbm_term(loss, factor), factor.weight)
                 if LABEL in structure.read_by([factor]):
                     if loss.discriminative:
-                        surprise, _ = self._contrasted(wiring, [factor], LABEL, NegativeLogLikelihood())
+                        surprise, _ = self._contrasted(builder, [factor], LABEL, NegativeLogLikelihood())
                         term = ops.add(term, surprise, loss.discriminative)
                     term = ops.choose(observed.has_label, term, ops.fixed(0)) if lacks_labels else term
                 parts.append((term, term))
         for answer in (PARTNER, LABEL):
             if tied := structure.tied_to(answer, rest):
-                rest, part = without(rest, tied), self._contrasted(wiring, tied, answer, loss)
+                rest, part = without(rest, tied), self._contrasted(builder, tied, answer, loss)
                 if lacks_labels:
-                    unaided = _least(wiring, [f for f in tied if not structure.read_by([f]) & {LABEL, PARTNER}])
+                    unaided = _least(builder, [f for f in tied if not structure.read_by([f]) & {LABEL, PARTNER}])
                     part = tuple(ops.choose(observed.has_label, value, unaided) for value in part)
                 parts.append(part)
         if rest:
-            parts.append((energy := _least(wiring, rest), energy))
+            parts.append((energy := _least(builder, rest), energy))
         self.loss, self._energy = (functools.reduce(ops.add, column) for column in zip(*parts, strict=True))
 
     def _rbm_term(self, loss: RbmLoss, factor: FreeEnergy) -> Tensor:
         model, terms = self._model, list[Tensor]()
         if model.structure.read_by([factor]) - self._observed.whole.values.keys():
             raise factor.error("an RBM's visible units must follow from the data, and from no latent variable.")
-        rbm = self._observed.whole.machine(factor)
+        rbm = self._observed.whole.rbm(factor)
         data = wake(model, rbm, terms) if isinstance(factor, UpDown) else training_data(rbm)
-        self.lessons.append(lesson := Lesson(model, rbm, data))
-        terms.append(loss.term(lesson))
+        self.rbm_states.append(rbm_state := RbmState(model, rbm, data))
+        terms.append(loss.term(rbm_state))
         if isinstance(factor, UpDown):
-            if not lesson.fantasy:
+            if not rbm_state.fantasy:
                 raise factor.error("this needs the loss contrastive_divergence.")
-            sleep(model, rbm, lesson.fantasy, terms)
+            sleep(model, rbm, rbm_state.fantasy, terms)
         return functools.reduce(ops.add, terms)
 
-    def _contrasted(self, wiring: Wiring, factors: Sequence[Factor], answer: str, loss: Loss) -> tuple[Tensor, ...]:
+    def _contrasted(
+        self, builder: GraphBuilder, factors: Sequence[Factor], answer: str, loss: Loss
+    ) -> tuple[Tensor, ...]:
         """The loss, and the right answer's energy."""
         model, right, partners = self._model, self._observed.label, []
         if not model.task.classes:
-            return (_least(wiring.given({LABEL: right}), factors),) * 2
+            return (_least(builder.given({LABEL: right}), factors),) * 2
         if answer == PARTNER:
-            wiring, right = wiring.given({LABEL: right}), ops.fixed(np.array([1, 0]))
+            builder, right = builder.given({LABEL: right}), ops.fixed(np.array([1, 0]))
             partners = [model.normalized(self._observed.sample(rows)) for rows in PARTNERS]
-        landscape = Landscape(wiring, factors, partners)
+        landscape = Landscape(builder, factors, partners)
         truth = {site: at_site(right, site) for site in landscape.sites[answer]}
         contrast = Contrast(landscape.without_latent(landscape.tables), truth)
         return loss.build(contrast), contrast.right
@@ -109,6 +111,6 @@ class Objective:
         return {name: found[tensor] for name, tensor in wanted.items() if tensor in found}
 
 
-def _least(wiring: Wiring, factors: Sequence[Factor]) -> Tensor:
-    landscape = Landscape(wiring, factors)
+def _least(builder: GraphBuilder, factors: Sequence[Factor]) -> Tensor:
+    landscape = Landscape(builder, factors)
     return total(landscape.without_latent(landscape.tables))

@@ -7,9 +7,9 @@ import numpy as np
 from eblcli.data.distortions import Distortions
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, reshape
+from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import FLOATS, Model
 from eblcli.model.net import LABEL
-from eblcli.model.wiring import Wiring
 
 
 class Observed:
@@ -36,7 +36,7 @@ class Observed:
         return self._model.standardized(known, "output")
 
     @cached_property
-    def whole(self) -> Wiring:
+    def whole(self) -> GraphBuilder:
         """With the label, and without dropout or noise."""
-        wiring = self._model.wire(self.input)
-        return wiring.given({LABEL: self.label}) if self._model.answer == LABEL else wiring
+        builder = self._model.build(self.input)
+        return builder.given({LABEL: self.label}) if self._model.answer == LABEL else builder

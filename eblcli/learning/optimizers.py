@@ -8,27 +8,27 @@ from pydantic import Field
 
 from eblcli.config.options import Count, Fraction, Kind, Positive, one_of
 from eblcli.engine import kernels
+from eblcli.engine.executor import lanes
 from eblcli.engine.gradients import Sum
 from eblcli.engine.graph import Address, Step
-from eblcli.engine.machine import lanes
 
 
 class Optimizer(Kind):
-    usual_rate: ClassVar[float]
-    usual_momentum: ClassVar[float] = 0
+    default_rate: ClassVar[float]
+    default_momentum: ClassVar[float] = 0
     state: ClassVar[tuple[str, ...]]  # arrays with a number for each weight
 
     @abstractmethod
     def step(self, gradient: Sum, skips_caches: bool, l1: float, l2: float, momentum: float) -> Step:
         """For one run of the weights."""
 
-    def pace(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
+    def step_sizes(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
         """The numbers that the kernel needs for each of the `steps`, which count from 1."""
         return rates[:, None]
 
     def _step(self, kernel: str, gradient: Sum, skips_caches: bool, settings: list[float], *more: int) -> Step:
         weights, *state = (Address(name, gradient.span.start) for name in ("weights", *self.state))
-        common = (*gradient.arguments, skips_caches, weights, Address("pace"), np.array(settings, np.float32))
+        common = (*gradient.arguments, skips_caches, weights, Address("step_sizes"), np.array(settings, np.float32))
         return Step(getattr(kernels.update, kernel), len(gradient.span) // lanes(), *common, *state, *more)
 
 
@@ -36,7 +36,7 @@ class Sgd(Optimizer):
     """v = momentum·v + g, then w −= rate·v. The rate defaults to 0.01, and the momentum to 0."""
 
     name = "sgd"
-    usual_rate = 0.01
+    default_rate = 0.01
     state = ("velocity",)
 
     def step(self, gradient: Sum, skips_caches: bool, l1: float, l2: float, momentum: float) -> Step:
@@ -47,8 +47,8 @@ class Adam(Optimizer):
     """Kingma and Ba's method, with `momentum` as β₁. The rate defaults to 0.001, and the momentum to 0.9."""
 
     name = "adam"
-    usual_rate = 0.001
-    usual_momentum = 0.9
+    default_rate = 0.001
+    default_momentum = 0.9
     state = ("mean", "mean_square")
 
     beta2: Fraction = 0.999
@@ -57,16 +57,16 @@ class Adam(Optimizer):
     def step(self, gradient: Sum, skips_caches: bool, l1: float, l2: float, momentum: float) -> Step:
         return self._step("adam", gradient, skips_caches, [l1, l2, 1 - momentum, 1 - self.beta2])
 
-    def pace(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
-        settled = np.sqrt(1 - self.beta2**steps)
-        return np.stack([rates * settled / (1 - momentum**steps), self.epsilon * settled], 1)
+    def step_sizes(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
+        correction = np.sqrt(1 - self.beta2**steps)
+        return np.stack([rates * correction / (1 - momentum**steps), self.epsilon * correction], 1)
 
 
 class LevenbergMarquardt(Optimizer):
     """SGD in which each weight's rate is divided by μ + h, its curvature from bbprop. The rate defaults to 0.0001."""
 
     name = "levenberg_marquardt"
-    usual_rate = 1e-4
+    default_rate = 1e-4
     state = ("velocity", "scales")
 
     mu: Positive = 0.02

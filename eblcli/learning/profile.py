@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eblcli.engine.machine import lanes
+from eblcli.engine.executor import lanes
 from eblcli.engine.timing import peak_rate, step_times
 from eblcli.model.model import Model
 
@@ -14,7 +14,7 @@ from .gradient_check import random_split
 from .recipe import Recipe
 from .stepper import Stepper
 
-SECONDS, FEWEST_BATCHES, MOST_BATCHES = 0.4, 3, 200
+SECONDS, MIN_BATCHES, MAX_BATCHES = 0.4, 3, 200
 OTHER, OPTIMISER = "input and loss", "optimiser"
 
 
@@ -39,16 +39,16 @@ def profile(model: Model, recipe: Recipe) -> tuple[dict[str, Cost], float]:
     run(1)
     began = time.perf_counter()
     run(1)
-    batches = int(np.clip(SECONDS / (time.perf_counter() - began), FEWEST_BATCHES, MOST_BATCHES))
+    batches = int(np.clip(SECONDS / (time.perf_counter() - began), MIN_BATCHES, MAX_BATCHES))
     costs, samples = defaultdict[str, Cost](Cost), batches * stepper.batch
-    for _, tensor, seconds in step_times(stepper.machine, lambda: run(batches)):
+    for _, tensor, seconds in step_times(stepper.executor, lambda: run(batches)):
         name, is_backward = tensor.part if tensor else (OPTIMISER, True)
         cost = costs[name or OTHER]
         cost.backward_seconds += seconds / samples * is_backward
         cost.forward_seconds += seconds / samples * (not is_backward)
     # In a smaller batch, a lane may have only a patch of a sample, and so only some of its multiply-adds.
     counted = stepper if stepper.batch >= lanes() else _stepper(model, recipe, lanes())
-    for tensor in (tensor for tape in counted.machine.tapes for _, tensor in tape.made.values() if tensor):
+    for tensor in (tensor for program in counted.executor.programs for _, tensor in program.made.values() if tensor):
         costs[tensor.part[0] or OTHER].multiply_adds += tensor.multiply_adds
     return costs, peak_rate()
 

@@ -12,18 +12,18 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Address, Tensor, ancestors, constant, detach, reshape
 from eblcli.inference.partition import Enumeration
 from eblcli.model.model import FLOATS, Model
-from eblcli.modules import tables
+from eblcli.modules import connections
 from eblcli.modules.boltzmann import Boltzmann
 
 from .losses import EnergyLoss
 
 CHAINS, PLACES = "chains.", "places"
-MOST_EXACT = 20
-LEAST_VARIANCE = 1e-3  # is added to each hidden unit's
+MAX_EXACT = 20
+MIN_VARIANCE = 1e-3  # is added to each hidden unit's
 
 
 @dataclass
-class Lesson:
+class RbmState:
     """What one RBM is trained on, and what its loss asks of the stepper."""
 
     model: Model
@@ -47,26 +47,26 @@ class RbmLoss(EnergyLoss):
     discriminative: NonNegative = Field(0, description="the weight of −log p(label | input), if an RBM reads the label")
 
     @abstractmethod
-    def main_term(self, lesson: Lesson) -> Tensor: ...
+    def main_term(self, rbm_state: RbmState) -> Tensor: ...
 
-    def term(self, lesson: Lesson) -> Tensor:
-        rbm, v, term = lesson.rbm, lesson.data, self.main_term(lesson)
+    def term(self, rbm_state: RbmState) -> Tensor:
+        rbm, v, term = rbm_state.rbm, rbm_state.data, self.main_term(rbm_state)
         chances = rbm.hidden.mean(rbm.up(v))
         if self.reconstruction:
             term = ops.add(term, rbm.visible.surprise(rbm.rebuilt(v), v), self.reconstruction)
         if self.decorrelation and chances.shape[0] > 1:
-            lesson.silent += _decorrelation(rbm, chances, self.decorrelation)
+            rbm_state.silent += _decorrelation(rbm, chances, self.decorrelation)
         if self.sparsity:  # the slope of the cross-entropy between the target and the running mean
-            lesson.silent.append(
+            rbm_state.silent.append(
                 ops.dot(
                     rbm.up(v),
                     ops.affine(detach(rbm.hidden_mean), self.sparsity_weight, -self.sparsity * self.sparsity_weight),
                 )
             )
         for side, mean, values in (("visible", rbm.visible_mean, v), ("hidden", rbm.hidden_mean, chances)):
-            each = lesson.model.store.parameters[f"{rbm.name}.{side}_mean"].size / mean.size
-            lesson.silent.append(ops.affine(ops.total(ops.half_square(ops.subtract(mean, detach(values)))), each))
-        silent = functools.reduce(ops.add, lesson.silent)
+            each = rbm_state.model.store.parameters[f"{rbm.name}.{side}_mean"].size / mean.size
+            rbm_state.silent.append(ops.affine(ops.total(ops.half_square(ops.subtract(mean, detach(values)))), each))
+        silent = functools.reduce(ops.add, rbm_state.silent)
         return Tensor(term.shape, (term, silent), backward=lambda dy, _: [dy, dy])
 
 
@@ -79,17 +79,17 @@ class ContrastiveDivergence(RbmLoss):
     steps: Count = Field(1, le=100_000)
     persistent: bool = Field(False, description="a chain for each place in the batch goes on, and not from the data")
 
-    def main_term(self, lesson: Lesson) -> Tensor:
-        rbm, name = lesson.rbm, lesson.rbm.name
+    def main_term(self, rbm_state: RbmState) -> Tensor:
+        rbm, name = rbm_state.rbm, rbm_state.rbm.name
         if self.persistent and rbm.past:
             raise self.error("a temporal RBM differs for each sample, so its chains cannot persist.", "persistent")
-        h = rbm.hidden.draw(rbm.up(lesson.data), f"{name} start")
+        h = rbm.hidden.draw(rbm.up(rbm_state.data), f"{name} start")
         h = ops.samples(CHAINS + name, rbm.hidden.shape, FLOATS, PLACES) if self.persistent else h
         v = rbm.visible.draw(rbm.down(h), f"{name} first")
         if self.steps > 1:
             (v,) = ops.loop([v], lambda turn, v: [rbm.visible.draw(rbm.bounce(v, turn), name, turn)], self.steps - 1)
-        lesson.fantasy, lesson.chains = v, rbm.hidden.draw(rbm.up(v), f"{name} next") if self.persistent else None
-        return ops.subtract(rbm.free_energy(lesson.data), rbm.free_energy(v))
+        rbm_state.fantasy, rbm_state.chains = v, rbm.hidden.draw(rbm.up(v), f"{name} next") if self.persistent else None
+        return ops.subtract(rbm.free_energy(rbm_state.data), rbm.free_energy(v))
 
 
 class Likelihood(RbmLoss):
@@ -97,18 +97,18 @@ class Likelihood(RbmLoss):
 
     name = "likelihood"
 
-    def main_term(self, lesson: Lesson) -> Tensor:
-        model, lesson.enumeration = lesson.model, Enumeration(lesson.rbm)
-        if lesson.enumeration.units > MOST_EXACT or len(model.rbms) > 1:
+    def main_term(self, rbm_state: RbmState) -> Tensor:
+        model, rbm_state.enumeration = rbm_state.model, Enumeration(rbm_state.rbm)
+        if rbm_state.enumeration.units > MAX_EXACT or len(model.rbms) > 1:
             raise self.error(
-                f"this takes one RBM, with no history and a binary layer of at most {MOST_EXACT} units. Use cd."
+                f"this takes one RBM, with no history and a binary layer of at most {MAX_EXACT} units. Use cd."
             )
-        for weights in (tensor for tensor in ancestors([lesson.enumeration.free_energy()]) if tensor.parameter):
+        for weights in (tensor for tensor in ancestors([rbm_state.enumeration.free_energy()]) if tensor.parameter):
             place = Address("normalizer", model.layout.offsets[weights.parameter or ""])
-            slopes = Tensor(weights.shape, place=place, shared=True)
-            lesson.silent.append(ops.dot(*(ops.spread(x, (x.size,)) for x in (weights, slopes))))
-        log_partition = ops.spread(Tensor((1,), place=Address("log partition"), shared=True), (1, 1, 1))
-        return ops.add(lesson.rbm.free_energy(lesson.data), log_partition)
+            slopes = Tensor(weights.shape, place=place, unbatched=True)
+            rbm_state.silent.append(ops.dot(*(ops.broadcast(x, (x.size,)) for x in (weights, slopes))))
+        log_partition = ops.broadcast(Tensor((1,), place=Address("log partition"), unbatched=True), (1, 1, 1))
+        return ops.add(rbm_state.rbm.free_energy(rbm_state.data), log_partition)
 
 
 class Reconstruction(RbmLoss):
@@ -116,8 +116,8 @@ class Reconstruction(RbmLoss):
 
     name = "reconstruction"
 
-    def main_term(self, lesson: Lesson) -> Tensor:
-        return lesson.rbm.visible.surprise(lesson.rbm.rebuilt(lesson.data), lesson.data)
+    def main_term(self, rbm_state: RbmState) -> Tensor:
+        return rbm_state.rbm.visible.surprise(rbm_state.rbm.rebuilt(rbm_state.data), rbm_state.data)
 
 
 def _decorrelation(rbm: Boltzmann, chances: Tensor, weight: float) -> list[Tensor]:
@@ -126,13 +126,13 @@ def _decorrelation(rbm: Boltzmann, chances: Tensor, weight: float) -> list[Tenso
     The products qₖ·qₗ count only after centring and scaling. Raw ones fall most easily by turning all units off.
     """
     (log_deviation, correlation), maps = rbm.statistics(), chances.shape[0]
-    table, each = tables.full(maps, maps), maps / chances.size
+    table, each = connections.full(maps, maps), maps / chances.size
     offsets, gain = ops.subtract(chances, detach(rbm.hidden_mean)), ops.exp(ops.affine(log_deviation, -1))
     z = ops.multiply(offsets, detach(gain))
     still, others = detach(z), ops.multiply(detach(correlation), constant(1 - np.eye(maps).reshape(correlation.shape)))
     row_sums = ops.dense(ops.fixed(np.ones(maps)), ops.multiply(others, others), None)
     slope = ops.subtract(ops.convolve(still, others, None, table), ops.multiply(still, ops.repeat(row_sums, z.shape)))
-    variance = ops.affine(ops.multiply(detach(offsets), detach(offsets)), 0.5, LEAST_VARIANCE / 2)
+    variance = ops.affine(ops.multiply(detach(offsets), detach(offsets)), 0.5, MIN_VARIANCE / 2)
     probe = ops.noise(f"{rbm.name} probe", (maps, 1, 1), normal=True)  # ½‖R·probe‖² is ½‖R‖² in the mean, and cheaper
     return [
         ops.affine(ops.dot(z, detach(slope)), 4 * weight / (maps - 1)),
@@ -150,7 +150,7 @@ def wake(model: Model, rbm: Boltzmann, terms: list[Tensor]) -> Tensor:
     """Draws an RBM's visible units from the data upwards. The generative weights learn to rebuild each layer."""
     values = [value for _, value in rbm.visible.split(training_data(rbm))]
     for number, part in enumerate(rbm.parts):
-        if lower := model.store.machines.get(part):
+        if lower := model.store.rbms.get(part):
             v = wake(model, lower, terms)
             values[number] = h = lower.hidden.draw(lower.up(v), f"{lower.name} wake")
             terms.append(lower.visible.surprise(lower.untied(h), v))
@@ -160,7 +160,7 @@ def wake(model: Model, rbm: Boltzmann, terms: list[Tensor]) -> Tensor:
 def sleep(model: Model, rbm: Boltzmann, fantasy: Tensor, terms: list[Tensor]) -> None:
     """Draws downwards from a fantasy. The recognition weights learn to tell each layer's causes."""
     for part, (_, h) in zip(rbm.parts, rbm.visible.split(fantasy), strict=True):
-        if lower := model.store.machines.get(part):
+        if lower := model.store.rbms.get(part):
             v = lower.visible.draw(lower.untied(h := reshape(h, lower.hidden.shape)), f"{lower.name} sleep")
             terms.append(lower.hidden.surprise(lower.up(v), h))
             sleep(model, lower, v, terms)

@@ -6,10 +6,10 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.engine import ops
+from eblcli.engine.executor import Executor
 from eblcli.engine.graph import Tensor
-from eblcli.engine.machine import Machine
 from eblcli.inference.answers import VALUES_AT_ONCE
-from eblcli.inference.partition import MOST_ENUMERATED, Annealing, Enumeration
+from eblcli.inference.partition import MAX_ENUMERATED, Annealing, Enumeration
 from eblcli.model.model import Model
 from eblcli.modules.boltzmann import Boltzmann
 from eblcli.modules.units import Binary
@@ -20,13 +20,13 @@ from .observed import Observed
 FLIPS = 4  # of units in each sample, for the pseudo-likelihood
 COMPARED = 5000  # training samples, for the free-energy gap
 CHEAP = 2e9  # multiply-adds of an enumeration that is done in every epoch
-MOST_CORRELATED = 1000  # hidden units
+MAX_CORRELATED = 1000  # hidden units
 
 
 class RbmMeter:
     def __init__(self, model: Model, split: Split, train: Split | None, threads: int) -> None:
         self._model, self._split, self._threads = model, split, threads
-        self._rbm = rbm = Observed(model, split.inputs.dtype).whole.machine(model.rbms[-1])
+        self._rbm = rbm = Observed(model, split.inputs.dtype).whole.rbm(model.rbms[-1])
         v, chances = rbm.state(), rbm.hidden.mean(rbm.up(rbm.data))
         outputs = {"free_energy": rbm.free_energy(v), "loss": rbm.visible.surprise(rbm.rebuilt(rbm.data), rbm.data)}
         outputs["reconstruction_error"] = _squared_error(rbm.visible.mean(rbm.rebuilt(rbm.data)), rbm.data)
@@ -35,18 +35,18 @@ class RbmMeter:
         if rbm.past:
             outputs["next_frame_error"] = _squared_error(rbm.next_frame(), rbm.data)
             outputs["last_frame_error"] = _squared_error(rbm.last_frame(), rbm.data)
-        self._machine = Machine(model.layout, outputs | {"chances": chances}, threads)
+        self._executor = Executor(model.layout, outputs | {"chances": chances}, threads)
         self._at_once, self._feed = max(64, VALUES_AT_ONCE // chances.size), Feed(model, split)
         self._enumeration, self._train = Enumeration(rbm), train
         if train:
-            own = Observed(model, train.inputs.dtype).whole.machine(model.rbms[-1])
-            self._on_train = Machine(model.layout, {"free_energy": own.free_energy(own.state())}, threads)
+            own = Observed(model, train.inputs.dtype).whole.rbm(model.rbms[-1])
+            self._on_train = Executor(model.layout, {"free_energy": own.free_energy(own.state())}, threads)
 
     def measure(self) -> dict[str, float]:
         """Those that are cheap."""
         sums, moments = defaultdict[str, float](float), np.zeros(())
-        for _, results in self._feed.outputs(self._machine, self._split.rows, self._at_once):
-            chances = np.moveaxis(results.pop("chances")[:, :MOST_CORRELATED], 1, -1).astype(np.float64)
+        for _, results in self._feed.outputs(self._executor, self._split.rows, self._at_once):
+            chances = np.moveaxis(results.pop("chances")[:, :MAX_CORRELATED], 1, -1).astype(np.float64)
             padded = np.insert(chances.reshape(-1, chances.shape[-1]), 0, 1, axis=1)
             moments = moments + padded.T @ padded
             for key, values in results.items():
@@ -68,10 +68,10 @@ class RbmMeter:
         model, threads = self._model, self._threads
         if self._rbm.past:
             return {}
-        if self._enumeration.units <= MOST_ENUMERATED:
+        if self._enumeration.units <= MAX_ENUMERATED:
             return {"log_likelihood": -free_energy - self._enumeration.log_partition(model, threads), "method": "exact"}
         annealing, rows = Annealing(model, self._rbm, threads), np.random.default_rng(0).permutation(self._split.rows)
-        _, starts = next(self._feed.outputs(Machine(model.layout, {"v": self._rbm.state()}, 1), rows[:chains], chains))
+        _, starts = next(self._feed.outputs(Executor(model.layout, {"v": self._rbm.state()}, 1), rows[:chains], chains))
         forward, reverse = annealing.forward(chains, temperatures), annealing.reverse(starts["v"], temperatures)
         return {
             "log_likelihood": -free_energy - forward.log_partition,

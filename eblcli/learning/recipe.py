@@ -23,8 +23,8 @@ from eblcli.modules.energies import TwoClass
 from eblcli.modules.rbm import FreeEnergy, Stochastic
 from eblcli.modules.registry import AnyFactor
 
-from .flaws import flaws, has_no_floor, safe_loss
 from .inheritance import with_defaults
+from .loss_warnings import safe_loss, warnings_for
 from .losses import LOSSES, EnergyLoss, Loss
 from .objective import Objective
 from .optimizers import Adam, AnyOptimizer, LevenbergMarquardt
@@ -60,11 +60,11 @@ class Train(Options):
     balance: bool = Field(False, description="take the classes in turn, so that rare ones are seen as often as others")
     distortions: Distortions = Field(default_factory=Distortions, description="see below")
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if "learning_rate" not in self.model_fields_set:
-            self.learning_rate = self.optimizer.usual_rate
+            self.learning_rate = self.optimizer.default_rate
         if "momentum" not in self.model_fields_set:
-            self.momentum = self.optimizer.usual_momentum
+            self.momentum = self.optimizer.default_momentum
 
 
 class Bootstrap(Options):
@@ -108,25 +108,25 @@ class Recipe(Net):
             values["stages"] = [with_defaults(stage, values) for stage in stages]
         return values, origins
 
-    def settle(self) -> None:
-        super().settle()
+    def resolve(self) -> None:
+        super().resolve()
         if "loss" not in self.model_fields_set:
             self._choose_losses()
-        if any(getattr(stage.loss or self.loss, "decorrelation", 0) for stage in self.course):
+        if any(getattr(stage.loss or self.loss, "decorrelation", 0) for stage in self.all_stages):
             for layer in itertools.chain(self.layers or (), *(node.layers for node in (self.nodes or {}).values())):
                 if isinstance(layer, Stochastic):
                     layer.correlations = True
         if self.stages and self.stages[0].bootstrap:
             raise self.stages[0].error("the first stage has no trained net to scan with. Put a plain one before it.")
-        if any(stage.bootstrap for stage in self.course) and any(stage.data for stage in self.course):
+        if any(stage.bootstrap for stage in self.all_stages) and any(stage.data for stage in self.all_stages):
             raise self.error("stages that bootstrap must all have the net's own data.", "stages")
-        for number in range(len(self.course)):
+        for number in range(len(self.all_stages)):
             structure = Structure(recipe := self.staged(number))
-            structure.require_known(recipe.train.frozen or (), self.course[number], "frozen")
+            structure.require_known(recipe.train.frozen or (), self.all_stages[number], "frozen")
 
     def _choose_losses(self) -> None:
         """The net, and each stage that names no loss, gets the one that is safe for its factors."""
-        safe = [safe_loss(Structure(self.staged(number))) for number in range(len(self.course))]
+        safe = [safe_loss(Structure(self.staged(number))) for number in range(len(self.all_stages))]
         has_rbm = any(isinstance(factor, FreeEnergy) for factor in [*(self.factors or ()), self.energy])
         self.loss, self._is_loss_chosen = ContrastiveDivergence() if has_rbm else safe[-1], True
         for stage, loss in zip(self.stages or (), safe, strict=False):
@@ -136,15 +136,15 @@ class Recipe(Net):
     def as_read_by(self, model: Model) -> "Recipe":
         """The recipe that reads its data as this model of it did, whatever the data would now suggest."""
         data = self.data
-        if model.answer and not data.task and not any(stage.data for stage in self.course):
+        if model.answer and not data.task and not any(stage.data for stage in self.all_stages):
             data = data.model_copy(update={"task": "classification" if model.task.classes else "regression"})
         return self.model_copy(update={"input": model.net.input, "data": data})
 
     def keep_format_1_defaults(self) -> None:
         """A run of format 1 goes on with the splits that it drew, and chooses its best model as it began to."""
-        for data in (self.data, *(stage.data for stage in self.course if stage.data)):
+        for data in (self.data, *(stage.data for stage in self.all_stages if stage.data)):
             data._is_format_1 = True
-        for train in (self.train, *(stage.train for stage in self.course)):
+        for train in (self.train, *(stage.train for stage in self.all_stages)):
             if train.best == "auto":
                 train.best = "error"
 
@@ -157,19 +157,19 @@ class Recipe(Net):
         return plain
 
     @property
-    def course(self) -> list[Stage]:
+    def all_stages(self) -> list[Stage]:
         return self.stages or [Stage(train=self.train)]
 
     def staged(self, number: int) -> "Recipe":
         """A recipe that has one stage's settings as its own."""
-        stage = self.course[number]
+        stage = self.all_stages[number]
         train = stage.train.model_copy(update={"frozen": stage.frozen or stage.train.frozen})
         own: dict[str, Any] = {"data": stage.data or self.data, "loss": stage.loss or self.loss}
         own |= {"train": train, "stages": None}
-        if any(other.factors for other in self.course):
+        if any(other.factors for other in self.all_stages):
             active = stage.factors or self.active_factors
             usual = self.active_factors if self.factors or self.energy else []
-            known = {f.key: f for f in (*usual, *(f for other in self.course for f in other.factors or ()))}
+            known = {f.key: f for f in (*usual, *(f for other in self.all_stages for f in other.factors or ()))}
             idle = [factor for key, factor in known.items() if key not in (f.key for f in active)]
             own |= {"factors": stage.factors, "energy": None} if stage.factors else {}
             own |= {"idle_factors": idle or None}
@@ -194,22 +194,20 @@ class Recipe(Net):
             raise self.error(f"regression takes the loss 'energy'. {Task.REGRESSION_ADVICE}", "loss")
         if not read & {LABEL, PARTNER} and not isinstance(recipe.loss, EnergyLoss):
             raise self.error("no factor reads `label` or `partner`, so no answer is wrong. Use 'energy'.", "loss")
-        if self._is_loss_chosen and has_no_floor(structure, recipe.loss):
-            raise self.error(f"no loss is safe for this net. {next(flaws(structure, recipe.loss))}", "factors")
-        if any(stage.bootstrap for stage in self.course) and not task.background:
+        if any(stage.bootstrap for stage in self.all_stages) and not task.background:
             advice = "Use data with boxes, add data.scenes=FOLDER, or name the class with data.background=NAME."
             raise self.error(f"bootstrapping needs a background class. {advice}", "stages")
         if (train.balance or PARTNER in read) and (not data.task.classes or task.length):
             what = "only classes can be balanced" if train.balance else "partners are drawn by class"
             raise self.train.error(f"{what}. {Task.REGRESSION_ADVICE}", "balance" * train.balance)
-        net = recipe.model_copy(update={"input": self.input.settled(data)})
+        net = recipe.model_copy(update={"input": self.input.resolved(data)})
         model = Model(net, task, recipe.loss.beta, self.seed, fixed)
         if isinstance(recipe.loss, RbmLoss) and not model.rbms:
             raise self.error(f"'{recipe.loss.name}' trains RBMs, and there is no `free_energy` factor.", "loss")
         if isinstance(recipe.loss, RbmLoss) and isinstance(train.optimizer, LevenbergMarquardt):
             raise train.error("an RBM's update has no curvature. Use sgd or adam.", "optimizer")
         Objective(model, recipe.loss, train.distortions)  # these refuse what cannot be inferred or distorted
-        Inference(model.wire(model.input())).answers()
+        Inference(model.build(model.input())).answers()
         return model
 
     def describe_data(self, threads: int) -> Description:
@@ -224,8 +222,8 @@ class Recipe(Net):
         return Description((max(self.input.channels) + 1 if self.input.channels else maps, *size), task)
 
     def warnings(self) -> list[str]:
-        recipes = map(self.staged, range(len(self.course)))
-        return list(dict.fromkeys(flaw for recipe in recipes for flaw in flaws(Structure(recipe), recipe.loss)))
+        recipes = map(self.staged, range(len(self.all_stages)))
+        return list(dict.fromkeys(flaw for recipe in recipes for flaw in warnings_for(Structure(recipe), recipe.loss)))
 
 
 def typed_here(assignments: Iterable[str]) -> list[Override]:
@@ -250,7 +248,7 @@ def recipe_of(stored: Stored) -> Recipe:
     """As it was in the stage that trained the model."""
     recipe = whole_recipe_of(stored).as_read_by(stored.model)
     stage = stored.notes.get("stage", -1)
-    return recipe.staged(stage if stage in range(len(recipe.course)) else -1)
+    return recipe.staged(stage if stage in range(len(recipe.all_stages)) else -1)
 
 
 def shipped_nets() -> dict[str, Path]:

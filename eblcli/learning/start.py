@@ -12,17 +12,17 @@ from eblcli.model import file
 from eblcli.model.model import Model
 
 from .checkpoint import Checkpoint, Progress
-from .course import Course
 from .format_1 import seen_by
 from .recipe import Override, Recipe, read_recipe
 from .run import Run
+from .stages import Stages
 from .stepper import Stepper
 
 
 @dataclass
 class Start:
     checkpoint: Checkpoint
-    course: Course
+    stages: Stages
     run: Run
     claim: ExitStack  # on the run's folder. Whoever trains does so in a `with` block over it
 
@@ -46,13 +46,13 @@ def begin(
         where.require_unused()
     if weights_from:
         source = file.load(weights_from, may_be_collapsed=True)
-        course = Course(recipe, threads, source.model, seen_by(source, weights_from, threads))
+        stages = Stages(recipe, threads, source.model, seen_by(source, weights_from, threads))
     else:
-        course = Course(recipe, threads)
-    model = course.first_model()
+        stages = Stages(recipe, threads)
+    model = stages.first_model()
     check(model, recipe)
-    state = Stepper.fresh_state(model, recipe.course[0].train)
-    checkpoint = Checkpoint(model, recipe, overrides, course.fingerprint(), state, Progress())
+    state = Stepper.fresh_state(model, recipe.all_stages[0].train)
+    checkpoint = Checkpoint(model, recipe, overrides, stages.fingerprint(), state, Progress())
     run = where if isinstance(where, Run) else Run.create(where, ranks)
     with run.claim() as claim:
         if force:
@@ -60,7 +60,7 @@ def begin(
         run.require_unused()  # again, since loading the data takes time
         run.save(checkpoint.whole(), run.last)
         run.restart(recipe, 0)
-        return Start(checkpoint, course, run, claim.pop_all())
+        return Start(checkpoint, stages, run, claim.pop_all())
 
 
 def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) -> Start:
@@ -72,14 +72,14 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) 
         checkpoint = _adapted_checkpoint(net, overrides, run)
         model = checkpoint.model  # whose record includes that of any --from model
         recipe = checkpoint.recipe.as_read_by(model)
-        course = Course(recipe, threads, seen=Seen.stored_in(model.store.fixed))
-        if course.fingerprint() != checkpoint.fingerprint:
+        stages = Stages(recipe, threads, seen=Seen.stored_in(model.store.fixed))
+        if stages.fingerprint() != checkpoint.fingerprint:
             raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
-        model.store.fixed |= course.seen.arrays()
+        model.store.fixed |= stages.seen.arrays()
         run.ranks.collect(None)  # all have read the files that are now written
         run.restart(checkpoint.recipe, checkpoint.progress.epochs)
         run.save(checkpoint.whole(), run.last)
-        return Start(checkpoint, course, run, claim.pop_all())
+        return Start(checkpoint, stages, run, claim.pop_all())
 
 
 def _adapted_checkpoint(net: Path | None, overrides: list[Override], run: Run) -> Checkpoint:

@@ -6,9 +6,9 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.engine import kernels, ops
+from eblcli.engine.executor import Executor, lanes
 from eblcli.engine.gradients import Update
 from eblcli.engine.graph import Address, Step
-from eblcli.engine.machine import Machine, lanes
 from eblcli.engine.memory import aligned_zeros
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
@@ -42,7 +42,9 @@ class Stepper:
 
         graph = partial(Objective, model, recipe.loss, train.distortions, split.inputs.dtype, self._feed.lacks_labels)
         objective = graph(few=self.batch if 3 * self.batch <= lanes() else 0)
-        self._chains = {CHAINS + lesson.rbm.name: lesson.chains for lesson in objective.lessons if lesson.chains}
+        self._chains = {
+            CHAINS + rbm_state.rbm.name: rbm_state.chains for rbm_state in objective.rbm_states if rbm_state.chains
+        }
         for name, chains in self._chains.items():
             kept = state.setdefault(name, np.zeros((self.batch, chains.size), np.float32))
             if kept.shape != (self.batch, chains.size) or kept.dtype != np.float32:
@@ -52,11 +54,13 @@ class Stepper:
         step = partial(train.optimizer.step, l1=train.l1, l2=train.l2, momentum=train.momentum)
         update = Update(step, train.optimizer.state[0])
         norms = [_unit_norm(model, name) for name in model.store.atoms if name in gradients]
-        self.machine = Machine(layout, outputs, threads, gradients, self.batch, update, constraints=norms, ranks=ranks)
-        self._exact = [Normalizer(model, one.enumeration, threads) for one in objective.lessons if one.enumeration]
+        self.executor = Executor(
+            layout, outputs, threads, gradients, self.batch, update, constraints=norms, ranks=ranks
+        )
+        self._exact = [Normalizer(model, one.enumeration, threads) for one in objective.rbm_states if one.enumeration]
         if isinstance(train.optimizer, LevenbergMarquardt):
             samples = min(train.optimizer.samples, len(split))
-            self._curvature = Machine(layout, {}, threads, graph().derivatives(2, train.frozen or ()), samples)
+            self._curvature = Executor(layout, {}, threads, graph().derivatives(2, train.frozen or ()), samples)
 
     @staticmethod
     def fresh_state(model: Model, train: Train) -> dict[str, np.ndarray]:
@@ -78,11 +82,13 @@ class Stepper:
         rates = train.learning_rate * train.schedule.at(steps / self.batches, train.epochs)
         if train.warmup:
             rates *= np.minimum(1, (steps + 1) / (train.warmup * self.batches))
-        pace = train.optimizer.pace(rates, steps + 1, train.momentum).astype(np.float32)
+        step_sizes = train.optimizer.step_sizes(rates, steps + 1, train.momentum).astype(np.float32)
         taken = slice(start, last * self.batch)
         arrays = self._state | (self._exact[0].arrays() if self._exact else {})
         before = {name: arrays[name].copy() for name in self._chains if self._ranks.size > 1}
-        losses = self._feed.run(self.machine, rows[taken], keys[taken], arrays, {"pace": pace})["loss"].ravel()
+        losses = self._feed.run(self.executor, rows[taken], keys[taken], arrays, {"step_sizes": step_sizes})[
+            "loss"
+        ].ravel()
         for name, earlier in before.items():  # each rank has moved only the chains of its own samples
             self._ranks.add_up(moves := arrays[name] - earlier)
             arrays[name][...] = earlier + moves

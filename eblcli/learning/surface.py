@@ -9,7 +9,7 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.data.storage import as_floats
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.errors import Collapsed
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
@@ -23,7 +23,7 @@ from .run import Run
 from .start import begin
 from .trainer import Trainer
 
-CELLS, MOST_POINTS, MOST_CLASSES = 96, 400, 8
+CELLS, MAX_POINTS, MAX_CLASSES = 96, 400, 8
 FRAMES = 40
 
 
@@ -43,7 +43,7 @@ class Sheet(NamedTuple):
 
 class Surface:
     def __init__(self, model: Model, split: Split, threads: int) -> None:
-        rows = np.random.default_rng(0).permutation(split.rows)[:MOST_POINTS]
+        rows = np.random.default_rng(0).permutation(split.rows)[:MAX_POINTS]
         self._threads, self._targets = threads, split.targets[rows]
         points = as_floats(split.inputs[rows]).reshape(len(rows), -1)
         self._is_joint = model.answer == LABEL and bool(model.task.outputs) and points.shape[1] == 1
@@ -59,20 +59,20 @@ class Surface:
     def sheets(self, model: Model) -> list[Sheet]:
         inputs, shape = np.ascontiguousarray(self._grid[:, : model.input().size]), (CELLS, CELLS)
         if self._is_joint:
-            machine = Machine(model.layout, {"energy": Objective(model, EnergyLoss(), None).loss}, self._threads)
+            executor = Executor(model.layout, {"energy": Objective(model, EnergyLoss(), None).loss}, self._threads)
             rows = np.arange(len(inputs))
-            energies = Feed(model, Split.whole(inputs, self._grid[:, 1:])).run(machine, rows, rows)["energy"]
+            energies = Feed(model, Split.whole(inputs, self._grid[:, 1:])).run(executor, rows, rows)["energy"]
             return [Sheet("E(x, y)", energies.reshape(shape), self._points)]
         results = Predictor(model, self._threads).all(inputs)
         if "scores" in results:
-            scores, names = results["scores"].T.reshape(-1, *shape), model.task.classes[:MOST_CLASSES]
+            scores, names = results["scores"].T.reshape(-1, *shape), model.task.classes[:MAX_CLASSES]
             return [Sheet(f"E(x, {name})", scores[k], self._points[self._targets == k]) for k, name in enumerate(names)]
         title, key = ("the answer of least energy", "output") if model.answer else ("E(x)", "energy")
         return [Sheet(title, results[key].reshape(shape), self._points)]
 
     def film(self, recipe: Recipe, samples: int) -> tuple[list[tuple[float, list[Sheet]]], Model]:
         """Trains again from the seed, which takes the same steps. Returns sheets by epoch, and the last model."""
-        epochs, frames = sum(stage.train.epochs for stage in recipe.course), list[tuple[float, list[Sheet]]]()
+        epochs, frames = sum(stage.train.epochs for stage in recipe.all_stages), list[tuple[float, list[Sheet]]]()
         with tempfile.TemporaryDirectory() as folder:
             trainer = Trainer(begin(recipe, [], Run(Path(folder)), None, self._threads), self._threads)
 

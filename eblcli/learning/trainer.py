@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from eblcli.data.dataset import Dataset
-from eblcli.engine.machine import lanes
+from eblcli.engine.executor import lanes
 from eblcli.errors import Collapsed, EblError, InputError, Interrupted
 from eblcli.model import file
 from eblcli.model.model import Model
@@ -18,8 +18,8 @@ from eblcli.model.model import Model
 from .best_model import is_clearly_better
 from .checkpoint import Checkpoint
 from .collapse import collapse_of
+from .data_dependent import remember_partners
 from .evaluation import Evaluator, main_measure
-from .keepsakes import remember_partners
 from .losses import EnergyLoss
 from .order import epoch_order
 from .run import VALIDATION
@@ -29,7 +29,7 @@ from .stepper import Stepper
 log = logging.getLogger(__name__)
 
 TURN_SECONDS = 0.2  # between returns to Python, for the progress bar and Ctrl-C
-MOST_BATCHES_IN_A_TURN = 4096
+MAX_BATCHES_IN_A_TURN = 4096
 SAVE_SECONDS = 120  # between checkpoints within a long epoch
 
 
@@ -39,7 +39,7 @@ class Status(NamedTuple):
     samples_per_second: float
 
 
-class Coach(Protocol):
+class TrainingCallback(Protocol):
     """What a kind of model adds to training. `detection` supplies one."""
 
     def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
@@ -52,12 +52,12 @@ class Coach(Protocol):
 
 
 class Trainer:
-    def __init__(self, start: Start, threads: int, coach: Coach | None = None) -> None:
+    def __init__(self, start: Start, threads: int, callback: TrainingCallback | None = None) -> None:
         self.checkpoint, self.run, self._claim = start.checkpoint, start.run, start.claim
         self.stop = threading.Event()  # once set, the trainer saves and raises Interrupted
         self.is_training = False  # otherwise there is no unsaved progress, and it may simply be interrupted
-        self.longest_turn = MOST_BATCHES_IN_A_TURN  # between reports
-        self._course, self._threads, self._coach, self._ranks = start.course, threads, coach, start.run.ranks
+        self.longest_turn = MAX_BATCHES_IN_A_TURN  # between reports
+        self._stages, self._threads, self._callback, self._ranks = start.stages, threads, callback, start.run.ranks
         if len(set(self._ranks.collect(lanes()))) > 1:
             raise InputError("Only some of the ranks' processors have AVX-512. Run on computers of one kind.")
         self._enter_stage()
@@ -132,10 +132,10 @@ class Trainer:
         return collapse
 
     def _calibrate(self) -> None:
-        if self._coach and not self.checkpoint.progress.is_calibrated and self._ranks.rank == 0:
+        if self._callback and not self.checkpoint.progress.is_calibrated and self._ranks.rank == 0:
             best = file.load(self.run.best, may_be_collapsed=True)
             best.model.net.detect = self.checkpoint.recipe.detect
-            self._coach.calibrate(best.model)
+            self._callback.calibrate(best.model)
             file.save(best, self.run.best)
             self.checkpoint.progress.is_calibrated = True
             self._save()
@@ -143,10 +143,10 @@ class Trainer:
     def _next_stage(self) -> None:
         """A stage may change the validation data, so it chooses its own best model."""
         checkpoint, progress = self.checkpoint, self.checkpoint.progress
-        if self._coach:
-            self._coach.begin_stage(checkpoint, progress.stage + 1)
+        if self._callback:
+            self._callback.begin_stage(checkpoint, progress.stage + 1)
         progress.stage, progress.stage_start, progress.best_score = progress.stage + 1, progress.epochs, ()
-        progress.is_reached, checkpoint.model = False, self._course.next_model(progress.stage, checkpoint.model)
+        progress.is_reached, checkpoint.model = False, self._stages.next_model(progress.stage, checkpoint.model)
         checkpoint.state = Stepper.fresh_state(checkpoint.model, checkpoint.train)
         self._save()
         self._enter_stage()
@@ -154,8 +154,8 @@ class Trainer:
     def _enter_stage(self) -> None:
         checkpoint, threads = self.checkpoint, self._threads
         model, recipe = checkpoint.model, checkpoint.recipe.staged(checkpoint.progress.stage)
-        dataset = self._course.datasets[checkpoint.progress.stage]
-        dataset = self._coach.data(checkpoint, dataset) if self._coach else dataset
+        dataset = self._stages.datasets[checkpoint.progress.stage]
+        dataset = self._callback.data(checkpoint, dataset) if self._callback else dataset
         self._split, self._loss = dataset.splits["train"], recipe.loss
         self._validation = validation = dataset.splits.get("validation")
         self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads, self._ranks)
@@ -229,7 +229,7 @@ def _is_stage_over(checkpoint: Checkpoint) -> bool:
 
 
 def is_finished(checkpoint: Checkpoint) -> bool:
-    return checkpoint.progress.stage == len(checkpoint.recipe.course) - 1 and _is_stage_over(checkpoint)
+    return checkpoint.progress.stage == len(checkpoint.recipe.all_stages) - 1 and _is_stage_over(checkpoint)
 
 
 def require_sound(checkpoint: Checkpoint) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-MOST_TRIALS = 10_000
+MAX_TRIALS = 10_000
 RANGE = re.compile(r"([-+]?[\d.]*\d(?:e[-+]?\d+)?)\s*\.\.\s*([-+]?[\d.]*\d(?:e[-+]?\d+)?)", re.IGNORECASE)
 PIECE = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
 
@@ -54,8 +54,8 @@ def trials_of(choices: dict[str, list[str]], draws: int | None) -> list[dict[str
     ranges = [key for key, values in choices.items() if any(map(RANGE.fullmatch, values))]
     if ranges and not draws:
         raise InputError(f"{ranges[0]} has a range, which needs a random search. Add --random N.")
-    if (draws or math.prod(map(len, choices.values()))) > MOST_TRIALS:
-        raise InputError(f"A sweep may have at most {MOST_TRIALS:,} trials. Draw some of them with --random N.")
+    if (draws or math.prod(map(len, choices.values()))) > MAX_TRIALS:
+        raise InputError(f"A sweep may have at most {MAX_TRIALS:,} trials. Draw some of them with --random N.")
     if not draws:
         return [dict(zip(choices, point, strict=True)) for point in itertools.product(*choices.values())]
     random, points = np.random.default_rng(0), dict[tuple[str, ...], None]()

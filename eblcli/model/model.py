@@ -11,16 +11,16 @@ from eblcli.data.dataset import Task
 from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, ancestors, constant
 from eblcli.engine.memory import Layout
-from eblcli.modules.base import MOST_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
+from eblcli.modules.base import MAX_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
 from eblcli.modules.normalization import GlobalNorm, local_norm
 from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
+from .builder import GraphBuilder, Site
 from .net import INPUT, LABEL, LAYERS, PARTNER, QUESTION, Net
 from .structure import Structure
-from .wiring import Site, Wiring
 
-MOST_WEIGHTS = 1 << 29
+MAX_WEIGHTS = 1 << 29
 LIMITS, CLASS_OFFSETS = "input.limits", "label.offsets"  # fixed arrays that only some models have
 FLOATS = np.dtype(np.float32)
 
@@ -61,14 +61,14 @@ class Model:
                     maps, *sides = self.shapes[other]
                     wishes.append((name, ((factor.outputs(maps) if other in self.sites else None) or maps, *sides)))
         for node, shape in wishes:
-            while node in structure.nodes and structure.chooser(node) is None:
+            while node in structure.nodes and structure.output_layer(node) is None:
                 node = structure.nodes[node].sources[0] if len(structure.nodes[node].sources) == 1 else None
             if node in structure.nodes:
                 yield structure.owner(node), shape
 
     def _try_out(self) -> None:
         """Builds everything once, which declares the parameters."""
-        self.trial = replace(self.wire(self.input()), is_for_speed=False)
+        self.trial = replace(self.build(self.input()), is_for_speed=False)
         self.trial = self.trial.given({name: Tensor(shape) for name, shape in self.shapes.items() if name != INPUT})
         if self.task.outputs:
             self.standardized(self.trial[LABEL], "output")
@@ -83,9 +83,9 @@ class Model:
                 sizes = f"{self.trial[latent.start].size:,} values, and '{name}' has {self.trial[name].size:,}"
                 raise latent.error(f"'{latent.start}' has {sizes}. Give both as many.", "start")
         self.layout = Layout({name: tensor.shape for name, tensor in self.store.parameters.items()})
-        values = sum(tensor.size for tensor in ancestors(ends) if not tensor.is_view and not tensor.shared)
-        if self.layout.size > MOST_WEIGHTS or values > MOST_ELEMENTS:
-            limits = f"{MOST_WEIGHTS:,} weights, and {MOST_ELEMENTS:,} values for a sample"
+        values = sum(tensor.size for tensor in ancestors(ends) if not tensor.is_view and not tensor.unbatched)
+        if self.layout.size > MAX_WEIGHTS or values > MAX_ELEMENTS:
+            limits = f"{MAX_WEIGHTS:,} weights, and {MAX_ELEMENTS:,} values for a sample"
             raise self.net.error(f"the net is over the limits of {limits}. Use smaller layers.", "layers")
 
     @cached_property
@@ -115,18 +115,18 @@ class Model:
     def input(self, dtype: np.dtype = FLOATS, rows: str = "rows") -> Tensor:
         return ops.samples("inputs", self.net.input.net_shape, dtype, rows)
 
-    def wire(self, x: Tensor, training: bool = False, stream: Stream | None = None, few: int = 0) -> Wiring:
+    def build(self, x: Tensor, training: bool = False, stream: Stream | None = None, few: int = 0) -> GraphBuilder:
         """A net that reads a question finds the numbers of its words in the array "questions"."""
         values = {INPUT: self.normalized(x)}
         if QUESTION in self.shapes:
             states, _, length = self.shapes[QUESTION]
             values[QUESTION] = ops.one_hot(ops.samples("questions", (length,), FLOATS), states)
-        return Wiring(self, values, training, stream, few)
+        return GraphBuilder(self, values, training, stream, few)
 
-    def wire_scan(self, x: Tensor, stream: Stream) -> Tensor:
+    def build_scan(self, x: Tensor, stream: Stream) -> Tensor:
         """For a list of layers, the energy of each class for every window of a stream of rows."""
-        wiring, (factor,) = self.wire(x, stream=stream), self.structure.factors
-        energies = factor.of_classes(wiring.scope(factor), wiring[LAYERS], len(self.task.classes))
+        builder, (factor,) = self.build(x, stream=stream), self.structure.factors
+        energies = factor.of_classes(builder.scope(factor), builder[LAYERS], len(self.task.classes))
         energies = energies if factor.weight == 1 else ops.affine(energies, factor.weight)
         offsets = self.store.fixed.get(CLASS_OFFSETS)
         return energies if offsets is None else ops.scale_and_shift(energies, None, constant(offsets))
@@ -182,7 +182,7 @@ class Model:
         for factor in (factor for factor in structure.all_factors if LABEL in factor.variables):
             yield f"{factor.key}."
             yield from (
-                f"{structure.owner(n)}.{structure.chooser(n)}." for n in factor.variables if n in structure.nodes
+                f"{structure.owner(n)}.{structure.output_layer(n)}." for n in factor.variables if n in structure.nodes
             )
 
 

@@ -8,13 +8,13 @@ from pydantic import Field
 
 from eblcli.config.options import Count, Dimensions, Fraction, Names, Options, Positive
 from eblcli.data.dataset import LONGEST_STRING
-from eblcli.data.fitting import MOST_VALUES, Input
+from eblcli.data.fitting import MAX_VALUES, Input
 from eblcli.modules.energies import Euclidean
 from eblcli.modules.factors import Factor
 from eblcli.modules.rbm import FreeEnergy, Stochastic
 from eblcli.modules.registry import AnyEnergy, AnyFactor, AnyLayer
 
-MOST_LAYERS, MOST_NODES = 1000, 200
+MAX_LAYERS, MAX_NODES = 1000, 200
 INPUT, LABEL, PARTNER, QUESTION, LAYERS = "input", "label", "partner", "question", "layers"
 RESERVED = (INPUT, LABEL, PARTNER, QUESTION, LAYERS, "energy", "factors", "state")  # some begin stored arrays' names
 
@@ -38,7 +38,7 @@ class Latent(Options):
     tolerance: Fraction = Field(1e-6, description="descent ends when a step gains under this share of the energy")
     langevin_steps: Count = Field(100, description="for each training sample, if it is continuous and marginalised")
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if not (self.shape or self.states or self.like):
             raise self.error("give it a `shape` if it is continuous, or a number of `states` if it is discrete.")
         if self.infer and (self.infer in ("gradient", "fista")) != bool(self.shape):
@@ -47,8 +47,8 @@ class Latent(Options):
             raise self.error("only a variable with `states` can be a chain.", "length")
         if not self.shape and self.start:
             raise self.error("discrete inference is exact, and needs no start.", "start")
-        if math.prod(self.shape or ()) > MOST_VALUES:
-            raise self.error(f"it may have at most {MOST_VALUES:,} values.", "shape")
+        if math.prod(self.shape or ()) > MAX_VALUES:
+            raise self.error(f"it may have at most {MAX_VALUES:,} values.", "shape")
 
 
 class Node(Options):
@@ -61,10 +61,10 @@ class Node(Options):
         "concatenate",
         description="maps of one size are stacked, and others flattened; sides of 1 stretch to add or multiply",
     )
-    layers: list[AnyLayer] = Field(default_factory=list, max_length=MOST_LAYERS)
+    layers: list[AnyLayer] = Field(default_factory=list, max_length=MAX_LAYERS)
     like: str | None = Field(None, description="use that node's layers and weights")
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if self.like and self.layers:
             raise self.error(
                 "`like` takes the other node's layers. Put further ones in a node that reads this.", "like"
@@ -90,16 +90,16 @@ class Net(Options):
     hints = {"latents": "latent"}
 
     input: Input = Field(default_factory=Input)
-    layers: list[AnyLayer] | None = Field(None, max_length=MOST_LAYERS)
+    layers: list[AnyLayer] | None = Field(None, max_length=MAX_LAYERS)
     energy: AnyEnergy | None = None
-    latent: dict[str, Latent] | None = Field(None, max_length=MOST_NODES)
-    nodes: dict[str, Node] | None = Field(None, max_length=MOST_NODES)
-    factors: list[AnyFactor] | None = Field(None, min_length=1, max_length=MOST_LAYERS)
+    latent: dict[str, Latent] | None = Field(None, max_length=MAX_NODES)
+    nodes: dict[str, Node] | None = Field(None, max_length=MAX_NODES)
+    factors: list[AnyFactor] | None = Field(None, min_length=1, max_length=MAX_LAYERS)
     idle_factors: list[AnyFactor] | None = None  # those of other stages: they size layers and keep their weights
     output: str | None = None
     detect: Detect | None = None
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if self.energy and self.factors:
             raise self.error("`factors` replaces it. List it there, between: [layers, label].", "energy")
         if self.layers is not None and not self.factors:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from eblcli.engine import ops
+from eblcli.engine.executor import lanes
 from eblcli.engine.graph import Tensor
-from eblcli.engine.machine import lanes
 from eblcli.modules.base import Layer
 from eblcli.modules.convolution import Convolution
 from eblcli.modules.pointwise import Abs, Bias, Gain, Relu, Sigmoid, Stdsig, Tanh
@@ -18,7 +18,7 @@ from eblcli.modules.pooling import Pooling
 LARGE, BAND = 8000, 6400  # values of a sample. A tile of the first takes half of a second-level cache
 MAX_BANDS = 128
 MAX_STRETCH = 8  # layers. Each of them builds all before it again, for every band
-LEAST_GAIN = 1.5  # of patches, in the positions that a lane computes
+MIN_GAIN = 1.5  # of patches, in the positions that a lane computes
 
 Build = Callable[[int, Layer, Tensor], Tensor]
 
@@ -84,7 +84,7 @@ def in_patches(stretch: Stretch, few: int) -> Tensor:
     _, rows, columns = y.shape
     sizes = ((-(-rows // down), -(-columns // (share // down))) for down in range(share, 0, -1))
     tall, wide = min(sizes, key=math.prod)
-    if tall * wide * LEAST_GAIN > rows * columns:
+    if tall * wide * MIN_GAIN > rows * columns:
         return y
     corners = list(itertools.product(range(0, rows, tall), range(0, columns, wide)))
     inputs = [_elements(x, stretch.reads(0, top, tall), stretch.reads(1, left, wide)) for top, left in corners]

@@ -91,7 +91,7 @@ class Structure:
     def layers(self, node: str) -> list[Layer]:
         return self.nodes[self.owner(node)].layers
 
-    def chooser(self, node: str) -> int | None:
+    def output_layer(self, node: str) -> int | None:
         """The layer that sets the number of outputs."""
         return max((index for index, layer in enumerate(self.layers(node)) if layer.chooses_outputs), default=None)
 

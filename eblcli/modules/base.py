@@ -17,7 +17,7 @@ from .boltzmann import Boltzmann
 from .stream import Stream
 
 Draw = Callable[[np.random.Generator], np.ndarray | float]
-MOST_ELEMENTS = 1 << 28  # in one array of weights, or one layer's output for a sample
+MAX_ELEMENTS = 1 << 28  # in one array of weights, or one layer's output for a sample
 
 
 class SharingError(Exception):
@@ -44,7 +44,7 @@ class Store:
     products: dict[str, Product] = field(default_factory=dict)  # by layer
     atoms: dict[str, np.ndarray] = field(default_factory=dict)  # each weight's number of a group that keeps length 1
     tracked: set[str] = field(default_factory=set)  # parameters that follow a mean, and not the energy's gradient
-    machines: dict[Tensor, Boltzmann] = field(default_factory=dict)  # by the outputs of their layers
+    rbms: dict[Tensor, Boltzmann] = field(default_factory=dict)  # by the outputs of their layers
 
     def random(self, name: str) -> np.random.Generator:
         """A stream for each name, so that changing one layer does not redraw the others."""
@@ -118,8 +118,8 @@ class Layer(Kind):
             )
 
     def check_size(self, shape: Shape) -> None:
-        if math.prod(shape) > MOST_ELEMENTS:
-            raise self.error(f"{show(shape)} is over the limit of {MOST_ELEMENTS:,} numbers. Use smaller sizes.")
+        if math.prod(shape) > MAX_ELEMENTS:
+            raise self.error(f"{show(shape)} is over the limit of {MAX_ELEMENTS:,} numbers. Use smaller sizes.")
 
 
 def show(shape: Shape) -> str:

@@ -91,7 +91,7 @@ class Boltzmann:
     def _for_each(self, name: str, units: Units, initial: float) -> Tensor:
         """A learnt number for each unit, or in a convolution for each map."""
         maps = units.size if isinstance(self._link, FullLink) else units.shape[0]
-        values = ops.spread(self._scope.parameter(name, (maps,), initial), (maps, 1))
+        values = ops.broadcast(self._scope.parameter(name, (maps,), initial), (maps, 1))
         return reshape(ops.repeat(values, (maps, units.size // maps)), units.shape)
 
     def statistics(self) -> tuple[Tensor, Tensor]:
@@ -165,7 +165,7 @@ class Boltzmann:
     def untied(self, h: Tensor) -> Tensor:
         """As `down`, through the generative weights that up-down learning gives to a belief net's lower layers."""
         weight = self._scope.parameter("generative_weight", self.weight.shape, 0)
-        bias = ops.spread(self._scope.parameter("generative_bias", (self.visible.size,), 0), self.visible.shape)
+        bias = ops.broadcast(self._scope.parameter("generative_bias", (self.visible.size,), 0), self.visible.shape)
         return ops.add(bias, self._link.down(h, weight, False))
 
 

@@ -11,7 +11,7 @@ from eblcli.data.formats.matrix import read_matrix
 from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor
 
-from . import tables
+from . import connections
 from .base import Layer, Product, Scope, unit_variance
 
 CALL = re.compile(r"(ftbl|rtbl)\s*\((.*)\)")
@@ -57,7 +57,7 @@ class Convolution(Layer):
     def _known_keys(cls, table: dict[str, Any]) -> Any:
         return super()._known_keys(_rejoined(table))
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if isinstance(self.table, str) and (call := CALL.fullmatch(self.table)):
             sizes = split_sizes(call[2])
             if len(sizes) != 2 + (call[1] == "rtbl") or not all(size.isdecimal() and int(size) for size in sizes):
@@ -88,7 +88,7 @@ class Convolution(Layer):
         """The table, the kernels and the bias. Each kernel adds `taps` terms to an output."""
         needed = scope.outputs[0] if scope.outputs else None
         table = scope.fixed("table", lambda random: self._table(x.shape[0], needed, random).astype(np.int32))
-        if fault := tables.fault(table, x.shape[0]):
+        if fault := connections.fault(table, x.shape[0]):
             raise self.error(fault, "table")
         fan_in, shape = np.bincount(table[:, 1]) * taps, (len(table), *self.kernel)
         self.check_size(shape)
@@ -101,18 +101,20 @@ class Convolution(Layer):
         if isinstance(self.table, list):
             return np.array(self.table)
         if self.table == "one_to_one":
-            return tables.one_to_one(inputs)
+            return connections.one_to_one(inputs)
         expected, outputs, *fan_in = (6, 16) if self.table else self.ftbl or self.rtbl or (inputs, self.maps or needed)
         if outputs is None:
             raise self.error("say how many maps it makes, with one of: maps, ftbl, rtbl, table.")
         if expected != inputs:
             raise self.error(f"the table is for {expected} input maps, but {inputs} arrive. Change one to match.")
-        if outputs * (fan_in[0] if fan_in else inputs) > tables.MOST_CONNECTIONS:
-            raise self.error(f"a table may have at most {tables.MOST_CONNECTIONS:,} connections. Use fewer maps.")
+        if outputs * (fan_in[0] if fan_in else inputs) > connections.MAX_CONNECTIONS:
+            raise self.error(f"a table may have at most {connections.MAX_CONNECTIONS:,} connections. Use fewer maps.")
         if self.table:
-            return tables.lenet5()
+            return connections.lenet5()
         return (
-            tables.random(inputs, outputs, fan_in[0], random, self.bundle) if fan_in else tables.full(inputs, outputs)
+            connections.random(inputs, outputs, fan_in[0], random, self.bundle)
+            if fan_in
+            else connections.full(inputs, outputs)
         )
 
 

@@ -69,7 +69,7 @@ class Rbf(Factor):
         shape, spread = (classes, values), (classes, values, rows * columns)
         prototypes = scope.parameter("prototypes", shape, lambda random: random.uniform(-1, 1, shape))
         copies = ops.repeat(reshape(output, (1, *spread[1:])), spread)
-        offsets = ops.subtract(copies, ops.repeat(ops.spread(prototypes, (*shape, 1)), spread))
+        offsets = ops.subtract(copies, ops.repeat(ops.broadcast(prototypes, (*shape, 1)), spread))
         return reshape(ops.sum_over(ops.half_square(offsets), 1), (classes, rows, columns))
 
     def rebuilt(self, scope: Scope, other: Tensor) -> Tensor | None:
@@ -77,4 +77,4 @@ class Rbf(Factor):
         if other.size != prototypes.shape[0]:
             return None
         chosen = ops.repeat(reshape(other, (other.size, 1)), prototypes.shape)
-        return ops.sum_over(ops.multiply(ops.spread(prototypes, prototypes.shape), chosen), 0)
+        return ops.sum_over(ops.multiply(ops.broadcast(prototypes, prototypes.shape), chosen), 0)

@@ -79,7 +79,9 @@ class CrossEntropy(Factor):
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         energies = ops.affine(output, -1)
-        return ops.subtract(energies, ops.repeat(reshape(ops.least(energies, 1), (1, *output.shape[1:])), output.shape))
+        return ops.subtract(
+            energies, ops.repeat(reshape(ops.min_over(energies, 1), (1, *output.shape[1:])), output.shape)
+        )
 
     def of_values(self, *values: Tensor) -> Tensor:
         logits, target = values
@@ -117,7 +119,7 @@ class LearntTable(Factor):
         return [self.along, self.along] if self.along else super().variables
 
     def of_states(self, scope: Scope, states: Shape) -> Tensor:
-        return ops.spread(scope.parameter("weight", states, 0), states)
+        return ops.broadcast(scope.parameter("weight", states, 0), states)
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         return self.of_values()

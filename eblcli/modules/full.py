@@ -7,7 +7,7 @@ from eblcli.config.options import Count
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, reshape
 
-from . import tables
+from . import connections
 from .base import Layer, Product, Scope, unit_variance
 
 
@@ -39,5 +39,5 @@ class Full(Layer):
             return ops.dense(x, weight, bias, scope.few)
         maps, rows, columns = scope.trained_on
         x = scope.stream.windows(x, (rows, columns))
-        kernels, table = reshape(weight, (outputs * maps, rows, columns)), tables.full(maps, outputs)
+        kernels, table = reshape(weight, (outputs * maps, rows, columns)), connections.full(maps, outputs)
         return ops.convolve(x, kernels, bias, table)

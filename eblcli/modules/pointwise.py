@@ -78,7 +78,7 @@ class Shrink(Layer):
     name = "shrink"
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        amounts = ops.absolute(ops.spread(scope.parameter("weight", x.shape[:1], 0.1), (x.shape[0], 1, 1)))
+        amounts = ops.absolute(ops.broadcast(scope.parameter("weight", x.shape[:1], 0.1), (x.shape[0], 1, 1)))
         return ops.shrink(x, ops.repeat(amounts, x.shape))
 
 

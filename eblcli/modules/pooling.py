@@ -20,7 +20,7 @@ class Pooling(Layer):
     stride: Size | None = Field(None, description="by default, the size")
     padding: Margin = Field((0, 0), description="on each side, less than the size")
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if any(margin >= size for margin, size in zip(self.padding, self.size, strict=True)):
             raise self.error("the padding must be smaller than the window.", "padding")
 

@@ -34,19 +34,19 @@ class Stochastic(Layer):
     def units(self, scope: Scope, parts: Sequence[Tensor]) -> Mixed:
         return Mixed([(Softmax if part in scope.discrete else KINDS[self.visible])(part.shape) for part in parts])
 
-    def machine(self, scope: Scope, link: Link, weight: Tensor, parts: Sequence[Tensor], hidden: Units) -> Boltzmann:
+    def rbm(self, scope: Scope, link: Link, weight: Tensor, parts: Sequence[Tensor], hidden: Units) -> Boltzmann:
         visible = self.units(scope, parts)
         data = visible.joined(parts)
         if self.binarize == "threshold" and self.visible == "binary":
             data = ops.above(data, ops.fixed(np.full(data.shape, 0.5)))
         return Boltzmann(scope, link, weight, (visible, hidden), parts, data, self.centered, self.binarize == "sample")
 
-    def output(self, scope: Scope, machine: Boltzmann) -> Tensor:
+    def output(self, scope: Scope, rbm: Boltzmann) -> Tensor:
         if self.correlations:
-            self.check_size((machine.hidden.shape[0],) * 2)
-            machine.statistics()
-        output = machine.hidden.output(machine.up(machine.data))
-        scope.store.machines[output] = machine
+            self.check_size((rbm.hidden.shape[0],) * 2)
+            rbm.statistics()
+        output = rbm.hidden.output(rbm.up(rbm.data))
+        scope.store.rbms[output] = rbm
         return output
 
 
@@ -69,13 +69,13 @@ class Rbm(Stochastic):
             parts = [ops.part(x, past.size, (x.shape[0] - self.history, *x.shape[1:]))]
         size = sum(part.size for part in parts)
         weight = self._matrix(scope, "weight", size, self.hidden)
-        machine = self.machine(scope, FullLink(), weight, parts, Binary((self.hidden, 1, 1)))
+        rbm = self.rbm(scope, FullLink(), weight, parts, Binary((self.hidden, 1, 1)))
         if past:
             to_hidden = ops.sparse_dense(past, self._matrix(scope, "past_to_hidden", past.size, self.hidden), None)
             to_visible = ops.sparse_dense(past, self._matrix(scope, "past_to_visible", past.size, size), None)
-            machine.past, machine.hidden_bias = past, ops.add(machine.hidden_bias, to_hidden)
-            machine.visible_bias = ops.add(machine.visible_bias, to_visible)
-        return self.output(scope, machine)
+            rbm.past, rbm.hidden_bias = past, ops.add(rbm.hidden_bias, to_hidden)
+            rbm.visible_bias = ops.add(rbm.visible_bias, to_visible)
+        return self.output(scope, rbm)
 
     def _matrix(self, scope: Scope, name: str, *shape: int) -> Tensor:
         self.check_size(shape)
@@ -90,8 +90,8 @@ class ConvolutionalRbm(Stochastic, Convolution):
 
     pool: Size = Field((1, 1), description="probabilistic max pooling: at most one unit is on in each such block")
 
-    def settle(self) -> None:
-        super().settle()
+    def resolve(self) -> None:
+        super().resolve()
         if not self.bias:
             raise self.error("an RBM always has biases.", "bias")
 
@@ -102,9 +102,7 @@ class ConvolutionalRbm(Stochastic, Convolution):
         if shape[1] % self.pool[0] or shape[2] % self.pool[1]:
             raise self.error(f"{show(self.pool)} does not divide maps of {show(shape[1:])}. Change the kernel.", "pool")
         hidden = Binary(shape) if self.pool == (1, 1) else Pooled(shape, self.pool)
-        return self.output(
-            scope, self.machine(scope, ConvolutionLink(self._product(table), x.shape), weight, [x], hidden)
-        )
+        return self.output(scope, self.rbm(scope, ConvolutionLink(self._product(table), x.shape), weight, [x], hidden))
 
 
 class FreeEnergy(Factor):
@@ -115,13 +113,13 @@ class FreeEnergy(Factor):
     counts = (1,)
     flaw = "the free energy can fall without bound"
 
-    def machine(self, store: Store, output: Tensor) -> Boltzmann:
-        if output not in store.machines:
+    def rbm(self, store: Store, output: Tensor) -> Boltzmann:
+        if output not in store.rbms:
             raise self.error(f"'{self.variables[0]}' is no rbm or convolutional_rbm layer. Name one, as NODE.NUMBER.")
-        return store.machines[output]
+        return store.rbms[output]
 
-    def of_machine(self, store: Store, machine: Boltzmann) -> Tensor:
-        return machine.free_energy(machine.data)
+    def of_rbm(self, store: Store, rbm: Boltzmann) -> Tensor:
+        return rbm.free_energy(rbm.data)
 
 
 class UpDown(FreeEnergy):
@@ -129,16 +127,16 @@ class UpDown(FreeEnergy):
 
     name = "up_down"
 
-    def of_machine(self, store: Store, machine: Boltzmann) -> Tensor:
-        for lower in below(store, machine):
+    def of_rbm(self, store: Store, rbm: Boltzmann) -> Tensor:
+        for lower in below(store, rbm):
             if isinstance(lower.hidden, Pooled) or lower.past:
                 raise self.error(f"{lower.name} has a `pool` or a `history`, and cannot be tuned in this way.")
             lower.untied(lower.hidden_mean)  # declares the generative weights
-        return super().of_machine(store, machine)
+        return super().of_rbm(store, rbm)
 
 
-def below(store: Store, machine: Boltzmann) -> Iterator[Boltzmann]:
+def below(store: Store, rbm: Boltzmann) -> Iterator[Boltzmann]:
     """The RBMs whose hidden units are this one's visible units, and so on down."""
-    for lower in filter(None, map(store.machines.get, machine.parts)):
+    for lower in filter(None, map(store.rbms.get, rbm.parts)):
         yield lower
         yield from below(store, lower)

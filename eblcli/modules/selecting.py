@@ -7,7 +7,7 @@ from eblcli.config.options import Count
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, detach, reshape
 
-from . import tables
+from . import connections
 from .base import Layer, Scope, unit_variance
 
 
@@ -25,7 +25,7 @@ class Embedding(Layer):
         shape = (self.size, x.shape[0])
         self.check_size(shape)
         weight = scope.parameter("weight", shape, unit_variance(shape, 1))
-        return ops.convolve(x, reshape(weight, (weight.size, 1, 1)), None, tables.full(x.shape[0], self.size))
+        return ops.convolve(x, reshape(weight, (weight.size, 1, 1)), None, connections.full(x.shape[0], self.size))
 
 
 class Coordinates(Layer):

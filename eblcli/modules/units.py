@@ -10,7 +10,7 @@ import numpy as np
 from eblcli.engine import ops
 from eblcli.engine.graph import Pair, Shape, Tensor, detach, reshape
 
-LEAST_CHANCE = 1e-3  # that a base rate gives to any state
+MIN_CHANCE = 1e-3  # that a base rate gives to any state
 
 
 class Units(ABC):
@@ -57,7 +57,7 @@ class Binary(Units):
         return ops.total(ops.softplus(sums))
 
     def sums_for(self, means: np.ndarray) -> np.ndarray:
-        means = means.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
+        means = means.clip(MIN_CHANCE, 1 - MIN_CHANCE)
         return np.log(means / (1 - means))
 
     def observed(self, values: Tensor, name: str) -> Tensor:
@@ -84,7 +84,7 @@ class Softmax(Units):
     """At each position, exactly one map is on."""
 
     def _most(self, values: Tensor, beta: float | None = None) -> Tensor:
-        most = ops.affine(ops.least(ops.affine(reshape(values, self.shape), -1), beta), -1)
+        most = ops.affine(ops.min_over(ops.affine(reshape(values, self.shape), -1), beta), -1)
         return reshape(most, (1, *self.shape[1:]))
 
     def mean(self, sums: Tensor) -> Tensor:
@@ -99,7 +99,7 @@ class Softmax(Units):
         return ops.total(self._most(sums, 1))
 
     def sums_for(self, means: np.ndarray) -> np.ndarray:
-        return np.log(means.clip(LEAST_CHANCE / self.shape[0]))
+        return np.log(means.clip(MIN_CHANCE / self.shape[0]))
 
     def observed(self, values: Tensor, name: str) -> Tensor:
         return self.draw(ops.log(values), name)

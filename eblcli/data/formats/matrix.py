@@ -20,7 +20,7 @@ IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E
 MAT_TYPES = {0x51: "<f4", 0x53: "<f8", 0x54: "<i4", 0x55: "u1", 0x56: "<i2", 0x58: "<i8"}
 MAT_TYPES |= {0x59: "<u4", 0x5A: "<u8", 0x5B: "<i8"}
 MAT_MAGIC, C_LONG = b"\x4c\x3d\x1e", 0x58
-MOST_DIMENSIONS = 8
+MAX_DIMENSIONS = 8
 
 
 def read_matrix(path: Path) -> np.ndarray:
@@ -73,11 +73,11 @@ def _stacked(file: IO[bytes], path: Path, offsets: np.ndarray) -> np.ndarray:
 def _header(file: IO[bytes], path: Path) -> tuple[np.dtype, tuple[int, ...], bool]:
     magic = file.read(4).ljust(4, b"\xff")
     try:
-        if magic[:2] == b"\0\0" and magic[2] in IDX_TYPES and 1 <= magic[3] <= MOST_DIMENSIONS:
+        if magic[:2] == b"\0\0" and magic[2] in IDX_TYPES and 1 <= magic[3] <= MAX_DIMENSIONS:
             return np.dtype(IDX_TYPES[magic[2]]), struct.unpack(f">{magic[3]}i", file.read(4 * magic[3])), False
         if magic[1:] == MAT_MAGIC and magic[0] in MAT_TYPES:
             (dimensions,) = struct.unpack("<i", file.read(4))
-            if 1 <= dimensions <= MOST_DIMENSIONS:
+            if 1 <= dimensions <= MAX_DIMENSIONS:
                 stored = max(dimensions, 3)
                 sizes = struct.unpack(f"<{stored}i", file.read(4 * stored))
                 return np.dtype(MAT_TYPES[magic[0]]), sizes[:dimensions], magic[0] == C_LONG

@@ -28,9 +28,9 @@ END = "\0"  # is in no text, so a cell that holds it ran on to the end of the fi
 
 
 class Sheet:
-    def __init__(self, path: Path, decimal: Decimal | None = None, usual_decimal: Decimal | None = None) -> None:
-        """`decimal` is stated. `usual_decimal` serves where the numbers themselves do not settle it."""
-        self.path, self._stated_decimal, self.usual_decimal = path, decimal, usual_decimal
+    def __init__(self, path: Path, decimal: Decimal | None = None, default_decimal: Decimal | None = None) -> None:
+        """`decimal` is stated. `default_decimal` serves where the numbers themselves do not settle it."""
+        self.path, self._stated_decimal, self.default_decimal = path, decimal, default_decimal
         self._encoding = encoding_of(path)
         self._separator = max("\t;,|", key=self._plausibility)
         rows = list(itertools.islice(self._rows(self._separator), SAMPLE_ROWS))
@@ -111,7 +111,7 @@ class Sheet:
             return self._stated_decimal
         doubtful = None
         likely: Decimal | None = None
-        is_point_doubtful = self._separator == ";" or (self._separator, self.usual_decimal) == ("\t", "comma")
+        is_point_doubtful = self._separator == ";" or (self._separator, self.default_decimal) == ("\t", "comma")
         for line, cells in itertools.chain(self.rows(), [(self._header_line, self.header)]):  # which may be data
             for cell in [cell.replace("−", "-") for cell in cells if "." in cell or "," in cell]:
                 if SPACED_DECIMAL.fullmatch(cell):
@@ -128,12 +128,12 @@ class Sheet:
                     doubtful = doubtful or f"line {line}: '{cell}'"
                 else:
                     likely = "point"
-        if doubtful and not self.usual_decimal:
+        if doubtful and not self.default_decimal:
             raise InputError(
                 f"{self.path}, {doubtful} may have decimals or thousands. "
                 "Set decimal to point or comma, or write that number so that it shows, as 1234 or 1,2340."
             )
-        return self.usual_decimal if doubtful else likely
+        return self.default_decimal if doubtful else likely
 
     def _rows(self, separator: str) -> Iterator[Row]:
         lines = itertools.chain(lines_of(self.path, self._encoding), [END])

@@ -28,7 +28,7 @@ class Scenes(Generator):
     object_size: Size = Field((28, 80), description="the least and the greatest diameter, in pixels")
     clutter: int = Field(30, ge=0, le=10_000, description="strokes in a picture")
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if not 4 <= self.object_size[0] <= self.object_size[1] or self.object_size[0] + 2 > min(self.size):
             raise self.error("give [least, greatest], from 4 pixels up to what fits in the picture.", "object_size")
         if max(self.size) > 10_000:

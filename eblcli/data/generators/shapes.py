@@ -9,7 +9,7 @@ from ..dataset import Description, Preparation, Task
 from . import figures
 from .base import ArrayGenerator
 
-LEAST_CONTRAST = 0.3
+MIN_CONTRAST = 0.3
 
 
 class Shapes(ArrayGenerator):
@@ -28,7 +28,7 @@ class Shapes(ArrayGenerator):
     def _names(self) -> tuple[str, ...]:
         return figures.REGULAR if self.level == "easy" else figures.FIGURES
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         if not set(self.classes or ()) <= set(self._names):
             raise self.error(f"choose from: {', '.join(self._names)}.", "classes")
         if not 8 <= min(self.size) <= max(self.size) <= 2048:
@@ -48,7 +48,7 @@ class Shapes(ArrayGenerator):
         low, high = figures.extents(kinds, maps)
         centers = random.uniform(-low, np.array(self.size[::-1]) - high)
 
-        contrast = random.uniform(LEAST_CONTRAST, 1, count)
+        contrast = random.uniform(MIN_CONTRAST, 1, count)
         dark, is_light = random.uniform(0, 1 - contrast), random.random(count) < 0.5
         ground, change = np.where(is_light, dark, dark + contrast), np.where(is_light, contrast, -contrast)
         ground, change = (255 * values[:, None, None].astype(np.float32) for values in (ground, change))

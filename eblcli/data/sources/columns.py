@@ -24,7 +24,7 @@ def leading(sheets: dict[str, Sheet]) -> Sheet:
     for sheet in sheets.values():
         if sheet is not first:
             with suppress(InputError):  # a doubt matters only once a number is read
-                sheet.usual_decimal = first.decimal or sheet.usual_decimal
+                sheet.default_decimal = first.decimal or sheet.default_decimal
     return first
 
 

@@ -100,7 +100,7 @@ def rows_to_answer(path: Path, columns: list[Column] | None, decimal: Decimal | 
 
     A model that was trained on arrays has no `columns`, and takes the file's in their order.
     """
-    sheet = Sheet(path, usual_decimal=decimal)
+    sheet = Sheet(path, default_decimal=decimal)
     notice_missing_header(sheet, [], columns)
     if columns:
         places = [sheet.require(column.name) for column in columns]

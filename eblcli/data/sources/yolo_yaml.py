@@ -140,7 +140,7 @@ def _joined(sets: list[_Set], contents: Contents) -> Collection:
     return Collection(pictures, list(dict.fromkeys(classes)), has_settled_splits=True)
 
 
-def _class_names(file: Path, settings: document.Table) -> dict[str, str] | None:
+def _class_names(file: Path, settings: document.YamlMap) -> dict[str, str] | None:
     names, count = settings.get("names"), str(settings.get("nc", ""))
     if names is None or document.is_null(names):
         has_count = count.isdecimal() and len(count) < 10 and int(count) <= MAX_CLASSES

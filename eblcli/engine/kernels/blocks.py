@@ -13,7 +13,7 @@ from .vectors import INT64, LANES, REGISTER, broadcast, keep_order, lane_sums, s
 
 REGISTERS = 32 if LANES == 16 else 16
 SUMS = REGISTERS * 3 // 4  # the other registers hold operands
-MOST_RUNS = 8
+MAX_RUNS = 8
 
 
 def most_positions(maps: int, taps: int, scatters: bool) -> int:
@@ -171,7 +171,7 @@ def _zeros_or_loaded(builder: ir.IRBuilder, adds: ir.Value, places: Values) -> V
 def sparse(builder: ir.IRBuilder, arguments: Values, columns: int, out_step: int, step: int) -> None:
     """Adds Σₖ values[k] · (the row at table + offsets[k]) to the row at out, or without `adds` writes it.
 
-    A row has `columns` floats, at most MOST_RUNS vectors, and these lie `out_step` or `step` floats apart.
+    A row has `columns` floats, at most MAX_RUNS vectors, and these lie `out_step` or `step` floats apart.
     """
     out, adds, table, first_offset, first_value, count = arguments
     places = _runs(builder, out, columns, out_step)

@@ -3,7 +3,7 @@
 import itertools
 
 from . import blocks
-from .blocks import MOST_RUNS
+from .blocks import MAX_RUNS
 from .jit import Kernel, inline
 from .player import CARRIES, TILES
 from .routines import call_routine
@@ -25,7 +25,7 @@ from .vectors import (
 )
 
 DEPTH = 256  # vectors of x that stay in the cache while all rows use them
-SPAN = MOST_RUNS * LANES
+SPAN = MAX_RUNS * LANES
 OUTER_ROWS, OUTER_COLUMNS = blocks.SUMS // 3, 3 * LANES  # of a block
 SPARSE_SAMPLES = 512 // LANES  # SPAN floats of so many stay in the first-level cache
 
@@ -110,7 +110,7 @@ def outer_products(
     """out = Σ a · bᵀ over a batch's samples, strictly in their order. A unit is LANES rows.
 
     For each tile, `pairs` has the places of a and of turned b in each of `terms` products. The `wanted` arrays are
-    laid out like `out`, and are prefetched at the pace at which it is written.
+    laid out like `out`, and are prefetched at the step_sizes at which it is written.
     """
     count, done = min(schedule[TILES], most_tiles) * terms, first * LANES * columns
     for top in range(first * LANES, last * LANES, 2 * LANES):
@@ -119,9 +119,9 @@ def outer_products(
                 code = routines[2 * (row + OUTER_ROWS > rows) + (column + OUTER_COLUMNS > columns)]
                 corner, left, right = out + (row * columns + column), a + row * LANES, b + column * LANES
                 size = min(OUTER_ROWS, rows - row) * min(OUTER_COLUMNS, columns - column)
-                pace, one, other = size // max(count * samples, 1), wanted + done, also_wanted + done
+                step_sizes, one, other = size // max(count * samples, 1), wanted + done, also_wanted + done
                 adds, done = schedule[CARRIES], done + size
-                call_routine(code, corner, columns, adds, left, right, pairs, count, samples, pace, one, other)
+                call_routine(code, corner, columns, adds, left, right, pairs, count, samples, step_sizes, one, other)
 
 
 @Kernel

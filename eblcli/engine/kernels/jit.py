@@ -1,4 +1,4 @@
-"""Compiles each kernel when a tape first needs it, and keeps the result on disk."""
+"""Compiles each kernel when a program first needs it, and keeps the result on disk."""
 
 import ctypes
 import importlib

@@ -14,7 +14,7 @@ from .vectors import FLOAT, INT32, INT64, LANES, REGISTER, Ints, call, operation
 ARGUMENTS = 16
 # The kernel; its units; the most threads worth using, or ~ its own thread; a space and a number for each argument.
 ROW = 3 + 2 * ARGUMENTS
-CONTROL = 0  # in place of a kernel: a jump in a tile's tape, and a barrier in the others
+CONTROL = 0  # in place of a kernel: a jump in a tile's program, and a barrier in the others
 TILES, CARRIES, ENDS, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; ends a batch
 SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
 SPINS = 300  # before a waiting thread offers its core to others
@@ -113,12 +113,12 @@ def play_share(row: Ints, member: int, members: int, spaces: Ints, team: int, sl
 
 @helper
 def play_together(
-    tape: Ints, steps: int, thread: int, threads: int, spaces: Ints, turn: int, signals: Ints, yield_core: int
+    program: Ints, steps: int, thread: int, threads: int, spaces: Ints, turn: int, signals: Ints, yield_core: int
 ) -> None:
     for step in range(steps):
-        if tape[step * ROW] == CONTROL:
+        if program[step * ROW] == CONTROL:
             meet(signals + SIGNAL, threads, signals, yield_core)
-        play_share(tape + step * ROW, thread, threads, spaces, 0, 0, turn)
+        play_share(program + step * ROW, thread, threads, spaces, 0, 0, turn)
     meet(signals + SIGNAL, threads, signals, yield_core)
 
 
@@ -127,11 +127,11 @@ def play(
     thread: int,
     threads: int,
     teams: int,
-    preparing_tape: Ints,
+    preparing_program: Ints,
     preparing_steps: int,
-    tile_tape: Ints,
+    tile_program: Ints,
     tile_steps: int,
-    meeting_tape: Ints,
+    meeting_program: Ints,
     meeting_steps: int,
     spaces: Ints,
     space_count: int,
@@ -148,12 +148,12 @@ def play(
     was_shared = False
     for turn in range(rounds):
         if preparing_steps and not schedule[turn * SCHEDULE + CARRIES]:
-            play_together(preparing_tape, preparing_steps, thread, threads, spaces, turn, signals, yield_core)
+            play_together(preparing_program, preparing_steps, thread, threads, spaces, turn, signals, yield_core)
         slot = team
         while slot < schedule[turn * SCHEDULE + TILES]:
             step = 0
             while step < tile_steps:
-                row, step = tile_tape + step * ROW, step + 1
+                row, step = tile_program + step * ROW, step + 1
                 if was_shared or row[2] > 1:
                     meet(signals + (2 + team) * SIGNAL, members, signals, yield_core)
                 was_shared = row[2] > 1
@@ -164,7 +164,7 @@ def play(
             slot += teams
         if meeting_steps:
             meet(signals + SIGNAL, threads, signals, yield_core)
-            play_together(meeting_tape, meeting_steps, thread, threads, spaces, turn, signals, yield_core)
+            play_together(meeting_program, meeting_steps, thread, threads, spaces, turn, signals, yield_core)
         if observe(signals):
             break
     set_float_mode(usual_mode)

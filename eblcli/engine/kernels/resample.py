@@ -1,6 +1,6 @@
 """Cuts regions out of one image and scales them, with the triangle filter of Pillow's bilinear resize.
 
-These are called from Python and not from a tape. A unit is a region, which may shrink by a factor of 2 at most.
+These are called from Python and not from a program. A unit is a region, which may shrink by a factor of 2 at most.
 The image is at least LANES pixels wide.
 """
 

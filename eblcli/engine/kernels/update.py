@@ -1,6 +1,6 @@
 """What happens when the threads meet: adding up the tiles' gradients, and stepping the weights.
 
-A unit is a vector of weights. `pace` holds the numbers that change with each batch, and `settings` the others.
+A unit is a vector of weights. `step_sizes` holds the numbers that change with each batch, and `settings` the others.
 A weight is loaded before its state is stored: their addresses agree in the low bits, so a later load would wait.
 """
 
@@ -70,14 +70,14 @@ def sgd(
     schedule: Ints,
     skips_caches: int,
     weights: Vectors,
-    pace: Floats,
+    step_sizes: Floats,
     settings: Floats,
     velocity: Vectors,
     scales: Vectors,
     has_scales: int,
 ) -> None:
     """With `scales`, each weight has a rate of its own."""
-    tiles, carries, rate = schedule[TILES], schedule[CARRIES], pace[0]
+    tiles, carries, rate = schedule[TILES], schedule[CARRIES], step_sizes[0]
     l1, l2, momentum = settings[0], settings[1], settings[2]
     if schedule[ENDS]:
         for i in range(first, last):
@@ -100,13 +100,13 @@ def adam(
     schedule: Ints,
     skips_caches: int,
     weights: Vectors,
-    pace: Floats,
+    step_sizes: Floats,
     settings: Floats,
     mean: Vectors,
     mean_square: Vectors,
 ) -> None:
-    """`pace` has the rate and epsilon, both with the bias corrections folded in."""
-    tiles, carries, rate, epsilon = schedule[TILES], schedule[CARRIES], pace[0], pace[1]
+    """`step_sizes` has the rate and epsilon, both with the bias corrections folded in."""
+    tiles, carries, rate, epsilon = schedule[TILES], schedule[CARRIES], step_sizes[0], step_sizes[1]
     l1, l2, forget_mean, forget_square = settings[0], settings[1], settings[2], settings[3]
     if schedule[ENDS]:
         for i in range(first, last):

@@ -9,6 +9,7 @@ from .dense import dense, outer, sparse_dense, transposed_matrix
 from .loop import loop
 from .maps import (
     blank,
+    broadcast,
     choose,
     concatenate,
     delay,
@@ -25,7 +26,6 @@ from .maps import (
     repeat,
     scale_and_shift,
     scaled,
-    spread,
     standardized_input,
     sum_over,
     take,
@@ -55,7 +55,7 @@ from .pointwise import (
     subtract,
     tanh,
 )
-from .pooling import least, max_pool, slide, sum_pool
+from .pooling import max_pool, min_over, slide, sum_pool
 from .samples import batch_share, noise, samples, store, warp
 
 __all__ = [
@@ -65,6 +65,7 @@ __all__ = [
     "affine",
     "batch_share",
     "blank",
+    "broadcast",
     "choose",
     "concatenate",
     "convolve",
@@ -79,12 +80,12 @@ __all__ = [
     "from_patches",
     "half_square",
     "keep_where_positive",
-    "least",
     "log",
     "loop",
     "max_pool",
     "maximum",
     "mean_over",
+    "min_over",
     "multiply",
     "noise",
     "once",
@@ -106,7 +107,6 @@ __all__ = [
     "slide",
     "softplus",
     "sparse_dense",
-    "spread",
     "sqrt",
     "standardized_input",
     "stdsig",

@@ -99,7 +99,7 @@ class _Convolution:
 
 
 class _Passes:
-    """Of a convolution whose input is arranged. Plans depend on the processor, so they wait until a tape is written."""
+    """Of a convolution whose input is arranged. Plans depend on the processor, so they wait for the program."""
 
     def __init__(self, geometry: Geometry, work: int) -> None:
         self._geometry, self._work = geometry, work
@@ -123,7 +123,7 @@ class _Passes:
             units, *plan = self._to_weights
             return Step(kernels.convolution.weight_gradient, units, *places, *plan)
 
-        return Tensor(shape, (dy, x), step, shared=True, multiply_adds=self._work)
+        return Tensor(shape, (dy, x), step, unbatched=True, multiply_adds=self._work)
 
     @cached_property
     def _forward(self) -> Plan:

@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import kernels
 from ..graph import Argument, Pair, Shape
-from .table_blocks import MOST_TARGETS, Block, Work, blocks_of, correlated_blocks, even_parts
+from .table_blocks import MAX_TARGETS, Block, Work, blocks_of, correlated_blocks, even_parts
 
 BAND = 384  # vectors of the output gradient that the first-level cache can hold
 LINES_IN_A_JOB = 64  # of the weight gradient, whose jobs are what threads share
@@ -132,7 +132,7 @@ class _Jobs:
 
     def fill(self, rows: np.ndarray, biases: np.ndarray, width: int, group: int) -> None:
         """Starts these rows from their biases."""
-        for part in even_parts(len(rows), MOST_TARGETS):
+        for part in even_parts(len(rows), MAX_TARGETS):
             routine, nothing = kernels.blocks.convolve(len(part), 1, 1, 1, False, True), np.zeros((1, 0))
             self.add(routine, [rows[part], 0 * part, biases[part]], [nothing, nothing], 0, width, group)
 

@@ -32,7 +32,7 @@ def dense(x: Tensor, weights: Tensor, bias: Tensor | None, few: int = 0) -> Tens
         else:
             dx = Tensor(x.shape, (dy, slopes), input_step, multiply_adds=work)
         operands = Outer(dy, turned if order == 1 else _turned(raised(x, order)), is_sparse=False, few=few)
-        return [None, dx, Tensor(weights.shape, shared=True, outer=operands), total_of_maps(dy, (outputs,))]
+        return [None, dx, Tensor(weights.shape, unbatched=True, outer=operands), total_of_maps(dy, (outputs,))]
 
     y = Tensor((outputs, 1, 1), (turned if few else x, weights, bias), step, multiply_adds=_spread_out(work, few))
     return Tensor(y.shape, (y, x, weights, bias), backward=backward)
@@ -73,12 +73,12 @@ def transposed_matrix(weights: Tensor) -> Tensor:
     def step(*places: Argument) -> Step:
         return Step(kernels.dense.transposed_matrix, -(-rows // kernels.vectors.LANES), *places, rows, columns)
 
-    return Tensor((columns, rows), (weights,), step, shared=True)
+    return Tensor((columns, rows), (weights,), step, unbatched=True)
 
 
 def outer(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
     """An `Outer`, in which zeros of `a` cost nothing."""
-    return Tensor(shape, shared=True, outer=Outer(a, _turned(b), is_sparse=True))
+    return Tensor(shape, unbatched=True, outer=Outer(a, _turned(b), is_sparse=True))
 
 
 def _turned(x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Repeats part of a graph inside the tape, for inference and sampling. No derivative passes through it."""
+"""Repeats part of a graph inside the program, for inference and sampling. No derivative passes through it."""
 
 import itertools
 from collections.abc import Callable, Sequence

@@ -18,7 +18,7 @@ def scale_and_shift(x: Tensor, gain: Tensor | None, bias: Tensor | None) -> Tens
 
     def backward(dy: Tensor, order: Order) -> list[Tensor]:
         d_gain = Tensor(
-            (maps,), (dy, raised(x, order)), lambda *at: Step(kernels.maps.dot, maps, *at, size), shared=True
+            (maps,), (dy, raised(x, order)), lambda *at: Step(kernels.maps.dot, maps, *at, size), unbatched=True
         )
         d_bias = total_of_maps(dy, (maps,))
         return [scale_and_shift(dy, raised(gain, order), None) if gain else dy, d_gain, d_bias]
@@ -39,9 +39,11 @@ def total_of_maps(x: Tensor, shape: Shape) -> Tensor:
     maps = math.prod(shape)
 
     def backward(dy: Tensor, _: Order) -> list[Tensor]:
-        return [repeat(spread(dy, (maps, 1)), (maps, x.size // maps))]
+        return [repeat(broadcast(dy, (maps, 1)), (maps, x.size // maps))]
 
-    return Tensor(shape, (x,), lambda *at: Step(kernels.maps.total, maps, *at, x.size // maps), backward, shared=True)
+    return Tensor(
+        shape, (x,), lambda *at: Step(kernels.maps.total, maps, *at, x.size // maps), backward, unbatched=True
+    )
 
 
 def once(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -49,14 +51,14 @@ def once(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     first_lane = aligned_zeros(LINE)
     first_lane[0] = 1
     y = product(scaled(x, Tensor((1, 1, 1), place=first_lane)))
-    return spread(total_of_maps(y, y.shape), y.shape)
+    return broadcast(total_of_maps(y, y.shape), y.shape)
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
     return total(multiply(a, b))
 
 
-def spread(values: Tensor, shape: Shape) -> Tensor:
+def broadcast(values: Tensor, shape: Shape) -> Tensor:
     """Gives every sample a copy of shared values."""
     assert math.prod(shape) == values.size
 
@@ -113,7 +115,7 @@ def remap(x: Tensor, rows: np.ndarray, columns: np.ndarray, fill: float = 0) -> 
         return Step(kernels.maps.remap, maps, *places, *sizes, float(fill))
 
     is_one_run = maps == 1 and _counts(columns, 0, width) and _counts(rows, max(rows[0], 0), min(rows[-1] + 1, height))
-    if is_one_run and not x.shared:
+    if is_one_run and not x.unbatched:
         return Tensor(shape, (x,), backward=backward, offset=int(rows[0]) * width)
     return Tensor(shape, (x,), step, backward)
 
@@ -151,7 +153,7 @@ def take(x: Tensor, indices: np.ndarray) -> Tensor:
 def part(x: Tensor, start: int, shape: Shape) -> Tensor:
     """A run of consecutive elements, which is not copied."""
     size = math.prod(shape)
-    assert 0 <= start <= x.size - size and not x.shared
+    assert 0 <= start <= x.size - size and not x.unbatched
 
     def backward(dy: Tensor, _: Order) -> list[Tensor]:
         return [take(dy, np.arange(-start, x.size - start).reshape(x.shape))]
@@ -195,7 +197,7 @@ def blank(shape: Shape) -> Tensor:
 def fixed(values: np.ndarray | float) -> Tensor:
     """The same values for every sample."""
     values = np.asarray(values)
-    return spread(constant(values.ravel()), values.shape or (1, 1, 1))
+    return broadcast(constant(values.ravel()), values.shape or (1, 1, 1))
 
 
 def total(x: Tensor) -> Tensor:
@@ -242,7 +244,7 @@ def one_of_k_distances(x: Tensor) -> Tensor:
 def delay(x: Tensor, history: int, rows: int, columns: range, offset: int) -> Tensor:
     """`rows` rows that begin `history` rows above x, where the same lanes' previous tile ended.
 
-    They are kept in the machine's memory, from vector `offset` on.
+    They are kept in the executor's memory, from vector `offset` on.
     """
     maps, height, width = x.shape
     assert rows <= history + height and 0 <= columns.start < columns.stop <= width

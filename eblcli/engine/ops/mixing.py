@@ -44,12 +44,12 @@ class Mixer(NamedTuple):
 
 def mix(x: Tensor, mixer: Mixer, shape: Shape) -> Tensor:
     """No derivative passes through it."""
-    arguments = cache(lambda: _plan(mixer, x.shared))
+    arguments = cache(lambda: _plan(mixer, x.unbatched))
 
     def step(*places: Argument) -> Step:
         return Step(kernels.mixing.mix_rows, mixer.maps, *places, *arguments())
 
-    return Tensor(shape, (x,), step, shared=x.shared)
+    return Tensor(shape, (x,), step, unbatched=x.unbatched)
 
 
 def as_sizes(matrix: np.ndarray) -> tuple[tuple[float, ...], ...]:

@@ -16,12 +16,12 @@ Backward = Callable[[Tensor, Order], Sequence[Tensor | None]]
 
 def _each(kernel: str, inputs: tuple[Tensor, ...], *settings: Argument, backward: Backward | None = None) -> Tensor:
     first = inputs[0]
-    assert all(x.size == first.size and x.shared == first.shared for x in inputs)
+    assert all(x.size == first.size and x.unbatched == first.unbatched for x in inputs)
 
     def step(*places: Argument) -> Step:
         return Step(getattr(kernels.pointwise, kernel), first.size, *places, *settings)
 
-    return Tensor(first.shape, inputs, step, backward, shared=first.shared, in_place=True)
+    return Tensor(first.shape, inputs, step, backward, unbatched=first.unbatched, in_place=True)
 
 
 def _rising(function: Callable[[Tensor], Tensor], y: Tensor) -> Tensor:
@@ -115,12 +115,12 @@ def affine(x: Tensor, scale: float, shift: float = 0) -> Tensor:
 
 
 def copy(x: Tensor) -> Tensor:
-    return _each("combine_shared", (x, x), 0) if x.shared else affine(x, 1)
+    return _each("combine_shared", (x, x), 0) if x.unbatched else affine(x, 1)
 
 
 def add(a: Tensor, b: Tensor, times: float = 1) -> Tensor:
     """a + times · b"""
-    if a.shared:
+    if a.unbatched:
         assert times == 1
         return replace(_each("combine_shared", (a, b), 1), is_sum=True)
 
@@ -135,7 +135,7 @@ def subtract(a: Tensor, b: Tensor) -> Tensor:
 
 
 def multiply(a: Tensor, b: Tensor) -> Tensor:
-    if a.shared:
+    if a.unbatched:
         return _each("combine_shared", (a, b), 2)
 
     def backward(dy: Tensor, order: Order) -> list[Tensor | None]:

@@ -78,7 +78,7 @@ def max_pool(x: Tensor, window: Pair, stride: Pair, rectifies: bool = False) -> 
     )
 
 
-def least(x: Tensor, beta: float | None = None) -> Tensor:
+def min_over(x: Tensor, beta: float | None = None) -> Tensor:
     """The minimum over the first axis; or with `beta`, the soft minimum −(1/β) log Σ exp(−βx)."""
     length, rest = x.shape[0], x.shape[1:] or (1,)
     rows = reshape(x, (1, length, x.size // length))

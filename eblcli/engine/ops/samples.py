@@ -1,4 +1,4 @@
-"""What a machine feeds to a graph for each sample."""
+"""What an executor feeds to a graph for each sample."""
 
 import math
 import zlib
@@ -22,7 +22,7 @@ def samples(source: str, shape: Shape, dtype: np.dtype, rows: str = "rows") -> T
 
 
 def store(x: Tensor, target: str, rows: str) -> Tensor:
-    """Writes x to rows of the array named `target`, if the result, which has no value, is among a machine's outputs."""
+    """Writes x to rows of the array named `target`, if the result, which has no value, is an executor's output."""
 
     def step(*places: Argument) -> Step:
         return Step(kernels.samples.store, kernels.vectors.LANES, *places, Address(target), Address(rows), x.size)

@@ -17,7 +17,7 @@ NEAR = 18 << 10  # bytes of inputs, or of outputs, that can be counted on to sta
 WAY = 4096  # bytes after which addresses share a set of that cache
 FAR = 2  # a load from beyond that, in instructions
 CALL = 30
-MOST_TARGETS = 8
+MAX_TARGETS = 8
 
 Group = tuple[tuple[int, ...], tuple[int, ...]]  # sources and targets
 
@@ -75,7 +75,7 @@ def correlated_blocks(pairs: np.ndarray, kernel: Pair) -> tuple[list[np.ndarray]
     """For the gradient of the weights: the runs of a kernel's row, how many lines of these a call takes, and blocks."""
 
     def cut(groups: list[Group], runs: list[np.ndarray], span: int) -> tuple[float, list[Group]]:
-        most = min(MOST_TARGETS, kernels.blocks.most_correlated(span * len(runs[0])))
+        most = min(MAX_TARGETS, kernels.blocks.most_correlated(span * len(runs[0])))
         parts, cost = [part for group in groups for part in _split(group, most)], 0.0
         for (lines, maps), count in Counter((len(one) * kernel[0], len(other)) for one, other in parts).items():
             for run, (own, calls) in itertools.product(runs, [(span, lines // span), (1, lines % span)]):
@@ -102,7 +102,7 @@ def _best_split(work: Work, sources: int, targets: int, load: int, out_load: int
             total += CALL + count * (maps * sums * (out_load + 1) + sources * work.taps * tap + CALL / 2)
         return total
 
-    sizes = (n for n in range(1, MOST_TARGETS + 1) if kernels.blocks.most_positions(n, work.run, work.scatters) > 0)
+    sizes = (n for n in range(1, MAX_TARGETS + 1) if kernels.blocks.most_positions(n, work.run, work.scatters) > 0)
     return min((sum(cost(len(part)) for part in even_parts(targets, most)), most) for most in sizes if most <= targets)
 
 

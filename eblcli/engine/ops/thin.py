@@ -30,7 +30,7 @@ def to_weights(way: Winograd, dy: Tensor, x: Tensor) -> Tensor:
     def step(*places: Argument) -> Step:
         return Step(kernels.thin.thin_gradient, len(plan()), *places, plan())
 
-    return Tensor((way.geometry.weights,), (dy, x), step, shared=True, multiply_adds=way.direct.multiply_adds)
+    return Tensor((way.geometry.weights,), (dy, x), step, unbatched=True, multiply_adds=way.direct.multiply_adds)
 
 
 class _Lines(NamedTuple):

@@ -17,12 +17,12 @@ from .convolution_plan import Geometry
 from .mixing import Columns, Mixer, Mixture
 
 POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5])  # and infinity. More would magnify rounding errors. A bias goes to 1
-MOST_PIECES = 8
-MOST_LINES = 6  # inputs × pieces of a thin layer
+MAX_PIECES = 8
+MAX_LINES = 6  # inputs × pieces of a thin layer
 # Costs in multiply-adds, fitted to the training times of 280 random convolutions: the sum over the lanes of a weight's
 # gradient, and a pass over memory for each vector that it writes.
 WEIGHT, PASS = 8, 22
-LEAST_GAIN = 1.05
+MIN_GAIN = 1.05
 
 
 @dataclass(frozen=True)
@@ -134,9 +134,9 @@ def _cost_of(way: Winograd, passes: int) -> float:
 
 def candidates(direct: Geometry) -> list[Winograd]:
     tall, most = -(-direct.kernel[0] // direct.stride[0]), len(POINTS) + 1
-    heights = {r for parts in range(1, MOST_PIECES + 1) if 2 <= (r := -(-tall // parts)) < most}
+    heights = {r for parts in range(1, MAX_PIECES + 1) if 2 <= (r := -(-tall // parts)) < most}
     ways = [Winograd(direct, m, r) for r in sorted(heights) for m in range(2, min(direct.rows, most + 1 - r) + 1)]
-    thin = [way for way in ways if direct.is_full and direct.inputs * len(way.pieces) <= MOST_LINES]
+    thin = [way for way in ways if direct.is_full and direct.inputs * len(way.pieces) <= MAX_LINES]
     return ways + [replace(way, is_thin=True) for way in thin]
 
 
@@ -156,4 +156,4 @@ def fastest(direct: Geometry, passes: int, is_arranged: bool) -> Winograd | None
     ways = (way for way in candidates(direct) if may_be_thin or not way.is_thin)
     best = min(ways, key=lambda way: _cost_of(way, passes), default=None)
     usual = _cost(direct, passes, (passes - 1) * math.prod(direct.input_shape) * (not is_arranged))
-    return best if best and _cost_of(best, passes) * LEAST_GAIN < usual else None
+    return best if best and _cost_of(best, passes) * MIN_GAIN < usual else None

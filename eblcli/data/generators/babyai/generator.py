@@ -14,7 +14,7 @@ from ...language import Questions
 from ...storage import pieces, scratch_array
 from ..base import Generator
 from . import wording
-from .layout import MOST_OBJECTS, Layout, draw_layout
+from .layout import MAX_OBJECTS, Layout, draw_layout
 from .plan import ANSWERS, TOPICS, TRAITS, Plan, draw_plan, possible_topics
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def _least_and_most(value: Any) -> Any:
     return [min(values), max(values)] if values else values
 
 
-Few = Annotated[int, Field(ge=1, le=MOST_OBJECTS)]
+Few = Annotated[int, Field(ge=1, le=MAX_OBJECTS)]
 
 
 class BabyAi(Generator):
@@ -39,7 +39,7 @@ class BabyAi(Generator):
 
     size: int = Field(32, ge=16, le=512, description="of a side, in pixels")
     objects: Annotated[tuple[Few, Few], BeforeValidator(_least_and_most)] = Field(
-        (1, MOST_OBJECTS), description="a number, or [least, most]"
+        (1, MAX_OBJECTS), description="a number, or [least, most]"
     )
     topics: Names | None = Field(None, description=f"ask only about these of: {', '.join(TOPICS)}")
     color: bool = Field(True, description="or else white")
@@ -53,7 +53,7 @@ class BabyAi(Generator):
     def _varied(self) -> list[str]:
         return [name for name in (*TRAITS, "elongation", "rotation") if getattr(self, name)]
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         self.topics = self.topics and [spelling(topic).replace("color", "colour") for topic in self.topics]
         for topic in set(self.topics or ()) - set(TOPICS):
             raise self.error(f"there is no topic '{topic}'. {suggest(topic, TOPICS)}", "topics")

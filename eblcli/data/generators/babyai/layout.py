@@ -9,11 +9,11 @@ import numpy as np
 from .. import figures
 from .plan import AREA, COLOR, COLORS, PLACE, RELATIVE, SHAPE, UNSAID, Plan
 
-MOST_OBJECTS = 3
+MAX_OBJECTS = 3
 AREAS = np.array([28, 50, 67, 120]) / 1024  # small from the first to the second, and big from the third to the last
 MARGIN = 2 / 32  # a centre that is nearer to the middle line is on neither side of it
-LEAST_RATIO = 1.4  # of the areas of figures that are compared
-MOST_ELONGATION = 2.5
+MIN_RATIO = 1.4  # of the areas of figures that are compared
+MAX_ELONGATION = 2.5
 GAP = 1 / 32
 UNIT_AREAS = np.array([2, np.pi, 3 * 3**0.5 / 4])
 _ANGLES = np.arange(16) * np.pi / 8
@@ -58,7 +58,7 @@ def _attempt(
     plan: Plan, rows: np.ndarray, varied: Collection[str], random: np.random.Generator
 ) -> tuple[Layout, np.ndarray]:
     """Figures with the traits that the question and the answer state, and which scenes then happen to be sound."""
-    size, said = (len(rows), MOST_OBJECTS), plan.said[rows]
+    size, said = (len(rows), MAX_OBJECTS), plan.said[rows]
     is_pair, values = plan.topics[rows] == RELATIVE, plan.values[rows]
     fixed = np.concatenate([said, np.full_like(said[:, :1], UNSAID)], 1)
     fixed[np.arange(len(rows)), 0, plan.traits[rows]] = np.where(is_pair, UNSAID, values)
@@ -73,17 +73,17 @@ def _attempt(
     is_swapped = is_pair & ((areas[:, 0] > areas[:, 1]) != values)
     areas[is_swapped, :2] = areas[is_swapped, 1::-1]
     is_long = (random.random(size) < 0.85) & ~np.pad(plan.is_regular[rows], [(0, 0), (0, 1)]) & ("elongation" in varied)
-    stretch = np.where(is_long, MOST_ELONGATION ** random.uniform(-0.5, 0.5, size), 1)
+    stretch = np.where(is_long, MAX_ELONGATION ** random.uniform(-0.5, 0.5, size), 1)
     sides = np.stack([stretch, 1 / stretch], 2) * np.sqrt(areas / UNIT_AREAS[shapes])[..., None]
     angle, skew = random.uniform(0, 2 * np.pi, (2, *size)) * ("rotation" in varied)
     maps = figures.turns(angle) @ (sides[..., None] * figures.turns((skew + np.pi / 6) * (shapes == 2)))
     reach = _reach(shapes, maps)
     centers = _centers(fixed[..., PLACE], reach, random) if "place" in varied else _slots(plan.objects[rows])
-    layout = Layout(np.arange(MOST_OBJECTS) < plan.objects[rows, None], colors, shapes, areas, centers, maps)
+    layout = Layout(np.arange(MAX_OBJECTS) < plan.objects[rows, None], colors, shapes, areas, centers, maps)
 
     ratio = (areas[:, 0] / areas[:, 1]) ** (2.0 * values - 1)
     fits = _are_apart(layout, reach) & _is_only(layout, 0, said[:, 0])
-    return layout, fits & (~is_pair | (_is_only(layout, 1, said[:, 1]) & (ratio >= LEAST_RATIO)))
+    return layout, fits & (~is_pair | (_is_only(layout, 1, said[:, 1]) & (ratio >= MIN_RATIO)))
 
 
 def _reach(shapes: np.ndarray, maps: np.ndarray) -> np.ndarray:
@@ -102,7 +102,7 @@ def _centers(places: np.ndarray, reach: np.ndarray, random: np.random.Generator)
 
 
 def _slots(objects: np.ndarray) -> np.ndarray:
-    angles = 2 * np.pi * (np.arange(MOST_OBJECTS) / objects[:, None] + 1 / 8)
+    angles = 2 * np.pi * (np.arange(MAX_OBJECTS) / objects[:, None] + 1 / 8)
     return 0.5 + 0.25 * np.stack([np.cos(angles), np.sin(angles)], 2) * (objects > 1)[:, None, None]
 
 
@@ -110,7 +110,7 @@ def _are_apart(layout: Layout, reach: np.ndarray) -> np.ndarray:
     """All figures lie inside the picture, and some straight line runs between any two."""
     fronts = (layout.centers.reshape(-1, 2) @ DIRECTIONS).reshape(reach.shape) + reach
     is_sound = ((fronts[..., ::4] <= [1, 1, 0, 0]).all(2) | ~layout.is_drawn).all(1)
-    for one, other in zip(*np.triu_indices(MOST_OBJECTS, 1), strict=True):
+    for one, other in zip(*np.triu_indices(MAX_OBJECTS, 1), strict=True):
         is_sound &= (fronts[:, one] + np.roll(fronts[:, other], 8, 1) <= -GAP).any(1) | ~layout.is_drawn[:, other]
     return np.asarray(is_sound)
 

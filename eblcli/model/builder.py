@@ -35,7 +35,7 @@ class Site(NamedTuple):
     states: int
 
 
-class Table(NamedTuple):
+class EnergyTable(NamedTuple):
     """An energy for each joint state of some sites, with the last site's changing fastest."""
 
     sites: tuple[Site, ...]
@@ -43,7 +43,7 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wiring:
+class GraphBuilder:
     """A discrete variable's value is [state, 1, place], with 1 at its state. Nodes are built when first asked for."""
 
     model: Model
@@ -52,11 +52,11 @@ class Wiring:
     stream: Stream | None = None
     few: int = 0  # the most samples in a tile, if they fill at most a third of it
     is_for_speed: bool = True  # and not for describing the layers
-    _earlier: Wiring | None = None
+    _earlier: GraphBuilder | None = None
     _changed: frozenset[str] = frozenset()
     _states: dict[str, list[Tensor]] = field(default_factory=dict)
 
-    def given(self, values: Mapping[str, Tensor]) -> Wiring:
+    def given(self, values: Mapping[str, Tensor]) -> GraphBuilder:
         """With more values. Nodes that read none of them are shared, and computed once."""
         return replace(self, values={**self.values, **values}, _earlier=self, _changed=frozenset(values), _states={})
 
@@ -74,14 +74,14 @@ class Wiring:
 
     def _build(self, name: str) -> list[Tensor]:
         model, structure = self.model, self.model.structure
-        node, owner, chooser = structure.nodes[name], structure.owner(name), structure.chooser(name)
+        node, owner, output_layer = structure.nodes[name], structure.owner(name), structure.output_layer(name)
         inputs = [self[source] for source in node.sources]
         states, parts = [_combined(node, inputs)], inputs if node.combine == "concatenate" else []
         discrete = [value for variable, value in self.values.items() if variable in model.sites or variable == QUESTION]
         layers = structure.layers(name)
 
         def build(index: int, layer: Layer, x: Tensor, few: int = 0) -> Tensor:
-            outputs = model.needed.get(owner) if index == chooser else None
+            outputs = model.needed.get(owner) if index == output_layer else None
             trained_on = model.trial.states(name)[index].shape if self.stream else ()
             place = f"{name}.{index}"
             scope = Scope(model.store, f"{owner}.{index}", self.training, outputs, self.stream, trained_on, place)
@@ -108,23 +108,23 @@ class Wiring:
     def scope(self, factor: Factor) -> Scope:
         return Scope(self.model.store, factor.key, self.training)
 
-    def machine(self, factor: FreeEnergy) -> Boltzmann:
-        return factor.machine(self.model.store, self[factor.variables[0]])
+    def rbm(self, factor: FreeEnergy) -> Boltzmann:
+        return factor.rbm(self.model.store, self[factor.variables[0]])
 
-    def terms(self, factor: Factor) -> list[Table]:
+    def terms(self, factor: Factor) -> list[EnergyTable]:
         """Its energy, for all states of the discrete variables that it names. Their values are not used."""
         chains = [self.model.sites[name] for name in factor.variables if name in self.model.sites]
         names = [name for name in factor.variables if name not in self.model.sites]
         if isinstance(factor, FreeEnergy):
-            tables = [Table((), factor.of_machine(self.model.store, self.machine(factor)))]
+            tables = [EnergyTable((), factor.of_rbm(self.model.store, self.rbm(factor)))]
         elif not chains:
-            tables = [Table((), self._of_values(factor))]
+            tables = [EnergyTable((), self._of_values(factor))]
         elif names:
             tables = self._of_classes(factor, names[0], chains[0])
         else:
             energies = factor.of_states(self.scope(factor), tuple(chain[0].states for chain in chains))
-            tables = [Table(sites, energies) for sites in _paired(factor, chains)]
-        return tables if factor.weight == 1 else [Table(s, ops.affine(e, factor.weight)) for s, e in tables]
+            tables = [EnergyTable(sites, energies) for sites in _paired(factor, chains)]
+        return tables if factor.weight == 1 else [EnergyTable(s, ops.affine(e, factor.weight)) for s, e in tables]
 
     def _of_values(self, factor: Factor) -> Tensor:
         first, *others = values = [self[name] for name in factor.variables]
@@ -139,19 +139,19 @@ class Wiring:
         except InputError as error:
             raise InputError(f"{error} {Task.REGRESSION_ADVICE}") if LABEL in factor.variables else error from None
 
-    def _of_classes(self, factor: Factor, name: str, chain: list[Site]) -> list[Table]:
+    def _of_classes(self, factor: Factor, name: str, chain: list[Site]) -> list[EnergyTable]:
         x, states, length = self[name], chain[0].states, len(chain)
         each = factor.outputs(states) or max(1, x.size // length)
         if x.size != each * length or (length > 1 and x.shape[0] not in (each, x.size)):
             what = f"{states} classes" + (f" at each of {length} places, as {each}×1×{length}" if length > 1 else "")
             raise self._misfit(factor, name, each * length, what)
         energies = factor.of_classes(self.scope(factor), reshape(x, (each, 1, length)), states)
-        return [Table((site,), at_site(energies, site)) for site in chain]
+        return [EnergyTable((site,), at_site(energies, site)) for site in chain]
 
     def _misfit(self, factor: Factor, name: str, needed: int, what: str) -> InputError:
         x, structure = self[name], self.model.structure
-        chooser = structure.chooser(name) if name in structure.nodes else None
-        return (factor if chooser is None else structure.layers(name)[chooser]).error(
+        output_layer = structure.output_layer(name) if name in structure.nodes else None
+        return (factor if output_layer is None else structure.layers(name)[output_layer]).error(
             f"'{name}' gives {show(x.shape) if x.size > x.shape[0] else x.size} outputs, but {factor.name} needs "
             f"{needed} for {what}. End with a plain `full`, which takes its size from the data."
         )

@@ -8,7 +8,7 @@ from concurrent import futures
 
 import numpy as np
 
-from . import kernels, tape
+from . import kernels, program
 from .bounds import BoundsError
 from .gradients import UPDATE, Gradients, Meeting, Update
 from .graph import Address, Step, Tensor
@@ -18,8 +18,8 @@ from .resources import require_memory
 
 TILES_PER_MEETING = 4, 16  # for each team. Each needs a gradient buffer until the threads meet and add them up
 BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the fewest tiles
-# In units of `tape.WORK_FOR_A_THREAD`: the least in a batch for tiles to go side by side, and in a mean step for each
-# thread that shares a tile, since they all wait at every step.
+# In units of `program.WORK_FOR_A_THREAD`: the least in a batch for tiles to go side by side, and in a mean step for
+# each thread that shares a tile, since they all wait at every step.
 WORK_FOR_TEAMS, WORK_FOR_A_MEMBER = 40, 4
 NO_ARRAYS: Mapping[str, np.ndarray] = {}
 
@@ -28,7 +28,7 @@ def lanes() -> int:
     return kernels.vectors.LANES
 
 
-class Machine:
+class Executor:
     """Computes `outputs` for each sample and, given `gradients`, their mean over each batch.
 
     A round gives each team of threads its tiles, and then all threads add the tiles' gradients in the tiles' order,
@@ -55,12 +55,12 @@ class Machine:
         sums = Gradients(layout, gradients or {})
         results = {Address(f"output {name}"): tensor for name, tensor in outputs.items()} | sums.results
         self._spaces: list[str] = []
-        self.tapes = preparing, self._tile, meeting = [tape.Tape(self._spaces) for _ in range(3)]
-        prepared, scratch = tape.write(preparing, self._tile, results, layout)
+        self.programs = preparing, self._tile, meeting = [program.Program(self._spaces) for _ in range(3)]
+        prepared, scratch = program.write(preparing, self._tile, results, layout)
 
         self.tiles_at_once = self._tiles_of_a_rank(batch) if batch else threads
         size = layout.size if gradients is not None else 0
-        work = (self._tile.work * self.tiles_at_once + UPDATE * size // lanes()) // tape.WORK_FOR_A_THREAD
+        work = (self._tile.work * self.tiles_at_once + UPDATE * size // lanes()) // program.WORK_FOR_A_THREAD
         teams = 1 if batch and work < WORK_FOR_TEAMS else min(threads, self.tiles_at_once)
         self._members = max(1, work // (WORK_FOR_A_MEMBER * max(len(self._tile), 1) * self.tiles_at_once))
         each = int(np.clip(BUFFERED // max(sums.buffered, 1), *TILES_PER_MEETING))
@@ -81,9 +81,9 @@ class Machine:
         for step in constraints:
             meeting.add_barrier()
             meeting.add(step, 400 * step.units)
-        needed = [kernel for one in self.tapes for kernel, _ in one.made.values()]
+        needed = [kernel for one in self.programs for kernel, _ in one.made.values()]
         kernels.jit.compile_side_by_side([kernels.player.play, *needed], ranks.cores())
-        self.tables = [one.table() for one in self.tapes]
+        self.tables = [one.table() for one in self.programs]
         self._player = kernels.player.play.function
 
     def _tiles_of_a_rank(self, batch: int) -> int:
@@ -139,13 +139,13 @@ class Machine:
 
     def _check_bounds(self, sizes: Mapping[str, int], per_tile: Mapping[str, np.ndarray]) -> None:
         """`sizes` are the bytes of each space that one tile may use."""
-        for one in self.tapes:
+        for one in self.programs:
             short = [name for name, reach in one.reach.items() if reach > sizes[name]]
             for name, rows, each in one.gathers:
                 if per_tile[rows].min() < 0 or (int(per_tile[rows].max()) + 1) * each > sizes[name]:
                     short.append(name)
             if short:
-                raise BoundsError(f"The tape would reach outside '{short[0]}'.")
+                raise BoundsError(f"The program would reach outside '{short[0]}'.")
 
     def _deal(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each [round, slot, lane], a sample and its share of its batch's mean; and each round's schedule.

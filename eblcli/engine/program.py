@@ -1,4 +1,4 @@
-"""The compiler: from a graph to a memory plan and a tape, a table of integers with one kernel call in each row."""
+"""The compiler: from a graph to a memory plan and a program, a table of integers with one kernel call in each row."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -13,15 +13,15 @@ if TYPE_CHECKING:
     from .kernels.jit import Kernel
 
 WORK_FOR_A_THREAD = 1000  # vector operations in a step. A share of even a small one keeps its maps in one cache
-MOST_PREPARED = 4096  # vectors of a value that all tiles share; its room is never reused
-USUAL_TURNS = 10  # of a loop
+MAX_PREPARED = 4096  # vectors of a value that all tiles share; its room is never reused
+TYPICAL_TURNS = 10  # of a loop
 
 
-class Tape:
+class Program:
     """Steps as the player reads them. Each argument is a number plus the address of one of `spaces`."""
 
     def __init__(self, spaces: list[str]) -> None:
-        self.spaces = spaces  # shared by the tapes of one machine, and extended by them
+        self.spaces = spaces  # shared by the programs of one executor, and extended by them
         self.work = 0
         self.made: dict[int, tuple[Kernel, Tensor | None]] = {}  # what each row calls, and for what
         self.reach: dict[str, int] = {}  # bytes of each space
@@ -57,7 +57,7 @@ class Tape:
     def add_jump(self, row: int, condition: Argument) -> None:
         """Back to `row`, while any lane of the condition is positive."""
         self._add_row([kernels.player.CONTROL, row, 2], condition)
-        self.work *= USUAL_TURNS if self.work < 1 << 40 else 1
+        self.work *= TYPICAL_TURNS if self.work < 1 << 40 else 1
 
     def add_barrier(self) -> None:
         """Among the steps of a meeting: the threads wait for each other."""
@@ -86,15 +86,15 @@ class Tape:
 
 
 def floats_in(tensor: Tensor) -> int:
-    return whole_lines(tensor.size if tensor.shared else tensor.size * kernels.vectors.LANES)
+    return whole_lines(tensor.size if tensor.unbatched else tensor.size * kernels.vectors.LANES)
 
 
-def write(preparing: Tape, tape: Tape, results: Mapping[Address, Tensor], layout: Layout) -> tuple[int, int]:
+def write(preparing: Program, program: Program, results: Mapping[Address, Tensor], layout: Layout) -> tuple[int, int]:
     """Add the steps that leave each result at its address. Those that read only weights are done once for a batch.
 
     Returns the floats that they need in the spaces "prepared" and "scratch".
     """
-    writer = _Writer(preparing, tape, layout)
+    writer = _Writer(preparing, program, layout)
     for address, result in results.items():
         owner = _owner(result)
         is_free = owner.step and not owner.loop and owner not in writer.places and owner.size == result.size
@@ -104,8 +104,8 @@ def write(preparing: Tape, tape: Tape, results: Mapping[Address, Tensor], layout
 
 
 class _Writer:
-    def __init__(self, preparing: Tape, tape: Tape, layout: Layout) -> None:
-        self._preparing, self._tape, self._layout, self.arena, self.prepared = preparing, tape, layout, Arena(), 0
+    def __init__(self, preparing: Program, program: Program, layout: Layout) -> None:
+        self._preparing, self._program, self._layout, self.arena, self.prepared = preparing, program, layout, Arena(), 0
         self.places: dict[Tensor, Address | np.ndarray] = {}
 
     def _can_be_prepared(self, tensor: Tensor) -> bool:
@@ -113,7 +113,7 @@ class _Writer:
         if not tensor.step or not tensor.inputs or tensor.loop or tensor in self.places:
             return False
         sources = [self._place(source) for source in tensor.inputs]
-        if not all(map(_is_known_early, sources)) or (not tensor.shared and tensor.size > MOST_PREPARED):
+        if not all(map(_is_known_early, sources)) or (not tensor.unbatched and tensor.size > MAX_PREPARED):
             return False
         return all(map(_is_known_early, tensor.step(Address("prepared"), *sources).arguments))
 
@@ -132,7 +132,7 @@ class _Writer:
                 places[tensor], self.prepared = Address("prepared", self.prepared), self.prepared + floats_in(tensor)
                 self._preparing.add(
                     tensor.step(*map(self._place, (tensor, *tensor.inputs))),
-                    _work(tensor) // (6 if tensor.shared else 1),
+                    _work(tensor) // (6 if tensor.unbatched else 1),
                     tensor,
                 )
             elif tensor.step:
@@ -142,7 +142,7 @@ class _Writer:
                     spare = [s for s in dying if tensor.in_place and floats_in(s) == floats_in(tensor)]
                     in_scratch[tensor] = in_scratch.pop(spare[0]) if spare else arena.allocate(floats_in(tensor))
                     places[tensor] = Address("scratch", in_scratch[tensor])
-                self._tape.add(tensor.step(*map(self._place, (tensor, *tensor.inputs))), _work(tensor), tensor)
+                self._program.add(tensor.step(*map(self._place, (tensor, *tensor.inputs))), _work(tensor), tensor)
                 if tensor.loop:
                     self._write_loop(tensor.loop, tensor)
                 for source in dying:
@@ -151,20 +151,20 @@ class _Writer:
 
     def _write_loop(self, loop: Loop, whole: Tensor) -> None:
         """The state is overwritten last of all, so results that are parts of it are first put aside."""
-        self.places[loop.state], first_row, offset = self.places[whole], len(self._tape), 0
+        self.places[loop.state], first_row, offset = self.places[whole], len(self._program), 0
         aside = {result: ops.copy(result) for result in loop.results if _owner(result) is loop.state}
         moves = [ops.copy(aside.get(result, result)) for result in loop.results]
         for move in moves:
             self.places[move], offset = self._place(whole, offset), offset + move.size
         self.write([*loop.body, *aside.values(), *moves])
-        self._tape.add_jump(first_row, self._place(whole, whole.size - 1))
+        self._program.add_jump(first_row, self._place(whole, whole.size - 1))
 
     def _place(self, tensor: Tensor, offset: int = 0) -> Address | np.ndarray:
         while tensor.is_view:
             tensor, offset = tensor.inputs[0], offset + tensor.offset
         place, skipped = self.places[tensor], offset * kernels.vectors.LANES
         if isinstance(place, Address):
-            room = floats_in(tensor) if tensor.shared else tensor.size * kernels.vectors.LANES
+            room = floats_in(tensor) if tensor.unbatched else tensor.size * kernels.vectors.LANES
             return Address(place.space, place.offset, room).moved(skipped)
         return place.ravel()[skipped:]
 

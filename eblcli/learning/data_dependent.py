@@ -4,7 +4,7 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.engine import ops
-from eblcli.engine.machine import Machine
+from eblcli.engine.executor import Executor
 from eblcli.inference import neighbours
 from eblcli.inference.answers import VALUES_AT_ONCE, Predictor
 from eblcli.model.model import Model
@@ -17,7 +17,7 @@ from eblcli.modules.units import Gaussian
 from .feed import Feed
 from .observed import Observed
 
-MOST_SAMPLES = 3000
+MAX_SAMPLES = 3000
 ROUNDING = 1e-4
 CANDIDATES = 30  # for each prototype
 
@@ -26,7 +26,7 @@ def remember_partners(model: Model, split: Split, threads: int) -> None:
     """The embeddings of some samples of every class, for a siamese net to compare new inputs with."""
     if model.answer == PARTNER:
         rows = np.random.default_rng(0).permutation(split.rows[split.is_labelled(split.rows)])
-        labels, each = split.targets[rows], -(-MOST_SAMPLES // len(model.task.classes))
+        labels, each = split.targets[rows], -(-MAX_SAMPLES // len(model.task.classes))
         rows = np.concatenate([rows[labels == label][:each] for label in np.unique(labels)])
         embedder = Predictor(model, threads, neighbours.comparison(model)[1], alone=True)
         model.store.fixed[neighbours.EMBEDDINGS] = embedder.all_of("output", split.inputs, rows)
@@ -40,7 +40,7 @@ def place_prototypes(model: Model, factor: Factor, split: Split, threads: int) -
     if not isinstance(factor, Rbf) or len(nodes) != 1 or structure.reads(nodes) != {INPUT}:
         return
     random, prototypes = model.store.random(factor.key), model.parameters[f"{factor.key}.prototypes"]
-    rows = random.permutation(split.rows)[: max(MOST_SAMPLES, 10 * len(prototypes))]
+    rows = random.permutation(split.rows)[: max(MAX_SAMPLES, 10 * len(prototypes))]
     points = Predictor(model, threads, nodes[0], alone=True).all_of("output", split.inputs, rows).astype(np.float64)
     points = points.reshape(len(rows), prototypes.shape[1], -1).swapaxes(1, 2).reshape(-1, prototypes.shape[1])
     squares, nearest = np.square(points).sum(1), np.full(len(points), 1e60)
@@ -60,11 +60,11 @@ def require_probabilities(model: Model, split: Split, threads: int) -> None:
             continue
         if logits in (INPUT, LABEL):
             raise factor.error(f"the logits come first, and then their target. Write: between: [{target}, {logits}].")
-        wiring = Observed(model, split.inputs.dtype).whole
-        if structure.reads([target]) - wiring.values.keys():
+        builder = Observed(model, split.inputs.dtype).whole
+        if structure.reads([target]) - builder.values.keys():
             continue
-        machine = Machine(model.layout, {"target": wiring[target]}, threads)
-        for _, results in Feed(model, split).outputs(machine, split.rows, 1 + VALUES_AT_ONCE // wiring[target].size):
+        executor = Executor(model.layout, {"target": builder[target]}, threads)
+        for _, results in Feed(model, split).outputs(executor, split.rows, 1 + VALUES_AT_ONCE // builder[target].size):
             low, high = results["target"].min(), results["target"].max()
             if not -ROUNDING <= low <= high <= 1 + ROUNDING:
                 raise factor.error(
@@ -77,11 +77,13 @@ def start_rbms(model: Model, split: Split, threads: int) -> None:
     """Visible biases start at the data's base rates, and generative weights as copies of the tied ones."""
     parameters, feed = model.parameters, Feed(model, split)
     for factor in model.rbms:
-        rbm = Observed(model, split.inputs.dtype).whole.machine(factor)
+        rbm = Observed(model, split.inputs.dtype).whole.rbm(factor)
         rows = split.rows[split.is_labelled(split.rows)] if model.answer else split.rows
         outputs = {"data": rbm.data, "read": rbm.visible.joined(rbm.parts)}
         is_chance, total = ~rbm.visible.mask(Gaussian), np.zeros(rbm.visible.size)
-        for _, results in feed.outputs(Machine(model.layout, outputs, threads), rows, 1 + VALUES_AT_ONCE // total.size):
+        for _, results in feed.outputs(
+            Executor(model.layout, outputs, threads), rows, 1 + VALUES_AT_ONCE // total.size
+        ):
             values = results["read"].reshape(-1, total.size)
             low, high = values.min(0)[is_chance].min(initial=0), values.max(0)[is_chance].max(initial=0)
             if not -ROUNDING <= low <= high <= 1 + ROUNDING:
@@ -97,6 +99,6 @@ def start_rbms(model: Model, split: Split, threads: int) -> None:
 
         for lower in below(model.store, rbm) if isinstance(factor, UpDown) else ():
             if not (generative := parameters[f"{lower.name}.generative_weight"]).any():
-                at_rest = Machine(model.layout, {"sums": lower.down(ops.fixed(np.zeros(lower.hidden.shape)))}, 1)
+                at_rest = Executor(model.layout, {"sums": lower.down(ops.fixed(np.zeros(lower.hidden.shape)))}, 1)
                 parameters[f"{lower.name}.generative_bias"][:] = feed.run(at_rest, rows[:1], rows[:1])["sums"].ravel()
                 generative[...] = parameters[f"{lower.name}.weight"]

@@ -22,7 +22,7 @@ def safe_loss(structure: Structure) -> Loss:
     return NegativeLogLikelihood() if any(_unopposed(structure, structure.factors)) else EnergyLoss()
 
 
-def flaws(structure: Structure, loss: Loss) -> Iterator[str]:
+def warnings_for(structure: Structure, loss: Loss) -> Iterator[str]:
     factors = _contrasted_or_plain(structure, loss)
     answering = _answering(structure, factors)
     if isinstance(loss, EnergyLoss):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-MOST_CONNECTIONS = 1 << 21
+MAX_CONNECTIONS = 1 << 21
 
 
 def full(inputs: int, outputs: int) -> np.ndarray:

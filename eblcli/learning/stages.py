@@ -17,22 +17,22 @@ from eblcli.model.model import Model
 from eblcli.model.net import LABEL, PARTNER, QUESTION
 from eblcli.model.structure import Structure
 
+from .data_dependent import place_prototypes, require_probabilities, start_rbms
 from .fixed_arrays import fixed_arrays
-from .keepsakes import place_prototypes, require_probabilities, start_rbms
 from .objective import Objective
 from .recipe import Recipe
 
 log = logging.getLogger(__name__)
 
 
-class Course:
+class Stages:
     """Loads and checks all stages at once. The last one's data settles the input."""
 
     def __init__(self, recipe: Recipe, threads: int, source: Model | None = None, seen: Seen | None = None) -> None:
         """`source` is a model from another run, which the first stage starts from, and `seen` what that has seen."""
         self._threads, self._source = threads, source
         recipe = _scaled_as_for(source, recipe) if source else recipe
-        self._recipes = [recipe.staged(number) for number in range(len(recipe.course))]
+        self._recipes = [recipe.staged(number) for number in range(len(recipe.all_stages))]
         keys = [repr(stage.data.plain()) for stage in self._recipes]
         different = dict(zip(keys, self._recipes, strict=True))
         last_data = _in_columns_of(source, self._recipes[-1], threads)
@@ -56,7 +56,7 @@ class Course:
 
         if language and QUESTION not in Structure(self._recipes[-1]).variables:
             log.warning("The data has questions, and no node of this net reads `question`.")
-        input = recipe.input.settled(last)
+        input = recipe.input.resolved(last)
         self._whole = {
             key: with_unlabelled(input.fit_dataset(loaded[key]), stage.data, input, threads)
             for key, stage in different.items()

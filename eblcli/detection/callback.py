@@ -33,7 +33,7 @@ FAIR_SHARES = 8  # one scene may give this many times its share of the false ala
 
 def is_detector(model: Model, recipe: Recipe) -> bool:
     is_wanted = recipe.detect or recipe.data.background or recipe.data.scenes or model.task.context is not None
-    is_wanted = is_wanted or any(stage.bootstrap for stage in recipe.course)
+    is_wanted = is_wanted or any(stage.bootstrap for stage in recipe.all_stages)
     return bool(model.task.background and model.net.energy and is_wanted)
 
 
@@ -42,7 +42,7 @@ def require_scannable(model: Model, recipe: Recipe) -> None:
         raise InputError(fault)
 
 
-class DetectorCoach:
+class DetectorCallback:
     def __init__(self, model: Model, dataset: Dataset, threads: int) -> None:
         self._dataset, self._threads, self._detector = dataset, threads, Detector(model, threads)
         self._scenes = [scene for scene in dataset.scenes if scene.split != "test"]
@@ -53,7 +53,7 @@ class DetectorCoach:
         warn_of_unreachable(self._detector, self._scenes, Search(self._min_size), "detect.min_size=")
 
     def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
-        if not (settings := checkpoint.recipe.course[stage].bootstrap):
+        if not (settings := checkpoint.recipe.all_stages[stage].bootstrap):
             return
         self._detector = Detector(checkpoint.model, self._threads)  # each stage has its own model
         numbers = [number for number, scene in enumerate(self._scenes) if scene.has_all_boxes]
