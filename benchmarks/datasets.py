@@ -94,7 +94,7 @@ def distortion_cost():
     from peers import ebl_runner
 
     from eblcli.data.dataset import Description, Task
-    from eblcli.learning.recipe import find_net, read_recipe
+    from eblcli.learning.recipes.recipe import find_net, read_recipe
 
     random, runs = np.random.default_rng(0), []
     inputs, labels = random.integers(0, 256, (2048, 1, 28, 28), np.uint8), random.integers(0, 10, 2048)

@@ -19,10 +19,10 @@ from PIL import Image
 from race import Ratio, heading, row
 from torch import nn
 
-from eblcli.detection.detector import Detector, Search
-from eblcli.detection.pyramid import Pyramid
 from eblcli.model import file
 from eblcli.model.model import Model
+from eblcli.tasks.detect.detector import Detector, Search
+from eblcli.tasks.detect.pyramid import Pyramid
 
 ROUNDS = 7
 

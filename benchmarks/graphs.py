@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_limits
 
 from eblcli.data.storage import as_floats
 from eblcli.inference.answers import Predictor
-from eblcli.learning.evaluation import Evaluator
-from eblcli.learning.recipe import recipe_of
+from eblcli.learning.measuring.evaluation import Evaluator
+from eblcli.learning.recipes.recipe import recipe_of
 from eblcli.model import file
 from eblcli.model.model import Model
 

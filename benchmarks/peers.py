@@ -186,7 +186,7 @@ def onnx_runner(model, recipe, inputs, _, threads):
 def ebl_runner(model, recipe, inputs, labels, threads):
     from eblcli.data.dataset import Split
     from eblcli.inference.answers import Predictor
-    from eblcli.learning.stepper import Stepper
+    from eblcli.learning.training.stepper import Stepper
 
     if labels is None:
         return partial(Predictor(model, threads).all, inputs)

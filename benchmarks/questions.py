@@ -15,11 +15,11 @@ import eblcli
 from eblcli.data.generators.babyai.generator import BabyAi
 from eblcli.data.generators.shapes import Shapes
 from eblcli.engine.graph import ancestors
-from eblcli.learning.checkpoint import Checkpoint
-from eblcli.learning.objective import Objective
-from eblcli.learning.recipe import find_net, read_recipe
-from eblcli.learning.run import Run
-from eblcli.learning.trainer import is_finished
+from eblcli.learning.objectives.objective import Objective
+from eblcli.learning.recipes.recipe import find_net, read_recipe
+from eblcli.learning.records.checkpoint import Checkpoint
+from eblcli.learning.records.run import Run
+from eblcli.learning.training.trainer import is_finished
 
 FRESH = {"seed": 1000, "train": 1}
 BABYAI = "data.generate.babyai"

@@ -10,8 +10,8 @@ from peers import ebl_runner
 from race import Ratio, Track, heading, row
 
 from eblcli.data.dataset import Split
-from eblcli.learning.data_dependent import start_rbms
-from eblcli.learning.recipe import Recipe
+from eblcli.learning.recipes.recipe import Recipe
+from eblcli.learning.training.data_dependent import start_rbms
 
 HIDDEN, BATCH, RATE, SAMPLES = 500, 64, 0.05, 19_200
 

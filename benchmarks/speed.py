@@ -18,7 +18,7 @@ from race import Ratio, Track, heading, row
 from eblcli.data.dataset import Description, Task
 from eblcli.engine.timing import spinner
 from eblcli.errors import InputError
-from eblcli.learning.recipe import Recipe, find_net, read_recipe
+from eblcli.learning.recipes.recipe import Recipe, find_net, read_recipe
 from eblcli.model.summary import summarize
 
 SAMPLES, CLASSES, ODD_NETS = 8192, 10, 9

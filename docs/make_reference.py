@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from eblcli.config.options import Kind
-from eblcli.data.building import Build
+from eblcli.data.built.building import Build
 from eblcli.data.distortions import Distortions
 from eblcli.data.fitting import Input
 from eblcli.data.generators.registry import GENERATORS
 from eblcli.data.selection import Selection
 from eblcli.data.source import Data
-from eblcli.learning.losses import LOSSES
-from eblcli.learning.optimizers import OPTIMIZERS
-from eblcli.learning.rbm_losses import RBM_LOSSES
-from eblcli.learning.recipe import Bootstrap, Stage, Train
-from eblcli.learning.schedules import SCHEDULES
+from eblcli.learning.objectives.losses import LOSSES
+from eblcli.learning.objectives.rbm_losses import RBM_LOSSES
+from eblcli.learning.recipes.optimizers import OPTIMIZERS
+from eblcli.learning.recipes.recipe import Bootstrap, Stage, Train
+from eblcli.learning.recipes.schedules import SCHEDULES
 from eblcli.model.net import Detect, Latent, Node
 from eblcli.modules.factors import Factor
 from eblcli.modules.registry import FACTORS, LAYERS

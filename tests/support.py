@@ -22,10 +22,10 @@ from eblcli.data.fitting import Input
 from eblcli.data.source import Data
 from eblcli.engine import kernels
 from eblcli.errors import Interrupted
-from eblcli.learning import start
-from eblcli.learning.recipe import read_recipe
-from eblcli.learning.run import Run
-from eblcli.learning.trainer import Trainer
+from eblcli.learning.recipes.recipe import read_recipe
+from eblcli.learning.records.run import Run
+from eblcli.learning.training import start
+from eblcli.learning.training.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "eblcli"]

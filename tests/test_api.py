@@ -17,7 +17,7 @@ from PIL import Image
 from support import TINY, ebl, save_image, write
 
 import eblcli
-from eblcli.learning.recipe import shipped_nets
+from eblcli.learning.recipes.recipe import shipped_nets
 
 
 def test_train_and_predict_on_arrays():

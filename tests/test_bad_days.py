@@ -13,9 +13,9 @@ import pytest
 from support import COMMAND, TINY, ebl, trainer_for, write
 
 import eblcli
-from eblcli.learning import start
-from eblcli.learning.run import Run
-from eblcli.learning.trainer import Trainer
+from eblcli.learning.records.run import Run
+from eblcli.learning.training import start
+from eblcli.learning.training.trainer import Trainer
 
 
 @pytest.mark.parametrize("saves", range(3))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from support import save_image, write
 
-from eblcli.data.pictures import Box, Picture
+from eblcli.data.pictures.collection import Box, Picture
 from eblcli.data.selection import Skips
 from eblcli.data.sources.coco import as_coco, read_coco
 from eblcli.data.sources.finder import Finder

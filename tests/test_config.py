@@ -10,7 +10,7 @@ from support import TINY, described, ebl, mat_bytes, recipe_from, write
 
 from eblcli.config import document
 from eblcli.errors import InputError
-from eblcli.learning.recipe import read_recipe, shipped_nets
+from eblcli.learning.recipes.recipe import read_recipe, shipped_nets
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from eblcli.display.detections import DetectionWriter
 from eblcli.errors import InputError
 from eblcli.exchange.conf import Conf
 from eblcli.exchange.eblearn import convert
-from eblcli.learning.recipe import read_recipe
+from eblcli.learning.recipes.recipe import read_recipe
 from eblcli.model import file
 
 FIXTURES = Path(__file__).with_name("fixtures") / "format-1"

@@ -17,8 +17,9 @@ import pytest
 from PIL import Image
 from support import ebl, idx_bytes, load, save_image, sizes, trainer_for, write
 
-from eblcli.data import built, fetch
-from eblcli.data.building import read_build
+from eblcli.data import fetch
+from eblcli.data.built import folder as built
+from eblcli.data.built.building import read_build
 from eblcli.errors import EblError, InputError
 
 

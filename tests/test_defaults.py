@@ -11,7 +11,7 @@ from eblcli.data.distortions import Distortions
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout
-from eblcli.learning.best_model import is_clearly_better
+from eblcli.learning.training.best_model import is_clearly_better
 
 LINEAR = "layers: [full]\ntrain: {epochs: 30, learning_rate: 3e-2, schedule: cosine}\n"
 

@@ -10,9 +10,9 @@ from PIL import Image
 from support import ebl, load, save_image, write
 
 import eblcli
-from eblcli.data.conversion import samples_of, whole_picture
+from eblcli.data.arrays.conversion import samples_of, whole_picture
 from eblcli.data.fitting import Input
-from eblcli.data.images import Loader, UnreadableImage, probe
+from eblcli.data.pictures.images import Loader, UnreadableImage, probe
 from eblcli.data.storage import as_floats
 
 RANDOM = np.random.default_rng(0)

@@ -11,12 +11,12 @@ import pytest
 from PIL import Image
 from support import TINY, ebl, load, recipe_from, save_image, shared, stop_at_every_turn, trainer_for, typed, write
 
-from eblcli.detection.boxes import overlaps, scaled, shares_inside
-from eblcli.detection.callback import DetectorCallback
-from eblcli.learning import start
-from eblcli.learning.run import Run
-from eblcli.learning.trainer import Trainer
+from eblcli.learning.records.run import Run
+from eblcli.learning.training import start
+from eblcli.learning.training.trainer import Trainer
 from eblcli.model import file
+from eblcli.tasks.detect.boxes import overlaps, scaled, shares_inside
+from eblcli.tasks.detect.callback import DetectorCallback
 
 
 @pytest.fixture(scope="module")

@@ -15,13 +15,13 @@ import eblcli
 from eblcli.cli.export import export
 from eblcli.data.dataset import Description, Task
 from eblcli.data.language import Language
-from eblcli.detection.scanner import Scanner
 from eblcli.errors import InputError
 from eblcli.exchange.onnx_model import to_onnx
 from eblcli.inference.answers import Predictor
-from eblcli.learning.recipe import read_recipe, shipped_nets
+from eblcli.learning.recipes.recipe import read_recipe, shipped_nets
 from eblcli.model import file
 from eblcli.modules.registry import ENERGIES
+from eblcli.tasks.detect.scanner import Scanner
 
 ODDITIES = [{"contrast_norm": {"mirror": True, "size": [5, 4]}}, {"subsampling": {"size": 4, "append_zeros": True}}]
 

@@ -18,10 +18,10 @@ from eblcli.engine.executor import Executor
 from eblcli.engine.graph import ancestors
 from eblcli.errors import InputError
 from eblcli.inference.answers import Inference, Predictor
-from eblcli.learning.feed import Feed
-from eblcli.learning.gradient_check import TOLERANCE, gradient_errors
-from eblcli.learning.objective import Objective
-from eblcli.learning.recipe import Recipe, shipped_nets
+from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
+from eblcli.learning.objectives.feed import Feed
+from eblcli.learning.objectives.objective import Objective
+from eblcli.learning.recipes.recipe import Recipe, shipped_nets
 from eblcli.model import file
 
 

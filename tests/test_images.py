@@ -8,7 +8,7 @@ from scipy import ndimage
 from support import load, save_image, shared
 
 from eblcli.data.distortions import Distortions
-from eblcli.data.images import Loader, UnreadableImage, recolor
+from eblcli.data.pictures.images import Loader, UnreadableImage, recolor
 from eblcli.data.storage import as_floats
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor

@@ -18,7 +18,7 @@ from eblcli.engine.graph import parameter
 from eblcli.engine.memory import Layout
 from eblcli.engine.ops import winograd
 from eblcli.inference.answers import Predictor
-from eblcli.learning.recipe import Recipe
+from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model import file
 from eblcli.modules import connections
 from eblcli.modules.registry import LAYERS

@@ -11,13 +11,13 @@ from eblcli.data.dataset import Description, Split, Task
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.errors import EblError
-from eblcli.learning.evaluation import main_measure
-from eblcli.learning.gradient_check import TOLERANCE, gradient_errors
-from eblcli.learning.losses import LOSSES
-from eblcli.learning.objective import Objective
-from eblcli.learning.order import epoch_order
-from eblcli.learning.recipe import Recipe, shipped_nets
-from eblcli.learning.schedules import SCHEDULES
+from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
+from eblcli.learning.measuring.evaluation import main_measure
+from eblcli.learning.objectives.losses import LOSSES
+from eblcli.learning.objectives.objective import Objective
+from eblcli.learning.recipes.recipe import Recipe, shipped_nets
+from eblcli.learning.recipes.schedules import SCHEDULES
+from eblcli.learning.training.order import epoch_order
 from eblcli.model import file
 from eblcli.modules.registry import ENERGIES
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from support import COMMAND, TINY, ebl, save_image, trainer_for, write
 
-from eblcli.data import built
+from eblcli.data.built import folder as built
 from eblcli.errors import InputError
 from eblcli.files import OutputFile
 

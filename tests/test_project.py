@@ -12,7 +12,7 @@ ROOMS = [
     "display",
     "api",
     "exchange",
-    "detection",
+    "tasks",
     "learning",
     "inference",
     "model",

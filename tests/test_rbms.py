@@ -17,11 +17,11 @@ from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.inference.partition import Annealing, Enumeration
 from eblcli.inference.sampling import Known, Sampler
-from eblcli.learning import start
-from eblcli.learning.rbm_measures import RbmMeter
-from eblcli.learning.run import Run
-from eblcli.learning.stepper import Stepper
-from eblcli.learning.trainer import Trainer
+from eblcli.learning.measuring.rbm_measures import RbmMeter
+from eblcli.learning.records.run import Run
+from eblcli.learning.training import start
+from eblcli.learning.training.stepper import Stepper
+from eblcli.learning.training.trainer import Trainer
 
 TINY = {
     "binary": ("rbm: {hidden: 3}", (5, 1, 1)),

@@ -15,9 +15,9 @@ from support import COMMAND, ROOT, TINY, ebl, stop_at_every_turn, trainer_for, w
 
 from eblcli.engine import kernels, program
 from eblcli.errors import InputError
-from eblcli.learning import start
-from eblcli.learning.run import Run
-from eblcli.learning.trainer import Trainer
+from eblcli.learning.records.run import Run
+from eblcli.learning.training import start
+from eblcli.learning.training.trainer import Trainer
 
 IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
 EPOCHS = 1000 if IS_LONG else 200

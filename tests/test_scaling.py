@@ -15,8 +15,8 @@ import pytest
 from support import COMMAND, TINY, ebl, save_image, write
 from test_rbms import MOVING
 
+from eblcli.api.trials import space_of, trials_of
 from eblcli.errors import InputError
-from eblcli.learning.trials import space_of, trials_of
 from eblcli.model import file
 
 MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

@@ -9,16 +9,16 @@ from support import described
 from test_layers import convolving_by
 
 from eblcli.data.dataset import Description, Task
-from eblcli.detection import detector as detector_module
-from eblcli.detection.boxes import Found, suppress
-from eblcli.detection.detector import Detector, Search
-from eblcli.detection.pyramid import Pyramid, plan_levels
-from eblcli.detection.scanner import Scanner
 from eblcli.engine import ops
 from eblcli.inference.answers import Predictor
-from eblcli.learning.recipe import Recipe, read_recipe, shipped_nets
+from eblcli.learning.recipes.recipe import Recipe, read_recipe, shipped_nets
 from eblcli.modules.base import Layer
 from eblcli.modules.registry import LAYERS
+from eblcli.tasks.detect import detector as detector_module
+from eblcli.tasks.detect.boxes import Found, suppress
+from eblcli.tasks.detect.detector import Detector, Search
+from eblcli.tasks.detect.pyramid import Pyramid, plan_levels
+from eblcli.tasks.detect.scanner import Scanner
 
 
 def model_of(layers, shape, energy="euclidean", normalize="none"):

@@ -15,7 +15,7 @@ from eblcli.config import document
 from eblcli.config.options import FAMILIES, OTHER_SPELLINGS
 from eblcli.config.schema import schema_of
 from eblcli.errors import InputError
-from eblcli.learning.recipe import Recipe, read_recipe, shipped_nets
+from eblcli.learning.recipes.recipe import Recipe, read_recipe, shipped_nets
 
 REWRITES = 200 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 12
 KINDS = {name for family in FAMILIES.values() for name in family}

@@ -9,10 +9,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from support import ebl, save_image, shared, write
 
-from eblcli.detection.boxes import PAIRS_AT_ONCE, best_matches, overlaps
-from eblcli.detection.naming import matched_names
-from eblcli.detection.scoring import Case, Curve, by_overlap, match, uiuc_multi, uiuc_single
 from eblcli.errors import InputError
+from eblcli.tasks.detect.boxes import PAIRS_AT_ONCE, best_matches, overlaps
+from eblcli.tasks.detect.naming import matched_names
+from eblcli.tasks.detect.scoring import Case, Curve, by_overlap, match, uiuc_multi, uiuc_single
 
 KEYS = ["ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large", "ar1", "ar10", "ar100"]
 

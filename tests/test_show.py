@@ -18,9 +18,9 @@ from eblcli.display.states import state_panels
 from eblcli.display.subject import Subject
 from eblcli.errors import Collapsed
 from eblcli.inference.answers import Predictor
-from eblcli.learning.evaluation import WORST, Evaluator
-from eblcli.learning.recipe import find_net
-from eblcli.learning.surface import Surface
+from eblcli.learning.diagnostics.surface import Surface
+from eblcli.learning.measuring.evaluation import WORST, Evaluator
+from eblcli.learning.recipes.recipe import find_net
 
 HOSTILE = '<img src=x onerror="document.title=1">&amp;'
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import ebl, load, save_image, sizes, write
 
-from eblcli.data import hashing
+from eblcli.data.splits import hashing
 
 NOISE_NET = """
 data: {path: d, test: 0.3}

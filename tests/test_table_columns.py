@@ -9,8 +9,8 @@ import pytest
 from sklearn import datasets
 from support import ebl, labels_of, load, sizes, write
 
-from eblcli.data.column import Column, with_means
-from eblcli.data.encoding import encode_array
+from eblcli.data.arrays.column import Column, with_means
+from eblcli.data.arrays.encoding import encode_array
 from eblcli.data.fitting import Input
 from eblcli.data.source import Data
 from eblcli.data.sources.tables import rows_to_answer

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from eblcli.detection.boxes import Found
+from eblcli.tasks.detect.boxes import Found
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from eblcli.data.conversion import samples_of, whole_picture
-from eblcli.data.opening import Still
+from eblcli.data.arrays.conversion import samples_of, whole_picture
+from eblcli.data.pictures.opening import Still
 from eblcli.data.queries import stills_of
-from eblcli.detection.detector import Detector, Search
 from eblcli.engine.resources import usable_cores
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.inference.questions import QuestionReader
 from eblcli.model import file
+from eblcli.tasks.detect.detector import Detector, Search
 
 from .detecting import Detection, detections_of
 from .predicting import Prediction, prediction_of

@@ -14,12 +14,12 @@ from eblcli.config.options import Count, Options
 from eblcli.engine.ranks import Ranks
 from eblcli.errors import EblError, InputError, suggest
 from eblcli.files import write_atomically
-from eblcli.learning.evaluation import is_better_higher, main_measure
-from eblcli.learning.recipe import Override, read_recipe
-from eblcli.learning.run import VALIDATION, Run, metrics_of, validation_measures
-from eblcli.learning.trials import space_of, trials_of
+from eblcli.learning.measuring.evaluation import is_better_higher, main_measure
+from eblcli.learning.recipes.recipe import Override, read_recipe
+from eblcli.learning.records.run import VALIDATION, Run, metrics_of, validation_measures
 
 from .training import Training
+from .trials import space_of, trials_of
 
 log = logging.getLogger(__name__)
 

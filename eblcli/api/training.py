@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from eblcli.detection.callback import DetectorCallback, is_detector, require_scannable
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
-from eblcli.learning import start
-from eblcli.learning.recipe import Override, find_net, typed_here
-from eblcli.learning.run import Run
-from eblcli.learning.trainer import Trainer, is_finished
+from eblcli.learning.recipes.recipe import Override, find_net, typed_here
+from eblcli.learning.records.run import Run
+from eblcli.learning.training import start
+from eblcli.learning.training.trainer import Trainer, is_finished
+from eblcli.tasks.detect.callback import DetectorCallback, is_detector, require_scannable
 
 from .models import Location, Model, as_array, load, thread_count
 

@@ -8,7 +8,7 @@ from eblcli.errors import EblError
 from . import options
 
 if TYPE_CHECKING:
-    from eblcli.learning.recipe import Recipe
+    from eblcli.learning.recipes.recipe import Recipe
 
 MAX_NAMED = 20
 
@@ -28,9 +28,9 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
       ebl check lenet7 --time
     """
     from eblcli.display import costs
-    from eblcli.learning.gradient_check import TOLERANCE, gradient_errors
-    from eblcli.learning.profile import profile
-    from eblcli.learning.recipe import find_net, read_recipe, typed_here
+    from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
+    from eblcli.learning.diagnostics.profile import profile
+    from eblcli.learning.recipes.recipe import find_net, read_recipe, typed_here
     from eblcli.model.summary import summarize
 
     recipe = read_recipe(find_net(net), typed_here(assignments))

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from eblcli.api import Detection
-    from eblcli.data.opening import Still
-    from eblcli.detection.detector import Detector, Search
-    from eblcli.detection.pyramid import Levels
+    from eblcli.data.pictures.opening import Still
+    from eblcli.tasks.detect.detector import Detector, Search
+    from eblcli.tasks.detect.pyramid import Levels
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -59,11 +59,11 @@ def detect(
       find . -name '*.jpg' | ebl detect - --model runs/cars | jq .box
     """
     from eblcli.data.queries import files_of
-    from eblcli.detection.detector import Detector, Search
     from eblcli.display.detection_pictures import PictureWriter
     from eblcli.display.detections import DetectionWriter
     from eblcli.engine.ranks import launched
     from eblcli.model import file
+    from eblcli.tasks.detect.detector import Detector, Search
 
     model, ranks = file.load(model_path or file.BUNDLED / "faces.safetensors").model, launched()
     detector, search = Detector(model, threads), Search(min_size, max_size, scales, threshold)

@@ -14,7 +14,7 @@ from . import options
 if TYPE_CHECKING:
     from eblcli.data.dataset import Dataset
     from eblcli.data.source import Data
-    from eblcli.learning.losses import Loss
+    from eblcli.learning.objectives.losses import Loss
     from eblcli.model.model import Model
 
 Samples = TypeVar("Samples", bound=Sized)
@@ -85,16 +85,16 @@ def evaluate(
       ebl eval runs/shapes
       ebl eval faces --data boxes.json --overlap 0.3 --plot curve.png
     """
-    from eblcli.data.seen import Seen
     from eblcli.data.selection import Skips
-    from eblcli.detection.detector import Detector, Search
-    from eblcli.detection.evaluation import LOWEST_SCORE
+    from eblcli.data.splits.seen import Seen
     from eblcli.display.embedding import embedding_plot
     from eblcli.display.evaluation import show_tables
     from eblcli.files import OutputFile
-    from eblcli.learning.format_1 import seen_by
-    from eblcli.learning.recipe import recipe_of
+    from eblcli.learning.recipes.recipe import recipe_of
+    from eblcli.learning.training.format_1 import seen_by
     from eblcli.model import file
+    from eblcli.tasks.detect.detector import Detector, Search
+    from eblcli.tasks.detect.evaluation import LOWEST_SCORE
 
     from .scoring import Scoring
 
@@ -172,7 +172,7 @@ def _measures(
     model: "Model", loss: "Loss", dataset: "Dataset", name: str, threads: int, chains: int, temperatures: int
 ) -> dict[str, Any]:
     from eblcli.display.evaluation import record_of
-    from eblcli.learning.evaluation import Evaluator
+    from eblcli.learning.measuring.evaluation import Evaluator
 
     splits = {key: dataset.for_task(model.task, key) for key in dataset.splits} if model.answer else dataset.splits
     evaluator = Evaluator(model, loss, splits[name], threads, splits.get("train"))

@@ -27,7 +27,7 @@ def import_eblearn(conf_path: Path, out: Path | None, force: bool, as_json: bool
     from eblcli.exchange.conf import Conf
     from eblcli.exchange.eblearn import convert
     from eblcli.files import OutputFile
-    from eblcli.learning.run import Run
+    from eblcli.learning.records.run import Run
     from eblcli.model import file
 
     recipe, model = convert(Conf(conf_path))

@@ -25,7 +25,7 @@ def new(name: str, data: Path | None, out: Path, force: bool) -> None:
       ebl new lenet5 --data mnist
     """
     from eblcli.files import OutputFile
-    from eblcli.learning.recipe import shipped_nets
+    from eblcli.learning.recipes.recipe import shipped_nets
 
     shipped, name = shipped_nets(), name.lower().removesuffix(".yaml")
     if name not in shipped:

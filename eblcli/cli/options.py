@@ -33,7 +33,7 @@ def _threads_or_cores(context: click.Context, _: click.Parameter, threads: int |
 
 def nets(_: click.Context, __: click.Parameter, begun: str) -> list[CompletionItem]:
     """For shell completion: the shipped nets that begin so, or else files."""
-    from eblcli.learning.recipe import shipped_nets
+    from eblcli.learning.recipes.recipe import shipped_nets
 
     names = [name for name in shipped_nets() if name.startswith(begun)]
     if names and not any(Path().glob(f"{glob.escape(begun)}*.y*ml")):

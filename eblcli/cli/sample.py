@@ -62,7 +62,7 @@ def sample(
     from eblcli.files import OutputFile
     from eblcli.inference import clamping
     from eblcli.inference.sampling import Sampler, top_factor
-    from eblcli.learning.recipe import recipe_of
+    from eblcli.learning.recipes.recipe import recipe_of
     from eblcli.model import file
     from eblcli.model.net import INPUT, LABEL, QUESTION
 
@@ -119,7 +119,7 @@ def _given(stored: "Stored", files: tuple[Path, ...], count: int, threads: int) 
 
     from eblcli.data.queries import files_of, queries
     from eblcli.data.storage import as_floats
-    from eblcli.learning.recipe import recipe_of
+    from eblcli.learning.recipes.recipe import recipe_of
 
     input, pieces = stored.model.net.input, []
     if not files:

@@ -15,7 +15,7 @@ def schema() -> None:
     Then begin the net with: # yaml-language-server: $schema=ebl.schema.json
     """
     from eblcli.config.schema import schema_of
-    from eblcli.learning.recipe import Recipe
+    from eblcli.learning.recipes.recipe import Recipe
     from eblcli.modules.registry import load_installed
 
     load_installed()

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from eblcli.data.pictures import UNSPLIT, Picture
-from eblcli.detection import evaluation
-from eblcli.detection.detector import Detector, Search
-from eblcli.detection.results import read_results
-from eblcli.detection.scoring import Case, by_overlap, uiuc_multi, uiuc_single
-from eblcli.detection.sizes import warn_of_unreachable
+from eblcli.data.pictures.collection import UNSPLIT, Picture
 from eblcli.display import scores
 from eblcli.display.output import note, wants_tables, write_json
 from eblcli.errors import InputError
 from eblcli.files import OutputFile
+from eblcli.tasks.detect import evaluation
+from eblcli.tasks.detect.detector import Detector, Search
+from eblcli.tasks.detect.results import read_results
+from eblcli.tasks.detect.scoring import Case, by_overlap, uiuc_multi, uiuc_single
+from eblcli.tasks.detect.sizes import warn_of_unreachable
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def _picture(subject: "Subject", given: str | None, question: str | None) -> "Im
     from eblcli.display.states import state_panels
     from eblcli.display.surfaces import surface_picture
     from eblcli.inference.questions import QuestionReader
-    from eblcli.learning.surface import Surface, has_surface
+    from eblcli.learning.diagnostics.surface import Surface, has_surface
 
     model = subject.model
     if given:
@@ -97,9 +97,9 @@ def _film(subject: "Subject") -> list["Image"]:
     import numpy as np
 
     from eblcli.display.surfaces import surface_pictures
-    from eblcli.learning.recipe import Recipe
-    from eblcli.learning.run import Run
-    from eblcli.learning.surface import Surface, has_surface
+    from eblcli.learning.diagnostics.surface import Surface, has_surface
+    from eblcli.learning.recipes.recipe import Recipe
+    from eblcli.learning.records.run import Run
     from eblcli.model import file
 
     if not has_surface(subject.model):

@@ -44,8 +44,8 @@ def sweep(
     """
     from eblcli.api.sweeping import FILE, Sweep, ranking, remove_runs
     from eblcli.engine.ranks import launched
-    from eblcli.learning.recipe import find_net
-    from eblcli.learning.run import Run
+    from eblcli.learning.recipes.recipe import find_net
+    from eblcli.learning.records.run import Run
 
     ranks, is_sweep = launched(), (Path(net) / FILE).exists()
     if is_sweep and out:

@@ -50,7 +50,7 @@ def train(
     from eblcli.api.training import Training
     from eblcli.display.training import TrainingDisplay
     from eblcli.engine.ranks import launched
-    from eblcli.learning.recipe import typed_here
+    from eblcli.learning.recipes.recipe import typed_here
     from eblcli.model.summary import weight_count
 
     if not net or ("=" in net and not Path(net).exists()):

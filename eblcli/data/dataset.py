@@ -10,11 +10,11 @@ from pydantic import Field
 from eblcli.config.options import Index, Options
 from eblcli.errors import InputError
 
-from .column import Column
-from .depth import SampleType
+from .arrays.column import Column
 from .formats.sheet import Decimal
 from .language import Language, Questions
-from .pictures import Picture
+from .pictures.collection import Picture
+from .pictures.depth import SampleType
 
 Color = Literal["grey", "rgb", "yuv"]
 Fit = Literal["resize", "pad", "crop"]

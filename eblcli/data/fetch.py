@@ -14,7 +14,7 @@ from eblcli.files import FULL_DISK, cache_folder, write_atomically
 
 from .dataset import Dataset, Description, Preparation, Task
 from .fitting import Input
-from .images import COLORS
+from .pictures.images import COLORS
 from .selection import Selection, Skips
 from .sources import cifar
 from .sources.arrays import NORB_CLASSES

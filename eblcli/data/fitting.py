@@ -11,12 +11,12 @@ from pydantic import BeforeValidator, Field
 from eblcli.config.options import Dimensions, Index, Options, Positive, Size, as_list
 from eblcli.errors import InputError
 
-from .column import Column
+from .arrays.column import Column
+from .arrays.samples import as_numbers, scaled
 from .dataset import Color, Dataset, Description, Fit, Normalize, Preparation
-from .depth import DEEP_TYPES, PICTURE_TYPES, Levels, SampleType, Scale
 from .formats.sheet import Decimal
-from .images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
-from .samples import as_numbers, scaled
+from .pictures.depth import DEEP_TYPES, PICTURE_TYPES, Levels, SampleType, Scale
+from .pictures.images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
 from .storage import as_floats, pieces, scratch_array
 
 MAX_VALUES = 1 << 24

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from .pictures import UNSPLIT
+from .pictures.collection import UNSPLIT
 
 Item = TypeVar("Item")
 

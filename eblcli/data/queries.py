@@ -12,16 +12,16 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from . import images
-from .conversion import samples_of
+from .arrays.conversion import samples_of
 from .fitting import Input
 from .formats.matrix import read_matrix
 from .formats.numpy_files import read_npy, read_npz
 from .formats.piped import JPEG, Pipe, is_picture_data
 from .names import files_below, split_named_in, suffix_of
-from .opening import STDIN, ImageFile, Still, UnreadableImage, opened
+from .pictures import images
+from .pictures.opening import STDIN, ImageFile, Still, UnreadableImage, opened
+from .pictures.survey import survey_of
 from .sources import arrays, tables
-from .survey import survey_of
 
 IMAGES_AT_ONCE = 256
 

@@ -10,22 +10,23 @@ from pydantic import Field
 
 from eblcli.config.options import Count, UserPath
 
-from . import built, splitting
-from .conversion import converted
+from .arrays.conversion import converted
+from .arrays.encoding import encoded
+from .built.folder import is_built, read_built
 from .dataset import Dataset, Description, Task
-from .decoding import decode
-from .encoding import encoded
 from .fetch import CATALOG, Name, fetch
 from .fitting import Input
 from .generators.registry import AnyGenerator
-from .identity import marked, with_content_marks
-from .images import SUFFIXES
 from .names import files_below, suffix_of
-from .pictures import UNSPLIT, Collection, Picture
-from .relabelling import BACKGROUND, relabelled
+from .pictures.collection import UNSPLIT, Collection, Picture
+from .pictures.decoding import decode
+from .pictures.images import SUFFIXES
+from .pictures.relabelling import BACKGROUND, relabelled
 from .selection import Selection, Skips
 from .sources.recognize import read_source
-from .splitting import divide_pictures
+from .splits import splitting
+from .splits.identity import marked, with_content_marks
+from .splits.splitting import divide_pictures
 
 log = logging.getLogger(__name__)
 
@@ -74,8 +75,8 @@ class Data(Selection):
             return fetch(self.fetch)
         if not self.path:
             raise self.error("say where the samples come from, as in data.path=FOLDER or data.generate=shapes.")
-        if built.is_built(self.path):
-            return built.read_built(self.path)
+        if is_built(self.path):
+            return read_built(self.path)
         if not self.path.exists():
             raise self.error(f"{self.path} does not exist.", "path")
         return read_source(self.path, self, input, skips)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from eblcli.learning.profile import Cost
+from eblcli.learning.diagnostics.profile import Cost
 from eblcli.model.summary import Row
 from eblcli.modules.base import show
 

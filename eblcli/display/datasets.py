@@ -8,7 +8,7 @@ from PIL import Image
 
 from eblcli.data.dataset import SPLITS, Dataset
 from eblcli.data.distortions import Distortions
-from eblcli.data.images import Loader
+from eblcli.data.pictures.images import Loader
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout

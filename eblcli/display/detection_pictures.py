@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 
 from eblcli.api import Detection
-from eblcli.data.images import FloatImage
-from eblcli.data.opening import STDIN, Still
-from eblcli.data.pictures import Box
-from eblcli.detection.detector import Band, Detector
+from eblcli.data.pictures.collection import Box
+from eblcli.data.pictures.images import FloatImage
+from eblcli.data.pictures.opening import STDIN, Still
 from eblcli.files import OutputFile
 from eblcli.model.model import Model
+from eblcli.tasks.detect.detector import Band, Detector
 
 from .drawing import as_image, draw_boxes
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from eblcli.api import Detection
 from eblcli.data.dataset import Task
-from eblcli.data.opening import Still
+from eblcli.data.pictures.opening import Still
 
 from .output import write_csv, write_json, write_table
 from .predictions import name_with_frame

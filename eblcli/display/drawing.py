@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from eblcli.data.dataset import Color
-from eblcli.data.images import recolor
-from eblcli.data.pictures import Box
+from eblcli.data.pictures.collection import Box
+from eblcli.data.pictures.images import recolor
 
 from .output import printable
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from eblcli.learning.evaluation import Measures
+from eblcli.learning.measuring.evaluation import Measures
 
 from .output import write_table
 

@@ -8,18 +8,18 @@ from typing import Any
 from PIL import Image
 
 from eblcli.config import document
-from eblcli.detection import evaluation, scoring
-from eblcli.detection.detector import Detector, Search
 from eblcli.engine.executor import Executor
 from eblcli.errors import InputError
 from eblcli.inference.answers import Inference
 from eblcli.inference.sampling import Sampler, top_factor
-from eblcli.learning.evaluation import Evaluator, Measures, main_measure
-from eblcli.learning.run import metrics_of, validation_measures
-from eblcli.learning.surface import Surface, has_surface
+from eblcli.learning.diagnostics.surface import Surface, has_surface
+from eblcli.learning.measuring.evaluation import Evaluator, Measures, main_measure
+from eblcli.learning.records.run import metrics_of, validation_measures
 from eblcli.model.net import INPUT
 from eblcli.model.summary import summarize, weight_count
 from eblcli.modules.rbm import FreeEnergy
+from eblcli.tasks.detect import evaluation, scoring
+from eblcli.tasks.detect.detector import Detector, Search
 
 from . import charts, samples, scores
 from .drawing import as_image, contact_sheet, ink

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eblcli.detection.coco_scoring import coco_measures
-from eblcli.detection.scoring import Case, Curve, Outcomes, Rule, outcomes
+from eblcli.tasks.detect.coco_scoring import coco_measures
+from eblcli.tasks.detect.scoring import Case, Curve, Outcomes, Rule, outcomes
 
 from .drawing import ink, one_line
 from .output import write_table

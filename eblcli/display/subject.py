@@ -4,10 +4,10 @@ from functools import cached_property
 from pathlib import Path
 
 from eblcli.data.dataset import Dataset, Split
-from eblcli.data.seen import Seen
+from eblcli.data.splits.seen import Seen
 from eblcli.errors import InputError
-from eblcli.learning.recipe import recipe_of
-from eblcli.learning.run import Run
+from eblcli.learning.recipes.recipe import recipe_of
+from eblcli.learning.records.run import Run
 from eblcli.model import file
 
 MAX_SAMPLES = 10_000

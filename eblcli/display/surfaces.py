@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eblcli.learning.surface import Sheet, Surface
+from eblcli.learning.diagnostics.surface import Sheet, Surface
 from eblcli.model.model import Model
 
 from .drawing import one_line

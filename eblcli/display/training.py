@@ -6,8 +6,8 @@ import time
 from datetime import timedelta
 from typing import Any, Self
 
-from eblcli.learning.run import validation_measures
-from eblcli.learning.trainer import Status
+from eblcli.learning.records.run import validation_measures
+from eblcli.learning.training.trainer import Status
 
 from .output import console, note, printable, wants_tables, write_json
 

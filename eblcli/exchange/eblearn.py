@@ -10,7 +10,7 @@ from eblcli.data.dataset import Description, Preparation, Task
 from eblcli.data.formats.matrix import read_matrix
 from eblcli.data.sources.arrays import class_names
 from eblcli.errors import InputError
-from eblcli.learning.recipe import Recipe
+from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model.model import Model
 
 from .conf import Conf

@@ -11,12 +11,8 @@ import numpy as np
 import onnx
 
 from eblcli import __version__
-from eblcli.data.column import input_slices
+from eblcli.data.arrays.column import input_slices
 from eblcli.data.fitting import Input
-from eblcli.detection.detector import Detector
-from eblcli.detection.pyramid import DEFAULT_RATIO
-from eblcli.detection.scanner import Scanner
-from eblcli.detection.windows import detection_fault, scan_fault
 from eblcli.errors import InputError
 from eblcli.inference.answers import default_output
 from eblcli.model.model import CLASS_OFFSETS, LIMITS, Model
@@ -24,6 +20,10 @@ from eblcli.model.net import INPUT, LABEL, PARTNER, QUESTION
 from eblcli.modules.factors import Factor
 from eblcli.modules.normalization import GlobalNorm, local_norm
 from eblcli.modules.rbm import FreeEnergy
+from eblcli.tasks.detect.detector import Detector
+from eblcli.tasks.detect.pyramid import DEFAULT_RATIO
+from eblcli.tasks.detect.scanner import Scanner
+from eblcli.tasks.detect.windows import detection_fault, scan_fault
 
 from . import onnx_layers
 from .onnx_graph import IR_VERSION, OPSET, Graph

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from eblcli.data.seen import Seen
+from eblcli.data.splits.seen import Seen
 
 from . import file
 

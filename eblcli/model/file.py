@@ -9,7 +9,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from eblcli.data.column import with_means
+from eblcli.data.arrays.column import with_means
 from eblcli.data.dataset import Task
 from eblcli.engine.resources import require_memory
 from eblcli.errors import InputError

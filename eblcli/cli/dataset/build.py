@@ -25,8 +25,8 @@ def build(arguments: tuple[str, ...], out: Path | None, force: bool, strict: boo
       ebl dataset build photos size=64 fit=crop
       ebl dataset build houses.csv target=price
     """
-    from eblcli.data.building import read_build
-    from eblcli.data.built import is_built, reserved, write_built
+    from eblcli.data.built.building import read_build
+    from eblcli.data.built.folder import is_built, reserved, write_built
     from eblcli.data.names import SPLIT_WORDS
     from eblcli.display.datasets import record_of, show_tables
 

@@ -33,7 +33,7 @@ def generate(
       ebl dataset generate scenes --images --out scenes
     """
     from eblcli.config.overrides import from_assignments
-    from eblcli.data.built import reserved, write_built, write_images
+    from eblcli.data.built.folder import reserved, write_built, write_images
     from eblcli.data.fitting import Input
     from eblcli.data.source import Data
     from eblcli.display.datasets import record_of, show_tables

@@ -38,11 +38,11 @@ def show(
     import numpy as np
 
     from eblcli.config.overrides import from_assignments
-    from eblcli.data.building import identities, read_build, straddling
+    from eblcli.data.built.building import identities, read_build, straddling
     from eblcli.data.distortions import Distortions
     from eblcli.display import datasets
     from eblcli.files import OutputFile
-    from eblcli.learning.recipe import find_net, read_recipe
+    from eblcli.learning.recipes.recipe import find_net, read_recipe
 
     distortions = None
     if distort:

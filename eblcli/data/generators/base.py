@@ -7,7 +7,7 @@ from pydantic import Field
 from eblcli.config.options import Count, Index, Kind, Seed
 
 from ..dataset import SPLITS, Dataset, Description, Split
-from ..pictures import Collection
+from ..pictures.collection import Collection
 from ..storage import pieces, scratch_array
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from eblcli import progress
 from eblcli.config.options import Count, Index, Size
 
-from ..pictures import Box, Collection, Picture
+from ..pictures.collection import Box, Collection, Picture
 from . import figures
 from .base import Generator
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from eblcli.errors import InputError
 
+from ..arrays.samples import as_samples
 from ..dataset import Dataset
 from ..formats.text import lines_of
-from ..samples import as_samples
 from ..selection import Selection
 from ..storage import Pile
 from .targets import are_integers, labelled

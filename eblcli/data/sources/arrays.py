@@ -8,10 +8,10 @@ import numpy as np
 
 from eblcli.errors import InputError
 
+from ..arrays.samples import as_samples
 from ..dataset import Dataset
 from ..names import natural, splits_named_in, without_unions, words
-from ..pictures import UNSPLIT
-from ..samples import as_samples
+from ..pictures.collection import UNSPLIT
 from ..selection import Selection
 from ..storage import pieces, scratch_array
 from .targets import as_text, labelled

@@ -10,7 +10,7 @@ from pathlib import Path
 from eblcli.errors import InputError
 
 from ..names import spread
-from ..pictures import Collection
+from ..pictures.collection import Collection
 from . import coco, createml, cvat, dlib, dota, kitti, label_studio, labelme, supervisely, via, voc, yolo, yolo_yaml
 from .contents import Contents
 from .entries import Parser, read_file_for_each_image, read_files_for_many_images

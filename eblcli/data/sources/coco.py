@@ -10,7 +10,7 @@ from typing import Any
 
 from eblcli.errors import InputError
 
-from ..pictures import Box, Collection, Picture
+from ..pictures.collection import Box, Collection, Picture
 from ..selection import Skips
 from .finder import Finder
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from eblcli.errors import InputError
 
 from ..fitting import Input
-from ..images import SUFFIXES
 from ..names import files_below, split_in_path, splits_named_in, stem_of, suffix_of, without_unions
-from ..pictures import UNSPLIT
+from ..pictures.collection import UNSPLIT
+from ..pictures.images import SUFFIXES
 from ..selection import Selection, Skips
 from .finder import Finder
 from .masks import masks_among

@@ -8,7 +8,7 @@ from eblcli.errors import InputError
 
 from ..formats.xml_files import number_from, read_xml
 from ..names import split_named_in
-from ..pictures import Box
+from ..pictures.collection import Box
 from ..selection import Selection
 from .entries import Entry, size_from, without_keypoints
 

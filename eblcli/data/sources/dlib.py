@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from ..formats.xml_files import number_from, read_xml, text_at
-from ..pictures import Box
+from ..pictures.collection import Box
 from ..selection import Selection
 from .entries import UNNAMED_CLASS, Entry
 

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from eblcli.errors import InputError
 
 from ..names import split_in_path, split_named_in, stem_of
-from ..pictures import UNSPLIT, Box, Collection, Picture
+from ..pictures.collection import UNSPLIT, Box, Collection, Picture
 from ..selection import Selection, Skips
 from .contents import Contents
 from .finder import one_for_each_image

@@ -6,9 +6,9 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from ..images import SUFFIXES
 from ..names import IMAGE_FOLDERS, files_below, parent_of, split_named_in, stem_of, suffix_of
-from ..pictures import Picture
+from ..pictures.collection import Picture
+from ..pictures.images import SUFFIXES
 from ..selection import Skips
 from .masks import has_mask_word, masks_among
 

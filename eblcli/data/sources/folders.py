@@ -16,7 +16,7 @@ from ..names import (
     stem_of,
     words,
 )
-from ..pictures import UNSPLIT, Collection, Picture
+from ..pictures.collection import UNSPLIT, Collection, Picture
 from .contents import Contents
 
 log = logging.getLogger(__name__)

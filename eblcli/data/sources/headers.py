@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..column import Column
+from ..arrays.column import Column
 from ..formats.dates import is_date
 from ..formats.sheet import Sheet, share
 from .blanks import may_be_blank

@@ -7,7 +7,7 @@ from pathlib import Path
 from eblcli.errors import InputError
 
 from ..formats.sheet import Sheet
-from ..pictures import Collection
+from ..pictures.collection import Collection
 from . import folders, lists, masks, tables, unread
 from .box_formats import MAX_SNIFFED
 from .contents import Contents

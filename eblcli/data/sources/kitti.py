@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..formats.text import names_in
-from ..pictures import Box
+from ..pictures.collection import Box
 from ..selection import Selection
 from .entries import Entry
 

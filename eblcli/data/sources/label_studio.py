@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 from eblcli.errors import InputError
 
-from ..images import SUFFIXES
 from ..names import suffix_of
-from ..pictures import Box
+from ..pictures.collection import Box
+from ..pictures.images import SUFFIXES
 from ..selection import Selection
 from . import masks
 from .coco import read_json

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..pictures import Box
+from ..pictures.collection import Box
 from ..selection import Selection
 from .coco import read_json
 from .entries import Entry, size_from, without_keypoints

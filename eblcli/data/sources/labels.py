@@ -6,8 +6,8 @@ from pathlib import Path
 
 from eblcli.errors import InputError
 
-from ..images import SUFFIXES
 from ..names import suffix_of
+from ..pictures.images import SUFFIXES
 from . import masks
 
 SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".m4a", ".aif", ".aiff", ".au", ".opus")

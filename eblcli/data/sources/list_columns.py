@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from eblcli.errors import InputError
 
 from ..formats.sheet import MISSING, Sheet, share
-from ..images import SUFFIXES
 from ..names import spread, stem_of, suffix_of, words
-from ..pictures import Box, Picture
+from ..pictures.collection import Box, Picture
+from ..pictures.images import SUFFIXES
 from ..selection import Selection
 from .columns import (
     CLASS_HEADINGS,

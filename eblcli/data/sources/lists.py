@@ -7,10 +7,10 @@ from eblcli.errors import InputError
 
 from ..formats.sheet import Sheet, share
 from ..formats.text import lines_of
-from ..images import SUFFIXES
 from ..language import LONGEST_QUESTION, words_of
 from ..names import split_named_in
-from ..pictures import UNSPLIT, Collection, Picture
+from ..pictures.collection import UNSPLIT, Collection, Picture
+from ..pictures.images import SUFFIXES
 from .columns import (
     CLASS_HEADINGS,
     leading,

@@ -9,8 +9,8 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from ..images import Loader, UnreadableImage
 from ..names import IMAGE_FOLDERS, SPLIT_WORDS, parent_of, spread, stem_of, words
+from ..pictures.images import Loader, UnreadableImage
 
 _MASK = r"masks?|segs?|segmentations?|trimaps?|mattes?|gt|ground|truths?|groundtruths?|labels?|ann|annot|annotations?"
 _MASK += r"|manual|panoptic"

@@ -11,14 +11,14 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from .. import images
 from ..dataset import Dataset
 from ..fitting import Input
 from ..formats.matrix import read_matrix
 from ..formats.numpy_files import read_npy, read_npz
 from ..formats.sheet import Sheet
 from ..names import words
-from ..pictures import Collection, Picture, without_repeats
+from ..pictures import images
+from ..pictures.collection import Collection, Picture, without_repeats
 from ..selection import Selection, Skips
 from . import amat, arrays, cifar, folders, hugging_face, lists, tables, unread, yolo, yolo_yaml
 from .box_formats import containing, read_boxes

@@ -12,7 +12,7 @@ from eblcli.errors import InputError
 from ..formats.sheet import Sheet
 from ..formats.text import names_in
 from ..names import SPLIT_WORDS, parent_of, split_named_in, split_word_in, splits_named_in, stem_of, words
-from ..pictures import UNSPLIT, Collection, Picture
+from ..pictures.collection import UNSPLIT, Collection, Picture
 from .coco import read_json
 from .contents import Contents
 from .finder import Finder

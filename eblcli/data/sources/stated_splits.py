@@ -9,7 +9,7 @@ from eblcli.errors import InputError
 
 from ..formats.sheet import MISSING, Sheet, share
 from ..names import SPLIT_WORDS, words
-from ..pictures import UNSPLIT
+from ..pictures.collection import UNSPLIT
 from ..selection import Selection
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..pictures import Box
+from ..pictures.collection import Box
 from ..selection import Selection
 from . import masks
 from .coco import read_json

@@ -8,7 +8,7 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from ..column import Column
+from ..arrays.column import Column
 from ..formats.cells import NUMBER, Cells, Grid, spelt
 from ..formats.dates import COMPACT, is_date
 from ..formats.sheet import share

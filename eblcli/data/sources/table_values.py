@@ -8,11 +8,11 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from ..column import Column
+from ..arrays.column import Column
 from ..formats.cells import NUMBER, Cells, Grid, spelt
 from ..formats.dates import DateOrder, UnclearOrderError, days_of
 from ..formats.sheet import plain_name
-from ..hashing import combined, digest, scrambled
+from ..splits.hashing import combined, digest, scrambled
 from ..storage import scratch_array
 from .blanks import blank_spellings, blanks_among_words, may_be_blank
 from .columns import LARGEST

@@ -9,9 +9,9 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from ..column import Column
+from ..arrays.column import Column
+from ..arrays.encoding import encode
 from ..dataset import Dataset, Preparation
-from ..encoding import encode
 from ..formats.cells import Cells, Grid, read_grid
 from ..formats.dates import is_date
 from ..formats.sheet import MISSING, Decimal, Sheet, share

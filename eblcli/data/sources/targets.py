@@ -6,9 +6,9 @@ import numpy as np
 
 from eblcli.errors import InputError
 
+from ..arrays.samples import color_of, offsets_for
 from ..dataset import LONGEST_STRING, Dataset, Preparation, Split, Task
 from ..names import class_order
-from ..samples import color_of, offsets_for
 from ..selection import TaskName
 from .whole_numbers import look_like_quantity
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from eblcli.errors import InputError
 
-from ..images import SUFFIXES
 from ..names import split_named_in, spread, stem_of
+from ..pictures.images import SUFFIXES
 from .box_formats import MAX_SNIFFED, containing
 from .contents import Contents
 from .labels import SOUNDS, refuse_signals

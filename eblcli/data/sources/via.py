@@ -9,7 +9,7 @@ from typing import Any
 from eblcli.errors import InputError
 
 from ..formats.sheet import Sheet
-from ..pictures import Box
+from ..pictures.collection import Box
 from ..selection import Selection
 from .coco import read_json
 from .entries import UNNAMED_CLASS, Entry, without_keypoints

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..formats.text import lines_of, names_in
-from ..images import probe
 from ..names import parent_of, split_in_path, stem_of
-from ..pictures import Box, Collection, Picture
+from ..pictures.collection import Box, Collection, Picture
+from ..pictures.images import probe
 from ..selection import Skips
 from .contents import Contents
 from .finder import Finder, one_for_each_image

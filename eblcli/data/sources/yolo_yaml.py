@@ -11,9 +11,9 @@ from eblcli.config import document
 from eblcli.errors import InputError
 
 from ..formats.text import names_in
-from ..images import SUFFIXES
 from ..names import SPLIT_WORDS, files_below, parent_of, split_in_path, split_named_in, suffix_of
-from ..pictures import UNSPLIT, Collection, Picture
+from ..pictures.collection import UNSPLIT, Collection, Picture
+from ..pictures.images import SUFFIXES
 from .contents import Contents
 from .finder import Finder
 from .split_lists import one_split_each

@@ -9,8 +9,8 @@ from eblcli.config.options import Names, spelling
 from eblcli.errors import suggest
 
 from ...dataset import Dataset, Preparation, Split, Task
-from ...hashing import checksums
 from ...language import Questions
+from ...splits.hashing import checksums
 from ...storage import pieces, scratch_array
 from ..base import Generator
 from . import wording

@@ -1,0 +1,1 @@
+"""Turns arrays and the rows of tables into samples."""

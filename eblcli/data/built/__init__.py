@@ -1,0 +1,1 @@
+"""Built datasets: the settings of a build, and the folder that it writes."""

@@ -1,0 +1,41 @@
+"""Renames and chooses the classes of pictures and their boxes."""
+
+from ..dataset import Task
+from ..names import class_order
+from ..selection import Selection
+from .collection import Collection, Picture
+
+BACKGROUND = "background"
+
+
+def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture], Task]:
+    """Renames and chooses classes first, which spares decoding the rest."""
+    pictures = collection.pictures
+    if choice.patches:
+        return [Picture(picture.path, picture.split) for picture in pictures], Task()
+    if collection.are_values:
+        return pictures, Task(outputs=1)
+    used = {picture.label for picture in pictures if picture.label}
+    if used and choice.task == "regression":
+        raise choice.error("folders and file names give classes. For values, list the images in a CSV file.", "task")
+    used |= {box.label for picture in pictures for box in picture.boxes or () if not box.is_crowd}
+    classes, numbers = choice.chosen([name for name in collection.classes if name in used] or class_order(used))
+    renamed: dict[str | None, str] = {name: classes[number] for name, number in numbers.items()}
+    if not collection.has_boxes:
+        named = choice.background or (BACKGROUND if choice.scenes else None)
+        for picture in pictures:
+            picture.label = renamed.get(picture.label)
+            picture.boxes = [] if named and picture.label == named else None  # a scene with no objects
+        task = Task(classes=classes, background=named if named in classes else None)
+        return [picture for picture in pictures if picture.label or not used], task
+
+    for picture in pictures:
+        picture.boxes = [box._replace(label=renamed.get(box.label, "")) for box in picture.boxes or ()]
+        flawed = (box for box in picture.flawed_boxes if box.label in renamed)
+        picture.flawed_boxes = tuple(box._replace(label=renamed[box.label]) for box in flawed)
+    background = (choice.background or BACKGROUND) if choice.negatives else None
+    classes += [background] if background and background not in classes else []
+    ids = {
+        name: collection.category_ids[name] for name in classes if isinstance(collection.category_ids.get(name), int)
+    }
+    return pictures, Task(classes=classes, background=background, context=choice.context, category_ids=ids or None)

@@ -1,0 +1,98 @@
+"""Compares a net's gradients with finite differences of its loss."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from eblcli.data.dataset import Split
+from eblcli.data.distortions import Distortions
+from eblcli.data.language import Questions
+from eblcli.engine.executor import Executor
+from eblcli.engine.memory import Layout
+from eblcli.engine.resources import require_memory
+from eblcli.model.model import Model
+
+from ..objectives.feed import Feed
+from ..objectives.losses import EnergyLoss, Loss
+from ..objectives.objective import Objective
+from ..objectives.rbm_losses import RbmLoss
+
+TOLERANCE = 0.02
+SAMPLES, DIRECTIONS = 4, 3
+STEPS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
+COPIES_OF_WEIGHTS = 6  # in memory at once, with their gradients
+# Each array costs some passes through the whole net. So beyond this many, they are checked in a few groups.
+MAX_ARRAYS, GROUPS = 100, 8
+MAX_MOVED = 1 << 16  # values of one array in a direction
+
+
+def random_split(model: Model, count: int, random: np.random.Generator) -> Split:
+    task, questions = model.task, None
+    targets: np.ndarray = random.normal(size=(count, task.outputs))
+    if task.classes:
+        targets = random.integers(0, len(task.classes), (count, task.length) if task.length else count)
+    if language := task.language:
+        questions = Questions(random.integers(0, len(language.vocabulary), (count, language.length)), np.zeros(count))
+    return Split.whole(random.random((count, model.input().size), np.float32), targets, questions)
+
+
+def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
+    """For each array of parameters, the error of the slope along random directions, relative to a typical slope.
+
+    In float32, long steps cross kinks and short ones drown in rounding, so each direction counts its best step.
+    A wrong gradient is wrong at every step. Each direction has samples of its own, since one may sit on a kink.
+    Continuous latent variables are held at random values, because inference is not exact enough for differences.
+    For an RBM, whose update is the gradient of nothing, it checks the free energy.
+    In a very deep net, neighbouring arrays move together and share their error, so that the time stays linear.
+    """
+    require_memory(4 * COPIES_OF_WEIGHTS * model.layout.size)
+    random, count = np.random.default_rng(0), SAMPLES * DIRECTIONS
+    split = random_split(model, count, random)
+    model = copy.copy(model)
+    objective = Objective(model, EnergyLoss() if isinstance(loss, RbmLoss) else loss, Distortions(), infers=False)
+    backward = Executor(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
+    forward = Executor(model.layout, {"loss": objective.loss}, threads)
+    weights = model.weights = model.layout.pack(model.parameters)
+    for values in model.layout.views(weights).values():  # off the kinks, where biases of zero would sit
+        values += np.float32(0.1 * (values.std() or 1)) * random.standard_normal(values.shape, np.float32)
+    feed = Feed(model, split)
+
+    def mean_loss(rows: np.ndarray) -> float:
+        return float(feed.run(forward, rows, rows)["loss"].mean(dtype=np.float64))
+
+    def loss_at(rows: np.ndarray, places: np.ndarray, moved: np.ndarray) -> float:
+        weights[places] = moved
+        return mean_loss(rows)
+
+    names = [name for name in model.layout.shapes if name not in model.store.tracked]
+    together = 1 if len(names) <= MAX_ARRAYS else math.ceil(len(names) / GROUPS)
+    groups = [tuple(names[first : first + together]) for first in range(0, len(names), together)]
+    misses: dict[tuple[str, ...], list[float]] = {group: [] for group in groups}
+    for rows in np.arange(count).reshape(DIRECTIONS, SAMPLES):
+        feed.run(backward, rows, rows)
+        rounding = 1e-7 * max(1, abs(mean_loss(rows))) / STEPS[0]
+        for group in groups:
+            places = _places(model.layout, group, random)
+            gradient, start = backward.total[places].astype(np.float64), weights[places]
+            typical = np.linalg.norm(gradient) + rounding / TOLERANCE * 4
+            direction, best = random.choice([-1.0, 1.0], len(places)), np.inf
+            for step in STEPS:
+                rise = loss_at(rows, places, start + step * direction) - loss_at(rows, places, start - step * direction)
+                best = min(best, abs(rise / (2 * step) - (gradient * direction).sum()) / typical)
+                if best < TOLERANCE / 20:
+                    break
+            misses[group].append(best)
+            weights[places] = start
+    return {name: float(np.median(found)) for group, found in misses.items() for name in group}
+
+
+def _places(layout: Layout, names: Sequence[str], random: np.random.Generator) -> np.ndarray:
+    """Where the values of these arrays lie among the weights. Of a large array, it draws only some."""
+    places = []
+    for name in names:
+        size = math.prod(layout.shapes[name])
+        chosen = np.arange(size) if size <= MAX_MOVED else np.unique(random.integers(0, size, MAX_MOVED))
+        places.append(layout.offsets[name] + chosen)
+    return np.concatenate(places)

@@ -1,0 +1,88 @@
+"""A model's energy over a plane, for problems of one or two dimensions, and how it changed in training."""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from eblcli.data.dataset import Split
+from eblcli.data.storage import as_floats
+from eblcli.engine.executor import Executor
+from eblcli.errors import Collapsed
+from eblcli.inference.answers import Predictor
+from eblcli.model.model import Model
+from eblcli.model.net import LABEL
+
+from ..objectives.feed import Feed
+from ..objectives.losses import EnergyLoss
+from ..objectives.objective import Objective
+from ..recipes.recipe import Recipe
+from ..records.run import Run
+from ..training.start import begin
+from ..training.trainer import Trainer
+
+CELLS, MAX_POINTS, MAX_CLASSES = 96, 400, 8
+FRAMES = 40
+
+
+def has_surface(model: Model) -> bool:
+    """Its input, with its real answer if it has one, is one or two numbers; or it regresses one number on two."""
+    inputs, outputs = model.input().size, model.task.outputs * (model.answer == LABEL)
+    return inputs <= 2 and outputs <= 1 and not model.task.length and not model.task.language
+
+
+class Sheet(NamedTuple):
+    """Values on a grid whose first row is the top, and the samples that belong to them, from 0 to 1 on both axes."""
+
+    title: str
+    values: np.ndarray
+    points: np.ndarray
+
+
+class Surface:
+    def __init__(self, model: Model, split: Split, threads: int) -> None:
+        rows = np.random.default_rng(0).permutation(split.rows)[:MAX_POINTS]
+        self._threads, self._targets = threads, split.targets[rows]
+        points = as_floats(split.inputs[rows]).reshape(len(rows), -1)
+        self._is_joint = model.answer == LABEL and bool(model.task.outputs) and points.shape[1] == 1
+        points = np.c_[points, self._targets] if self._is_joint else points
+        low, high = np.nanmin(points, 0), np.nanmax(points, 0)
+        room = np.where(high > low, 0.25 * (high - low), 1)
+        self.ranges = np.stack([low - room, high + room], 1)
+        shares = (points - self.ranges[:, 0]) / np.ptp(self.ranges, axis=1)
+        self._points = np.c_[shares, np.full(len(rows), 0.5)][:, :2]
+        axes = [np.linspace(start, stop, CELLS) for start, stop in (self.ranges[0], self.ranges[-1][::-1])]
+        self._grid = np.stack(np.meshgrid(*axes), 2).reshape(-1, 2).astype(np.float32)
+
+    def sheets(self, model: Model) -> list[Sheet]:
+        inputs, shape = np.ascontiguousarray(self._grid[:, : model.input().size]), (CELLS, CELLS)
+        if self._is_joint:
+            executor = Executor(model.layout, {"energy": Objective(model, EnergyLoss(), None).loss}, self._threads)
+            rows = np.arange(len(inputs))
+            energies = Feed(model, Split.whole(inputs, self._grid[:, 1:])).run(executor, rows, rows)["energy"]
+            return [Sheet("E(x, y)", energies.reshape(shape), self._points)]
+        results = Predictor(model, self._threads).all(inputs)
+        if "scores" in results:
+            scores, names = results["scores"].T.reshape(-1, *shape), model.task.classes[:MAX_CLASSES]
+            return [Sheet(f"E(x, {name})", scores[k], self._points[self._targets == k]) for k, name in enumerate(names)]
+        title, key = ("the answer of least energy", "output") if model.answer else ("E(x)", "energy")
+        return [Sheet(title, results[key].reshape(shape), self._points)]
+
+    def film(self, recipe: Recipe, samples: int) -> tuple[list[tuple[float, list[Sheet]]], Model]:
+        """Trains again from the seed, which takes the same steps. Returns sheets by epoch, and the last model."""
+        epochs, frames = sum(stage.train.epochs for stage in recipe.all_stages), list[tuple[float, list[Sheet]]]()
+        with tempfile.TemporaryDirectory() as folder:
+            trainer = Trainer(begin(recipe, [], Run(Path(folder)), None, self._threads), self._threads)
+
+            def look(_: object = None, is_last: bool = False) -> None:
+                if is_last or trainer.epochs_done >= epochs * (len(frames) / FRAMES) ** 2.5:  # closest at the start
+                    frames.append((trainer.epochs_done, self.sheets(trainer.checkpoint.model)))
+
+            look()
+            trainer.longest_turn = max(1, epochs * samples // recipe.train.batch // 2000)
+            with suppress(Collapsed):  # which is worth watching
+                list(trainer.epochs(look))
+            look(is_last=True)
+        return frames, trainer.checkpoint.model

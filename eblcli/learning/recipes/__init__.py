@@ -1,0 +1,1 @@
+"""What a YAML file says about training: the stages, optimisers and schedules."""

@@ -1,0 +1,268 @@
+"""A whole YAML file: the net, and the data, loss and settings that train it."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PrivateAttr
+
+from eblcli.config import document
+from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed, one_of
+from eblcli.config.overrides import override
+from eblcli.data.dataset import Description, Task
+from eblcli.data.distortions import Distortions
+from eblcli.data.source import Data
+from eblcli.errors import InputError, suggest
+from eblcli.inference.answers import Inference
+from eblcli.model.file import BEGUN_IN_FORMAT_1, Stored
+from eblcli.model.model import Model
+from eblcli.model.net import LABEL, PARTNER, QUESTION, Net
+from eblcli.model.structure import Structure
+from eblcli.modules.energies import TwoClass
+from eblcli.modules.rbm import FreeEnergy, Stochastic
+from eblcli.modules.registry import AnyFactor
+
+from ..objectives.loss_warnings import safe_loss, warnings_for
+from ..objectives.losses import LOSSES, EnergyLoss, Loss
+from ..objectives.objective import Objective
+from ..objectives.rbm_losses import RBM_LOSSES, ContrastiveDivergence, RbmLoss
+from .inheritance import with_defaults
+from .optimizers import Adam, AnyOptimizer, LevenbergMarquardt
+from .schedules import AnySchedule, Constant
+
+ADVICE = {"cross_entropy": "Use nll.", "mse": "Use loss: energy with energy: euclidean."}
+ADVICE |= {"pcd": "Use {cd: {persistent: true}}.", "up_down": "That is a factor. Use it with the loss cd."}
+AnyLoss = Annotated[Loss, one_of("loss", LOSSES | RBM_LOSSES | {"cd": ContrastiveDivergence}, ADVICE)]
+Override = tuple[str, str]  # KEY=VALUE, and the working folder in which it was typed
+
+
+class Train(Options):
+    hints = {"lr": "learning_rate", "rate": "learning_rate", "batch_size": "batch", "weight_decay": "l2"}
+    hints |= {"early_stopping": "patience", "augment": "distortions", "augmentation": "distortions"}
+
+    epochs: Count = 10
+    batch: Count = Field(32, description="samples in a step, which follows the mean of their gradients")
+    optimizer: AnyOptimizer = Field(default_factory=Adam)
+    learning_rate: NonNegative = Field(0, description="by default, the optimiser's usual one")
+    momentum: Fraction = Field(0, description="by default, the optimiser's usual one")
+    l1: NonNegative = Field(0, description="adds l1·sign(w) to each gradient")
+    l2: NonNegative = Field(0, description="adds l2·w to each gradient")
+    schedule: AnySchedule = Field(default_factory=Constant)
+    warmup: NonNegative = Field(0, description="epochs, or a part of one, in which the rate rises from zero")
+    patience: Count | None = Field(None, description="stop after this many epochs without a better model")
+    best: Literal["auto", "error", "loss", "last"] = Field(
+        "auto", description="the model to keep; `auto` is the last, unless validation clearly favours an earlier one"
+    )
+    until: float | None = Field(None, description="stop once the validation measure that `best` names is this low")
+    frozen: Names | None = Field(None, description="nodes or layers, as NODE.NUMBER, whose weights stay as they are")
+    labelled_share: float = Field(0.25, gt=0, lt=1, description="of each batch at least, if some samples have no label")
+    balance: bool = Field(False, description="take the classes in turn, so that rare ones are seen as often as others")
+    distortions: Distortions = Field(default_factory=Distortions, description="see below")
+
+    def resolve(self) -> None:
+        if "learning_rate" not in self.model_fields_set:
+            self.learning_rate = self.optimizer.default_rate
+        if "momentum" not in self.model_fields_set:
+            self.momentum = self.optimizer.default_momentum
+
+
+class Bootstrap(Options):
+    """Before the stage trains, the scenes are scanned, and the false alarms join the background class."""
+
+    most: Count = Field(5000, description="false alarms to add, the worst first")
+    threshold: float = Field(0.05, gt=0, lt=1, description="the least score of a false alarm")
+    overlap: float = Field(0.3, ge=0, lt=1, description="a window that overlaps a true box by more is no false alarm")
+    enlarge: float = Field(1, ge=1, le=4, description="scan the scenes from this many times their size")
+    mosaics: Index = Field(0, description="also scan this many made of training samples, to learn from near misses")
+    turn: bool = Field(False, description="also scan scenes without objects turned, another way in each stage")
+
+
+class Stage(Options):
+    """A phase of training. It starts from the last one's weights, with a fresh optimiser and schedule."""
+
+    data: Data | None = Field(None, description="the keys that differ from the net's `data`")
+    factors: list[AnyFactor] | None = Field(None, min_length=1, description="in place of the net's")
+    loss: AnyLoss | None = Field(None, description="in place of the net's")
+    frozen: Names | None = Field(None, description="the same as `train.frozen`")
+    bootstrap: Bootstrap | None = Field(None, description="`{}` for its defaults")
+    train: Train = Field(default_factory=Train, description="the keys that differ from the net's `train`")
+
+
+class Recipe(Net):
+    data: Data = Field(default_factory=Data)
+    loss: AnyLoss = Field(
+        default_factory=EnergyLoss,
+        description="by default `energy` where that is safe, and else `nll`, or `cd` for an RBM",
+    )
+    train: Train = Field(default_factory=Train)
+    seed: Annotated[Seed, Field(description="draws the weights, tables, order of samples and dropout")] = 0
+    stages: list[Stage] | None = Field(None, min_length=1, max_length=1000)
+
+    _is_loss_chosen: bool = PrivateAttr(False)  # and not named by the user
+
+    @classmethod
+    def _known_keys(cls, table: dict[str, Any]) -> Any:
+        values, origins = super()._known_keys(table)
+        if isinstance(stages := values.get("stages"), list):
+            values["stages"] = [with_defaults(stage, values) for stage in stages]
+        return values, origins
+
+    def resolve(self) -> None:
+        super().resolve()
+        if "loss" not in self.model_fields_set:
+            self._choose_losses()
+        if any(getattr(stage.loss or self.loss, "decorrelation", 0) for stage in self.all_stages):
+            for layer in itertools.chain(self.layers or (), *(node.layers for node in (self.nodes or {}).values())):
+                if isinstance(layer, Stochastic):
+                    layer.correlations = True
+        if self.stages and self.stages[0].bootstrap:
+            raise self.stages[0].error("the first stage has no trained net to scan with. Put a plain one before it.")
+        if any(stage.bootstrap for stage in self.all_stages) and any(stage.data for stage in self.all_stages):
+            raise self.error("stages that bootstrap must all have the net's own data.", "stages")
+        for number in range(len(self.all_stages)):
+            structure = Structure(recipe := self.staged(number))
+            structure.require_known(recipe.train.frozen or (), self.all_stages[number], "frozen")
+
+    def _choose_losses(self) -> None:
+        """The net, and each stage that names no loss, gets the one that is safe for its factors."""
+        safe = [safe_loss(Structure(self.staged(number))) for number in range(len(self.all_stages))]
+        has_rbm = any(isinstance(factor, FreeEnergy) for factor in [*(self.factors or ()), self.energy])
+        self.loss, self._is_loss_chosen = ContrastiveDivergence() if has_rbm else safe[-1], True
+        for stage, loss in zip(self.stages or (), safe, strict=False):
+            if not stage.loss and loss.name != self.loss.name:
+                stage.loss = loss
+
+    def as_read_by(self, model: Model) -> "Recipe":
+        """The recipe that reads its data as this model of it did, whatever the data would now suggest."""
+        data = self.data
+        if model.answer and not data.task and not any(stage.data for stage in self.all_stages):
+            data = data.model_copy(update={"task": "classification" if model.task.classes else "regression"})
+        return self.model_copy(update={"input": model.net.input, "data": data})
+
+    def keep_format_1_defaults(self) -> None:
+        """A run of format 1 goes on with the splits that it drew, and chooses its best model as it began to."""
+        for data in (self.data, *(stage.data for stage in self.all_stages if stage.data)):
+            data._is_format_1 = True
+        for train in (self.train, *(stage.train for stage in self.all_stages)):
+            if train.best == "auto":
+                train.best = "error"
+
+    def plain(self) -> dict[str, Any]:
+        """A key that a stage leaves blank is written as null, or it would take the net's value when read again."""
+        plain = super().plain()
+        for stage, section in itertools.product(plain.get("stages", ()), ("train", "data")):
+            if section in stage:
+                stage[section] = dict.fromkeys(plain[section]) | stage[section]
+        return plain
+
+    @property
+    def all_stages(self) -> list[Stage]:
+        return self.stages or [Stage(train=self.train)]
+
+    def staged(self, number: int) -> "Recipe":
+        """A recipe that has one stage's settings as its own."""
+        stage = self.all_stages[number]
+        train = stage.train.model_copy(update={"frozen": stage.frozen or stage.train.frozen})
+        own: dict[str, Any] = {"data": stage.data or self.data, "loss": stage.loss or self.loss}
+        own |= {"train": train, "stages": None}
+        if any(other.factors for other in self.all_stages):
+            active = stage.factors or self.active_factors
+            usual = self.active_factors if self.factors or self.energy else []
+            known = {f.key: f for f in (*usual, *(f for other in self.all_stages for f in other.factors or ()))}
+            idle = [factor for key, factor in known.items() if key not in (f.key for f in active)]
+            own |= {"factors": stage.factors, "energy": None} if stage.factors else {}
+            own |= {"idle_factors": idle or None}
+        return self.model_copy(update=own)
+
+    def model(self, data: Description, fixed: dict | None = None) -> Model:
+        """An untrained model for such data, and the last stage."""
+        recipe = self.staged(-1)
+        structure, task, train = Structure(recipe), data.task, recipe.train
+        read = structure.variables
+        task = task if QUESTION in read else task.model_copy(update={"language": None})
+        if not read & {LABEL, PARTNER}:
+            task = task if any(latent.like for latent in structure.latent.values()) else Task(language=task.language)
+        elif not task.classes and not task.outputs:
+            raise self.data.error("the samples have no labels. Put images in a folder for each class, or list labels.")
+        if task.outputs and not isinstance(recipe.loss, EnergyLoss):
+            if self._is_loss_chosen:
+                advice = "Compare a node with `label`, by euclidean, l1 or cross_entropy."
+                raise self.error(
+                    f"no loss is safe for this energy with real targets. {advice} {Task.REGRESSION_ADVICE}"
+                )
+            raise self.error(f"regression takes the loss 'energy'. {Task.REGRESSION_ADVICE}", "loss")
+        if not read & {LABEL, PARTNER} and not isinstance(recipe.loss, EnergyLoss):
+            raise self.error("no factor reads `label` or `partner`, so no answer is wrong. Use 'energy'.", "loss")
+        if any(stage.bootstrap for stage in self.all_stages) and not task.background:
+            advice = "Use data with boxes, add data.scenes=FOLDER, or name the class with data.background=NAME."
+            raise self.error(f"bootstrapping needs a background class. {advice}", "stages")
+        if (train.balance or PARTNER in read) and (not data.task.classes or task.length):
+            what = "only classes can be balanced" if train.balance else "partners are drawn by class"
+            raise self.train.error(f"{what}. {Task.REGRESSION_ADVICE}", "balance" * train.balance)
+        net = recipe.model_copy(update={"input": self.input.resolved(data)})
+        model = Model(net, task, recipe.loss.beta, self.seed, fixed)
+        if isinstance(recipe.loss, RbmLoss) and not model.rbms:
+            raise self.error(f"'{recipe.loss.name}' trains RBMs, and there is no `free_energy` factor.", "loss")
+        if isinstance(recipe.loss, RbmLoss) and isinstance(train.optimizer, LevenbergMarquardt):
+            raise train.error("an RBM's update has no curvature. Use sgd or adam.", "optimizer")
+        Objective(model, recipe.loss, train.distortions)  # these refuse what cannot be inferred or distorted
+        Inference(model.build(model.input())).answers()
+        return model
+
+    def describe_data(self, threads: int) -> Description:
+        """A net with an input shape and no data is taken to have the classes that its end implies, or else ten."""
+        if (data := self.staged(-1).data).has_source or not self.input.shape:
+            return data.describe(self.input, threads)
+        last = next((layer.plain() for layer in reversed(self.layers or ()) if layer.chooses_outputs), {})
+        count = 2 if isinstance(self.energy, TwoClass) else last.get("outputs") or last.get("maps") or 10
+        is_values = self.data.task == "regression" or count == 1
+        task = Task(outputs=count) if is_values else Task(classes=[str(number) for number in range(count)])
+        maps, *size = self.input.net_shape
+        return Description((max(self.input.channels) + 1 if self.input.channels else maps, *size), task)
+
+    def warnings(self) -> list[str]:
+        recipes = map(self.staged, range(len(self.all_stages)))
+        return list(dict.fromkeys(flaw for recipe in recipes for flaw in warnings_for(Structure(recipe), recipe.loss)))
+
+
+def typed_here(assignments: Iterable[str]) -> list[Override]:
+    return [(assignment, str(Path.cwd())) for assignment in assignments]
+
+
+def read_recipe(path: Path, overrides: Sequence[Override] = ()) -> Recipe:
+    values = document.read(path)
+    for assignment, folder in overrides:
+        override(values, assignment, Path(folder))
+    return Recipe.model_validate(values)
+
+
+def whole_recipe_of(stored: Stored) -> Recipe:
+    recipe = Recipe.model_validate(stored.notes.get("recipe") or stored.model.net.plain())
+    if stored.notes.get(BEGUN_IN_FORMAT_1):
+        recipe.keep_format_1_defaults()
+    return recipe
+
+
+def recipe_of(stored: Stored) -> Recipe:
+    """As it was in the stage that trained the model."""
+    recipe = whole_recipe_of(stored).as_read_by(stored.model)
+    stage = stored.notes.get("stage", -1)
+    return recipe.staged(stage if stage in range(len(recipe.all_stages)) else -1)
+
+
+def shipped_nets() -> dict[str, Path]:
+    package = Path(__file__).parents[2]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel, checkout
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_net(name: str) -> Path:
+    """A YAML file, a run folder, or the name of a shipped net."""
+    path, shipped = Path(name), shipped_nets()
+    for candidate in (path, path / "net.yaml", Path(f"{name}.yaml")):
+        if candidate.is_file():
+            return candidate
+    if path.parent in (Path(), Path("configs")) and path.suffix in ("", ".yaml") and path.stem in shipped:
+        return shipped[path.stem]
+    raise InputError(f"There is no file '{name}', and no shipped net of that name. {suggest(path.stem, shipped)}")

@@ -1,0 +1,1 @@
+"""What training leaves on disk: the run folder and its checkpoint."""

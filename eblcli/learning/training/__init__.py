@@ -1,0 +1,1 @@
+"""The training loop, and what prepares its data and its models."""

@@ -1,0 +1,85 @@
+"""The arrays that a model measures of its training data before it trains, or takes over from an earlier model."""
+
+import numpy as np
+
+from eblcli.data.arrays.statistics import limits, statistics
+from eblcli.data.dataset import Split
+from eblcli.model.model import CLASS_OFFSETS, LIMITS, Model
+from eblcli.model.net import LABEL
+from eblcli.modules.factors import CrossEntropy
+
+from ..objectives.losses import EnergyLoss, NegativeLogLikelihood
+from ..recipes.recipe import Recipe
+
+
+def fixed_arrays(model: Model, recipe: Recipe, train: Split, source: Model | None) -> dict[str, np.ndarray]:
+    """`model` is an untrained one of the stage's `recipe`, and `source` the one whose weights it will take."""
+    arrays = model.store.fixed | _statistics(model, train) | (_inherited(model, source) if source else {})
+    if _reads_probabilities(model) and "output.statistics" in arrays:
+        arrays["output.statistics"] = model.store.fixed["output.statistics"]  # they stay from 0 to 1
+    if model.answer and model.net.input.normalize == "standard" and model.net.input.sample_shape[1:] == (1, 1):
+        arrays[LIMITS] = _limits(model, train, source)
+    if recipe.train.balance and _gives_probabilities(model, recipe):
+        arrays[CLASS_OFFSETS] = _class_offsets(model, train)
+    return arrays
+
+
+def _statistics(model: Model, train: Split) -> dict[str, np.ndarray]:
+    """For `normalize: standard`."""
+    sources = {
+        "input": (train.inputs, train.rows),
+        "output": (train.targets, train.rows[train.is_labelled(train.rows)]),
+    }
+    return {
+        name: statistics(values, rows, model.store.fixed[name].shape[1])
+        for part, (values, rows) in sources.items()
+        if (name := f"{part}.statistics") in model.store.fixed and len(rows)
+    }
+
+
+def _inherited(model: Model, source: Model) -> dict[str, np.ndarray]:
+    """Weights mean nothing without the tables and the statistics that they were trained with."""
+    layers, theirs = source.layers, source.store.fixed
+    names = [f"{n}.table" for n, layer in model.layers.items() if n in layers and layer.plain() == layers[n].plain()]
+    if model.net.input.columns == source.net.input.columns:
+        names.append("input.statistics")
+    if source.answer == LABEL:
+        names.append("output.statistics")
+    mine = model.store.fixed
+    taken = {
+        name: theirs[name].copy()
+        for name in names
+        if name in mine and name in theirs and mine[name].shape == theirs[name].shape
+    }
+    if "output.statistics" in taken:
+        taken["output.statistics"][0] += source.task.shift_from(model.task)
+    return taken
+
+
+def _limits(model: Model, train: Split, source: Model | None) -> np.ndarray:
+    """Those of the training rows, widened by those of an earlier model of the same columns."""
+    own = limits(train)
+    is_alike = source and source.net.input.columns == model.net.input.columns
+    earlier = source.store.fixed.get(LIMITS, own) if source and is_alike else own
+    if earlier.shape != own.shape:
+        return own
+    return np.stack([np.minimum(own[0], earlier[0]), np.maximum(own[1], earlier[1])])
+
+
+def _reads_probabilities(model: Model) -> bool:
+    return any(isinstance(factor, CrossEntropy) and LABEL in factor.variables for factor in model.structure.factors)
+
+
+def _gives_probabilities(model: Model, recipe: Recipe) -> bool:
+    """Whether its loss calibrates them. How often a detector's crops are background says nothing of the world."""
+    is_likelihood = isinstance(recipe.loss, NegativeLogLikelihood)
+    is_cross_entropy = type(recipe.loss) is EnergyLoss and _reads_probabilities(model)
+    is_detector = recipe.detect or recipe.data.background or recipe.data.scenes or model.task.context is not None
+    return model.answer == LABEL and (is_likelihood or is_cross_entropy) and not is_detector
+
+
+def _class_offsets(model: Model, train: Split) -> np.ndarray:
+    """The energies that restore each class's share of the data, after training in which all were equally common."""
+    counts = np.bincount(train.targets[train.rows[train.is_labelled(train.rows)]], minlength=len(model.task.classes))
+    shares = np.maximum(counts, 1) / counts[counts > 0].mean()
+    return (-np.log(shares) / model.beta).astype(np.float32)

@@ -1,0 +1,168 @@
+"""The data and the model of each stage."""
+
+import logging
+import zlib
+from dataclasses import replace
+
+import numpy as np
+
+from eblcli.data.arrays.column import Column
+from eblcli.data.dataset import Dataset
+from eblcli.data.formats.sheet import plain_name
+from eblcli.data.splits.seen import Seen
+from eblcli.data.splits.unlabelled import with_unlabelled
+from eblcli.engine.resources import require_memory
+from eblcli.errors import InputError
+from eblcli.model.model import Model
+from eblcli.model.net import LABEL, PARTNER, QUESTION
+from eblcli.model.structure import Structure
+
+from ..objectives.objective import Objective
+from ..recipes.recipe import Recipe
+from .data_dependent import place_prototypes, require_probabilities, start_rbms
+from .fixed_arrays import fixed_arrays
+
+log = logging.getLogger(__name__)
+
+
+class Stages:
+    """Loads and checks all stages at once. The last one's data settles the input."""
+
+    def __init__(self, recipe: Recipe, threads: int, source: Model | None = None, seen: Seen | None = None) -> None:
+        """`source` is a model from another run, which the first stage starts from, and `seen` what that has seen."""
+        self._threads, self._source = threads, source
+        recipe = _scaled_as_for(source, recipe) if source else recipe
+        self._recipes = [recipe.staged(number) for number in range(len(recipe.all_stages))]
+        keys = [repr(stage.data.plain()) for stage in self._recipes]
+        different = dict(zip(keys, self._recipes, strict=True))
+        last_data = _in_columns_of(source, self._recipes[-1], threads)
+        reading = recipe.input.model_copy(update={"columns": last_data.preparation.columns})
+        loaded = {
+            key: last_data if key == keys[-1] else stage.data.load(reading, threads) for key, stage in different.items()
+        }
+        language = next((dataset.task.language for dataset in reversed(loaded.values()) if dataset.task.language), None)
+        for key, stage in different.items():
+            if loaded[key].task.language:
+                loaded[key] = loaded[key].in_language(language)
+            elif QUESTION in (structure := Structure(stage)).read_by(structure.factors):
+                raise stage.data.error("the factors read `question`, and the data has none. List it in a CSV file.")
+        tasks = [loaded[key].task for key in keys]
+        labelled = next((task for task in reversed(tasks) if task.classes or task.outputs), tasks[-1])
+        last = loaded[keys[-1]].description
+        tasks = [task if task.classes or task.outputs else labelled for task in tasks]
+        self._descriptions = [replace(last, task=task.model_copy(update={"language": language})) for task in tasks]
+        for key, stage, description in zip(keys, self._recipes, self._descriptions, strict=True):
+            _check(recipe, stage, loaded[key], stage.model(description))
+
+        if language and QUESTION not in Structure(self._recipes[-1]).variables:
+            log.warning("The data has questions, and no node of this net reads `question`.")
+        input = recipe.input.resolved(last)
+        self._whole = {
+            key: with_unlabelled(input.fit_dataset(loaded[key]), stage.data, input, threads)
+            for key, stage in different.items()
+        }
+        self.seen = Seen.joined([seen or Seen(), *map(Seen.of, self._whole.values())])
+        self._is_format_1 = recipe.data.is_format_1
+        honest = {key: self._without_seen(dataset) for key, dataset in self._whole.items()}
+        self.datasets = [_useful(honest[key], stage) for key, stage in zip(keys, self._recipes, strict=True)]
+        for stage, dataset in zip(self._recipes, self.datasets, strict=True):
+            _check_validation(recipe, stage, dataset)
+
+    def _without_seen(self, dataset: Dataset) -> Dataset:
+        """With only those validation samples that the model does not train on, in any stage or earlier run."""
+        honest = dataset if self._is_format_1 else self.seen.with_new_validation(dataset)
+        if count := len(dataset.splits.get("validation", ())) - len(honest.splits.get("validation", ())):
+            log.info(f"{count:,} validation samples are left out, because the model trains on them or on their copies.")
+        return honest
+
+    def fingerprint(self) -> int:
+        first, *others = (dataset.fingerprint() for dataset in self._whole.values())
+        return zlib.crc32(repr(others).encode() if others else b"", first)
+
+    def first_model(self) -> Model:
+        source = self._source
+        model, taken = self._model(0, source)
+        if source and not taken:
+            raise InputError(
+                "No weights of the --from model fit this net. They are matched by name, shape and classes."
+            )
+        if source:
+            left = [name for name in model.layout.shapes if name not in taken]
+            log.info(f"Took {_listed(taken)}." + (f" These start anew: {_listed(left)}." if left else ""))
+        return model
+
+    def next_model(self, stage: int, source: Model) -> Model:
+        return self._model(stage, source)[0]
+
+    def _model(self, stage: int, source: Model | None) -> tuple[Model, list[str]]:
+        recipe, description = self._recipes[stage], self._descriptions[stage]
+        train = self.datasets[stage].splits["train"]
+        fixed = fixed_arrays(recipe.model(description), recipe, train, source)
+        model = recipe.model(description, fixed | self.seen.arrays())
+        taken = model.take_weights(source) if source else []
+        trained = {factor.key for factor in source.structure.factors} if source else set()
+        for factor in model.structure.factors:
+            if factor.key not in trained or f"{factor.key}.prototypes" not in taken:
+                place_prototypes(model, factor, train, self._threads)
+        require_probabilities(model, train, self._threads)
+        start_rbms(model, train, self._threads)
+        return model, taken
+
+
+def _scaled_as_for(source: Model, recipe: Recipe) -> Recipe:
+    """The recipe, with the scale of inputs that the source's weights were trained on, unless it states another."""
+    blanks = [key for key in ("white", "sample_type", "offsets", "backdrop") if getattr(recipe.input, key) is None]
+    input = recipe.input.model_copy(update={key: getattr(source.net.input, key) for key in blanks})
+    return recipe.model_copy(update={"input": input})
+
+
+def _in_columns_of(source: Model | None, recipe: Recipe, threads: int) -> Dataset:
+    """The recipe's data. A table with the columns that `source` reads is encoded as it reads them, in any order."""
+    dataset = recipe.data.load(recipe.input, threads)
+    own, theirs = dataset.preparation.columns, source and source.net.input.columns
+    if not own or not theirs or own == theirs or _names(own) != _names(theirs):
+        return dataset
+    return recipe.data.load(recipe.input.model_copy(update={"columns": theirs}), threads)
+
+
+def _names(columns: list[Column]) -> set[str]:
+    return {plain_name(column.name) for column in columns}
+
+
+def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model) -> None:
+    task, train = dataset.task, stage.train
+    if "train" not in dataset.splits:
+        raise stage.data.error(f"there are no training samples, only: {', '.join(dataset.splits)}.")
+    if model.answer and not task.classes and not task.outputs:
+        raise stage.data.error(f"the samples have no labels, and this stage's factors read `{model.answer}`.")
+    if model.answer and len(task.classes) == 1:
+        raise stage.data.error(f"every sample has the class '{task.classes[0]}'. Training needs two or more.")
+    if not model.layout.size:
+        raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
+    copies = 6 + 3 * len(train.optimizer.state)  # with gradients, and a second set while a checkpoint is saved
+    require_memory(4 * copies * model.layout.size)
+    if not Objective(model, stage.loss, train.distortions).derivatives(1, train.frozen or ()):
+        raise train.error("the factors reach no weights that are not frozen, so nothing would be learnt.")
+
+
+def _check_validation(recipe: Recipe, stage: Recipe, dataset: Dataset) -> None:
+    train = stage.train
+    if train.patience and "validation" not in dataset.splits:
+        raise recipe.train.error("early stopping needs validation data. Raise data.validation.", "patience")
+    if train.until is not None and ("validation" not in dataset.splits or train.best == "last"):
+        raise train.error("this needs validation data, and a `best` of error or loss.", "until")
+
+
+def _useful(dataset: Dataset, recipe: Recipe) -> Dataset:
+    """Without the unlabelled samples, if no factor counts for them."""
+    structure, train = Structure(recipe), dataset.splits["train"]
+    needs = [structure.read_by([factor]) & {LABEL, PARTNER} for factor in structure.factors]
+    if all(needs):
+        train = replace(train, rows=train.rows[train.is_labelled(train.rows)])
+    elif not any(needs) and not recipe.train.balance:
+        train = replace(train, targets=np.zeros((len(train.targets), 0), np.float32))
+    return replace(dataset, splits=dataset.splits | {"train": train})
+
+
+def _listed(parameters: list[str]) -> str:
+    return ", ".join(dict.fromkeys(name.rpartition(".")[0] for name in parameters))

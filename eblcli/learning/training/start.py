@@ -1,0 +1,97 @@
+"""Starts or resumes a run. Everything that can be wrong is checked before a folder is made or a kernel compiled."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from eblcli.data.splits.seen import Seen
+from eblcli.engine.ranks import ALONE, Ranks
+from eblcli.errors import InputError
+from eblcli.model import file
+from eblcli.model.model import Model
+
+from ..recipes.recipe import Override, Recipe, read_recipe
+from ..records.checkpoint import Checkpoint, Progress
+from ..records.run import Run
+from .format_1 import seen_by
+from .stages import Stages
+from .stepper import Stepper
+
+
+@dataclass
+class Start:
+    checkpoint: Checkpoint
+    stages: Stages
+    run: Run
+    claim: ExitStack  # on the run's folder. Whoever trains does so in a `with` block over it
+
+
+def begin(
+    net: Path | Recipe,
+    overrides: list[Override],
+    where: Run | str,
+    weights_from: Path | None,
+    threads: int,
+    ranks: Ranks = ALONE,
+    check: Callable[[Model, Recipe], None] = lambda *_: None,
+    force: bool = False,
+) -> Start:
+    """`where` is a run, or the name for a numbered one. `check` may refuse the model for reasons of the caller's.
+
+    With `force`, an earlier run in that folder is replaced, once the new one is ready to begin.
+    """
+    recipe = read_recipe(net, overrides) if isinstance(net, Path) else net
+    if isinstance(where, Run) and not (force and where.last.exists()):
+        where.require_unused()
+    if weights_from:
+        source = file.load(weights_from, may_be_collapsed=True)
+        stages = Stages(recipe, threads, source.model, seen_by(source, weights_from, threads))
+    else:
+        stages = Stages(recipe, threads)
+    model = stages.first_model()
+    check(model, recipe)
+    state = Stepper.fresh_state(model, recipe.all_stages[0].train)
+    checkpoint = Checkpoint(model, recipe, overrides, stages.fingerprint(), state, Progress())
+    run = where if isinstance(where, Run) else Run.create(where, ranks)
+    with run.claim() as claim:
+        if force:
+            run.remove()
+        run.require_unused()  # again, since loading the data takes time
+        run.save(checkpoint.whole(), run.last)
+        run.restart(recipe, 0)
+        return Start(checkpoint, stages, run, claim.pop_all())
+
+
+def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) -> Start:
+    """The overrides that the run began with still hold, so they need not be typed again.
+
+    Without `net`, the run's own is used.
+    """
+    with run.claim() as claim:
+        checkpoint = _adapted_checkpoint(net, overrides, run)
+        model = checkpoint.model  # whose record includes that of any --from model
+        recipe = checkpoint.recipe.as_read_by(model)
+        stages = Stages(recipe, threads, seen=Seen.stored_in(model.store.fixed))
+        if stages.fingerprint() != checkpoint.fingerprint:
+            raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
+        model.store.fixed |= stages.seen.arrays()
+        run.ranks.collect(None)  # all have read the files that are now written
+        run.restart(checkpoint.recipe, checkpoint.progress.epochs)
+        run.save(checkpoint.whole(), run.last)
+        return Start(checkpoint, stages, run, claim.pop_all())
+
+
+def _adapted_checkpoint(net: Path | None, overrides: list[Override], run: Run) -> Checkpoint:
+    checkpoint = Checkpoint.load(run.last)
+    earlier = [override for override in checkpoint.overrides if override not in overrides]
+    if net is None:  # the run's own has the earlier overrides in it, and perhaps the user's edits
+        if not run.ranks.leaders(run.net.exists()):
+            run.restart(checkpoint.recipe, checkpoint.progress.epochs)
+        recipe = read_recipe(run.net, overrides)
+    else:
+        recipe = read_recipe(net, earlier + overrides)
+    if (path := recipe.data.path) and path.name == run.arrays.name and not path.exists() and run.arrays.exists():
+        recipe.data.path = run.arrays.resolve()  # the run has moved
+    checkpoint.adopt(recipe, earlier + overrides)
+    return checkpoint

@@ -1,0 +1,237 @@
+"""The loop over epochs: steps, validation, checkpoints, and stopping."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from eblcli.data.dataset import Dataset
+from eblcli.engine.executor import lanes
+from eblcli.errors import Collapsed, EblError, InputError, Interrupted
+from eblcli.model import file
+from eblcli.model.model import Model
+
+from ..diagnostics.collapse import collapse_of
+from ..measuring.evaluation import Evaluator, main_measure
+from ..objectives.losses import EnergyLoss
+from ..records.checkpoint import Checkpoint
+from ..records.run import VALIDATION
+from .best_model import is_clearly_better
+from .data_dependent import remember_partners
+from .order import epoch_order
+from .start import Start
+from .stepper import Stepper
+
+log = logging.getLogger(__name__)
+
+TURN_SECONDS = 0.2  # between returns to Python, for the progress bar and Ctrl-C
+MAX_BATCHES_IN_A_TURN = 4096
+SAVE_SECONDS = 120  # between checkpoints within a long epoch
+
+
+class Status(NamedTuple):
+    epochs_done: float
+    loss: float
+    samples_per_second: float
+
+
+class TrainingCallback(Protocol):
+    """What a kind of model adds to training. `detection` supplies one."""
+
+    def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
+        """May add to the checkpoint's `extras`."""
+
+    def data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset:
+        """The data, with what the extras stand for."""
+
+    def calibrate(self, model: Model) -> None: ...
+
+
+class Trainer:
+    def __init__(self, start: Start, threads: int, callback: TrainingCallback | None = None) -> None:
+        self.checkpoint, self.run, self._claim = start.checkpoint, start.run, start.claim
+        self.stop = threading.Event()  # once set, the trainer saves and raises Interrupted
+        self.is_training = False  # otherwise there is no unsaved progress, and it may simply be interrupted
+        self.longest_turn = MAX_BATCHES_IN_A_TURN  # between reports
+        self._stages, self._threads, self._callback, self._ranks = start.stages, threads, callback, start.run.ranks
+        if len(set(self._ranks.collect(lanes()))) > 1:
+            raise InputError("Only some of the ranks' processors have AVX-512. Run on computers of one kind.")
+        self._enter_stage()
+        workers = threads * self._ranks.size
+        if self._stepper.batch <= (workers - 1) * lanes() and workers * lanes() <= len(self._split):
+            log.info(
+                f"A batch of {self._stepper.batch} cannot keep {workers} threads busy. "
+                f"train.batch={workers * lanes()} would."
+            )
+
+    @property
+    def epochs_done(self) -> float:
+        return self.checkpoint.progress.epochs + self.checkpoint.progress.batches / self._stepper.batches
+
+    def epochs(self, report: Callable[[Status], None] = lambda _: None) -> Iterator[dict[str, Any]]:
+        """Yields each epoch's metrics, after they are saved."""
+        with self._claim:
+            while not is_finished(self.checkpoint):
+                if _is_stage_over(self.checkpoint):
+                    self._next_stage()
+                self.is_training = True
+                metrics = self._epoch(report)
+                self.is_training = False
+                yield metrics
+            require_sound(self.checkpoint)
+            self._calibrate()
+
+    def _epoch(self, report: Callable[[Status], None]) -> dict[str, Any]:
+        checkpoint, progress, until = self.checkpoint, self.checkpoint.progress, self.checkpoint.train.until
+        loss, speed = self._train_epoch(report)
+        remember_partners(checkpoint.model, self._split, self._threads)
+        validation, score = self._validate()
+        metrics: dict[str, Any] = {"epoch": progress.epochs + 1, "loss": loss, "samples_per_second": round(speed, 1)}
+        metrics |= validation | ({"stage": progress.stage} if checkpoint.recipe.stages else {})
+        metrics["run"] = str(self.run.folder)
+
+        progress.epochs, progress.batches, progress.loss_sum = progress.epochs + 1, 0, 0
+        progress.is_reached = bool(score) and until is not None and score[0] <= until
+        is_best = not score or not progress.best_score or score < progress.best_score
+        progress.collapse = None
+        if is_best or self._replaces_best_at_the_end():
+            progress.best_epoch, progress.best_score, progress.is_calibrated = progress.epochs, score, False
+            self.run.save(checkpoint.model_alone(), self.run.best)
+        if is_finished(checkpoint):
+            progress.collapse = self._ranks.leaders(self._examine() if self._ranks.rank == 0 else None)
+        self.run.record(metrics)
+        self._save()  # last of all: a kill before this repeats the epoch, and writes the same files again
+        return metrics
+
+    def _replaces_best_at_the_end(self) -> bool:
+        """Under `best: auto`, the last model is kept unless the best one so far is clearly better."""
+        checkpoint, train = self.checkpoint, self.checkpoint.train
+        if train.best != "auto" or train.patience or not self._validation or not is_finished(checkpoint):
+            return False
+        replaces = False
+        if self._ranks.rank == 0:
+            best = file.load(self.run.best, may_be_collapsed=True).model
+            replaces = not is_clearly_better(best, checkpoint.model, self._loss, self._validation, self._threads)
+        return self._ranks.leaders(replaces)
+
+    def _examine(self) -> str | None:
+        """Says how the finished run has collapsed, if it has, and marks its best model so."""
+        if not (collapse := collapse_of(self.checkpoint.model, self._loss, self._split, self._threads)):
+            return None
+        best = file.load(self.run.best, may_be_collapsed=True)
+        if not isinstance(self._loss, EnergyLoss) and not collapse_of(
+            best.model, self._loss, self._split, self._threads
+        ):
+            return None  # a loss without a margin wanders, and the model that is kept is from a good moment
+        best.notes[file.COLLAPSE] = collapse
+        self.run.save(best, self.run.best)
+        return collapse
+
+    def _calibrate(self) -> None:
+        if self._callback and not self.checkpoint.progress.is_calibrated and self._ranks.rank == 0:
+            best = file.load(self.run.best, may_be_collapsed=True)
+            best.model.net.detect = self.checkpoint.recipe.detect
+            self._callback.calibrate(best.model)
+            file.save(best, self.run.best)
+            self.checkpoint.progress.is_calibrated = True
+            self._save()
+
+    def _next_stage(self) -> None:
+        """A stage may change the validation data, so it chooses its own best model."""
+        checkpoint, progress = self.checkpoint, self.checkpoint.progress
+        if self._callback:
+            self._callback.begin_stage(checkpoint, progress.stage + 1)
+        progress.stage, progress.stage_start, progress.best_score = progress.stage + 1, progress.epochs, ()
+        progress.is_reached, checkpoint.model = False, self._stages.next_model(progress.stage, checkpoint.model)
+        checkpoint.state = Stepper.fresh_state(checkpoint.model, checkpoint.train)
+        self._save()
+        self._enter_stage()
+
+    def _enter_stage(self) -> None:
+        checkpoint, threads = self.checkpoint, self._threads
+        model, recipe = checkpoint.model, checkpoint.recipe.staged(checkpoint.progress.stage)
+        dataset = self._stages.datasets[checkpoint.progress.stage]
+        dataset = self._callback.data(checkpoint, dataset) if self._callback else dataset
+        self._split, self._loss = dataset.splits["train"], recipe.loss
+        self._validation = validation = dataset.splits.get("validation")
+        self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads, self._ranks)
+        self._evaluator = validation and Evaluator(model, recipe.loss, validation, threads, self._split, self._ranks)
+        self._turn, self._saved_at = 1, time.monotonic()
+
+    def _train_epoch(self, report: Callable[[Status], None]) -> tuple[float, float]:
+        stepper, progress, recipe = self._stepper, self.checkpoint.progress, self.checkpoint.recipe
+        began, samples = time.perf_counter(), 0
+        train = self.checkpoint.train
+        rows, keys = epoch_order(self._split, recipe.seed, progress.epochs, train.balance, train.labelled_share)
+        while True:
+            stops, turns = zip(*self._ranks.collect((self.stop.is_set(), self._turn)), strict=True)
+            if any(stops):
+                self._save()
+                self._ranks.leaders(None)  # no rank may end the job before the leader has saved
+                raise Interrupted(f"Stopped in epoch {progress.epochs + 1}, and saved.")
+            if time.monotonic() - self._saved_at > SAVE_SECONDS:
+                self._save()
+            turn_began = time.perf_counter()
+            losses = stepper.advance(
+                progress.epochs - progress.stage_start, progress.batches, min(*turns, self.longest_turn), rows, keys
+            )
+            batches, now = -(-len(losses) // stepper.batch), time.perf_counter()
+            self._turn = max(1, int(batches * TURN_SECONDS / (now - turn_began)))
+
+            if not np.isfinite(losses).all():
+                raise self._diverged("the loss", progress.batches + int(np.isfinite(losses).argmin()) // stepper.batch)
+            for name, values in self.checkpoint.model.parameters.items():
+                if not np.isfinite(values).all():
+                    raise self._diverged(name, progress.batches + batches - 1)
+            # cumsum adds strictly in order, so the sum does not depend on the length of the turns.
+            progress.loss_sum = float(np.cumsum(np.r_[progress.loss_sum, losses.astype(np.float64)])[-1])
+            progress.batches, samples = progress.batches + batches, samples + len(losses)
+
+            loss, speed = progress.loss_sum / min(progress.batches * stepper.batch, len(rows)), samples / (now - began)
+            report(Status(self.epochs_done, loss, speed))
+            if progress.batches == stepper.batches:
+                return loss, speed
+
+    def _validate(self) -> tuple[dict[str, Any], tuple[float, ...]]:
+        """The metrics, and a score by which lower is better."""
+        if not self._evaluator:
+            return {}, ()
+        measures = self._ranks.leaders(self._evaluator.means())
+        if not math.isfinite(loss := measures["loss"]):
+            raise self._diverged("the validation loss", self._stepper.batches - 1)
+        error = main_measure(measures)[1]
+        score = {"auto": (error, loss), "error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]
+        return {VALIDATION + key: value for key, value in measures.items()}, score
+
+    def _save(self) -> None:
+        self.run.save(self.checkpoint.whole(), self.run.last)
+        self._saved_at = time.monotonic()
+
+    def _diverged(self, what: str, batch: int) -> EblError:
+        progress, rate = self.checkpoint.progress, self.checkpoint.train.learning_rate
+        kept = f"{self.run.best} keeps epoch {progress.best_epoch}" if progress.best_epoch else ""
+        return EblError(
+            f"Training diverged in epoch {progress.epochs + 1}, batch {batch + 1}: {what} is no longer finite. "
+            f"{kept or f'{self.run.last} keeps the last good weights'}. "
+            f"Try a train.learning_rate below {rate:g}, or normalise the input."
+        )
+
+
+def _is_stage_over(checkpoint: Checkpoint) -> bool:
+    progress, train = checkpoint.progress, checkpoint.train
+    waited = progress.epochs - max(progress.best_epoch, progress.stage_start)
+    is_due = progress.epochs - progress.stage_start >= train.epochs
+    return is_due or progress.is_reached or waited >= (train.patience or math.inf)
+
+
+def is_finished(checkpoint: Checkpoint) -> bool:
+    return checkpoint.progress.stage == len(checkpoint.recipe.all_stages) - 1 and _is_stage_over(checkpoint)
+
+
+def require_sound(checkpoint: Checkpoint) -> None:
+    if collapse := checkpoint.progress.collapse:
+        raise Collapsed(f"Training collapsed: {collapse} The model will give no answers, but `ebl show` can draw it.")
