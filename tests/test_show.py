@@ -1,18 +1,26 @@
 """Pictures of models, the HTML report, and the timing of layers."""
 
+import base64
+import os
 import shutil
 import subprocess
+import sys
+import warnings
+import zipfile
 from contextlib import nullcontext
 from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import TINY, described, ebl, recipe_from, save_image, trainer_for, write
+from support import ROOT, TINY, described, ebl, recipe_from, save_image, trainer_for, write
 from test_rbms import MOVING
 
+from eblcli.display import charts, content
 from eblcli.display.kernels import kernel_panels
+from eblcli.display.page import render
 from eblcli.display.report import report
 from eblcli.display.states import state_panels
 from eblcli.display.subject import Subject
@@ -46,7 +54,7 @@ def hostile_run():
 
 def assert_whole_and_harmless(page):
     assert {"Curves", "Confusion matrix", "Worst mistakes", "The net", "Kernels", HOSTILE, "<b>&run"} <= set(page.texts)
-    assert all(own["src"].startswith("data:") and "onerror" not in own for tag, own in page.tags if tag == "img")
+    assert all(keys["src"].startswith("data:") and "onerror" not in keys for tag, keys in page.tags if tag == "img")
     assert not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
 
 
@@ -60,6 +68,84 @@ def test_the_report_of_a_run_in_progress_keeps_names_as_text():
     for line in ('{"loss": 1}', '{"epoch": 1, "validation_error": 1}', '{"epoch": 1, "validation_loss": "low"}', "1"):
         write(line + "\n", "<b>&run/metrics.jsonl")
         assert "metrics.jsonl is damaged" in ebl("show", "<b>&run", status=2).stderr
+
+
+AWKWARD_NAMES = ["$5 to $10", "$\\frac{$", "_hidden", "<b>&amp;", "猫", "बिल्ली", "{{ 1 + 1 }}", "a\x00b", "\udcff"]
+NAMES_AS_SHOWN = {*AWKWARD_NAMES[:-2], "a\\x00b", "\\udcff"}
+
+
+def charts_with(names):
+    series = [content.Series([0, 1], [index, 1], name) for index, name in enumerate(names)]
+    heatmaps = [content.Heatmap(name, np.eye(4), np.zeros((0, 2))) for name in names]
+    nodes = [content.Node(name, "", "white", 0, row, []) for row, name in enumerate(names)]
+    return [
+        content.LineChart("lines", series),
+        content.ScatterChart("points", series),
+        content.BarChart("bars", names, range(len(names))),
+        content.ContourChart("contours", heatmaps, (0, 1), (0, 1), None),
+        content.Diagram("diagram", nodes),
+    ]
+
+
+@pytest.mark.parametrize("chart", charts_with(AWKWARD_NAMES), ids=lambda chart: chart.title)
+def test_names_stay_text_in_every_chart(chart):
+    with warnings.catch_warnings(action="error"):
+        assert charts.to_image(chart).mode == "RGB"
+        page = Page(render("title", [content.Section("section", [content.Figure(chart)])]))
+    (source,) = (attributes["src"] for tag, attributes in page.tags if tag == "img")
+    svg = ElementTree.fromstring(base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")))
+    assert {text.text for text in svg.iterfind(".//{*}text")} >= NAMES_AS_SHOWN
+
+
+@pytest.mark.parametrize("name", AWKWARD_NAMES, ids=ascii)
+def test_names_stay_text_in_every_element(name):
+    elements = [
+        content.Paragraph(name),
+        content.Code(name),
+        content.Table([name], [[name], [content.Cell(name, shade=-1, series=0)]]),
+        content.Gallery([content.Figure(name, name)]),
+    ]
+    page = Page(render(name, [content.Section(name, elements), content.Section("empty", [])]))
+    assert sum(text in NAMES_AS_SHOWN for text in page.texts) == 10
+    assert "empty" not in page.texts
+
+
+def test_a_frame_of_a_film_looks_like_its_chart_drawn_alone():
+    ramp = np.linspace(0, 1, 64).reshape(8, 8)
+    film = [
+        content.ContourChart("epoch", [content.Heatmap("E", values, np.zeros((0, 2)))], (0, 1), (0, 1), (0, 1))
+        for values in (ramp, ramp.T, np.zeros((8, 8)))
+    ]
+    for frame, chart in zip(charts.to_frames(film), film, strict=True):
+        difference = np.asarray(frame.convert("RGB"), float) - np.asarray(charts.to_image(chart))
+        assert np.abs(difference).mean() < 2
+
+
+def test_only_commands_that_draw_import_the_drawing_libraries():
+    def libraries_of(*arguments):
+        log = ebl(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        return {line.rpartition("|")[2].strip() for line in log.splitlines()} & {"matplotlib", "jinja2"}
+
+    assert not libraries_of("--help")
+    assert not libraries_of("train", write(TINY), "--out", "run")
+    assert not libraries_of("predict", "run", save_image("picture.png"))
+    assert not libraries_of("eval", "run")
+    assert libraries_of("eval", "run", "--plot", "outputs.png") == {"matplotlib"}
+
+
+def test_charts_ignore_the_users_matplotlib_settings_and_are_quiet():
+    np.savez("data.npz", x=np.random.default_rng(0).random((90, 8, 8)), y=np.array(["$_$", "_b", "猫"] * 30))
+    list(trainer_for(TINY, "data.path=data.npz").epochs())
+    write("text.usetex: True\nno.such.key: 1\n", "matplotlibrc")
+    shown = ebl("show", "run", env=os.environ | {"MPLBACKEND": "not-installed"})
+    assert shown.stderr.strip() == "Wrote run.html."
+
+
+def test_the_wheel_holds_the_templates(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {f"eblcli/display/templates/report.{suffix}" for suffix in ("html", "css")} <= set(wheel.namelist())
 
 
 def test_the_worst_mistakes_are_those_where_the_right_answer_is_furthest_behind():

@@ -87,7 +87,7 @@ def evaluate(
     """
     from eblcli.data.selection import Skips
     from eblcli.data.splits.seen import Seen
-    from eblcli.display.embedding import embedding_plot
+    from eblcli.display.embedding import embedding_chart
     from eblcli.display.evaluation import show_tables
     from eblcli.files import OutputFile
     from eblcli.learning.recipes.recipe import recipe_of
@@ -141,7 +141,10 @@ def evaluate(
             record["collapsed"] = True
         (show_tables if wants_tables(as_json) else write_json)(record)
         if plot_file:
-            plot_file.write_picture(embedding_plot(model, dataset.splits[name], dataset.task, threads))
+            from eblcli.display import charts
+
+            chart = embedding_chart(model, dataset.splits[name], dataset.task, threads)
+            plot_file.write_picture(charts.to_image(chart))
 
 
 def _unseen(new_as: Callable[[str], Samples], name: str, count: int) -> tuple[Samples, int]:

@@ -63,4 +63,6 @@ class Scoring:
         record = {**subject, "rule": rule, **measures}
         (scores.show_tables if wants_tables(self.as_json) else write_json)(record)
         if plot:
-            plot.write_picture(scores.plot(curves))
+            from eblcli.display import charts
+
+            plot.write_picture(charts.to_image(scores.precision_recall_chart(curves)))

@@ -67,10 +67,11 @@ def show(
 
 def _picture(subject: "Subject", given: str | None, question: str | None) -> "Image":
     from eblcli.data.queries import files_of, queries
+    from eblcli.display import charts
     from eblcli.display.kernels import kernel_panels
     from eblcli.display.panels import stacked
     from eblcli.display.states import state_panels
-    from eblcli.display.surfaces import surface_picture
+    from eblcli.display.surfaces import surface_chart
     from eblcli.inference.questions import QuestionReader
     from eblcli.learning.diagnostics.surface import Surface, has_surface
 
@@ -85,7 +86,7 @@ def _picture(subject: "Subject", given: str | None, question: str | None) -> "Im
     if has_surface(model):
         try:
             surface = Surface(model, subject.split, subject.threads)
-            panels.insert(0, ("the energy surface", surface_picture(surface, model)))
+            panels.insert(0, ("the energy surface", charts.to_image(surface_chart(surface, model))))
         except InputError as error:
             note(f"The energy surface is left out. {error}")
     if not panels:
@@ -96,7 +97,8 @@ def _picture(subject: "Subject", given: str | None, question: str | None) -> "Im
 def _film(subject: "Subject") -> list["Image"]:
     import numpy as np
 
-    from eblcli.display.surfaces import surface_pictures
+    from eblcli.display import charts
+    from eblcli.display.surfaces import film_charts
     from eblcli.learning.diagnostics.surface import Surface, has_surface
     from eblcli.learning.recipes.recipe import Recipe
     from eblcli.learning.records.run import Run
@@ -110,4 +112,4 @@ def _film(subject: "Subject") -> list["Image"]:
     frames, model = surface.film(Recipe.model_validate(subject.settings), len(subject.dataset.splits["train"]))
     if last.exists() and not np.array_equal(model.weights, file.load(last, may_be_collapsed=True).model.weights):
         note("The film is of a new run from the same seed. It ends elsewhere: is the run unfinished, or begun --from?")
-    return surface_pictures([(f"epoch {epoch:.2f}: ", sheets) for epoch, sheets in frames], surface.ranges)
+    return charts.to_frames(film_charts(surface, model, frames))

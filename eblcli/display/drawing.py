@@ -11,23 +11,35 @@ from eblcli.data.pictures.images import recolor
 
 from .output import printable
 
-# Inks are for lines and points on white. Boxes are brighter, to stand out on photographs.
-INKS = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf"]
+# Series are lines and points on white. Boxes are brighter, to stand out on photographs.
+SERIES_COLORS = [
+    "#1f77b4",
+    "#ff7f0e",
+    "#2ca02c",
+    "#d62728",
+    "#9467bd",
+    "#8c564b",
+    "#e377c2",
+    "#7f7f7f",
+    "#bcbd22",
+    "#17becf",
+]
 BOX_COLORS = ["#00e676", "#ff5252", "#40c4ff", "#ffd740", "#e040fb", "#ff9100", "#18ffff", "#eeff41"]
 CELL, GAP, CAPTION, PAPER = 72, 4, 130, "#d8d8d8"
 
 
-def ink(number: int) -> str:
-    return INKS[number % len(INKS)]
+def series_color(index: int) -> str:
+    """Returns the colour of a chart's series, which tables use too."""
+    return SERIES_COLORS[index % len(SERIES_COLORS)]
 
 
-def one_line(name: str, longest: int | None = None) -> str:
-    """A name from a user's files, fit to be drawn."""
-    return printable(name).replace("\n", " ")[:longest]
+def one_line(name: str, max_length: int | None = None) -> str:
+    """Returns a name from a user's files as one line, with its control characters spelt out."""
+    return printable(name).replace("\n", " ")[:max_length]
 
 
 def as_image(sample: np.ndarray, color: Color | None) -> Image.Image:
-    """Floats beyond 0 to 1 are stretched to fit. Maps that are not colours stand side by side."""
+    """Returns a sample as RGB. Floats beyond 0 to 1 are scaled to fit, and maps that are no colours stand in a row."""
     if sample.dtype != np.uint8:
         low, high = min(float(sample.min()), 0), max(float(sample.max()), 1)
         sample = np.rint((sample - low) / (high - low) * 255).astype(np.uint8)
@@ -36,7 +48,7 @@ def as_image(sample: np.ndarray, color: Color | None) -> Image.Image:
 
 
 def contact_sheet(rows: Sequence[tuple[str, Sequence[Image.Image]]], cell: int = CELL) -> Image.Image:
-    """A captioned line of pictures for each row."""
+    """Returns a sheet with a line for each (caption, pictures). Each picture is scaled to about `cell` pixels."""
     longest = max(max(image.size) for _, images in rows for image in images)
     zoom = cell // longest or cell / longest
     width, height = (round(zoom * max(image.size[axis] for _, line in rows for image in line)) + GAP for axis in (0, 1))
@@ -54,7 +66,7 @@ def contact_sheet(rows: Sequence[tuple[str, Sequence[Image.Image]]], cell: int =
 
 
 def draw_boxes(image: Image.Image, boxes: Iterable[tuple[Box, str]], classes: list[str], scale: float = 1) -> None:
-    """Each box with its caption, in its class's colour."""
+    """Draws each box on the image with its caption, in its class's colour."""
     pen, thickness = ImageDraw.Draw(image), max(1, round(max(image.size) / 400))
     font = ImageFont.load_default(max(10, 7 * thickness))
     for box, caption in boxes:

@@ -11,13 +11,14 @@ from eblcli.modules.base import show
 from eblcli.modules.convolution import Convolution
 from eblcli.modules.rbm import Rbm
 
-from .panels import GROUT, MAX_TILES, Panel, mosaic, signed
+from .panels import BACKGROUND, MAX_TILES, Panel, mosaic, signed
 
-MAX_LINKED = 48  # output maps whose kernels are drawn by their connections
-LINKED, UNLINKED = 40, 235  # greys of a table's cells
+MAX_OUTPUT_MAPS = 48  # output maps whose kernels are drawn by their connections
+CONNECTED, UNCONNECTED = 40, 235  # greys of a table's cells
 
 
 def kernel_panels(model: Model) -> Iterator[Panel]:
+    """Yields a panel for the weights of each layer and factor, and for each sparse connection table."""
     picture, parameters = model.net.input.sample_shape, model.parameters
     for name, layer in model.layers.items():
         if (weight := parameters.get(f"{name}.weight")) is None or weight.ndim == 1:
@@ -30,7 +31,7 @@ def kernel_panels(model: Model) -> Iterator[Panel]:
         matrix, size = weight.T if isinstance(layer, Rbm) else weight, math.prod(picture)
         if min(picture[1:]) > 1 and size in (math.prod(before), math.prod(after)) and size in matrix.shape:
             atoms = matrix if matrix.shape[1] == size else matrix.T
-            caption = f"{name} {layer.name}: {_some(len(atoms), MAX_TILES)} units' weights, as pictures"
+            caption = f"{name} {layer.name}: {_count_shown(len(atoms), MAX_TILES)} units' weights, as pictures"
             yield caption, _pictures(atoms, picture)
         else:
             caption = f"{name} {layer.name}: {show(matrix.shape)} weights"
@@ -41,12 +42,12 @@ def kernel_panels(model: Model) -> Iterator[Panel]:
             yield name, _pictures(values, picture) if is_picture else mosaic(signed(values[None]), side=240)
 
 
-def _some(count: int, most: int) -> str:
-    return f"{count:,}" if count <= most else f"{most} of {count:,}"
+def _count_shown(count: int, limit: int) -> str:
+    return f"{count:,}" if count <= limit else f"{limit} of {count:,}"
 
 
 def _pictures(weights: np.ndarray, shape: tuple[int, ...]) -> Image.Image:
-    """Each at full contrast. Colour filters are shown in colour, and other maps side by side."""
+    """Returns a tile for each filter, at full contrast. Three maps are shown as colour, and others side by side."""
     tiles = weights[:MAX_TILES].reshape(-1, *shape)
     tiles = tiles / np.abs(tiles).max((1, 2, 3), keepdims=True).clip(1e-30)
     if shape[0] == 3:
@@ -58,16 +59,17 @@ def _convolution_panels(title: str, weight: np.ndarray, table: np.ndarray, befor
     inputs, outputs, kernel = before[0], int(table[:, 1].max()) + 1, weight.shape[1:]
     if inputs in (1, 3) and len(table) == inputs * outputs:
         by_output = weight[np.lexsort(table.T)]
-        caption = f"{title}: {_some(outputs, MAX_TILES)} kernels of {show(kernel)}"
+        caption = f"{title}: {_count_shown(outputs, MAX_TILES)} kernels of {show(kernel)}"
         yield caption, _pictures(by_output.reshape(outputs, -1), (inputs, *kernel))
         return
-    rows, columns = min(inputs, MAX_LINKED // 2), min(outputs, MAX_LINKED)
-    tiles, is_shown = np.full((rows, columns, *kernel, 3), GROUT, np.uint8), (table < (rows, columns)).all(1)
+    rows, columns = min(inputs, MAX_OUTPUT_MAPS // 2), min(outputs, MAX_OUTPUT_MAPS)
+    tiles, is_shown = np.full((rows, columns, *kernel, 3), BACKGROUND, np.uint8), (table < (rows, columns)).all(1)
     tiles[table[is_shown, 0], table[is_shown, 1]] = signed(weight)[is_shown]
-    layout = f"a row for each of {_some(inputs, rows)} inputs, a column for each of {_some(outputs, columns)} outputs"
+    layout = f"a row for each of {_count_shown(inputs, rows)} inputs, "
+    layout += f"a column for each of {_count_shown(outputs, columns)} outputs"
     yield f"{title}: kernels of {show(kernel)}; {layout}", mosaic(tiles.reshape(-1, *kernel, 3), columns, 30)
     if len(table) < inputs * outputs:
-        links = np.full((1, inputs, outputs, 3), UNLINKED, np.uint8)
-        links[0, table[:, 0], table[:, 1]] = LINKED
+        links = np.full((1, inputs, outputs, 3), UNCONNECTED, np.uint8)
+        links[0, table[:, 0], table[:, 1]] = CONNECTED
         caption = f"{title}: its table, with {len(table):,} of {inputs * outputs:,} connections"
         yield caption, mosaic(links, side=min(400, 10 * outputs))

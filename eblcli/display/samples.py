@@ -15,7 +15,7 @@ FRAME_MILLISECONDS, LAST_MILLISECONDS = 120, 1500
 
 
 def sheet(samples: np.ndarray, input: Input) -> Image.Image:
-    """As nearly square as it can be."""
+    """Returns the samples on a contact sheet that is as nearly square as it can be."""
     shape = input.sample_shape
     images = [as_image(sample.reshape(-1, *shape[1:]), input.color) for sample in samples]
     columns = math.ceil(math.sqrt(len(images)))
@@ -23,10 +23,11 @@ def sheet(samples: np.ndarray, input: Input) -> Image.Image:
 
 
 def film_strips(frames: np.ndarray) -> Image.Image:
-    """A line for each of [sample, frame, map, row, column]."""
+    """Returns a line of frames for each sample of [sample, frame, map, row, column]."""
     return contact_sheet([("", [as_image(frame, None) for frame in sequence]) for sequence in frames], cell=48)
 
 
 def save_film(images: Sequence[Image.Image], output: OutputFile) -> None:
+    """Writes a GIF that loops, and pauses on its last frame."""
     durations = [FRAME_MILLISECONDS] * (len(images) - 1) + [LAST_MILLISECONDS]
     output.write_picture(images[0], save_all=True, append_images=images[1:], duration=durations, loop=0)

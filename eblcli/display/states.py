@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from eblcli.engine.executor import Executor
 from eblcli.inference.answers import Inference, finished
@@ -11,14 +10,16 @@ from eblcli.model.model import Model
 from eblcli.model.summary import parts_of
 from eblcli.modules.base import show
 
-from .drawing import as_image, one_line
+from . import charts
+from .content import BarChart
+from .drawing import as_image
 from .panels import MAX_TILES, WIDTH, Panel, mosaic, signed
 
 MAX_BARS = 20
 
 
 def state_panels(model: Model, sample: np.ndarray, words: np.ndarray | None) -> Iterator[Panel]:
-    """`sample` is an array of one. Variables that are inferred have their best values."""
+    """Yields a panel for each state, given a batch of one sample. Inferred variables have their best values."""
     inference = Inference(model.build(model.input(sample.dtype)))
     factors = {"energy", *(f"factors.{number}" for number in range(len(model.structure.factors)))}
     kinds = {name: kind for name, kind, *_ in parts_of(model) if name not in factors}
@@ -31,26 +32,23 @@ def state_panels(model: Model, sample: np.ndarray, words: np.ndarray | None) -> 
         yield "the picture", mosaic(np.asarray(as_image(sample[0], model.net.input.color))[None], side=128)
     for name in known:
         state = results.pop(f"state {name}")[0].reshape((*outputs[f"state {name}"].shape, 1, 1)[:3])
-        caption = f"{name} {kinds[name] * (kinds[name] != name)}  {show(state.shape)}"
-        caption += f"  from {state.min():.3g} to {state.max():.3g}"
+        title = name if kinds[name] == name else f"{name} {kinds[name]}"
+        caption = f"{title}  {show(state.shape)}  from {state.min():.3g} to {state.max():.3g}"
         if state.shape[1] == 1:  # a line of cells for each place
             yield caption, mosaic(signed(state[:, 0].T[None]), side=min(WIDTH, 16 * len(state)))
         else:
             yield caption, mosaic(signed(state[:MAX_TILES]))
     answers = finished(model, results)
     if "scores" in answers:
-        yield "the energy of each answer: the least wins", _bars(model.task.classes, answers["scores"][0])
+        yield "the energy of each answer", charts.to_image(_energy_bars(model.task.classes, answers["scores"][0]))
     else:
-        yield "the energy", _bars(["energy"], answers["energy"][0])
+        yield "the energy", charts.to_image(BarChart("", ["energy"], answers["energy"][0].tolist()))
 
 
-def _bars(names: list[str], energies: np.ndarray) -> Image.Image:
-    shown = np.sort(np.argsort(energies)[:MAX_BARS])
-    image, font = Image.new("RGB", (640, 18 * len(shown)), "white"), ImageFont.load_default(13)
-    pen, values = ImageDraw.Draw(image), np.nan_to_num(energies[shown].astype(np.float64))
-    lengths = 4 + 400 * (values - values.min()) / max(np.ptp(values), 1e-30)
-    for row, (number, length) in enumerate(zip(shown, lengths, strict=True)):
-        pen.text((0, 18 * row), one_line(names[number], 18), "black", font)
-        pen.rectangle((140, 18 * row + 2, 140 + length, 18 * row + 14), "#2e7d32" if length == 4 else "#90a4ae")
-        pen.text((146 + length, 18 * row), f"{energies[number]:.4g}", "black", font)
-    return image
+def _energy_bars(classes: list[str], energies: np.ndarray) -> BarChart:
+    """Returns the answers of lowest energy, the best first. Only differences matter, so bars start just below it."""
+    shown = np.argsort(energies, kind="stable")[:MAX_BARS]
+    values = energies[shown]
+    finite = np.nan_to_num(values, posinf=0, neginf=0)
+    base = float(finite.min() - 0.03 * (np.ptp(finite) or 1))
+    return BarChart("The lowest wins", [classes[index] for index in shown], values.tolist(), base, highlighted=0)

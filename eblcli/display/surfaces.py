@@ -1,52 +1,48 @@
-"""Pictures of an energy surface."""
+"""Charts of an energy surface: as it is, and as it changed in training."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from eblcli.learning.diagnostics.surface import Sheet, Surface
 from eblcli.model.model import Model
 
-from .drawing import one_line
+from .content import ContourChart, Heatmap, Range
 
-SIDE, MARGIN, CONTOURS, ACROSS = 320, 24, 14, 4
-SHADES = np.array([(13, 8, 60), (70, 20, 140), (175, 50, 130), (240, 130, 70), (252, 235, 150)])
-
-
-def surface_picture(surface: Surface, model: Model) -> Image.Image:
-    return surface_pictures([("", surface.sheets(model))], surface.ranges)[0]
+MIN_HEIGHT = 1e-6  # of the colour scale, for a surface that is flat
 
 
-def surface_pictures(frames: Sequence[tuple[str, list[Sheet]]], ranges: np.ndarray) -> list[Image.Image]:
-    """Dark is low. All frames have one scale, so a surface that collapses is seen to go flat."""
-    spans = np.array(
-        [np.quantile(np.nan_to_num([sheet.values for sheet in sheets]), [0, 0.95]) for _, sheets in frames]
-    )
-    height = max(float(np.diff(spans[[0, -1]]).max()), 1e-6)
-    axes = ", ".join(
-        f"{name} from {low:.3g} to {high:.3g}" for name, (low, high) in zip(("across", "up"), ranges, strict=False)
-    )
-    return [
-        _picture(sheets, low, height, f"{caption}dark is {low:.3g}, and light {low + height:.3g}\n{axes}")
-        for (caption, sheets), (low, _) in zip(frames, spans, strict=True)
-    ]
+def surface_chart(surface: Surface, model: Model) -> ContourChart:
+    """Returns the model's energy over the plane, with the samples marked on it."""
+    sheets = surface.sheets(model)
+    low, height = _low_and_height(sheets)
+    return _chart("", sheets, surface, model, (low, low + height))
 
 
-def _picture(sheets: list[Sheet], low: float, height: float, caption: str) -> Image.Image:
-    step, font = SIDE + MARGIN, ImageFont.load_default(13)
-    size = step * min(len(sheets), ACROSS) + MARGIN, step * -(-len(sheets) // ACROSS) + 2 * MARGIN
-    image = Image.new("RGB", size, "white")
-    pen = ImageDraw.Draw(image)
-    for number, (title, values, points) in enumerate(sheets):
-        left, top = MARGIN + step * (number % ACROSS), MARGIN + step * (number // ACROSS)
-        coarse = Image.fromarray(np.nan_to_num(values).astype(np.float32))
-        smooth = coarse.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-        level = np.floor(np.sqrt(((np.asarray(smooth) - low) / height).clip(0, 1)) * CONTOURS) / CONTOURS
-        colors = [np.interp(level, np.linspace(0, 1, len(SHADES)), channel) for channel in SHADES.T]
-        image.paste(Image.fromarray(np.stack(colors, 2).astype(np.uint8)), (left, top))
-        for x, y in np.nan_to_num(points) * (SIDE, -SIDE) + (left, top + SIDE):
-            pen.ellipse((x - 1.5, y - 1.5, x + 1.5, y + 1.5), "#7fffd4")
-        pen.text((left, top - 17), one_line(title, 40), "black", font)
-    pen.text((MARGIN, size[1] - 2 * MARGIN + 6), caption, "black", font)
-    return image
+def film_charts(surface: Surface, model: Model, frames: Sequence[tuple[float, list[Sheet]]]) -> list[ContourChart]:
+    """Returns a chart for each (epoch, sheets). All have one scale, so a surface that collapses is seen to go flat."""
+    height = max(_low_and_height(sheets)[1] for _, sheets in (frames[0], frames[-1]))
+    charts = []
+    for epoch, sheets in frames:
+        low, _ = _low_and_height(sheets)
+        lowered = [sheet._replace(values=sheet.values - low) for sheet in sheets]
+        title = f"epoch {epoch:.2f}, minimum {low:.3g}"
+        charts.append(_chart(title, lowered, surface, model, (0, height), "height above the minimum"))
+    return charts
+
+
+def _low_and_height(sheets: list[Sheet]) -> tuple[float, float]:
+    """Returns the minimum, and how far the values rise above it. The top 5% would crowd out the detail below."""
+    low, high = np.quantile(np.nan_to_num([sheet.values for sheet in sheets]).astype(np.float64), [0, 0.95])
+    return float(low), float(max(high - low, MIN_HEIGHT * max(1, abs(low))))
+
+
+def _chart(
+    title: str, sheets: list[Sheet], surface: Surface, model: Model, value_range: Range, value_label: str = ""
+) -> ContourChart:
+    x_range = tuple(surface.ranges[0])
+    y_range = tuple(surface.ranges[1]) if len(surface.ranges) > 1 else None
+    x_label, y_label = ("input 1", "input 2") if model.input().size == 2 else ("input", "answer")
+    low, high = np.transpose([x_range, y_range or (0, 1)])
+    heatmaps = [Heatmap(sheet.title, sheet.values, low + sheet.points * (high - low)) for sheet in sheets]
+    return ContourChart(title, heatmaps, value_range, x_range, y_range, x_label, y_label, value_label)
