@@ -27,6 +27,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
@@ -63,7 +64,7 @@ FALLBACK_FONTS = ["Noto Sans CJK JP", "WenQuanYi Zen Hei", "Arial Unicode MS", "
 MAX_LEGEND_ENTRIES, MAX_LABEL_LENGTH = 24, 32
 LINE_STYLES, MARKERS = ["-", "--", ":"], ["o", "^", "s"]  # they tell series apart once the colours repeat
 CONTOUR_BANDS, MAX_HEATMAP_COLUMNS = 14, 4
-BOX_WIDTH, BOX_HEIGHT, COLUMN_WIDTH, ROW_HEIGHT = 2.6, 0.42, 2.95, 0.62  # in inches
+BOX_WIDTH, BOX_HEIGHT, COLUMN_WIDTH, ROW_HEIGHT = 2.6, 0.42, 2.98, 0.66  # in inches
 
 
 def to_image(chart: Chart) -> Image.Image:
@@ -159,10 +160,7 @@ def _add_legend(figure: Figure, series: Sequence[Series], lines: Sequence[Line2D
         return
     handles, labels = zip(*named[:MAX_LEGEND_ENTRIES], strict=True)
     title = f"{len(labels)} of {len(named):,}" if len(labels) < len(named) else None
-    placeholders = ["name"] * len(labels)  # before 3.10, matplotlib drops a label that starts with an underscore
-    legend = figure.legend(handles, placeholders, loc="outside right upper", title=title, markerscale=marker_scale)
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
+    legend = figure.legend(handles, labels, loc="outside right upper", title=title, markerscale=marker_scale)
     figure.set_figwidth(figure.get_figwidth() + legend.get_window_extent().width / figure.dpi)
 
 
@@ -243,6 +241,7 @@ def _contour_axes(chart: ContourChart) -> tuple[Figure, list[Axes]]:
         axes.set(xlabel=one_line(chart.x_label), ylabel=one_line(chart.y_label))
         axes.yaxis.set_visible(chart.y_range is not None)
         axes.spines[:].set_visible(False)
+        axes.set_rasterization_zorder(0.1)  # as shapes, the bands would show seams in a browser
     levels, colors = _contour_colors(chart)
     bar = figure.colorbar(colors, ax=all_axes, ticks=levels[::2], format="%.3g", label=one_line(chart.value_label))
     bar.minorticks_off()
@@ -258,9 +257,7 @@ def _add_contours(all_axes: Sequence[Axes], chart: ContourChart) -> list[Artist]
         rows, columns = heatmap.values.shape
         x, y = np.linspace(*axes.get_xlim(), columns), np.linspace(*axes.get_ylim(), rows)[::-1]
         values = heatmap.values.astype(np.float64).clip(levels[0], levels[-1])
-        bands = axes.contourf(x, y, values, levels, cmap=colors.cmap, norm=colors.norm)
-        bands.set_rasterized(True)  # as shapes, they would show seams in a browser
-        artists.append(bands)
+        artists.append(axes.contourf(x, y, values, levels, cmap=colors.cmap, norm=colors.norm, zorder=0))
         artists += axes.plot(*heatmap.points.T, "o", color="#7fffd4", markersize=2.6, markeredgewidth=0)
     return artists
 
@@ -285,18 +282,16 @@ def _diagram_figure(chart: Diagram) -> Figure:
 
 
 def _arrow(source: tuple[int, int], target: tuple[int, int]) -> FancyArrowPatch:
-    """Returns an arrow between two places of a diagram's grid."""
-    (x0, y0), (x1, y1) = ((column * COLUMN_WIDTH, row * ROW_HEIGHT) for column, row in (source, target))
-    centre, middle = BOX_WIDTH / 2, BOX_HEIGHT / 2
-    if x1 > x0:  # a branch leaves by the side
-        start, end, path = (x0 + BOX_WIDTH, y0 + middle), (x1 + centre, y1), "angle,angleA=0,angleB=90,rad=6"
-    elif x1 < x0:  # and rejoins by the side
-        start, end = (x0 + centre, y0 + BOX_HEIGHT), (x1 + BOX_WIDTH, y1 + middle)
-        path = "angle,angleA=90,angleB=0,rad=6"
-    elif target[1] > source[1] + 1:  # a skip connection goes round the boxes in between
-        start, end, path = (x0, y0 + middle), (x1, y1 + middle), f"bar,fraction={0.18 / (y1 - y0)}"
-    else:
-        start, end, path = (x0 + centre, y0 + BOX_HEIGHT), (x1 + centre, y1), "arc3"
-    return FancyArrowPatch(
-        start, end, connectionstyle=path, arrowstyle="-|>", mutation_scale=9, shrinkA=0, shrinkB=0, color="#8794a1"
-    )
+    """Returns an arrow between two places of a diagram's grid. It keeps to the gaps, so it passes behind no box."""
+    (x0, y0), (x1, y1) = ((column * COLUMN_WIDTH + BOX_WIDTH / 2, row * ROW_HEIGHT) for column, row in (source, target))
+    y0 += BOX_HEIGHT
+    points = [(x0, y0)]
+    if target[1] > source[1] + 1:
+        side = 1 if x1 > x0 else -1
+        lane = x0 + side * (BOX_WIDTH / 2 + 0.06 + 0.045 * (sum(source) % 3))  # so that few arrows share a line
+        turn = (ROW_HEIGHT - BOX_HEIGHT) * 0.8
+        points = [(x0 + side * BOX_WIDTH / 3, y0), (lane, y0 + turn), (lane, y1 - turn)]
+    elif x1 != x0:
+        points = [(x0 + np.sign(x1 - x0) * BOX_WIDTH / 3, y0)]
+    points.append((x1 + np.sign(points[-1][0] - x1) * BOX_WIDTH / 3, y1))
+    return FancyArrowPatch(path=Path(points), arrowstyle="-|>", mutation_scale=9, color=MUTED, linewidth=0.7)

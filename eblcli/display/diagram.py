@@ -26,10 +26,13 @@ def net_diagram(parts: Sequence[Row]) -> Diagram:
         places[part.name.partition(".")[0]] = column, row  # a node stands for its last layer
         previous = [part.name]
 
-        title = part.name if part.name == part.layer else f"{part.name}: {part.layer}"
+        kind, _, remark = part.layer.partition(", ")  # as in "full, like encoder"
+        title = part.name if part.name == kind else f"{part.name}: {kind}"
         details = show(part.shape)
         if part.parameters:
             details += f", {part.parameters:,} weights"
+        if remark:
+            details += f", {remark}"
         nodes.append(Node(title, details, _color(part), column, row, sources))
     return Diagram("The net", nodes)
 
