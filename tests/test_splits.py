@@ -106,6 +106,7 @@ def test_a_row_keeps_its_split_in_any_order_of_rows_and_columns():
     [
         ["{n}_jpg.rf.{n}0a1b.jpg", "{n}_jpg.rf.{n}f00d.jpg", "{n}_jpg.rf.{n}beef.jpg"],
         ["p{n}.png", "p{n}_flipped.png", "p{n} - Copy (2).png"],
+        ["p{n}x.png", "aug_1_p{n}x.png", "p{n}x_0_4821.png"],
         ["p{n}_aug0.png", "p{n}_aug1.png", "p{n}_aug_2.png"],
         ["p{n}.png", "a_original_p{n}.png_0a1b2c3d-0000-4000-8000-00000000000{n:x}.png", "p{n}-rot90.png"],
     ],
@@ -194,3 +195,42 @@ def test_unlabelled_data_does_not_bring_the_test_samples_into_training():
     net += "again: {from: classes, layers: [full]}}\nfactors: [euclidean: [classes, label], euclidean: [again, input]]"
     ebl("train", write(net), "--out", "run")
     assert ebl("eval", "run").records[0]["left_out"] == 0
+
+
+@pytest.mark.parametrize("later", [slice(0, 300), slice(0, 700), slice(3, 200)])
+@pytest.mark.parametrize("columns", [2, 5])
+def test_a_table_of_ratings_is_known_again_when_it_grows_or_shrinks(later, columns):
+    random = np.random.default_rng(0)
+    rows = [[*random.integers(1, 5, columns), random.choice(["no", "yes"])] for _ in range(700)]
+    header = ",".join([*"abcde"[:columns], "label"])
+    ebl("train", "table", f"data.path={write_rows('t.csv', rows[:200], header)}", "train.epochs=1")
+    (record,) = ebl("eval", "runs/table", "--data", write_rows("later.csv", rows[later], header)).records
+    assert record["left_out"] >= 170
+
+
+def test_a_table_saved_with_fewer_digits_is_known_again():
+    rows = np.random.default_rng(0).normal(0, 0.01, (200, 4))
+    ebl("train", "table", f"data.path={write_rows('t.csv', rows, 'a,b,c,target')}", "data.test=40", "train.epochs=1")
+    saved = write_rows("saved.csv", rows.round(10), "a,b,c,target")
+    assert ebl("eval", "runs/table", "--data", saved).records[0]["samples"] in (40, 41)
+
+
+def test_arrays_are_known_again_in_a_resized_build():
+    np.savez("a.npz", x=np.random.default_rng(0).integers(0, 256, (60, 20, 20), np.uint8), y=["a", "b"] * 30)
+    ebl("dataset", "build", "a.npz", "size=12", "test=10", "--out", "d")
+    ebl("train", write(NOISE_NET), "train.epochs=1", "--out", "run")
+    assert ebl("eval", "run", "--data", "a.npz").records[0]["samples"] == 10
+
+
+def test_pictures_with_boxes_are_copies_by_their_pixels():
+    for number in range(20):
+        Image.open(save_image(f"d/{number}.png", size=(60, 60))).save(f"d/twin-{number}.bmp")
+        for stem in (number, f"twin-{number}"):
+            write("0 0.5 0.5 0.5 0.5", f"d/{stem}.txt")
+    scenes = load("d", divide=True, test=0.4).scenes
+    assert len({(Path(scene.path).stem.removeprefix("twin-"), scene.split) for scene in scenes}) == 20
+
+
+def test_measurements_in_even_steps_stay_inputs():
+    rows = [[value, value % 7 / 3, "low" if value < 1500 else "high"] for value in range(1000, 2000, 10)]
+    assert load(write_rows("t.csv", rows, "revs,load,label")).description.shape[0] == 2

@@ -95,8 +95,7 @@ def test_columns_that_begin_late():
         ("PlantId", np.arange(ROWS)),
         ("plant", np.arange(ROWS) + 1001),
         ("X", np.random.default_rng(1).permutation(ROWS)),
-        ("plant", np.random.default_rng(1).choice(4 * ROWS, ROWS, replace=False)),
-        ("plant", np.sort(np.random.default_rng(1).choice(99_999, ROWS, replace=False))),
+        ("plant_no", np.random.default_rng(1).choice(4 * ROWS, ROWS, replace=False)),
         ("account_no", np.random.default_rng(1).choice(10**8, ROWS, replace=False)),
         ("plant", [f"P{number:04}" for number in range(ROWS)]),
         ("plant", [f"{number * 2654435761:x}-k" for number in range(ROWS)]),
@@ -221,6 +220,14 @@ def test_encodings(encoding, word, rows_before):
     labels = ["plain"] * rows_before + [word]
     path = table({"x": np.arange(len(labels)) / 2, "label": labels}, encoding=encoding, separator="\t")
     assert labels_of(load(path)) == labels
+
+
+@pytest.mark.parametrize("extent", [4 * ROWS, 99_999])
+def test_sorted_numbers_with_gaps_may_be_either_and_are_refused(extent):
+    values = np.sort(np.random.default_rng(1).choice(extent, ROWS, replace=False))
+    with pytest.raises(InputError, match="cannot tell whether 'plant' numbers the rows"):
+        load(table({"plant": values, "x": NOISE[0], "y": SORTED_LABELS}))
+    assert names_of(load(table({"plant_amount": values, "x": NOISE[0], "y": SORTED_LABELS}))) == ["plant_amount", "x"]
 
 
 def test_a_cyrillic_code_page():

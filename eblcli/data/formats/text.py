@@ -10,7 +10,14 @@ from charset_normalizer import from_path
 from eblcli.errors import InputError
 
 # A few accents fit almost any code page, so the likelier encodings have a head start.
-HEAD_STARTS = {"cp1251": 0, "cp1252": 0.2, locale.getencoding(): 0.3, "utf_16": math.inf, "utf_8": math.inf}
+HEAD_STARTS = {
+    "cp1251": 0,
+    "cp1250": 0.1,
+    "cp1252": 0.2,
+    locale.getencoding(): 0.3,
+    "utf_16": math.inf,
+    "utf_8": math.inf,
+}
 
 
 def encoding_of(path: Path) -> str:

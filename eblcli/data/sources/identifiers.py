@@ -13,7 +13,8 @@ LAST_ID_WORDS = words("no nr num number nummer index key code serial row record 
 MEASURE_WORDS = words(
     "t time timestamp ts date datetime year yr month week day hour minute second sec ms step timestep tick epoch "
     "period frame cycle iteration age jahr zeit tag annee "
-    "area size length width height depth weight mass volume distance price cost amount income salary population score"
+    "area size length width height depth weight mass volume distance price cost amount income salary population score "
+    "pressure temperature temp speed velocity rpm frequency voltage current power dose concentration sales sqft"
 )
 MAX_CHANCE = 0.01  # that measured values would all differ
 MIN_T_STATISTIC = 6
@@ -34,11 +35,11 @@ def identifies_rows(heading: str, numbers: np.ndarray, different_rows: int, is_f
     """Whether a column of numbers, given without its blanks, looks assigned and not measured."""
     if not heading:
         return True
-    if (numbers % 1).any():
+    if (numbers % 1).any() or abs(numbers).max() >= 2**62:
         return False
     if heading.lower() in ALWAYS:
         return True
-    (distinct, firsts), said = np.unique(numbers, return_index=True), words(heading)
+    distinct, firsts = np.unique(numbers, return_index=True)
     if is_named_as_id(heading):
         begins_again = len(distinct) >= len(numbers) / 3 > 1 and (np.diff(numbers) == 1).mean() > 0.9  # in joined files
         return bool(begins_again or len(distinct) >= 0.9 * min(len(numbers), different_rows))
@@ -46,11 +47,31 @@ def identifies_rows(heading: str, numbers: np.ndarray, different_rows: int, is_f
         heading, distinct
     ):
         return False
-    if (said and said[-1] in LAST_ID_WORDS) or re.search("(?<![aeiour])id$", heading.lower()):
+    if _has_id_ending(heading):
         return is_first or _never_collide(distinct) or _are_serial(distinct)
+    # Under a heading that says nothing, rows are counted in steps of one, and away from the first column without gaps.
+    if np.gcd.reduce(np.diff(distinct).astype(np.int64)) > 1:
+        return False
+    if not is_first:
+        return _never_collide(distinct) and _is_whole_count(distinct)
     # What a filter leaves of a long count is too sparse for chance to tell, but it is still first and in order.
     is_rising = bool((np.diff(firsts) > 0).all())
-    return _never_collide(distinct) or (is_first and len(distinct) >= 10 and (is_rising or _are_serial(distinct)))
+    return _never_collide(distinct) or (len(distinct) >= 10 and (is_rising or _are_serial(distinct)))
+
+
+def is_beyond_doubt(heading: str, numbers: np.ndarray) -> bool:
+    """Whether a column that `identifies_rows` cannot be a measurement by which the rows are sorted."""
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    return _has_id_ending(heading) or _is_whole_count(distinct) or _are_serial(distinct)
+
+
+def _has_id_ending(heading: str) -> bool:
+    said = words(heading)
+    return bool((said and said[-1] in LAST_ID_WORDS) or re.search("(?<![aeiour])id$", heading.lower()))
+
+
+def _is_whole_count(distinct: np.ndarray) -> bool:
+    return bool(len(distinct) >= 0.8 * (distinct[-1] - distinct[0] + 1))
 
 
 def _is_measured(heading: str, distinct: np.ndarray) -> bool:

@@ -15,9 +15,11 @@ from ..selection import Selection
 log = logging.getLogger(__name__)
 
 HEADING_WORDS = {"split", "set", "subset", "usage", "partition", "fold", "dataset", "phase"}
-FILLERS = {"is", "in", "for", "use", "used", "set", "split", "data", "dataset", "sample", "flag"}
+FILLERS = {"is", "in", "for", "use", "used", "set", "split", "data", "dataset", "sample", "flag", "image", "row"}
 OTHER_WORDS = {
-    **dict.fromkeys(["trainval", "restval", "trainset", "trainingset", "trn", "learn", "learning"], "train"),
+    **dict.fromkeys(
+        ["trainval", "restval", "trainset", "trainingset", "trn", "learn", "learning", "unassigned"], "train"
+    ),
     **dict.fromkeys(["validate", "valset", "validationset", "development", "tune", "tuning"], "validation"),
     **dict.fromkeys(["testset", "tst", "holdout", "heldout", "publictest", "privatetest", "public", "private"], "test"),
 }
@@ -28,6 +30,7 @@ FLAGS = {
 }
 NUMBERED = {"0": "train", "1": "validation", "2": "test"}  # as in CelebA
 MAX_FOLDS = 20
+MIN_TRAINING_SHARE = 0.6
 
 
 @dataclass
@@ -76,7 +79,7 @@ def stated_split(sheet: Sheet, choice: Selection, taken: Collection[int] = ()) -
         heading, filled = sheet.header[column], Counter({c: n for c, n in counter.items() if c not in MISSING})
         if column in targets or column in taken or not filled:
             continue
-        if split := _flagged_split(heading, filled):
+        if split := _flagged_split(sheet, heading, filled):
             stated.flags[split] = column
         elif splits := _named_splits(heading, filled):
             named.append((column, splits))
@@ -125,7 +128,7 @@ def _may_state(sheet: Sheet, column: int) -> bool:
     return _is_split_heading(heading) or bool(_split_in(heading)) or any(map(_split_in, first))
 
 
-def _flagged_split(heading: str, counts: Counter[str]) -> str | None:
+def _flagged_split(sheet: Sheet, heading: str, counts: Counter[str]) -> str | None:
     """The split of the rows in which a column such as `is_test` is true."""
     split = _split_in(heading)
     if not split or not counts.keys() <= FLAGS.keys() or {"public", "private", "learning"} & set(words(heading)):
@@ -134,7 +137,14 @@ def _flagged_split(heading: str, counts: Counter[str]) -> str | None:
         return split
     # `valid` may say that a row is sound, and `training` that a person had some. Most rows of a split table train.
     raised = sum(count for cell, count in counts.items() if FLAGS[cell]) / counts.total()
-    return split if (raised >= 0.5 if split == "train" else raised <= 0.5) else None
+    if (raised if split == "train" else 1 - raised) < MIN_TRAINING_SHARE:
+        return None
+    if heading.lower() in ("test", "training") and all(cell[0].isdigit() for cell in counts):
+        raise InputError(
+            f"{sheet.path}: cannot tell whether '{heading}' gives the split or is an input. "
+            f"Name it is_{split} if it gives the split, and otherwise something else, such as {heading}_result."
+        )
+    return split
 
 
 def _named_splits(heading: str, counts: Counter[str]) -> dict[str, str]:

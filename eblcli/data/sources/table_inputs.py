@@ -64,10 +64,12 @@ def input_columns(grid: Grid, places: list[int], target: np.ndarray | None) -> l
                 f"{sheet.path}: '{name}' could be a row number, but is an input: {reason}. `ignore` leaves it out."
             )
             continue
+        elif identifiers.is_beyond_doubt(name, numbers):
+            log.info(f"{sheet.path}: '{name}' counts the rows, and is left out. To keep it, list it in input.columns.")
         else:
-            log.warning(
-                f"{sheet.path}: '{name}' has another whole number in each row, as row numbers do, and is left out. "
-                "If it is an input, put `time` or `step` in its heading, or list all inputs in input.columns."
+            raise InputError(
+                f"{sheet.path}: cannot tell whether '{name}' numbers the rows or measures something. If it numbers "
+                f"them, add it to `ignore`. If it is an input, name it {name}_amount, or list it in input.columns."
             )
         del columns[place]
     if not columns:

@@ -122,7 +122,7 @@ def checked(grid: Grid, cells: Cells, values: np.ndarray, name: str, kind: str) 
 
 def _hashes(values: np.ndarray, name: str, categories: list[str] | None) -> np.ndarray:
     """64 bits for each cell, and 0 for a blank."""
-    is_blank, bits = np.isnan(values), (values + 0.0).view(np.uint64)
+    is_blank, bits = np.isnan(values), _rounded(values).view(np.uint64)
     if categories:
         numbers = np.nan_to_num(values).astype(int)
         is_blank |= np.array([may_be_blank(category) for category in categories])[numbers]  # whichever it is taken for
@@ -130,8 +130,15 @@ def _hashes(values: np.ndarray, name: str, categories: list[str] | None) -> np.n
     return np.where(is_blank, np.uint64(0), scrambled(scrambled(bits) ^ np.uint64(digest(plain_name(name).encode()))))
 
 
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """To five decimals or four digits, whichever is finer, since a spreadsheet saves fewer digits than it was given."""
+    with np.errstate(all="ignore"):
+        scales = 10 ** np.clip(np.nan_to_num(3 - np.floor(np.log10(np.abs(values)))), 5, 100)
+        return np.rint(values * scales + 0.0123) / scales + 0.0  # no usual decimal lies on the edge between two
+
+
 def _category_bits(category: str) -> int:
     """A number has the same bits among categories as in a column of numbers."""
     if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", category):
-        return int(np.float64(category).view(np.uint64))
+        return int(_rounded(np.array([float(category)])).view(np.uint64)[0])
     return digest(category.encode(errors="replace"))

@@ -64,7 +64,7 @@ def refuse_sounds_and_series(contents: Contents) -> None:
 def _speaks_of_images(file: Path, contents: Contents) -> bool:
     with file.open(encoding="utf-8", errors="replace") as opened:
         text = opened.read(MAX_SNIFFED_CHARACTERS).replace("\0", "")
-    if not text.strip():
+    if not text.strip() or '"photoTakenTime"' in text:  # Google Photos exports such a file beside each picture
         return False
     if file.suffix.lower() in (".csv", ".tsv") and file.parent == contents.root:  # perhaps in the images' order
         return True

@@ -8,23 +8,32 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from ..dataset import Dataset, Split, Task
-from ..pictures.collection import Picture
+from ..pictures.collection import Frame, Picture
+from ..pictures.images import Loader, UnreadableImage
+from ..storage import pieces
 from .hashing import checksums, combined, digest, file_digest, text_digests
 
 # The stems that Roboflow and Augmentor give to altered copies, with the original's stem as the group.
 EXPORTED = re.compile(r"(.+?)(?:_(?:jpe?g|png|bmp|webp|tiff?))?\.rf\.\w+|.+?_original_(.+?)\.\w+_[0-9a-f-]{36}", re.I)
 AUGMENTED = re.compile(r"(.*\d)[-_ ]+aug(?:mented)?[-_ ]*\d{0,3}", re.I)
-# These also end innocent names, such as black_rot_12, so they count only if the original is there.
-ALTERED = re.compile(r"(.+?)[-_ ]+(?:aug(?:mented)?|[hv]?flip(?:ped)?|mirror(?:ed)?|rot(?:ated)?|copy)[-_ (\d)]*", re.I)
+# These also fit innocent names, such as black_rot_12, so they count only if the original is there. The last is Keras's.
+CHANGE = r"(?:aug(?:mented)?|[hv]?flip(?:ped)?|mirror(?:ed)?|rot(?:ated)?|copy(?: of)?)"
+ALTERED = re.compile(rf"(.+?)[-_ ]+{CHANGE}[-_ (\d)]*|{CHANGE}[-_ ]*(?:\d+[-_ ]+)?(.+)|(.+?)_\d+_\d{{3,7}}", re.I)
 MAX_COARSE_VALUES = 256  # samples with more values than this are never equal by chance
+MIN_PICTURE_VALUES = 64  # smaller pictures may be
 ROWS_EXAMINED = 2000
-CHANCE_TWINS = 0.2  # for each row, on average, above which equal rows are taken for separate observations
+THUMBNAIL = (64, 64)
+# Equal rows are separate observations if rows have this few likely values, or if each has this many twins by chance.
+# The first does not change as the data grows. At the second, a new row is hardly newer to a model than an old one.
+FEW_VALUES, MANY_TWINS = 100, 5
 
 
 def origins_of(pictures: Sequence[Picture], digests: Sequence[int]) -> np.ndarray:
@@ -58,36 +67,67 @@ def _stem(path: str) -> str:
 
 
 def scene_marks(scenes: Sequence[Picture]) -> np.ndarray:
-    """The marks of whole pictures, which are not decoded."""
-    digests = np.array([file_digest(scene.path) for scene in scenes], np.uint64)
-    return np.stack([origins_of(scenes, digests.tolist()), digests], 1)
+    """The marks of whole pictures: of their files, and of their pixels."""
+    digests = [_digests(scene.file, _modified(scene.path)) for scene in scenes]
+    files, pixels = np.array(digests, np.uint64).reshape(-1, 2).T
+    return np.stack([origins_of(scenes, files.tolist()), pixels], 1)
+
+
+def _modified(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = Path(path).stat()
+        return status.st_ino, status.st_mtime_ns
+    return None
+
+
+@lru_cache(1 << 18)
+def _digests(file: str | Frame, _version: object) -> tuple[int, int]:
+    """Those of a file and of its pixels. Asking for a thumbnail lets a JPEG be decoded at a fraction of its size."""
+    of_file = file_digest(file if isinstance(file, str) else file.path)
+    try:
+        return of_file, digest(Loader("rgb", THUMBNAIL).load(file).tobytes())
+    except UnreadableImage:  # whoever cuts samples from it reports this
+        return of_file, of_file
 
 
 def marked(dataset: Dataset) -> Dataset:
-    """With `Split.marks` and `repeats_by_chance`."""
-    contents, splits = _contents(dataset), dataset.splits
-    origins = {name: contents[name] if split.origins is None else split.origins for name, split in splits.items()}
-    if min(dataset.description.shape[1:]) > 1 and not dataset.scenes:
+    """The dataset with `Split.origins`, `Split.marks` and `repeats_by_chance`."""
+    contents = _contents(dataset)
+    splits = {
+        name: split if split.origins is not None else replace(split, origins=contents[name])
+        for name, split in dataset.splits.items()
+    }
+    dataset, is_picture = replace(dataset, splits=splits), min(dataset.description.shape[1:]) > 1
+    origins = {name: np.array(split.origins) for name, split in splits.items()}
+    if is_picture and not dataset.scenes:
         files = np.unique(np.concatenate([origins[name][split.rows] for name, split in splits.items()]))
         if len(files) <= max(1, len(dataset.task.classes)):
             origins = contents  # with one stack of frames for each class, only single frames can be held out
-    if math.prod(dataset.description.shape) > MAX_COARSE_VALUES:
-        return _with_marks(dataset, origins, contents)
 
     largest = max(splits.values(), key=len)
     rows = largest.rows[:: len(largest) // ROWS_EXAMINED + 1]
-    inputs = largest.inputs[rows].reshape(len(rows), -1)
-    if not _repeats_by_chance(inputs, len(largest)):
+    is_small = math.prod(dataset.description.shape) <= MAX_COARSE_VALUES
+    inputs = largest.inputs[rows].reshape(len(rows), -1) if is_small else None
+    do_inputs_repeat = inputs is not None and _repeats_by_chance(inputs, len(largest))
+    if do_inputs_repeat or not is_picture:  # for every row, so that its first mark stays if the verdict changes
+        origins = {name: combined(origins[name], _answers(split, dataset.task)) for name, split in splits.items()}
+    if inputs is None or not do_inputs_repeat:
         return _with_marks(dataset, origins, contents)
 
     # Equal inputs are common here, so only equal answers make a copy; and if those are common too, nothing does.
-    origins = {name: combined(origins[name], _answers(split, dataset.task)) for name, split in splits.items()}
-    is_coarse = _repeats_by_chance(np.c_[inputs, largest.targets[rows]], len(largest))
-    for name, split in splits.items() if is_coarse else ():
-        stream = text_digests([name if name in ("validation", "test") else ""])
-        own = origins[name][split.rows]
-        origins[name][split.rows] = combined(own, combined(_occurrences(own), stream))
-    return replace(_with_marks(dataset, origins, origins), repeats_by_chance=is_coarse)
+    do_rows_repeat = _repeats_by_chance(np.c_[inputs, largest.targets[rows]], len(largest))
+    if do_rows_repeat:
+        for name, split in splits.items():
+            origins[name][split.rows] = _numbered(origins[name][split.rows], name)
+    return replace(_with_marks(dataset, origins, origins), repeats_by_chance=do_rows_repeat)
+
+
+def _numbered(keys: np.ndarray, split_name: str) -> np.ndarray:
+    """A different key for each repeat of a key. A held-out split of the source's own shares none with the others."""
+    if split_name in ("validation", "test"):
+        keys = combined(keys, text_digests([split_name]))
+    repeats = _occurrences(keys)
+    return np.where(repeats > 0, combined(keys, repeats), keys)
 
 
 def with_content_marks(encoded: Dataset, before: Dataset) -> Dataset:
@@ -135,7 +175,7 @@ def _repeats_by_chance(rows: np.ndarray, count: int) -> bool:
     for column in _without_one_hot(distinct):
         shares = np.unique(column, return_counts=True)[1] / len(distinct)
         chance *= float(np.square(shares).sum())
-    return chance * len(distinct) * count / len(rows) > CHANCE_TWINS
+    return chance * max(FEW_VALUES, count / MANY_TWINS) > 1
 
 
 def _without_one_hot(rows: np.ndarray) -> list[np.ndarray]:
@@ -155,10 +195,15 @@ def _without_one_hot(rows: np.ndarray) -> list[np.ndarray]:
 def marks_of(split: Split, task: Task) -> np.ndarray:
     """[row, mark] of the split's own rows. The same picture with another question is another sample."""
     assert split.marks is not None
+    marks = split.marks[split.rows]
+    if len(marks) and min(split.inputs.shape[2:]) > 1 and split.inputs[0].size > MIN_PICTURE_VALUES:
+        # Arrays are marked before they are fitted to a net, and files after, so the values as they are now count too.
+        parts = (split.inputs[split.rows[piece]] for piece in pieces(split.rows, split.inputs[0].nbytes))
+        marks = np.c_[marks, np.concatenate([checksums(part) for part in parts])]
     if not (split.questions and task.language):
-        return split.marks[split.rows]
+        return marks
     words = np.r_[np.uint64(0), text_digests(task.language.vocabulary)][split.questions.words[split.rows]]
-    return combined(split.marks[split.rows], checksums(words)[:, None])
+    return combined(marks, checksums(words)[:, None])
 
 
 def groups_of(marks: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from ..pictures.collection import Picture
 from .identity import marks_of, scene_marks
 
 TRAIN, VALIDATION, BY_CHANCE = "seen.train", "seen.validation", "seen.repeats_by_chance"
+SAME_DATA = 0.95  # of the training rows
 
 
 def _no_marks() -> np.ndarray:
@@ -56,11 +57,11 @@ class Seen:
         return arrays
 
     def applies_to(self, dataset: Dataset) -> bool:
-        """Where rows repeat by chance, other data holds equal rows that are new, unless it holds all the old ones."""
+        """Where rows repeat by chance, other data holds equal rows that are new, unless it holds nearly all the old."""
         if not self.repeats_by_chance:
             return True
         marks = np.concatenate([marks_of(split, dataset.task) for split in dataset.splits.values()])
-        return bool(np.isin(self.train, marks).all())
+        return bool(np.isin(self.train, marks).mean() > SAME_DATA)
 
     def are_new(self, marks: np.ndarray, split_name: str) -> np.ndarray:
         """Which samples may be scored as part of that split."""

@@ -13,7 +13,7 @@ import numpy as np
 from ..dataset import SPLITS, Split, Task
 from ..pictures.collection import UNSPLIT, Collection
 from ..selection import Selection
-from .hashing import combined
+from .hashing import combined, file_digest
 from .identity import groups_of, marks_of, scene_marks
 
 log = logging.getLogger(__name__)
@@ -54,6 +54,8 @@ def divide(splits: dict[str, Split], choice: Selection, task: Task) -> dict[str,
 def divide_pictures(collection: Collection, choice: Selection) -> Collection:
     """Splits whole pictures, before they are cut, so that no photograph has crops on both sides."""
     pictures, marks = collection.pictures, scene_marks(collection.pictures)
+    if choice.is_format_1:  # it knew copies by their files alone
+        marks[:, 1] = [file_digest(picture.path) for picture in pictures]
     classes, labels = np.unique([picture.label or "" for picture in pictures], return_inverse=True)
     task = Task() if collection.are_values else Task(classes=classes.tolist())
     names = np.array([picture.split for picture in pictures])

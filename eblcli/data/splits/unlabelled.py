@@ -40,6 +40,6 @@ def with_unlabelled(dataset: Dataset, data: Data, input: Input, threads: int) ->
                 pile.add(split.inputs[split.rows[piece]])
         targets = np.full((len(pile), *train.targets.shape[1:]), blank, train.targets.dtype)
         targets[: len(train)] = train.targets[train.rows]
-        marks = np.concatenate([marks_of(split, Task()) for split in parts])
+        marks = np.concatenate([marks_of(split, Task())[:, :2] for split in parts])
         train = replace(Split.whole(pile.finish(), targets), marks=marks)
     return replace(dataset, splits=dataset.splits | {"train": train})

@@ -1,6 +1,7 @@
 """What a model or run of format 1 did not store, worked out from what it did."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from eblcli.data.splits.seen import Seen, all_marks
@@ -13,23 +14,30 @@ from .stages import Stages
 log = logging.getLogger(__name__)
 
 
-def seen_by(stored: file.Stored, path: Path, threads: int) -> Seen:
-    """The model's own record. A model of format 1 has none, so its splits are drawn again from its data."""
+def seen_by(stored: file.Stored, path: Path, threads: int, other: Path | None = None) -> Seen:
+    """The model's own record. A model of format 1 has none, so its splits are drawn again from its data.
+
+    If that data is gone, the `other` data that the model is now used on may be the same, in a new place.
+    """
     if seen := Seen.stored_in(stored.model.store.fixed):
         return seen
     recipe = whole_recipe_of(stored).as_read_by(stored.model)
-    data = recipe.staged(-1).data
-    if not (data.generate or (data.path and data.path.exists())):
+    data, last = recipe.staged(-1).data, file.find(path).with_name(file.LAST)
+    if not (data.generate or data.path):
         return Seen()
-    try:
-        stages = Stages(recipe, threads)
-    except InputError as error:
-        log.info(f"{path} does not record its training samples, and its data cannot be read. {error}")
-        return Seen()
-    last = file.find(path).with_name(file.LAST)
     notes = file.load(last, may_be_collapsed=True).notes if last.exists() else {}
     is_same_run = notes.get("recipe", {}).get("data") == stored.notes["recipe"].get("data")
-    if not is_same_run or notes.get("fingerprint") == stages.fingerprint():
+    fingerprint = notes.get("fingerprint") if is_same_run else None
+    is_gone = bool(data.path and not data.path.exists())
+    if is_gone and other:
+        recipe = recipe.model_copy(update={"data": recipe.data.model_copy(update={"path": other.resolve()})})
+    stages = None
+    with suppress(InputError):
+        stages = Stages(recipe, threads)
+    if not stages or (is_gone and fingerprint != stages.fingerprint()):
+        log.warning(f"{path} does not record its training samples, and they are gone. Give it only new data to score.")
+        return Seen()
+    if fingerprint in (None, stages.fingerprint()):
         return stages.seen
 
     log.warning(
