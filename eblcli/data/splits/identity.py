@@ -156,7 +156,10 @@ def _answers(split: Split, task: Task) -> np.ndarray:
     """A hash of each target, which does not depend on how the classes are numbered."""
     if not split.targets.size:
         return np.zeros(len(split.targets), np.uint64)
-    return checksums(text_digests(task.classes)[split.targets] if task.classes else split.targets)
+    if task.classes:
+        return checksums(text_digests(task.classes)[split.targets])
+    # About four digits of each value, since a spreadsheet saves fewer than it was given.
+    return checksums((split.targets.astype(np.float32).view(np.uint32) + np.uint32(1234)) >> np.uint32(12))
 
 
 def _occurrences(keys: np.ndarray) -> np.ndarray:
