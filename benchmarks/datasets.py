@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from eblcli.data.fields import ClassField, Fields, PictureField
+
 ROUNDS = 3
 FOLDERS = [(60, (4000, 3000), 64), (3000, (500, 375), 64), (40_000, (64, 64), 32)]  # files, their size, the samples'
 AFFINE = "train.distortions={shift: 1.5, scale: 0.1, stretch: 0.1, rotation: 10, shear: 8}"
@@ -93,14 +95,16 @@ def growth(scratch):
 def distortion_cost():
     from peers import ebl_runner
 
-    from eblcli.data.dataset import Description, Task
+    from eblcli.data.dataset import Description
     from eblcli.learning.recipes.recipe import find_net, read_recipe
 
     random, runs = np.random.default_rng(0), []
     inputs, labels = random.integers(0, 256, (2048, 1, 28, 28), np.uint8), random.integers(0, 10, 2048)
     for overrides in ([], [(AFFINE, ".")]):
         recipe = read_recipe(find_net("lenet5"), overrides)
-        model = recipe.model(Description((1, 28, 28), Task(classes=list("0123456789"))))
+        model = recipe.model(
+            Description(Fields(input=PictureField(shape=(1, 28, 28)), label=ClassField(classes=list("0123456789"))))
+        )
         runs.append(ebl_runner(model, recipe, inputs, labels, 1))
 
     def seconds(run):

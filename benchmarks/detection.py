@@ -110,7 +110,7 @@ def dense_twin(model):
     for layer in net["layers"]:
         if isinstance(layer, dict) and "rtbl" in layer.get("convolution", ()):
             layer["convolution"]["maps"] = layer["convolution"].pop("rtbl")[1]
-    return Model(type(model.net).model_validate(net), model.task)
+    return Model(type(model.net).model_validate(net), model.fields)
 
 
 def main(name="faces"):

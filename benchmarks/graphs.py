@@ -74,7 +74,7 @@ def lasso(model, x):
     decoder = {"input": {"shape": model.shapes["code"]}, "nodes": {"rebuilt": {"from": "input", "layers": layers}}}
     (options,) = layers[0].values()
     options["maps" if "kernel" in options else "outputs"] = x.shape[1] if "kernel" in options else x[0].size
-    decoder = Model(type(model.net).model_validate(decoder | {"factors": [{"l1": {"of": "rebuilt"}}]}), model.task)
+    decoder = Model(type(model.net).model_validate(decoder | {"factors": [{"l1": {"of": "rebuilt"}}]}), model.fields)
     decoder.take_weights(model)
     atoms, x = Predictor(decoder, 1, "rebuilt").all_of("output", codes), flat(x)
     gram, weight = atoms @ atoms.T, model.structure.factors[-1].weight
@@ -94,7 +94,7 @@ def exact_coder(model):
     net["factors"] = [net["factors"][0], net["factors"][-1]]
     net["latent"]["code"] |= {"steps": 200, "tolerance": 1e-6}
     exact = Model(
-        type(model.net).model_validate({key: net[key] for key in ("input", "latent", "nodes", "factors")}), model.task
+        type(model.net).model_validate({key: net[key] for key in ("input", "latent", "nodes", "factors")}), model.fields
     )
     exact.take_weights(model)
     return Predictor(exact, 1)

@@ -74,7 +74,7 @@ def torch_runner(model, recipe, inputs, labels, threads, compiled, channels_last
     else:
         optimizer = torch.optim.SGD(net.parameters(), train.learning_rate, train.momentum, fused=True)
     inputs, labels = torch.from_numpy(inputs), torch.from_numpy(labels.astype(np.int64))
-    targets = 2 * torch.eye(len(model.task.classes)) - 1
+    targets = 2 * torch.eye(len(model.fields.classes)) - 1
 
     def loss_of(x, y):
         output = net((x / 255).contiguous(memory_format=layout))

@@ -12,6 +12,7 @@ import numpy as np
 from race import row
 
 import eblcli
+from eblcli.data.fields import QUESTION, TOPIC
 from eblcli.data.generators.babyai.generator import BabyAi
 from eblcli.data.generators.shapes import Shapes
 from eblcli.engine.graph import ancestors
@@ -36,13 +37,13 @@ def trained(net, tag, settings=None):
 @cache
 def scenes(objects):
     dataset = BabyAi(objects=objects, test=10_000, **FRESH).samples()
-    split, language = dataset.splits["test"], dataset.task.language
-    questions = [language.text(words) for words in split.questions.words.tolist()]
+    split, language = dataset.splits["test"], dataset.fields.question
+    questions = [language.text(words) for words in split.arrays[QUESTION].tolist()]
     return (
         split.inputs,
         questions,
-        np.array(dataset.task.classes)[split.targets],
-        np.array(language.topics)[split.questions.topics],
+        np.array(dataset.fields.classes)[split.targets],
+        np.array(dataset.fields[TOPIC].classes)[split.arrays[TOPIC]],
     )
 
 
@@ -94,7 +95,7 @@ def figures(side):
 def shape_error(model):
     dataset = figures(model.input_shape[1])
     split = dataset.splits["test"]
-    return np.mean(np.array(model.predict(split.inputs).labels) != np.array(dataset.task.classes)[split.targets])
+    return np.mean(np.array(model.predict(split.inputs).labels) != np.array(dataset.fields.classes)[split.targets])
 
 
 def curriculum():

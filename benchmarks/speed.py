@@ -15,7 +15,8 @@ import numpy as np
 from peers import PEERS, TRAINERS, ebl_runner
 from race import Ratio, Track, heading, row
 
-from eblcli.data.dataset import Description, Task
+from eblcli.data.dataset import Description
+from eblcli.data.fields import ClassField, Fields, field_for_shape
 from eblcli.engine.timing import spinner
 from eblcli.errors import InputError
 from eblcli.learning.recipes.recipe import Recipe, find_net, read_recipe
@@ -35,7 +36,12 @@ class Work:
     def model(self, is_twin=False):
         net = json.loads(json.dumps(self.net))
         recipe = Recipe.model_validate(net)
-        description = Description(recipe.input.shape, Task(classes=[str(number) for number in range(CLASSES)]))
+        description = Description(
+            Fields(
+                input=field_for_shape(recipe.input.net_shape),
+                label=ClassField(classes=[str(number) for number in range(CLASSES)]),
+            )
+        )
         for layer, state in zip(net["layers"], recipe.model(description).trial.states("layers")[1:], strict=True):
             if is_twin and "convolution" in layer:
                 layer["convolution"] |= {"maps": state.shape[0], "table": None, "rtbl": None, "ftbl": None}

@@ -17,7 +17,8 @@ import pytest
 from PIL import Image
 
 from eblcli.cli.main import main
-from eblcli.data.dataset import Description, Task
+from eblcli.data.dataset import Description
+from eblcli.data.fields import ClassField, Fields, field_for_shape
 from eblcli.data.fitting import Input
 from eblcli.data.source import Data
 from eblcli.engine import kernels
@@ -102,7 +103,11 @@ def recipe_from(text, *assignments):
 
 
 def described(shape, classes=3):
-    return Description(shape, Task(classes=[str(number) for number in range(classes)]))
+    return described_as(shape, ClassField(classes=[str(number) for number in range(classes)]))
+
+
+def described_as(shape, label=None, **others):
+    return Description(Fields(input=field_for_shape(shape), label=label, **others))
 
 
 def trainer_for(net, *assignments, threads=1, out="run"):
@@ -151,4 +156,4 @@ def sizes(dataset):
 
 def labels_of(dataset, name="all"):
     split = dataset.splits[name]
-    return [dataset.task.classes[number] for number in split.targets[split.rows]]
+    return [dataset.fields.classes[number] for number in split.targets[split.rows]]

@@ -62,15 +62,15 @@ def test_npz_as_people_save_it(names, labels):
     colored = np.stack([PICTURES] * 3, -1)
     np.savez_compressed("a.npz", **dict(zip(names, [colored, labels], strict=True)))
     dataset = load("a.npz", validation=0)
-    assert dataset.task.classes == ["0", "1", "2", "3"]
+    assert dataset.fields.classes == ["0", "1", "2", "3"]
     np.testing.assert_array_equal(dataset.splits["train"].targets, LABELS)
     np.testing.assert_array_equal(dataset.splits["train"].inputs, colored.transpose(0, 3, 1, 2))
 
 
 def test_class_numbers_are_names_in_numeric_order():
     np.savez("a.npz", x=PICTURES, y=np.array([10, -1, 2, 1])[LABELS])
-    assert load("a.npz").task.classes == ["-1", "1", "2", "10"]
-    assert load("a.npz", task="regression").task.outputs == 1
+    assert load("a.npz").fields.classes == ["-1", "1", "2", "10"]
+    assert load("a.npz", task="regression").fields.label.count == 1
     assert sizes(load("a.npz", classes=["10", "2"], validation=4)) == {"train": 16, "validation": 4}
 
 

@@ -193,9 +193,11 @@ def test_real_counts():
 
 def test_a_list_of_boxes_may_lack_the_class_but_a_row_may_not():
     save_image("a.png", size=(40, 40))
-    assert load(write("image,xmin,ymin,xmax,ymax\na.png,2,2,20,20", "one.csv"), negatives=0).task.classes == ["object"]
+    assert load(write("image,xmin,ymin,xmax,ymax\na.png,2,2,20,20", "one.csv"), negatives=0).fields.classes == [
+        "object"
+    ]
     two = load(write("image,class,xmin,ymin,xmax,ymax\na.png,cat,2,2,20,20\na.png,,5,5,30,30", "two.csv"), negatives=0)
-    assert (two.task.classes, len(two.skipped)) == (["cat"], 1)
+    assert (two.fields.classes, len(two.skipped)) == (["cat"], 1)
 
 
 def test_a_column_to_predict_is_no_corner_of_a_box():
@@ -289,7 +291,7 @@ def test_data_yaml_states_the_splits(source, text):
     dataset = load(source, negatives=0)
     found = [(picture.split, picture.path.split("/")[-3], len(picture.boxes)) for picture in dataset.scenes]
     assert found == [("train", "day", 1), ("train", "day", 1), ("validation", "night", 1)]
-    assert (dataset.task.classes, dataset.skipped) == (["0"], [])
+    assert (dataset.fields.classes, dataset.skipped) == (["0"], [])
 
 
 def test_each_data_yaml_reads_its_own_set_and_one_folder_is_no_split():

@@ -139,7 +139,7 @@ def test_a_damaged_file_is_read_or_refused(edits):
     for at, length, inserted in edits:
         text = text[:at] + inserted + text[at + length :]
     try:
-        assert recipe_from(text).model(described((1, 12, 12))).task.classes
+        assert recipe_from(text).model(described((1, 12, 12))).fields.classes
     except InputError as error:
         assert str(error).startswith("net.yaml, line")
 

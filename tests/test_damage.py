@@ -180,7 +180,7 @@ def test_targets_too_large_for_integers_are_no_labels():
 
 def test_coco_ids_come_back_on_export(capsys):
     read("boxes.json", json.dumps(COCO).encode())
-    DetectionWriter("coco", load("source/boxes.json").task).close()
+    DetectionWriter("coco", load("source/boxes.json").fields).close()
     assert json.loads(capsys.readouterr().out)["categories"] == COCO["categories"]
 
 

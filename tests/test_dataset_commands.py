@@ -187,7 +187,7 @@ def test_fetch_checks_and_caches(mirror, monkeypatch):
     with pytest.raises(EblError, match="checksum is wrong"):
         fetch.fetch("fashion_mnist")
     publish(monkeypatch, "fashion_mnist", mirror)
-    assert fetch.fetch("fashion_mnist").task.classes[9] == "Ankle boot"
+    assert fetch.fetch("fashion_mnist").fields.classes[9] == "Ankle boot"
     shutil.rmtree(mirror)
     assert sizes(fetch.fetch("fashion_mnist")) == {"train": 10, "test": 10}
     assert "should hold" in ebl("dataset", "fetch", "fashion-mnist", status=2, env=os.environ).stderr

@@ -97,7 +97,7 @@ def test_bootstrapping_from_crops_and_scenes_resumes_exactly():
     assert stop_at_every_turn(trainer, trainer_of, net) > 3
     assert Path("run/best.safetensors").read_bytes() == Path("unbroken/best.safetensors").read_bytes()
     model = file.load(Path("run")).model
-    assert model.task.classes == ["background", "crops"] and 0 < model.net.detect.threshold < 1
+    assert model.fields.classes == ["background", "crops"] and 0 < model.net.detect.threshold < 1
 
 
 def squares(side, more=lambda number: []):
@@ -147,7 +147,7 @@ def test_no_background_is_mined_in_crowds_or_where_a_box_was_lost():
     DetectorCallback(checkpoint.model, dataset, 1).begin_stage(checkpoint, 1)
     scenes, mined = [scene for scene in dataset.scenes if scene.split != "test"], checkpoint.extras["false_alarms"]
     assert len(mined) > 20 and {int(Path(scenes[int(row[0])].path).stem) % 2 for row in mined} == {0}
-    boxes = scaled(mined[:, 2:], 1 / (1 + 2 * dataset.task.context))
+    boxes = scaled(mined[:, 2:], 1 / (1 + 2 * dataset.fields.boxes.context))
     assert shares_inside(boxes, np.array([crowd["bbox"]])).max() <= 0.5
 
 

@@ -8,13 +8,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import described, ebl, recipe_from, write
+from support import described, described_as, ebl, recipe_from, write
 from test_layers import EVERY_CASE, model_of
 
 import eblcli
 from eblcli.cli.export import export
-from eblcli.data.dataset import Description, Task
-from eblcli.data.language import Language
+from eblcli.data.fields import BoxesField, ClassField, ValuesField, WordsField
 from eblcli.errors import InputError
 from eblcli.exchange.onnx_model import to_onnx
 from eblcli.inference.answers import Predictor
@@ -37,11 +36,11 @@ def assert_agrees(model, node=None):
     for values in (*model.parameters.values(), *(a for name, a in model.store.fixed.items() if "statistics" in name)):
         values += random.normal(0, 0.1 * (values.std() or 1), values.shape).astype(np.float32)
     inputs = {"input": random.random((3, *model.net.input.sample_shape), np.float32)}
-    if language := model.task.language:
+    if language := model.fields.question:
         inputs["question"] = random.integers(0, len(language.vocabulary) + 1, (3, language.length))
     found, ours = (
         run(to_onnx(model, node), **inputs),
-        Predictor(model, 1, node).all(inputs["input"], None, inputs.get("question")),
+        Predictor(model, 1, node).all(inputs["input"], None, inputs),
     )
     assert next(iter(found)) == ("output" if node else "energies")
     if not node:
@@ -77,13 +76,10 @@ GRAPHS = [
 
 @pytest.mark.parametrize("name", [*GRAPHS, "table"])
 def test_feed_forward_graphs(name):
-    task = (
-        Task(outputs=2)
-        if name == "table"
-        else Task(classes=list("abc"), language=Language(vocabulary=list("xyz"), length=4))
-    )
+    label = ValuesField(count=2) if name == "table" else ClassField(classes=list("abc"))
+    question = WordsField(vocabulary=list("xyz"), length=4)
     recipe = read_recipe(shipped_nets()[name], [("input.normalize=standard", ".")] * (name == "table"))
-    assert_agrees(recipe.model(Description((1, 28, 28), task)))
+    assert_agrees(recipe.model(described_as((1, 28, 28), label, question=question)))
 
 
 @pytest.mark.parametrize("kind", ["convolution", "transposed_convolution"])
@@ -124,7 +120,7 @@ def test_a_table_with_times_and_a_value_out_of_range(net, target, fixed):
     if target == "rare":
         np.testing.assert_allclose(found["energies"], ours.class_energies, atol=1e-4)
     else:
-        start_of_answers = model.task.offsets or 0
+        start_of_answers = getattr(model.fields.label, "offsets", None) or 0
         np.testing.assert_allclose(
             found["output"] - start_of_answers, ours.output - start_of_answers, rtol=1e-6, atol=1e-3
         )
@@ -141,7 +137,7 @@ def test_a_detector_takes_any_size():
     ebl("export", "faces", "--out", "faces.onnx")
     exported, image = onnx.load("faces.onnx"), np.random.default_rng(0).random((1, 61, 90), np.float32)
     model = file.load(file.BUNDLED / "faces.safetensors").model
-    assert json.loads({entry.key: entry.value for entry in exported.metadata_props}["classes"]) == model.task.classes
+    assert json.loads({entry.key: entry.value for entry in exported.metadata_props}["classes"]) == model.fields.classes
     np.testing.assert_allclose(
         run(exported, input=image[None])["energies"][0], Scanner(model, 1).energies([image])[0], atol=1e-4
     )
@@ -149,7 +145,9 @@ def test_a_detector_takes_any_size():
 
 def detector_of(layers, normalize="none"):
     recipe = recipe_from(f"input: {{normalize: {normalize}}}\nlayers: {layers}\ndetect: {{threshold: 0.7}}")
-    return recipe.model(Description((1, 13, 15), Task(classes=["no", "yes"], background="no", context=0.125)))
+    return recipe.model(
+        described_as((1, 13, 15), ClassField(classes=["no", "yes"], background="no"), boxes=BoxesField(context=0.125))
+    )
 
 
 @pytest.mark.parametrize("size", [(13, 15), (14, 18), (16, 19), (29, 40)])

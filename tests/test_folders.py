@@ -29,7 +29,7 @@ def test_layouts_with_splits(pattern):
     for junk in (".DS_Store", "._1.png", ".ipynb_checkpoints/1.png", "__MACOSX/a/1.png", "Thumbs.db"):
         write("junk", f"photos/{junk}")
     dataset = load("photos")
-    assert (dataset.task.classes, dataset.skipped) == (["k2x", "k10x", "kcatx"], [])
+    assert (dataset.fields.classes, dataset.skipped) == (["k2x", "k10x", "kcatx"], [])
     assert (sizes(dataset)["train"], labels_of(dataset, "validation")) == (9, ["kcatx"] * 3)
 
 
@@ -42,8 +42,8 @@ def test_a_class_may_be_called_train():
 def test_camera_names_are_no_classes():
     for number in range(8):
         save_image(f"photos/{['IMG', 'DSC'][number % 2]}_{number}.jpg")
-    assert load("photos").task.classes == []
-    assert load("photos", labels="names").task.classes == ["DSC", "IMG"]
+    assert load("photos").fields.classes == []
+    assert load("photos", labels="names").fields.classes == ["DSC", "IMG"]
 
 
 def test_mixed_depths_and_colors_in_one_folder():
@@ -60,7 +60,7 @@ def test_renaming_choosing_and_capping():
         for number in range(count):
             save_image(f"photos/{name}/{number}.png")
     dataset = load("photos", rename={"kitten": "cat"}, classes=["no", "cat"], max_per_class=6)
-    assert dataset.task.classes == ["no", "cat"]
+    assert dataset.fields.classes == ["no", "cat"]
     assert labels_of(dataset) == ["cat"] * 6 + ["no"] * 4
     with pytest.raises(InputError, match="no class 'dgo'"):
         load("photos", classes=["dgo"])
@@ -250,7 +250,7 @@ def test_masks_are_no_classes(picture, mask):
 def test_classes_may_sound_like_masks_or_splits(classes):
     for name, number in itertools.product(classes, range(2)):
         save_image(f"d/{name}/{number}.png", size=(20, 20))
-    assert load("d").task.classes == classes
+    assert load("d").fields.classes == classes
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ def test_splits_in_the_names_of_folders_and_files(pattern, names):
     for split, name, number in itertools.product(names, ["cat", "dog"], range(2)):
         save_image("d/" + pattern.format(s=split, c=name, n=number))
     dataset = load("d")
-    assert (sizes(dataset), dataset.task.classes) == ({"train": 4, "test": 4}, ["cat", "dog"])
+    assert (sizes(dataset), dataset.fields.classes) == ({"train": 4, "test": 4}, ["cat", "dog"])
 
 
 @pytest.mark.parametrize(("name", "text"), [("d/cat/1.wav", "RIFF"), ("d/a_TRAIN.ts", "@problemName a\n@data\n1,2:a")])

@@ -10,6 +10,7 @@ from PIL import Image
 from support import ebl, load, sizes
 
 import eblcli
+from eblcli.data.fields import QUESTION
 from eblcli.model import file
 
 FOLDERS = sorted(Path(__file__).with_name("fixtures").glob("format-*"))
@@ -51,7 +52,7 @@ def test_datasets_open():
     dataset = load("dataset")
     assert sizes(dataset) == {"train": 4, "test": 2}
     np.testing.assert_array_equal(dataset.splits["train"].inputs[0].transpose(1, 2, 0), Image.open("picture.png"))
-    assert "the" in dataset.task.language.text(dataset.splits["train"].questions.words.ravel())
+    assert "the" in dataset.fields.question.text(dataset.splits["train"].arrays[QUESTION].ravel())
 
 
 def test_eval_of_an_old_run_keeps_its_splits_and_notices_changed_data():

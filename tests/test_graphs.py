@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 from sklearn.decomposition import sparse_encode
-from support import described, ebl, recipe_from, trainer_for, write
+from support import described, described_as, ebl, recipe_from, trainer_for, write
 
-from eblcli.data.dataset import Description, Split, Task
+from eblcli.data.dataset import Split
 from eblcli.data.distortions import Distortions
+from eblcli.data.fields import ClassField, StringField
 from eblcli.engine.executor import Executor
 from eblcli.engine.graph import ancestors
 from eblcli.errors import InputError
@@ -33,7 +34,7 @@ def randomized(recipe, description, seed=0):
 
 
 def unlabelled(size):
-    return Description((size, 1, 1), Task())
+    return described_as((size, 1, 1))
 
 
 def inputs_for(model, count=5):
@@ -54,7 +55,8 @@ CHAIN = "nodes: {g: {from: input, layers: [full]}}\nfactors: [multi_class: [g, l
 @pytest.mark.parametrize("length", [2, 4])
 def test_a_chain_equals_brute_force(length, loss):
     recipe = recipe_from(CHAIN, f"loss.{loss}.beta=0.7")
-    model = randomized(recipe, Description((3, 1, 1), Task(classes=list("abc"), length=length)))
+    label = StringField(classes=list("abc"), length=length) if length else ClassField(classes=list("abc"))
+    model = randomized(recipe, described_as((3, 1, 1), label))
     inputs, arrays = inputs_for(model), twins.arrays_of(model)
     strings, right = np.array([*itertools.product(range(3), repeat=length)]), [0, 3, 8, 5, 1]
 

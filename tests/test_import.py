@@ -69,7 +69,7 @@ def test_a_small_net_by_hand(weights):
     output = matrix.reshape(2, 2) @ (maps.sum((1, 2)) * gains)
     expected = np.square(output - [[1, -1], [-1, 1]]).sum(1) / 2
     np.testing.assert_allclose(Predictor(model, 1).all_of("scores", picture[None].copy())[0], expected, rtol=1e-4)
-    assert model.task.classes == ["bg", "car"] and not Path("ran").exists()
+    assert model.fields.classes == ["bg", "car"] and not Path("ran").exists()
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import twins
-from support import TINY, described, recipe_from, trainer_for
+from support import TINY, described, described_as, recipe_from, trainer_for
 
-from eblcli.data.dataset import Description, Split, Task
+from eblcli.data.dataset import Split
+from eblcli.data.fields import ClassField
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.errors import EblError
@@ -216,7 +217,7 @@ def test_shipped_nets_learn(name):
     assert max(gradient_errors(model, trainer.checkpoint.recipe.loss, 1).values()) < TOLERANCE
     first, *_, last = trainer.epochs()
     if "validation_error" in last:
-        assert last["validation_error"] < 0.7 * (1 - 1 / len(trainer.checkpoint.model.task.classes))
+        assert last["validation_error"] < 0.7 * (1 - 1 / len(trainer.checkpoint.model.fields.classes))
     elif "validation_mse" in last:
         assert last["validation_mse"] < 0.05
     else:
@@ -231,5 +232,5 @@ def test_the_gradient_check_passes_where_units_start_on_a_kink():
 
 def test_other_classes_get_a_new_last_layer():
     recipe = recipe_from(TINY)
-    mine, theirs = (recipe.model(Description((1, 12, 12), Task(classes=list(names)))) for names in ("ab", "ba"))
+    mine, theirs = (recipe.model(described_as((1, 12, 12), ClassField(classes=list(names)))) for names in ("ab", "ba"))
     assert mine.take_weights(theirs) == ["layers.0.weight", "layers.0.bias"]

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from support import ebl, load, save_image, trainer_for, write
 
+from eblcli.data.fields import QUESTION, TOPIC, WordsField
+from eblcli.data.fields.words import words_of
 from eblcli.data.generators.babyai.generator import BabyAi
 from eblcli.data.generators.babyai.plan import ANSWERS, COLORS, TOPICS
-from eblcli.data.language import Language, words_of
 from eblcli.errors import InputError
 
 SHAPES = ["rectangle", "ellipse", "triangle"]
@@ -129,7 +130,7 @@ def test_answers_are_balanced_and_the_words_tell_nothing():
     dataset = BabyAi(size=16, train=12_000, test=0).samples()
     split = dataset.splits["train"]
     groups = defaultdict(Counter)
-    for words, topic, answer in zip(split.questions.words, split.questions.topics, split.targets, strict=True):
+    for words, topic, answer in zip(split.arrays[QUESTION], split.arrays[TOPIC], split.targets, strict=True):
         for word in set(words):
             groups[topic, ANSWERS[answer] in ("top", "bottom"), word][answer] += 1
     for (topic, *_), counts in groups.items():
@@ -145,7 +146,7 @@ def test_no_scene_is_in_two_splits():
 
 
 def test_words():
-    language = Language.of(["Isn’t it RED?", "is it big, or not"], [])
+    language = WordsField.of(["Isn’t it RED?", "is it big, or not"])
     words, unknown = language.encode(["it  is... Mauve RED!"])
     assert (language.text(words[0]), unknown, language.length) == ("it is red", ["mauve"], 5)
     assert words_of("'रंग' क्या? 红色") == ["रंग", "क्या", "红", "色"]
@@ -160,12 +161,12 @@ def test_files_and_a_built_dataset_hold_the_same_questions():
     ebl("dataset", "generate", "babyai", *counts, "--images", "--out", "files")
 
     def contents(dataset):
-        split, task = dataset.splits["test"], dataset.task
+        split, fields = dataset.splits["test"], dataset.fields
         asked = [
-            (task.language.text(split.questions.words[k]), task.language.topics[split.questions.topics[k]])
+            (fields.question.text(split.arrays[QUESTION][k]), fields[TOPIC].classes[split.arrays[TOPIC][k]])
             for k in split.rows
         ]
-        return asked, [task.classes[k] for k in split.targets[split.rows]], split.inputs[split.rows].tobytes()
+        return asked, [fields.classes[k] for k in split.targets[split.rows]], split.inputs[split.rows].tobytes()
 
     assert contents(load("files")) == contents(load("files/questions.csv")) == contents(load("built"))
 
@@ -204,7 +205,7 @@ def test_a_users_own_questions_from_a_spreadsheet():
 
 
 def test_a_net_that_reads_questions_refuses_data_without():
-    with pytest.raises(InputError, match="read `question`, and the data has none"):
+    with pytest.raises(InputError, match="reads `question`, and the data has none"):
         trainer_for(OWN, "data.generate=linear")
 
 

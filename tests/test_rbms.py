@@ -8,9 +8,10 @@ import pytest
 import twins
 from PIL import Image
 from scipy.special import logsumexp
-from support import ebl, recipe_from, stop_at_every_turn, trainer_for, write
+from support import described_as, ebl, recipe_from, stop_at_every_turn, trainer_for, write
 
-from eblcli.data.dataset import Description, Split, Task
+from eblcli.data.dataset import Split
+from eblcli.data.fields import INPUT, ClassField
 from eblcli.engine import ops, program
 from eblcli.engine.executor import Executor
 from eblcli.errors import InputError
@@ -36,8 +37,8 @@ def bits(count):
     return np.array(list(itertools.product([0.0, 1.0], repeat=count)))
 
 
-def scrambled(recipe, shape, task=None):
-    model, random = recipe.model(Description(shape, task or Task())), np.random.default_rng(0)
+def scrambled(recipe, shape, label=None):
+    model, random = recipe.model(described_as(shape, label)), np.random.default_rng(0)
     for name, values in model.parameters.items():
         values[...] = random.uniform(0.2, 0.8, values.shape) if "mean" in name else random.normal(0, 1, values.shape)
     return model
@@ -77,7 +78,7 @@ class Twin:
 
     def update(self, rows):
         """One step of plain descent on these states, as the gradient of each array."""
-        split, before = Split(self.inputs, np.zeros((len(self.v), 0)), rows), twins.arrays_of(self.model)
+        split, before = Split({INPUT: self.inputs}, rows), twins.arrays_of(self.model)
         stepper = Stepper(self.model, self.recipe, split, Stepper.fresh_state(self.model, self.recipe.train), 2)
         stepper.advance(0, 0, 1, rows, np.random.default_rng(0).integers(0, 1 << 32, len(rows)))
         return {key: before[f"layers.0.{key}"] - self.model.parameters[f"layers.0.{key}"] for key in LEARNT}
@@ -161,7 +162,7 @@ def test_clamped_sampling_has_the_conditional_distribution():
 def test_measures():
     twin = Twin("binary")
     rows, logs = np.tile([3, 9, 30], 3000), twin.log_chances()
-    split, train = (Split(twin.inputs, np.zeros((32, 0)), own) for own in (rows, np.array([5])))
+    split, train = (Split({INPUT: twin.inputs}, own) for own in (rows, np.array([5])))
     found = RbmMeter(twin.model, split, train, 1).measure()
     flipped = logs[rows[:, None] ^ 1 << np.arange(5)]
     assert found["log_likelihood"] == pytest.approx(logs[rows].mean(), abs=1e-4)
@@ -173,7 +174,7 @@ def test_measures():
 
 def test_a_joint_rbm_answers_by_free_energy():
     net = "nodes: {joint: {from: [input, label], layers: [rbm: 4]}}\nfactors: [free_energy: joint]"
-    model, x = scrambled(recipe_from(net), (2, 1, 1), Task(classes=list("abc"))), np.array([[1, 0]], np.float32)
+    model, x = scrambled(recipe_from(net), (2, 1, 1), ClassField(classes=list("abc"))), np.array([[1, 0]], np.float32)
     own, v = twins.owned(twins.arrays_of(model), "joint.0."), np.c_[x.repeat(3, 0), np.eye(3)]
     expected = -v @ own["visible_bias"] - np.logaddexp(0, v @ own["weight"] + own["bias"]).sum(1)
     np.testing.assert_allclose(Predictor(model, 1).all_of("scores", x)[0], expected, atol=1e-5)

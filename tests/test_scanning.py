@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import described
+from support import described, described_as
 from test_layers import convolving_by
 
-from eblcli.data.dataset import Description, Task
+from eblcli.data.fields import ClassField
 from eblcli.engine import ops
 from eblcli.inference.answers import Predictor
 from eblcli.learning.recipes.recipe import Recipe, read_recipe, shipped_nets
@@ -125,9 +125,9 @@ def test_a_users_layer_is_scanned_only_if_that_is_exact(kind, monkeypatch):
 
 @pytest.mark.parametrize("name", ["faces", "cars", "blood-cells", "detector"])
 def test_the_shipped_detectors_share_the_work_of_windows(name):
-    task = Task(classes=["no", "yes"], background="no")
+    label = ClassField(classes=["no", "yes"], background="no")
     recipe = read_recipe(shipped_nets()[name])
-    model = recipe.model(Description(recipe.input.shape or (1, 32, 32), task))
+    model = recipe.model(described_as(recipe.input.shape or (1, 32, 32), label))
     assert isinstance(Detector(model, 1).scanner, Scanner)
 
 

@@ -240,7 +240,7 @@ def test_a_cyrillic_code_page():
 def test_the_targets_of_real_tables(name):
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     dataset = load(table({f"x{number}": values for number, values in enumerate(x.T)} | {"target": y}))
-    assert bool(dataset.task.classes) == (name != "diabetes")
+    assert bool(dataset.fields.classes) == (name != "diabetes")
     np.testing.assert_array_equal(inputs_of(dataset), x.astype(np.float32))
 
 
@@ -264,7 +264,7 @@ UNORDERED = np.array([3, 1, 4, 2])[2 * (NOISE[0] > 0.3) + (NOISE[1] > 0.3)]
 )
 def test_classes_or_a_quantity(heading, values, are_classes):
     dataset = load(table({"a": NOISE[0], "b": NOISE[1], heading: values}), target=heading)
-    assert bool(dataset.task.classes) == are_classes
+    assert bool(dataset.fields.classes) == are_classes
 
 
 def test_unclear_whole_numbers_are_refused():
@@ -274,7 +274,11 @@ def test_unclear_whole_numbers_are_refused():
     np.savez("ratings.npz", x=NOISE.T, y=RATINGS)
     with pytest.raises(InputError, match="behave like counts or ratings"):
         load("ratings.npz")
-    assert load(path, task="regression").task.outputs == load("ratings.npz", task="regression").task.outputs == 1
+    assert (
+        load(path, task="regression").fields.label.count
+        == load("ratings.npz", task="regression").fields.label.count
+        == 1
+    )
 
 
 @pytest.mark.parametrize(

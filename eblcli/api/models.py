@@ -10,10 +10,10 @@ import numpy as np
 from eblcli.data.arrays.conversion import samples_of, whole_picture
 from eblcli.data.pictures.opening import Still
 from eblcli.data.queries import stills_of
+from eblcli.data.questions import QuestionReader
 from eblcli.engine.resources import usable_cores
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
-from eblcli.inference.questions import QuestionReader
 from eblcli.model import file
 from eblcli.tasks.detect.detector import Detector, Search
 
@@ -29,11 +29,11 @@ class Model:
     def __init__(self, path: Path, threads: int) -> None:
         self.path, self._threads, self._core = path, threads, file.load(path).model
         self._predictors: dict[str | None, Predictor] = {}  # by the node that is the output
-        self._questions = QuestionReader(self._core.task.language)
+        self._questions = QuestionReader(self._core.fields.question)
 
     @property
     def classes(self) -> list[str]:
-        return list(self._core.task.classes)
+        return list(self._core.fields.classes)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -70,7 +70,7 @@ class Model:
 
         def found_in(picture: Still | np.ndarray, frame: int | None) -> list[Detection]:
             found = self._detector.detect(whole_picture(picture, self._core.net.input), search)
-            return detections_of(found, self._core.task.classes, frame)
+            return detections_of(found, self._core.fields.classes, frame)
 
         if not isinstance(image, str | os.PathLike):
             return found_in(as_array(image), None)

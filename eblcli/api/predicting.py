@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from eblcli.data.fields import LABEL, StringField
+from eblcli.data.questions import Asked
 from eblcli.inference.answers import Predictor, probabilities
-from eblcli.inference.questions import Asked
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,19 @@ class Prediction:
 
 def prediction_of(predictor: Predictor, samples: np.ndarray, asked: Asked) -> Prediction:
     """For samples that are fitted to the input."""
-    task, beta = predictor.model.task, predictor.model.beta
-    results = predictor.all(samples, questions=asked.words)
+    fields, beta = predictor.model.fields, predictor.model.beta
+    results = predictor.all(samples, given=asked.arrays)
     answer = Prediction(results["energy"].ravel(), output=results.get("output"), unknown_words=asked.unknown)
     if "string" in results:
         chances = np.exp(beta * (results["free_energy"] - results["energy"])).clip(0, 1).ravel()
-        return replace(answer, labels=list(map(task.spelt, results["string"].tolist())), probability=chances)
+        return replace(
+            answer,
+            labels=list(map(fields.require(LABEL, StringField).text, results["string"].tolist())),
+            probability=chances,
+        )
     if (energies := results.get("scores")) is None:
         return answer
-    labels, chances = [task.classes[k] for k in energies.argmin(1).tolist()], probabilities(energies, beta)
+    labels, chances = [fields.classes[k] for k in energies.argmin(1).tolist()], probabilities(energies, beta)
     return replace(
         answer, labels=labels, probability=chances.max(1), class_energies=energies, class_probabilities=chances
     )

@@ -69,7 +69,7 @@ def detect(
     detector, search = Detector(model, threads), Search(min_size, max_size, scales, threshold)
     least = detector.threshold if threshold is None else threshold
     note(f"Model: {model_path or 'faces, the bundled detector'}. Threshold: {least:.4g}.")
-    if not model.task.background:
+    if not model.fields.background:
         note("This model has no background class, so windows are judged by their energy alone. Expect false alarms.")
     outputs = [folder for folder in (draw, crops, energy_map) if folder]
     if outputs:
@@ -77,7 +77,7 @@ def detect(
     for folder in outputs if ranks.rank == 0 else ():
         folder.mkdir(parents=True, exist_ok=True)
 
-    writer = DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), model.task)
+    writer = DetectionWriter(format or ("table" if wants_tables(as_json) else "json"), model.fields)
     pictures = PictureWriter(model, force, images)
     status, last_coverage = 0, ""
     sources = itertools.chain.from_iterable(files_of(images, options.stdin(), outputs))
@@ -122,7 +122,7 @@ def _examine(source: "Still", detector: "Detector", search: "Search", with_map: 
         return error
     energies = EnergyMap(detector, size) if with_map else None
     found = detector.detect(image, search, energies.add if energies else None)
-    detections = detections_of(found, detector.model.task.classes, source.frame)
+    detections = detections_of(found, detector.model.fields.classes, source.frame)
     return _Findings(source, size, _coverage(levels), detections, energies.image() if energies else None)
 
 

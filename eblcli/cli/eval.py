@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from eblcli.data.fields import TOPIC
 from eblcli.display.output import note, wants_tables, write_json
 from eblcli.errors import InputError
 
@@ -131,10 +132,10 @@ def evaluate(
         if source is not recipe.data and not seen.applies_to(dataset):
             seen = Seen()
         split = dataset.splits[name]
-        split, left_out = _unseen(partial(seen.new_part, split, dataset.task), name, len(split))
+        split, left_out = _unseen(partial(seen.new_part, split, dataset.fields), name, len(split))
         dataset = replace(dataset, splits=dataset.splits | {name: split})
         dataset = dataset.only(name, "train") if model.rbms else dataset.only(name)  # for the gap in free energy
-        dataset = model.net.input.fit_dataset(dataset).in_language(model.task.language)
+        dataset = model.net.input.fit_dataset(dataset).with_given_fields_of(model.fields)
         record = {"model": str(path), "split": name, "samples": len(split), "left_out": left_out}
         record |= _measures(model, recipe.loss, dataset, name, threads, chains, temperatures)
         if collapse:
@@ -143,7 +144,7 @@ def evaluate(
         if plot_file:
             from eblcli.display import charts
 
-            chart = embedding_chart(model, dataset.splits[name], dataset.task, threads)
+            chart = embedding_chart(model, dataset.splits[name], dataset.fields, threads)
             plot_file.write_picture(charts.to_image(chart))
 
 
@@ -163,9 +164,8 @@ def _unseen(new_as: Callable[[str], Samples], name: str, count: int) -> tuple[Sa
 
 
 def _source(model: "Model", own: "Data", other: Path | None) -> "Data":
-    from eblcli.data.dataset import Task
 
-    source = own.elsewhere(other, model.task if model.answer else Task()) if other else own
+    source = own.elsewhere(other, model.fields.label if model.answer else None) if other else own
     if not source.has_source or (source.path and not source.path.exists()):
         raise InputError(f"{source.path or 'Its own data'} is not there. Say where the data is with --data.")
     return source
@@ -177,10 +177,10 @@ def _measures(
     from eblcli.display.evaluation import record_of
     from eblcli.learning.measuring.evaluation import Evaluator
 
-    splits = {key: dataset.for_task(model.task, key) for key in dataset.splits} if model.answer else dataset.splits
+    splits = {key: dataset.labelled_as(model.fields, key) for key in dataset.splits} if model.answer else dataset.splits
     evaluator = Evaluator(model, loss, splits[name], threads, splits.get("train"))
-    topics = dataset.task.language.topics if dataset.task.language else []
-    record = record_of(evaluator.measure(), model.task.classes, topics)
+    topics = dataset.fields.in_arrays[TOPIC].states if TOPIC in dataset.fields else []
+    record = record_of(evaluator.measure(), model.fields.classes, topics)
     if evaluator.rbm_meter:
         record |= evaluator.rbm_meter.log_likelihood(record["free_energy"], chains, temperatures)
     return record

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from eblcli.data.fields import ClassField
 from eblcli.display.output import note, wants_tables
 from eblcli.errors import InputError
 from eblcli.files import OutputFile
@@ -56,14 +57,14 @@ def predict(
     """
     from eblcli.api.predicting import prediction_of
     from eblcli.data.queries import files_of, queries
+    from eblcli.data.questions import QuestionReader
     from eblcli.data.storage import Pile
     from eblcli.display.predictions import PredictionWriter, records_of
     from eblcli.inference.answers import Predictor, default_output
-    from eblcli.inference.questions import QuestionReader
     from eblcli.model import file
 
     model = file.load(model_path).model
-    if top and not (model.answer and model.task.classes and not model.task.length):
+    if top and not (model.answer and isinstance(model.fields.label, ClassField)):
         raise InputError("--top ranks classes, and this model gives real values or strings.")
     if out and (top or rank or reject is not None or format):
         raise InputError("--out writes the outputs alone, so it does not go with --top, --rank, --reject or --format.")
@@ -71,7 +72,7 @@ def predict(
         raise InputError(f"--out must name a .npy file in a folder that exists, which {out} is not.")
     output = OutputFile(out, force, inputs=filter(os.path.isfile, inputs)) if out else None
     node = node or (default_output(model) if out else model.net.output)
-    predictor, questions = Predictor(model, threads, node, alone=bool(out)), QuestionReader(model.task.language)
+    predictor, questions = Predictor(model, threads, node, alone=bool(out)), QuestionReader(model.fields.question)
     questions.read(question, 1)  # a mistake in it is found before any input is read
     for name, latent in model.structure.latent.items():
         if latent.marginalize and latent.shape:
@@ -90,11 +91,11 @@ def predict(
             samples = query.samples[start : start + predictor.at_once]
             asked = questions.read(question, len(samples))
             if out:
-                pile.add(predictor.all(samples, questions=asked.words)["output"])
+                pile.add(predictor.all(samples, given=asked.arrays)["output"])
                 continue
             rows = range(start, start + len(samples))
             names, frames = list(map(query.name, rows)), list(map(query.frame, rows))
-            records = records_of(names, frames, prediction_of(predictor, samples, asked), model.task.classes, top)
+            records = records_of(names, frames, prediction_of(predictor, samples, asked), model.fields.classes, top)
             if reject is not None:
                 records = [record | {"rejected": not record["energy"] <= reject} for record in records]
             (held.extend if rank else writer.write)(records)

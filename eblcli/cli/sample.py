@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from eblcli.data.fields import CategoricalField
 from eblcli.display.output import note, wants_tables, write_json, write_table
 from eblcli.errors import InputError
 
@@ -58,13 +59,13 @@ def sample(
     """
     import numpy as np
 
+    from eblcli.data.fields import INPUT, LABEL, QUESTION
     from eblcli.display import samples
     from eblcli.files import OutputFile
     from eblcli.inference import clamping
     from eblcli.inference.sampling import Sampler, top_factor
     from eblcli.learning.recipes.recipe import recipe_of
     from eblcli.model import file
-    from eblcli.model.net import INPUT, LABEL, QUESTION
 
     stored = file.load(model_path)
     model, inputs = stored.model, filter(None, [*images, recipe_of(stored).data.path])
@@ -100,11 +101,12 @@ def sample(
     note(f"Wrote {output.path}.")
 
     records: list[dict[str, Any]] = [{"sample": number, "file": str(output.path)} for number in range(count)]
-    if language := model.task.language:
+    if language := model.fields.question:
         for record, chances in zip(records, last.get(QUESTION, ()), strict=False):
             record["question"] = language.text(chances.argmax(0).ravel())
-    for record, chances in zip(records, last.get(LABEL, ()) if model.task.classes else (), strict=False):
-        record["label"] = model.task.spelt(chances.argmax(0).ravel().tolist())
+    if isinstance(label_type := model.fields.label, CategoricalField):
+        for record, chances in zip(records, last.get(LABEL, ()), strict=False):
+            record["label"] = label_type.text(chances.argmax(0))
     if not wants_tables(as_json):
         for record in records:
             write_json(record)

@@ -67,21 +67,21 @@ def show(
 
 def _picture(subject: "Subject", given: str | None, question: str | None) -> "Image":
     from eblcli.data.queries import files_of, queries
+    from eblcli.data.questions import QuestionReader
     from eblcli.display import charts
     from eblcli.display.kernels import kernel_panels
     from eblcli.display.panels import stacked
     from eblcli.display.states import state_panels
     from eblcli.display.surfaces import surface_chart
-    from eblcli.inference.questions import QuestionReader
     from eblcli.learning.diagnostics.surface import Surface, has_surface
 
     model = subject.model
     if given:
-        query = next(queries(files_of([given], options.stdin()), model.net.input, 1), None)
+        query = next(queries(files_of([given], options.stdin()), model.net.input, 1, model.further_fields), None)
         if query is None or isinstance(query, InputError):
             raise query or InputError("No input arrived.")
-        words = QuestionReader(model.task.language).read(question, 1).words
-        return stacked(list(state_panels(model, query.samples[:1], words)))
+        asked = QuestionReader(model.fields.question).read(question, 1)
+        return stacked(list(state_panels(model, query.part(slice(1)) | asked.arrays)))
     panels = list(kernel_panels(model))
     if has_surface(model):
         try:

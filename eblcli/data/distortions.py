@@ -9,7 +9,7 @@ from eblcli.config.options import Fraction, NonNegative, Options
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, constant
 
-from .dataset import Color
+from .preparation import Color
 
 
 class Distortions(Options):

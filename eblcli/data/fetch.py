@@ -12,9 +12,11 @@ from eblcli import progress
 from eblcli.errors import EblError, InputError
 from eblcli.files import FULL_DISK, cache_folder, write_atomically
 
-from .dataset import Dataset, Description, Preparation, Task
+from .dataset import Dataset, Description
+from .fields import ClassField, Fields, PictureField
 from .fitting import Input
 from .pictures.images import COLORS
+from .preparation import Preparation
 from .selection import Selection, Skips
 from .sources import cifar
 from .sources.arrays import NORB_CLASSES
@@ -35,7 +37,8 @@ class Published:
 
     @property
     def description(self) -> Description:
-        return Description(self.shape, Task(classes=self.classes), Preparation(color=COLORS.get(self.shape[0])))
+        fields = Fields(input=PictureField(shape=self.shape), label=ClassField(classes=self.classes))
+        return Description(fields, Preparation(color=COLORS.get(self.shape[0])))
 
 
 def _idx(*checksums: str) -> dict[str, str]:
@@ -111,12 +114,12 @@ def fetch(name: str) -> Dataset:
 
     dataset = read_source(folder, Selection(task="classification"), Input(), Skips(strict=True))
     assert isinstance(dataset, Dataset)
-    found = dataset.description.shape, len(dataset.task.classes), {k: len(v) for k, v in dataset.splits.items()}
+    found = dataset.description.shape, len(dataset.fields.classes), {k: len(v) for k, v in dataset.splits.items()}
     if found != (published.shape, len(published.classes), published.counts):
         raise InputError(
             f"{folder} should hold {published.counts} samples, but has {found[2]} of {list(found[0])}. Empty it."
         )
-    return replace(dataset, task=Task(classes=published.classes))
+    return replace(dataset, fields=published.description.fields)
 
 
 class _DownloadError(Exception):

@@ -1,11 +1,9 @@
 """The `input` section: how pictures and arrays are brought to the shape that a net takes."""
 
 import math
-from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
-from PIL import Image
 from pydantic import BeforeValidator, Field
 
 from eblcli.config.options import Dimensions, Index, Options, Positive, Size, as_list
@@ -13,10 +11,12 @@ from eblcli.errors import InputError
 
 from .arrays.column import Column
 from .arrays.samples import as_numbers, scaled
-from .dataset import Color, Dataset, Description, Fit, Normalize, Preparation
+from .dataset import Dataset, Description
+from .fields import MeasuredField, SignalField, field_for_shape
 from .formats.sheet import Decimal
 from .pictures.depth import DEEP_TYPES, PICTURE_TYPES, Levels, SampleType, Scale
-from .pictures.images import CHANNELS, COLORS, ImageFile, Loader, fitted, recolor
+from .pictures.images import CHANNELS, COLORS, ImageFile, Loader, recolor
+from .preparation import Color, Fit, Normalize, Preparation
 from .storage import as_floats, pieces, scratch_array
 
 MAX_VALUES = 1 << 24
@@ -76,14 +76,21 @@ class Input(Options):
         return not self.color and self.stated_size is not None and min(self.stated_size) == 1
 
     @property
+    def field(self) -> MeasuredField:
+        """The type of the input as the net takes it. A net may fold a table's row into a picture or a signal."""
+        shape = self.sample_shape
+        is_signal = self.sample_type == "signal" or (self.takes_signals and self.sample_type != "format_1")
+        return SignalField(shape=shape) if is_signal and self.stated_size else field_for_shape(shape)
+
+    @property
     def scale(self) -> Scale:
         return Scale(self.sample_type, self.white)
 
     def resolved(self, data: Description) -> "Input":
         """With the blanks filled in from the data, and checked against it."""
-        usual = Preparation(fit="resize", normalize="none", backdrop=1)
+        defaults = Preparation(fit="resize", normalize="none", backdrop=1)
         blanks = [key for key in Preparation.model_fields if key != "color" and getattr(self, key) is None]
-        found = {key: [getattr(source, key) for source in (data.preparation, usual)] for key in blanks}
+        found = {key: [getattr(source, key) for source in (data.preparation, defaults)] for key in blanks}
         resolved = self.model_copy(update={key: b if a is None else a for key, (a, b) in found.items()})
         resolved.columns = data.preparation.columns or self.columns  # the same columns, with what was fitted to them
         color, (maps, *size) = data.preparation.color, data.shape
@@ -110,11 +117,10 @@ class Input(Options):
         return resolved
 
     def fit_dataset(self, dataset: Dataset) -> Dataset:
-        arrays = {id(split.inputs): split.inputs for split in dataset.splits.values()}
         made = dataset.preparation
-        done = {key: self.fit_array(self._rescaled(inputs, made), made.color) for key, inputs in arrays.items()}
-        splits = {name: replace(split, inputs=done[id(split.inputs)]) for name, split in dataset.splits.items()}
-        return replace(dataset, splits=splits)
+        return dataset.with_inputs(
+            lambda inputs: self.fit_array(self._rescaled(inputs, made), made.color), type(self.field)
+        )
 
     def _rescaled(self, inputs: np.ndarray, made: Preparation) -> np.ndarray:
         """Exchanges the white and the offsets that a dataset was built with for the model's own."""
@@ -153,8 +159,7 @@ class Input(Options):
             if is_flat or planes.shape[1:] == shape:
                 target[...] = planes.reshape(target.shape)
                 continue
-            for index in np.ndindex(planes.shape[:2]):
-                target[index] = fitted(Image.fromarray(planes[index]), (shape[1], shape[2]), self.fit or "resize")
+            target[...] = self.field.resized(planes, self.fit or "resize")
         return result
 
     def chosen_channels(self, inputs: np.ndarray, color: Color | None) -> np.ndarray:

@@ -3,9 +3,9 @@
 import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +13,19 @@ import numpy as np
 from eblcli.errors import InputError
 
 from .arrays.conversion import samples_of
+from .dataset import Arrays
+from .fields import INPUT, FieldType
 from .fitting import Input
 from .formats.matrix import read_matrix
 from .formats.numpy_files import read_npy, read_npz
 from .formats.piped import JPEG, Pipe, is_picture_data
 from .names import files_below, split_named_in, suffix_of
 from .pictures import images
+from .pictures.collection import UNSPLIT
 from .pictures.opening import STDIN, ImageFile, Still, UnreadableImage, opened
 from .pictures.survey import survey_of
 from .sources import arrays, tables
+from .sources.further_fields import arrays_of, fitted_field
 
 IMAGES_AT_ONCE = 256
 
@@ -33,9 +37,14 @@ class Query:
     samples: np.ndarray
     names: Sequence[str]
     frames: Sequence[int | None] = ()  # of each picture, if its file holds several
+    given: Arrays = field(default_factory=dict)  # the model's further fields
 
     def name(self, row: int) -> str:
         return self.names[row]
+
+    def part(self, rows: slice) -> dict[str, np.ndarray]:
+        """Returns these rows of every field's array."""
+        return {name: array[rows] for name, array in {INPUT: self.samples, **self.given}.items()}
 
     def frame(self, row: int) -> int | None:
         return self.frames[row] if self.frames else None
@@ -116,12 +125,15 @@ def _expanded(path: Path, outputs: Sequence[Path]) -> list[Path]:
     return found or [path]
 
 
-def queries(groups: Iterable[Sequence[ImageFile]], input: Input, threads: int) -> Iterator[Query | InputError]:
-    """A file that cannot be read yields its error, and the rest go on."""
+def queries(
+    groups: Iterable[Sequence[ImageFile]], input: Input, threads: int, further: Mapping[str, FieldType] | None = None
+) -> Iterator[Query | InputError]:
+    """A file that cannot be read yields its error, and the rest go on. `further` are fields that it must also have."""
 
     def load(file: ImageFile) -> Query | InputError:
         try:
-            return _query(Still.of(file), input)
+            still = Still.of(file)
+            return _query_with_fields(still, input, further) if further else _query(still, input)
         except OSError as error:
             return InputError(f"Cannot read {error.filename}: {error.strerror}.")
         except InputError as error:
@@ -160,6 +172,24 @@ def _query(still: Still, input: Input) -> Query:
     return ArrayQuery(samples_of(array, input, str(file)), [str(file)])
 
 
+def _query_with_fields(still: Still, input: Input, further: Mapping[str, FieldType]) -> Query:
+    if isinstance(still.file, bytes) or Path(still.file).suffix.lower() != ".npz":
+        raise InputError(
+            f"{still.name}: the model also reads {', '.join(further)}. Give an .npz file with such arrays."
+        )
+    members = read_npz(Path(still.file))
+    names = {name: arrays_of(name, members) for name in further}
+    taken = {member for by_split in names.values() for member in by_split.values()}
+    chosen = _inputs_among([member for member in members if member not in taken], Path(still.file))
+    samples, given = samples_of(members[chosen], input, still.name), {}
+    for name, kind in further.items():
+        member = names[name].get(split_named_in(chosen) or UNSPLIT)
+        if member is None:
+            raise InputError(f"{still.name} has no array for the field '{name}' beside {chosen}.")
+        given[name] = fitted_field(members[member], kind, len(samples), f"{member} in {still.name}")
+    return ArrayQuery(samples, [still.name], given=given)
+
+
 def _array_in(file: Path) -> np.ndarray | None:
     name = file.name.lower().removesuffix(".gz")
     if name.endswith(".npy"):
@@ -169,8 +199,12 @@ def _array_in(file: Path) -> np.ndarray | None:
     if not name.endswith(".npz"):
         return None
     members = read_npz(file)
+    return members[_inputs_among(list(members), file)]
+
+
+def _inputs_among(members: list[str], file: Path) -> str:
     inputs = [key for key in members if len(members) == 1 or arrays.role_of(key) == "inputs"]
     chosen = inputs if len(inputs) == 1 else [key for key in inputs if split_named_in(key) == "test"]
     if len(chosen) != 1:
         raise InputError(f"{file}: cannot tell which of {', '.join(members)} to answer. Name it x or x_test.")
-    return members[chosen[0]]
+    return chosen[0]

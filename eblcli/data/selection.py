@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr
@@ -9,7 +10,9 @@ from pydantic import BeforeValidator, Field, PrivateAttr
 from eblcli.config.options import Count, Index, Names, NonNegative, Options, Seed, UserPath
 from eblcli.errors import InputError, suggest
 
+from .fields import BOXES, INPUT, LABEL, QUESTION, TOPIC
 from .formats.sheet import Decimal
+from .names import SPLIT_WORDS, words
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +20,8 @@ TaskName = Literal["classification", "regression"]
 BoxFormat = Literal[
     "voc", "coco", "yolo", "labelme", "via", "cvat", "dlib", "label_studio", "createml", "supervisely", "kitti", "dota"
 ]
+FurtherFields = dict[str, Literal["picture", "signal", "row", "class"]]
+RESERVED_FIELD_NAMES = (INPUT, LABEL, QUESTION, TOPIC, BOXES, "output", "inputs", "targets", "x", "y", "self", "cls")
 MAX_NAMED = 20
 
 
@@ -29,6 +34,15 @@ def _from_percent(value: Any) -> Any:
 
 
 Share = Annotated[NonNegative, BeforeValidator(_from_percent)]
+
+
+def require_field_names(section: Options, names: Iterable[str]) -> None:
+    """A field's name is part of the names of files and of stored arrays, so it must be plain, and not yet in use."""
+    for name in names:
+        if name in RESERVED_FIELD_NAMES or SPLIT_WORDS.keys() & words(name):
+            raise section.error(f"the name '{name}' is taken. Choose another.", "fields")
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+            raise section.error(f"'{name}' must have only lower-case letters, digits and _.", "fields")
 
 
 class Selection(Options):
@@ -52,6 +66,9 @@ class Selection(Options):
     patches: Count | None = Field(None, description="take this many random patches, without labels")
     target: Names | None = Field(None, description="the column or columns of a table to predict")
     ignore: Names | None = Field(None, description="columns of a table that are not inputs")
+    further_fields: FurtherFields | None = Field(
+        None, alias="fields", description="{name: type} of further arrays to read; by default, the net's `fields`"
+    )
     decimal: Decimal | None = Field(None, description="of a table's numbers, where that is unclear")
 
     _is_lenient: bool = PrivateAttr(False)
@@ -68,6 +85,7 @@ class Selection(Options):
         return self._is_format_1
 
     def resolve(self) -> None:
+        require_field_names(self, self.further_fields or ())
         for key in ("validation", "test"):
             if (share := getattr(self, key)) and share > 1 and share % 1:
                 raise self.error("give a fraction below 1, or a whole number of samples.", key)

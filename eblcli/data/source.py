@@ -13,8 +13,9 @@ from eblcli.config.options import Count, UserPath
 from .arrays.conversion import converted
 from .arrays.encoding import encoded
 from .built.folder import is_built, read_built
-from .dataset import Dataset, Description, Task
+from .dataset import Dataset, Description, missing_field
 from .fetch import CATALOG, Name, fetch
+from .fields import CategoricalField, ClassField, Fields, FieldType, StringField
 from .fitting import Input
 from .generators.registry import AnyGenerator
 from .names import files_below, suffix_of
@@ -22,7 +23,7 @@ from .pictures.collection import UNSPLIT, Collection, Picture
 from .pictures.decoding import decode
 from .pictures.images import SUFFIXES
 from .pictures.relabelling import BACKGROUND, relabelled
-from .selection import Selection, Skips
+from .selection import Selection, Skips, TaskName
 from .sources.recognize import read_source
 from .splits import splitting
 from .splits.identity import marked, with_content_marks
@@ -45,22 +46,22 @@ class Data(Selection):
     def has_source(self) -> bool:
         return any(getattr(self, key) for key in self.alternatives)
 
-    def elsewhere(self, path: Path, task: Task) -> "Data":
+    def elsewhere(self, path: Path, label: FieldType | None) -> "Data":
         """The same way of reading, for other data, which need not have every class."""
         if path.resolve() == self.path:
             return self
-        kind = "classification" if task.classes else "regression" if task.outputs else None
         cleared = dict.fromkeys(
             [*self.alternatives, "format", "images", "labels", "max_per_class", "decimal", "scenes"]
         )
-        other = self.model_copy(update=cleared | {"path": path.resolve(), "task": kind})
+        other = self.model_copy(update=cleared | {"path": path.resolve(), "task": task_name_for(label)})
         other._is_lenient, other._is_format_1 = True, False
         return other
 
     def describe(self, input: Input, threads: int) -> Description:
         if self.fetch:  # known without a download
             description = CATALOG[self.fetch].description
-            return replace(description, task=Task(classes=self.chosen(description.task.classes)[0]))
+            label = ClassField(classes=self.chosen(description.fields.classes)[0])
+            return replace(description, fields=description.fields.replaced(label=label))
         return self.load(input, threads, divide=False).description
 
     def load(self, input: Input, threads: int, divide: bool = True) -> Dataset:
@@ -101,29 +102,40 @@ class Data(Selection):
                 found, divide = divide_pictures(found, self), False
             dataset = decode(found, self, input, threads, skips)
         skips.summarize()
+        for name, type_name in (self.further_fields or {}).items():
+            if name not in dataset.fields:
+                raise missing_field(name)
+            if dataset.fields[name].name != type_name:
+                raise self.error(f"'{name}' was built as a {dataset.fields[name].name}, not a {type_name}.", "fields")
 
         dataset = marked(dataset)
-        splits, classes = dataset.splits, dataset.task.classes
-        if dataset.task.length and (self.max_per_class or self.classes):
+        splits, classes = dataset.splits, dataset.fields.classes
+        if isinstance(dataset.fields.label, StringField) and (self.max_per_class or self.classes):
             raise self.error("a string has several classes, so samples cannot be chosen by class.")
         if self.max_per_class and classes:
             random = np.random.default_rng([self.seed, 1])
             splits = {name: splitting.capped(split, self, random) for name, split in splits.items()}
         if divide:
-            splits = splitting.divide(splits, self, dataset.task)
+            splits = splitting.divide(splits, self, dataset.fields)
         if not splits:
             raise self.error("no samples are left after choosing the classes and the splits.")
         if self.background and self.background not in classes and not self._is_lenient:
             raise self.error(
                 f"the data has no class '{self.background}', only: {', '.join(classes[:20])}.", "background"
             )
-        background = self.background or dataset.task.background or (BACKGROUND if BACKGROUND in classes else None)
-        task = dataset.task.model_copy(
-            update={"background": background, "renamed": self.rename or dataset.task.renamed}
-        )
-        dataset = replace(dataset, splits=splits, task=task, skipped=dataset.skipped + skips.reasons)
+        fields = self._with_roles_of_classes(dataset.fields)
+        dataset = replace(dataset, splits=splits, fields=fields, skipped=dataset.skipped + skips.reasons)
         _warn_of_odd_classes(dataset)
         return with_content_marks(encoded(dataset, input.columns), dataset) if dataset.preparation.columns else dataset
+
+    def _with_roles_of_classes(self, fields: Fields) -> Fields:
+        """Records which class is the background, and what the classes were renamed from."""
+        label = fields.label
+        if not isinstance(label, CategoricalField):
+            return fields
+        background = self.background or label.background or (BACKGROUND if BACKGROUND in label.classes else None)
+        roles = {"background": background, "renamed": self.rename or label.renamed}
+        return fields.replaced(label=label.model_copy(update=roles))
 
     def _with_scenes(self, collection: Collection) -> Collection:
         if not self.scenes:
@@ -143,26 +155,36 @@ class Data(Selection):
         for key in ("patches", "scenes"):
             if getattr(self, key):
                 raise self.error("this needs a source of image files, and not arrays or a built dataset.", key)
-        if not self.rename and (not self.classes or dataset.task.length):
+        label = dataset.fields.label
+        if not self.rename and (not self.classes or isinstance(label, StringField)):
             return dataset
-        present = dataset.task.classes
+        present = dataset.fields.classes
         classes, numbers = self.chosen(present)
+        if not isinstance(label, CategoricalField):
+            return dataset
         table, splits = np.array([numbers.get(name, -1) for name in present], np.int32), {}
         for name, split in dataset.splits.items():
-            targets = table[split.targets]
-            if len(rows := split.rows[replace(split, targets=targets).is_labelled(split.rows)]):
-                splits[name] = replace(split, targets=targets, rows=rows)
+            renumbered = split.replaced(label=table[split.targets])
+            if len(rows := renumbered.labelled_rows):
+                splits[name] = replace(renumbered, rows=rows)
         scenes = [
             replace(s, boxes=[b._replace(label=classes[numbers[b.label]]) for b in s.boxes or () if b.label in numbers])
             for s in dataset.scenes
         ]
-        background = classes[numbers[old]] if (old := dataset.task.background) in numbers and old else None
-        task = dataset.task.model_copy(update={"classes": classes, "background": background})
-        return replace(dataset, splits=splits, task=task, scenes=scenes)
+        background = classes[numbers[old]] if (old := dataset.fields.background) in numbers and old else None
+        label = label.model_copy(update={"classes": classes, "background": background})
+        return replace(dataset, splits=splits, fields=dataset.fields.replaced(label=label), scenes=scenes)
+
+
+def task_name_for(label: FieldType | None) -> TaskName | None:
+    """Returns the value of `data.task` under which a source's targets are read as this type."""
+    if label is None:
+        return None
+    return "classification" if label.is_discrete else "regression"
 
 
 def _warn_of_odd_classes(dataset: Dataset) -> None:
-    classes, spellings = dataset.task.classes, dict[str, str]()
+    classes, spellings = dataset.fields.classes, dict[str, str]()
     for name in classes:
         plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
         if len(name) > 1 and (other := spellings.setdefault(plain, name)) != name:

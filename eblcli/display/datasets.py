@@ -8,6 +8,7 @@ from PIL import Image
 
 from eblcli.data.dataset import SPLITS, Dataset
 from eblcli.data.distortions import Distortions
+from eblcli.data.fields import ClassField
 from eblcli.data.pictures.images import Loader
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
@@ -20,7 +21,7 @@ COLUMNS, MAX_ROWS, SCENE_SIDE = 12, 40, 400
 
 
 def record_of(dataset: Dataset, path: object) -> dict[str, Any]:
-    classes, splits = dataset.task.classes, dataset.splits
+    classes, splits = dataset.fields.classes, dataset.splits
     record: dict[str, Any] = {
         "path": str(path),
         "classes": classes,
@@ -72,15 +73,17 @@ def sample_sheet(dataset: Dataset, distortions: Distortions | None) -> Image.Ima
     """A row for each class. With distortions, a row has one sample, and then distorted copies of it."""
     split, color = dataset.splits.get("train") or next(iter(dataset.splits.values())), dataset.preparation.color
     rows = np.random.default_rng(0).permutation(split.rows)
-    if dataset.task.classes and not dataset.task.length:
-        groups = [(name, rows[split.targets[rows] == k]) for k, name in enumerate(dataset.task.classes[:MAX_ROWS])]
+    if isinstance(dataset.fields.label, ClassField):
+        groups = [(name, rows[split.targets[rows] == k]) for k, name in enumerate(dataset.fields.classes[:MAX_ROWS])]
     else:
         groups = [("", rows[start:]) for start in range(0, 8 * COLUMNS, COLUMNS)]
     lines = []
     for number, (name, members) in enumerate(group for group in groups if len(group[1])):
         samples = split.inputs[members[:COLUMNS]]
         if distortions:
-            x = distortions.apply(ops.samples("inputs", samples.shape[1:], samples.dtype), color)
+            x = dataset.fields.input.distorted(
+                ops.samples("inputs", samples.shape[1:], samples.dtype), distortions, color
+            )
             keys = np.arange(COLUMNS - 1) + number * COLUMNS
             copies = Executor(Layout({}), {"x": x}, 1).run({"inputs": samples}, 0 * keys, keys)["x"]
             lines.append((name, [as_image(samples[0], color), *(as_image(c.clip(0, 1), color) for c in copies)]))
@@ -95,5 +98,5 @@ def scene_sheet(dataset: Dataset) -> Image.Image:
         whole = as_image(Loader("rgb").load(scene.path), "rgb")
         scale = SCENE_SIDE / max(whole.size)
         images.append(whole.resize((max(1, round(whole.width * scale)), max(1, round(whole.height * scale)))))
-        draw_boxes(images[-1], ((box, box.label) for box in scene.boxes or ()), dataset.task.classes, scale)
+        draw_boxes(images[-1], ((box, box.label) for box in scene.boxes or ()), dataset.fields.classes, scale)
     return contact_sheet([("", images[start : start + 4]) for start in range(0, len(images), 4)], SCENE_SIDE)

@@ -47,7 +47,7 @@ class PictureWriter:
     """Writes each picture under a free name. With `force` it replaces older files, but no input and none of its own."""
 
     def __init__(self, model: Model, force: bool, arguments: Sequence[str]) -> None:
-        self._classes, self._loader = model.task.classes, model.net.input.loader_for("rgb", None)
+        self._classes, self._loader = model.fields.classes, model.net.input.loader_for("rgb", None)
         self._force, self._reads_stdin = force, STDIN in arguments
         self._arguments = {Path(argument).resolve() for argument in arguments}
         self._written: set[Path] = set()

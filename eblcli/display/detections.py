@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from eblcli.api import Detection
-from eblcli.data.dataset import Task
+from eblcli.data.fields import Fields
 from eblcli.data.pictures.opening import Still
 
 from .output import write_csv, write_json, write_table
@@ -15,9 +15,9 @@ from .predictions import name_with_frame
 class DetectionWriter:
     """COCO is one document, so it is written at the end. The other formats answer each image as it comes."""
 
-    def __init__(self, format: str, task: Task) -> None:
-        self._format, known = format, task.category_ids or {}
-        others = [name for name in task.classes if name != task.background and name not in known]
+    def __init__(self, format: str, fields: Fields) -> None:
+        self._format, known = format, (fields.boxes and fields.boxes.category_ids) or {}
+        others = [name for name in fields.classes if name != fields.background and name not in known]
         self._ids = known | {name: number for number, name in enumerate(others, max(known.values(), default=0) + 1)}
         self._images: list[dict[str, Any]] = []
         self._annotations: list[dict[str, Any]] = []

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eblcli.data.dataset import Color
 from eblcli.data.pictures.collection import Box
 from eblcli.data.pictures.images import recolor
+from eblcli.data.preparation import Color
 
 from .output import printable
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from eblcli.data.dataset import Split, Task
+from eblcli.data.dataset import Split
+from eblcli.data.fields import ClassField, Fields
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
 
@@ -11,10 +12,10 @@ from .content import ScatterChart, Series
 MAX_POINTS, MAX_POINTS_FOR_AXES = 5000, 1000
 
 
-def embedding_chart(model: Model, split: Split, task: Task, threads: int) -> ScatterChart:
+def embedding_chart(model: Model, split: Split, fields: Fields, threads: int) -> ScatterChart:
     """Returns a series for each class. Outputs of more than two values are projected on their two principal axes."""
     rows = np.random.default_rng(0).permutation(split.rows)[:MAX_POINTS]
-    results = Predictor(model, threads).all(split.inputs, rows, split.questions.words if split.questions else None)
+    results = Predictor(model, threads).all(split.inputs, rows, split.arrays)
     outputs = next(results[key] for key in ("output", "scores", "string") if key in results)
     points = np.nan_to_num(outputs.astype(np.float64))
     title = f"The outputs for {len(rows):,} samples"
@@ -25,8 +26,8 @@ def embedding_chart(model: Model, split: Split, task: Task, threads: int) -> Sca
         points = points @ principal_axes.T
     x, y = np.pad(points, [(0, 0), (0, 2 - points.shape[1])]).T
 
-    if task.length or not task.classes:
+    if not isinstance(fields.label, ClassField):
         return ScatterChart(title, [Series(x, y)])
     labels = split.targets[rows]
-    names = dict(enumerate(task.classes))  # a sample without a label has no name
+    names = dict(enumerate(fields.classes))  # a sample without a label has no name
     return ScatterChart(title, [Series(x[labels == k], y[labels == k], names.get(k, "")) for k in np.unique(labels)])

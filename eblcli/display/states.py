@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from eblcli.data.dataset import Arrays
+from eblcli.data.fields import INPUT, PictureField
 from eblcli.engine.executor import Executor
 from eblcli.inference.answers import Inference, finished
 from eblcli.model.model import Model
@@ -18,17 +20,17 @@ from .panels import MAX_TILES, WIDTH, Panel, mosaic, signed
 MAX_BARS = 20
 
 
-def state_panels(model: Model, sample: np.ndarray, words: np.ndarray | None) -> Iterator[Panel]:
+def state_panels(model: Model, fields: Arrays) -> Iterator[Panel]:
     """Yields a panel for each state, given a batch of one sample. Inferred variables have their best values."""
+    sample = fields[INPUT]
     inference = Inference(model.build(model.input(sample.dtype)))
     factors = {"energy", *(f"factors.{number}" for number in range(len(model.structure.factors)))}
     kinds = {name: kind for name, kind, *_ in parts_of(model) if name not in factors}
     known = [name for name in kinds if model.structure.reads([name]) <= inference.best.values.keys()]
     outputs = {f"state {name}": inference.best[name] for name in known}
-    arrays = {"weights": model.weights, "inputs": sample}
-    arrays |= {} if words is None else {"questions": words.astype(np.float32)}
+    arrays = {"weights": model.weights, **model.fed(fields)}
     results = Executor(model.layout, outputs | inference.answers(), 1).run(arrays, np.arange(1))
-    if min(sample.shape[2:]) > 1:
+    if isinstance(model.fields.input, PictureField):
         yield "the picture", mosaic(np.asarray(as_image(sample[0], model.net.input.color))[None], side=128)
     for name in known:
         state = results.pop(f"state {name}")[0].reshape((*outputs[f"state {name}"].shape, 1, 1)[:3])
@@ -40,7 +42,7 @@ def state_panels(model: Model, sample: np.ndarray, words: np.ndarray | None) -> 
             yield caption, mosaic(signed(state[:MAX_TILES]))
     answers = finished(model, results)
     if "scores" in answers:
-        yield "the energy of each answer", charts.to_image(_energy_bars(model.task.classes, answers["scores"][0]))
+        yield "the energy of each answer", charts.to_image(_energy_bars(model.fields.classes, answers["scores"][0]))
     else:
         yield "the energy", charts.to_image(BarChart("", ["energy"], answers["energy"][0].tolist()))
 

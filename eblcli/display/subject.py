@@ -1,5 +1,6 @@
 """What `ebl show` looks at: a model, with its settings, its history, and some of its data."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -30,7 +31,7 @@ class Subject:
         dataset = data.load(input, self.threads).only("train", "validation")
         seen = Seen.stored_in(self.model.store.fixed) or Seen()
         dataset = seen.with_new_validation(dataset)
-        return input.fit_dataset(dataset).in_language(self.model.task.language)
+        return input.fit_dataset(dataset).with_given_fields_of(self.model.fields)
 
     @property
     def split_name(self) -> str:
@@ -39,5 +40,5 @@ class Subject:
     @cached_property
     def split(self) -> Split:
         dataset, name = self.dataset, self.split_name
-        split = dataset.for_task(self.model.task, name) if self.model.answer else dataset.splits[name]
-        return Split(split.inputs, split.targets, split.rows[:: -(-len(split) // MAX_SAMPLES)], split.questions)
+        split = dataset.labelled_as(self.model.fields, name) if self.model.answer else dataset.splits[name]
+        return replace(split, rows=split.rows[:: -(-len(split) // MAX_SAMPLES)])

@@ -4,6 +4,7 @@ import math
 
 from PIL import Image
 
+from eblcli.data.fields import INPUT, LABEL, QUESTION, TOPIC, PictureField
 from eblcli.engine.executor import Executor
 from eblcli.errors import InputError
 from eblcli.inference.answers import Inference
@@ -11,7 +12,6 @@ from eblcli.inference.sampling import Sampler, top_factor
 from eblcli.learning.diagnostics.surface import Surface, has_surface
 from eblcli.learning.measuring.evaluation import Evaluator, Measures
 from eblcli.model.model import Model
-from eblcli.model.net import INPUT, LABEL
 from eblcli.modules.rbm import FreeEnergy
 from eblcli.tasks.detect import evaluation, scoring
 from eblcli.tasks.detect.detector import Detector, Search
@@ -33,17 +33,20 @@ SAMPLE_COUNT, GIBBS_STEPS = 25, 1000
 def answers(subject: Subject) -> list[Section]:
     """Returns a classifier's confusion matrix and its worst mistakes."""
     model = subject.model
-    if not model.answer or not model.task.classes:
+    if not model.answer or not model.fields.classes:
         return []
     split = subject.split
     measures = Evaluator(model, subject.recipe.loss, split, subject.threads).measure()
     summary = f"{measures.means['error']:.2%} of {len(split):,} {subject.split_name} samples are wrong."
     elements: list[Element] = [Paragraph(summary)]
-    language = subject.dataset.task.language
+    language = subject.dataset.fields.question
     if language and measures.error_by_topic:
-        rows = [(language.topics[topic], f"{error:.2%}") for topic, error in measures.error_by_topic.items()]
+        rows = [
+            (subject.dataset.fields.in_arrays[TOPIC].states[topic], f"{error:.2%}")
+            for topic, error in measures.error_by_topic.items()
+        ]
         elements.append(Table(["topic", "error"], rows))
-    elements.append(_confusion_table(measures, model.task.classes))
+    elements.append(_confusion_table(measures, model.fields.classes))
     sections = [Section("Confusion matrix", elements)]
     if measures.mistakes:
         figures = [_mistake(subject, row, answer) for row, answer in measures.mistakes]
@@ -68,9 +71,9 @@ def _confusion_table(measures: Measures, classes: list[str]) -> Table:
 
 def _mistake(subject: Subject, row: int, answer: int) -> Figure:
     model, split = subject.model, subject.split
-    caption = f"{model.task.classes[split.targets[row]]}, taken for {model.task.classes[answer]}"
-    if model.task.language and split.questions:
-        caption = f"{model.task.language.text(split.questions.words[row])}? {caption}"
+    caption = f"{model.fields.classes[split.targets[row]]}, taken for {model.fields.classes[answer]}"
+    if model.fields.question:
+        caption = f"{model.fields.question.text(split.arrays[QUESTION][row])}? {caption}"
     if not _reads_pictures(model):
         return Figure(", ".join(f"{value:.3g}" for value in split.inputs[row].ravel()[:MAX_VALUES_SHOWN]), caption)
     image = as_image(split.inputs[row], model.net.input.color)
@@ -80,7 +83,7 @@ def _mistake(subject: Subject, row: int, answer: int) -> Figure:
 
 def precision_and_recall(subject: Subject) -> list[Section]:
     """Returns a detector's precision against its recall, for each class."""
-    if not subject.model.task.background:
+    if not subject.model.fields.background:
         return []
     scenes = [scene for scene in subject.dataset.scenes if scene.split == subject.split_name and scene.boxes]
     scenes = scenes[:MAX_SCENES]
@@ -107,7 +110,7 @@ def codes(subject: Subject) -> list[Section]:
     model = subject.model
     if model.answer == LABEL or has_surface(model):
         return []
-    chart = embedding_chart(model, subject.split, subject.dataset.task, subject.threads)
+    chart = embedding_chart(model, subject.split, subject.dataset.fields, subject.threads)
     return [Section("Codes", [*_reconstructions(subject), Figure(chart)])]
 
 
@@ -115,7 +118,7 @@ def _reconstructions(subject: Subject) -> list[Figure]:
     model, split, input = subject.model, subject.split, subject.model.net.input
     inference = Inference(model.build(model.input(split.inputs.dtype)))
     rebuilt = inference.rebuilt()
-    if not rebuilt or not _reads_pictures(model) or model.task.language:
+    if not rebuilt or not _reads_pictures(model) or model.fields.question:
         return []
     executor = Executor(model.layout, {"given": inference.best[INPUT], "rebuilt": rebuilt}, subject.threads)
     results = executor.run({"weights": model.weights, "inputs": split.inputs}, split.rows[:MAX_RECONSTRUCTIONS])
@@ -142,4 +145,4 @@ def samples(subject: Subject) -> list[Section]:
 
 
 def _reads_pictures(model: Model) -> bool:
-    return min(model.net.input.sample_shape[1:]) > 1
+    return isinstance(model.fields.input, PictureField)

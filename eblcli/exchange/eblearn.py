@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from eblcli.data.dataset import Description, Preparation, Task
+from eblcli.data.dataset import Description
+from eblcli.data.fields import ClassField, Fields, field_for_shape
 from eblcli.data.formats.matrix import read_matrix
+from eblcli.data.preparation import Preparation
 from eblcli.data.sources.arrays import class_names
 from eblcli.errors import InputError
 from eblcli.learning.recipes.recipe import Recipe
@@ -47,7 +49,12 @@ def convert(conf: Conf) -> tuple[Recipe, Model | None]:
     try:
         recipe = Recipe.model_validate(net)
         preparation = Preparation(color={1: "grey", 3: "rgb"}.get(shape[0]))
-        model = recipe.model(Description(shape, Task(classes=classes, background=background), preparation))
+        model = recipe.model(
+            Description(
+                Fields(input=field_for_shape(shape), label=ClassField(classes=classes, background=background)),
+                preparation,
+            )
+        )
     except InputError as error:
         raise InputError(f"{conf.path}: the modules do not fit together: {error}") from None
     if conf.get("manual_load", "0") != "0" and not conf.get("weights"):

@@ -12,11 +12,12 @@ import onnx
 
 from eblcli import __version__
 from eblcli.data.arrays.column import input_slices
+from eblcli.data.fields import INPUT, LABEL, QUESTION, ValuesField
 from eblcli.data.fitting import Input
 from eblcli.errors import InputError
 from eblcli.inference.answers import default_output
 from eblcli.model.model import CLASS_OFFSETS, LIMITS, Model
-from eblcli.model.net import INPUT, LABEL, PARTNER, QUESTION
+from eblcli.model.net import PARTNER
 from eblcli.modules.factors import Factor
 from eblcli.modules.normalization import GlobalNorm, local_norm
 from eblcli.modules.rbm import FreeEnergy
@@ -36,14 +37,18 @@ FLOAT, DOUBLE = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
 
 def to_onnx(model: Model, node: str | None = None) -> Any:
     """With `node`, that is the only output."""
-    is_detector = bool(model.task.background) and not node and not detection_fault(model)
+    is_detector = bool(model.fields.background) and not node and not detection_fault(model)
     fault = scan_fault(model) if is_detector else None
     exporter = _Exporter(model, is_scanning=is_detector and not fault)
     outputs = {"output": exporter.value(node)} if node else exporter.answers()
     g, maps, *sides = exporter.g, *model.net.input.sample_shape
     input_kind = DOUBLE if _input_offsets(model.net.input).any() else FLOAT
     inputs = [_described(INPUT, maps, *(("rows", "columns") if g.is_scanning else sides), kind=input_kind)]
-    metadata: dict[str, Any] = {"classes": model.task.classes, "beta": model.beta, "background": model.task.background}
+    metadata: dict[str, Any] = {
+        "classes": model.fields.classes,
+        "beta": model.beta,
+        "background": model.fields.background,
+    }
     if is_detector:
         metadata["detect"] = _detect_settings(Detector(model, 1))
     if g.is_scanning:
@@ -52,7 +57,7 @@ def to_onnx(model: Model, node: str | None = None) -> Any:
         outputs["energies"] = _whole_windows(g, outputs["energies"], scanner)
     if fault:
         log.info(f"The graph takes one window of {sides[0]}×{sides[1]} at a time, since {fault}.")
-    if language := model.task.language:
+    if language := model.fields.question:
         inputs.append(_described(QUESTION, language.length, kind=onnx.TensorProto.INT64))
         metadata["vocabulary"] = language.vocabulary
     described = []
@@ -80,8 +85,8 @@ def _input_offsets(input: Input) -> np.ndarray:
 
 def _detect_settings(detector: Detector) -> dict[str, Any]:
     """What `ebl detect` uses besides the energies, with every default filled in."""
-    task = detector.model.task
-    shares = zip(task.classes, detector.box_shares.tolist(), strict=True)
+    fields = detector.model.fields
+    shares = zip(fields.classes, detector.box_shares.tolist(), strict=True)
     return {
         "window": detector.window,
         "threshold": detector.threshold,
@@ -90,7 +95,7 @@ def _detect_settings(detector: Detector) -> dict[str, Any]:
         "level_ratio": DEFAULT_RATIO,
         "mirror": detector.settings.mirror,
         "overlap": detector.settings.overlap,
-        "boxes": {name: share for name, share in shares if name != task.background},
+        "boxes": {name: share for name, share in shares if name != fields.background},
     }
 
 
@@ -171,7 +176,8 @@ class _Exporter:
     def _in_target_units(self, x: str) -> str:
         g, (mean, deviation) = self.g, self._model.store.fixed.get("output.statistics", (None, None))
         x = g.scale_and_shift(g.reshape(x, -1, 1, 1), deviation, mean)
-        if offsets := self._model.task.offsets:
+        label = self._model.fields.label
+        if isinstance(label, ValuesField) and (offsets := label.offsets):
             x = g("Add", g("Cast", x, to=DOUBLE), g.doubles(offsets, -1, 1, 1))
             self.doubles.add(x)
         return x

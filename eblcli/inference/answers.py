@@ -5,14 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
+from eblcli.data.dataset import Arrays
+from eblcli.data.fields import INPUT, LABEL, ValuesField
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
-from eblcli.engine.executor import Executor
+from eblcli.engine.executor import NO_ARRAYS, Executor
 from eblcli.engine.graph import Tensor, reshape
 from eblcli.errors import InputError
 from eblcli.model.builder import EnergyTable, GraphBuilder
 from eblcli.model.model import Model
-from eblcli.model.net import INPUT, LABEL, PARTNER
+from eblcli.model.net import PARTNER
 from eblcli.model.structure import without
 from eblcli.modules.energies import Euclidean
 from eblcli.modules.factors import L1, CrossEntropy, Factor
@@ -133,20 +135,21 @@ class Predictor:
         outputs = {} if self._alone else inference.answers()
         return outputs | ({"output": inference.value(self._node)} if self._node else {})
 
-    def predict(self, inputs: np.ndarray, rows: np.ndarray, questions: np.ndarray | None = None) -> Results:
-        """For rows of inputs that are fitted to the model, and of the numbers of their questions' words."""
-        model, arrays = self.model, {"weights": self.model.weights, "inputs": inputs}
+    def predict(self, inputs: np.ndarray, rows: np.ndarray, given: Arrays = NO_ARRAYS) -> Results:
+        """Answers some rows of inputs that are fitted to the model. `given` has the arrays of its other fields."""
+        model = self.model
         assert inputs[0].size == model.input().size and 0 <= rows.min() <= rows.max() < len(inputs)
-        if model.task.language:
-            words = np.zeros((len(inputs), model.task.language.length)) if questions is None else questions
-            arrays |= {"inputs": inputs[rows], "questions": words[rows].astype(np.float32)}
-            rows = np.arange(len(rows))
+        fields = {INPUT: inputs} | {name: given[name] for name in model.fields.given if name in given}
+        if model.fields.given:  # feeding converts their arrays, so only the wanted rows are fed
+            fields, rows = {name: array[rows] for name, array in fields.items()}, np.arange(len(rows))
+        arrays = {"weights": model.weights, **model.fed(fields)}
         if inputs.dtype not in self._executors:
             outputs = self._outputs(model.input(inputs.dtype))
             self._executors[inputs.dtype] = Executor(model.layout, outputs, self._threads)
         results = finished(model, self._executors[inputs.dtype].run(arrays, rows), self._node)
-        if model.task.offsets and (self._node or default_output(model)) == LABEL and "output" in results:
-            results["output"] = results["output"] + np.array(model.task.offsets)
+        label, is_label = model.fields.label, (self._node or default_output(model)) == LABEL
+        if isinstance(label, ValuesField) and is_label and "output" in results:
+            results["output"] = label.restored(results["output"])
         return results
 
     @property
@@ -154,16 +157,18 @@ class Predictor:
         """Samples that are few enough to bound the memory and the wait for Ctrl-C."""
         return max(64 * self._threads, min(4096, VALUES_AT_ONCE // self._widest // 16 * 16))
 
-    def all(self, inputs: np.ndarray, rows: np.ndarray | None = None, questions: np.ndarray | None = None) -> Results:
-        pieces = list(self._pieces(inputs, rows, questions))
+    def all(self, inputs: np.ndarray, rows: np.ndarray | None = None, given: Arrays = NO_ARRAYS) -> Results:
+        pieces = list(self._pieces(inputs, rows, given))
         return {key: np.concatenate([results[key] for results in pieces]) for key in pieces[0]}
 
-    def all_of(self, key: str, inputs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        return np.concatenate([results[key] for results in self._pieces(inputs, rows, None)])
+    def all_of(
+        self, key: str, inputs: np.ndarray, rows: np.ndarray | None = None, given: Arrays = NO_ARRAYS
+    ) -> np.ndarray:
+        return np.concatenate([results[key] for results in self._pieces(inputs, rows, given)])
 
-    def _pieces(self, inputs: np.ndarray, rows: np.ndarray | None, questions: np.ndarray | None) -> Iterator[Results]:
+    def _pieces(self, inputs: np.ndarray, rows: np.ndarray | None, given: Arrays) -> Iterator[Results]:
         rows, size = np.arange(len(inputs)) if rows is None else rows, self.at_once
-        return (self.predict(inputs, rows[start : start + size], questions) for start in range(0, len(rows), size))
+        return (self.predict(inputs, rows[start : start + size], given) for start in range(0, len(rows), size))
 
 
 def probabilities(energies: np.ndarray, beta: float) -> np.ndarray:

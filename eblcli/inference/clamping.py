@@ -2,19 +2,22 @@
 
 import numpy as np
 
+from eblcli.data.fields import INPUT, LABEL, QUESTION
+from eblcli.data.questions import QuestionReader
 from eblcli.errors import InputError, suggest
 from eblcli.model.model import Model
-from eblcli.model.net import INPUT, LABEL, QUESTION
 
-from .questions import QuestionReader
 from .sampling import Known
 
 
 def known_label(model: Model, label: str, count: int) -> Known:
-    classes = model.task.classes
-    names = (label.split() if " " in label else list(label)) if model.task.length else [label]
-    if not classes or len(names) != model.shapes[LABEL][2]:
-        raise InputError(f"The model's labels have {model.task.length} places." if classes else "It has no classes.")
+    classes = model.fields.classes
+    if not classes:
+        raise InputError("The model has no classes.")
+    places = model.shapes[LABEL][2]
+    names = (label.split() if " " in label else list(label)) if places > 1 else [label]
+    if len(names) != places:
+        raise InputError(f"The model's labels have {places} places.")
     if unknown := [name for name in names if name not in classes]:
         raise InputError(f"The model has no class '{unknown[0]}'. {suggest(unknown[0], classes)}")
     states = np.arange(len(classes))[:, None, None] == [classes.index(name) for name in names]
@@ -37,5 +40,5 @@ def known_input(model: Model, samples: np.ndarray, keep: str, count: int) -> Kno
 
 
 def known_question(model: Model, text: str, count: int) -> Known:
-    words = QuestionReader(model.task.language).read(text, 1).words
+    words = QuestionReader(model.fields.question).read(text, 1).arrays[QUESTION]
     return Known(np.tile(np.arange(model.shapes[QUESTION][0])[:, None, None] == words, (count, 1, 1, 1)))

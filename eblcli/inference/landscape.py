@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from eblcli.data.fields import LABEL
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, detach, reshape
 from eblcli.model.builder import EnergyTable, GraphBuilder, Site, at_site
 from eblcli.model.model import CLASS_OFFSETS
-from eblcli.model.net import LABEL, PARTNER, Latent
+from eblcli.model.net import PARTNER, Latent
 from eblcli.model.structure import without
 from eblcli.modules.factors import L1, Factor
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eblcli.data.fields import INPUT, LABEL, QUESTION
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.engine.graph import Tensor, reshape
 from eblcli.errors import InputError
 from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import FLOATS, Model
-from eblcli.model.net import INPUT, LABEL, QUESTION
 from eblcli.modules.boltzmann import Boltzmann
 from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.units import Pooled

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from eblcli.data.dataset import Task
+from eblcli.data.fields import INPUT, LABEL
+from eblcli.data.fields.values import CLASSIFICATION_ADVICE
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, belonging_to, reshape
 from eblcli.errors import InputError
@@ -20,7 +21,7 @@ from eblcli.modules.factors import Factor
 from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
-from .net import INPUT, LABEL, PARTNER, QUESTION, Node
+from .net import PARTNER, Node
 from .pieces import Stretch, in_bands, in_patches
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class GraphBuilder:
         node, owner, output_layer = structure.nodes[name], structure.owner(name), structure.output_layer(name)
         inputs = [self[source] for source in node.sources]
         states, parts = [_combined(node, inputs)], inputs if node.combine == "concatenate" else []
-        discrete = [value for variable, value in self.values.items() if variable in model.sites or variable == QUESTION]
+        discrete = [value for variable, value in self.values.items() if model.is_discrete(variable)]
         layers = structure.layers(name)
 
         def build(index: int, layer: Layer, x: Tensor, few: int = 0) -> Tensor:
@@ -137,7 +138,7 @@ class GraphBuilder:
         try:
             return factor.of_values(first, *(reshape(other, first.shape) for other in others))
         except InputError as error:
-            raise InputError(f"{error} {Task.REGRESSION_ADVICE}") if LABEL in factor.variables else error from None
+            raise InputError(f"{error} {CLASSIFICATION_ADVICE}") if LABEL in factor.variables else error from None
 
     def _of_classes(self, factor: Factor, name: str, chain: list[Site]) -> list[EnergyTable]:
         x, states, length = self[name], chain[0].states, len(chain)

@@ -10,7 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from eblcli.data.arrays.column import with_means
-from eblcli.data.dataset import Task
+from eblcli.data.fields import Fields, format_1
 from eblcli.engine.resources import require_memory
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
@@ -38,8 +38,8 @@ def save(stored: Stored, path: Path) -> None:
     model = stored.model
     description = {
         "format": FORMAT,
-        "net": {key: value for key, value in model.net.plain().items() if key in Net.model_fields},
-        "task": model.task.plain(),
+        "net": {key: value for key, value in model.net.plain().items() if key in Net.fields()},
+        "fields": model.fields.plain(),
         "beta": model.beta,
         "notes": stored.notes,
     }
@@ -95,11 +95,14 @@ def _migrate_from_format_1(net: Net, notes: dict[str, Any], arrays: dict[str, np
 
 def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Stored:
     state = {name.removeprefix(STATE): arrays.pop(name) for name in list(arrays) if name.startswith(STATE)}
-    net, task = Net.model_validate(description["net"]), Task.model_validate(description["task"])
+    net = Net.model_validate(description["net"])
     notes = dict(description["notes"])
     if description["format"] == 1:
         _migrate_from_format_1(net, notes, arrays)
-    model = Model(net, task, float(description["beta"]), fixed=arrays)
+        fields = format_1.fields_from(dict(description["task"]), net.input.field)
+    else:
+        fields = Fields.from_plain(description["fields"])
+    model = Model(net, fields, float(description["beta"]), fixed=arrays)
     if redrawn := model.store.fixed.keys() - arrays.keys():
         raise KeyError(min(redrawn))
     for name, shape in model.layout.shapes.items():

@@ -7,7 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from eblcli.data.dataset import Task
+from eblcli.data.dataset import Arrays, missing_field
+from eblcli.data.distortions import Distortions
+from eblcli.data.fields import INPUT, LABEL, TOPIC, Fields, FieldType, ValuesField, array_name
 from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, ancestors, constant
 from eblcli.engine.memory import Layout
@@ -17,7 +19,7 @@ from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
 from .builder import GraphBuilder, Site
-from .net import INPUT, LABEL, LAYERS, PARTNER, QUESTION, Net
+from .net import LAYERS, PARTNER, Net
 from .structure import Structure
 
 MAX_WEIGHTS = 1 << 29
@@ -27,27 +29,28 @@ FLOATS = np.dtype(np.float32)
 
 class Model:
     def __init__(
-        self, net: Net, task: Task, beta: float = 1, seed: int = 0, fixed: dict[str, np.ndarray] | None = None
+        self, net: Net, fields: Fields, beta: float = 1, seed: int = 0, fixed: dict[str, np.ndarray] | None = None
     ) -> None:
         """Checks that the parts fit together. Nothing is compiled, and no weight is allocated yet."""
-        self.net, self.task, self.beta = net, task, beta
+        self.net, self.beta = net, beta
         self.store, self.structure = Store(seed, dict(fixed or {})), Structure(net)
-        latent = self.structure.latent
+        unread = dict.fromkeys([TOPIC, *(fields.given.keys() - self.structure.variables)])
+        self.fields = fields.replaced(input=net.input.field, **unread)
+        latent, label = self.structure.latent, fields.label
         chains = {name: (variable.states, variable.length) for name, variable in latent.items() if variable.states}
         for name in (LABEL, *(name for name, variable in latent.items() if variable.like)):
-            if task.classes:
-                chains[name] = len(task.classes), task.length or 1
+            if label and label.is_discrete:
+                chains[name] = label.graph_shape[0], label.graph_shape[2]
             elif name != LABEL:
                 raise latent[name].error("the data has no classes. Give a number of `states`.", "like")
         self.sites = {name: [Site(name, i, states) for i in range(length)] for name, (states, length) in chains.items()}
         self.shapes: dict[str, Shape] = {INPUT: net.input.net_shape, PARTNER: net.input.net_shape}
-        self.shapes |= {LABEL: (task.outputs or 1, 1, 1)}
+        self.shapes |= {LABEL: label.graph_shape if label else (1, 1, 1)}
         self.shapes |= {name: as_maps(variable.shape) for name, variable in latent.items() if variable.shape}
         self.shapes |= {name: (states, 1, length) for name, (states, length) in chains.items()}
-        if QUESTION in self.structure.variables:
-            if not task.language:
-                raise net.error("the net reads `question`, and the data has none. List image, question and answer.")
-            self.shapes[QUESTION] = (len(task.language.vocabulary) + 1, 1, task.language.length)
+        self.shapes |= {name: kind.graph_shape for name, kind in self.fields.given.items()}
+        if missing := self.structure.variables - self.shapes.keys():
+            raise missing_field(min(missing))
         self.needed = dict(reversed([*self._needs()]))
         self._try_out()
 
@@ -70,7 +73,7 @@ class Model:
         """Builds everything once, which declares the parameters."""
         self.trial = replace(self.build(self.input()), is_for_speed=False)
         self.trial = self.trial.given({name: Tensor(shape) for name, shape in self.shapes.items() if name != INPUT})
-        if self.task.outputs:
+        if isinstance(self.fields.label, ValuesField):
             self.standardized(self.trial[LABEL], "output")
         ends = [self.trial[name] for name in self.structure.order]
         for factor in self.structure.all_factors:
@@ -112,29 +115,57 @@ class Model:
     def rbms(self) -> list[FreeEnergy]:
         return [factor for factor in self.structure.factors if isinstance(factor, FreeEnergy)]
 
+    def is_discrete(self, variable: str) -> bool:
+        """Says whether the variable's value is one-hot."""
+        kind = self.fields.given.get(variable)
+        return kind.is_discrete if kind else variable in self.sites
+
+    @property
+    def further_fields(self) -> dict[str, FieldType]:
+        """The fields that the net's key `fields` declares, and that it reads."""
+        return {name: kind for name, kind in self.fields.given.items() if name in (self.net.further_fields or ())}
+
+    def fed(self, arrays: Arrays) -> dict[str, np.ndarray]:
+        """Returns the arrays of the fields that `build` reads, as an executor takes them.
+
+        A field that the samples lack is blank, as the question is in a stage that pre-trains on pictures alone.
+        """
+        fed = {array_name(INPUT): arrays[INPUT]}
+        for name, kind in self.fields.given.items():
+            values = arrays[name] if name in arrays else kind.blank(len(arrays[INPUT]))
+            fed[array_name(name)] = np.ascontiguousarray(values, np.float32)
+        return fed
+
+    def given(self, distortions: Distortions | None = None) -> dict[str, Tensor]:
+        """Returns the values of the fields besides the input. Those that are not discrete are standardised."""
+        values = {}
+        for name, kind in self.fields.given.items():
+            x = kind.tensor(name)
+            x = kind.moved_with(x, self.fields.input, distortions) if distortions else x
+            values[name] = x if kind.is_discrete else self._by_statistics(x, name)
+        return values
+
     def input(self, dtype: np.dtype = FLOATS, rows: str = "rows") -> Tensor:
         return ops.samples("inputs", self.net.input.net_shape, dtype, rows)
 
     def build(self, x: Tensor, training: bool = False, stream: Stream | None = None, few: int = 0) -> GraphBuilder:
-        """A net that reads a question finds the numbers of its words in the array "questions"."""
-        values = {INPUT: self.normalized(x)}
-        if QUESTION in self.shapes:
-            states, _, length = self.shapes[QUESTION]
-            values[QUESTION] = ops.one_hot(ops.samples("questions", (length,), FLOATS), states)
+        """The graph reads the other fields from the arrays that `fed` returns."""
+        values = {INPUT: self.normalized(x), **self.given()}
         return GraphBuilder(self, values, training, stream, few)
 
     def build_scan(self, x: Tensor, stream: Stream) -> Tensor:
         """For a list of layers, the energy of each class for every window of a stream of rows."""
         builder, (factor,) = self.build(x, stream=stream), self.structure.factors
-        energies = factor.of_classes(builder.scope(factor), builder[LAYERS], len(self.task.classes))
+        energies = factor.of_classes(builder.scope(factor), builder[LAYERS], len(self.fields.classes))
         energies = energies if factor.weight == 1 else ops.affine(energies, factor.weight)
         offsets = self.store.fixed.get(CLASS_OFFSETS)
         return energies if offsets is None else ops.scale_and_shift(energies, None, constant(offsets))
 
     def standardized(self, x: Tensor, name: str, undo: bool = False) -> Tensor:
         """Under `normalize: standard`, each map goes to mean 0 and variance 1 by the training data's statistics."""
-        if self.net.input.normalize != "standard":
-            return x
+        return self._by_statistics(x, name, undo) if self.net.input.normalize == "standard" else x
+
+    def _by_statistics(self, x: Tensor, name: str, undo: bool = False) -> Tensor:
         neutral = np.repeat(np.array([[0], [1]], np.float32), x.shape[0], 1)
         mean, deviation = Scope(self.store, name).fixed("statistics", lambda _: neutral).reshape(neutral.shape)
         if undo:
@@ -156,13 +187,12 @@ class Model:
         """Copies the parameters that agree in name, shape, classes, words and columns, and returns their names."""
         mine, theirs = self.parameters, other.parameters
         taken = [name for name in mine if name in theirs and mine[name].shape == theirs[name].shape]
-        if other.task.classes and self.task.classes != other.task.classes:
+        if other.fields.classes and self.fields.classes != other.fields.classes:
             taken = [name for name in taken if not name.startswith(tuple(self._class_specific()))]
-        if (
-            self.task.language and other.task.language
-        ) and self.task.language.vocabulary != other.task.language.vocabulary:
-            readers = [name for name, node in self.structure.nodes.items() if QUESTION in node.sources]
-            taken = [name for name in taken if name.partition(".")[0] not in map(self.structure.owner, readers)]
+        for field, kind in self.fields.given.items():
+            if kind.is_discrete and kind.states != other.fields.given.get(field, kind).states:
+                readers = [self.structure.owner(n) for n, node in self.structure.nodes.items() if field in node.sources]
+                taken = [name for name in taken if name.partition(".")[0] not in readers]
         if self.net.input.columns != other.net.input.columns:
             taken = [name for name in taken if not name.startswith(tuple(self._column_specific()))]
         for name in taken:

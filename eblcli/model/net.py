@@ -7,15 +7,16 @@ from typing import Any, Literal
 from pydantic import Field
 
 from eblcli.config.options import Count, Dimensions, Fraction, Names, Options, Positive
-from eblcli.data.dataset import LONGEST_STRING
+from eblcli.data.fields import INPUT, LABEL, MAX_STRING_LENGTH, QUESTION
 from eblcli.data.fitting import MAX_VALUES, Input
+from eblcli.data.selection import FurtherFields, require_field_names
 from eblcli.modules.energies import Euclidean
 from eblcli.modules.factors import Factor
 from eblcli.modules.rbm import FreeEnergy, Stochastic
 from eblcli.modules.registry import AnyEnergy, AnyFactor, AnyLayer
 
 MAX_LAYERS, MAX_NODES = 1000, 200
-INPUT, LABEL, PARTNER, QUESTION, LAYERS = "input", "label", "partner", "question", "layers"
+PARTNER, LAYERS = "partner", "layers"
 RESERVED = (INPUT, LABEL, PARTNER, QUESTION, LAYERS, "energy", "factors", "state")  # some begin stored arrays' names
 
 
@@ -28,7 +29,7 @@ class Latent(Options):
     shape: Dimensions | None = Field(None, description="makes it continuous")
     states: int | None = Field(None, ge=2, le=1 << 16, description="makes it discrete")
     like: Literal["label"] | None = Field(None, description="makes it discrete, with a state for each class")
-    length: int = Field(1, ge=1, le=LONGEST_STRING, description="a chain of so many discrete variables")
+    length: int = Field(1, ge=1, le=MAX_STRING_LENGTH, description="a chain of so many discrete variables")
     infer: Literal["exhaustive", "dynamic_programming", "gradient", "fista"] | None = Field(
         None, description="by default `dynamic_programming`, or `fista` under an `l1` factor, or else `gradient`"
     )
@@ -90,6 +91,10 @@ class Net(Options):
     hints = {"latents": "latent"}
 
     input: Input = Field(default_factory=Input)
+    further_fields: FurtherFields | None = Field(
+        None, alias="fields", max_length=MAX_NODES, description="{name: type} of further arrays that nodes may read"
+    )
+    task: str | None = Field(None, description="by default, as the labels, the factors and the loss imply")
     layers: list[AnyLayer] | None = Field(None, max_length=MAX_LAYERS)
     energy: AnyEnergy | None = None
     latent: dict[str, Latent] | None = Field(None, max_length=MAX_NODES)
@@ -110,6 +115,10 @@ class Net(Options):
         if self.energy and self.layers is None:
             raise self.error("this goes with `layers`. A graph of nodes has `factors`.", "energy")
         named: list[tuple[str, Any]] = [*(self.latent or {}).items(), *(self.nodes or {}).items()]
+        require_field_names(self, self.further_fields or ())
+        for name in self.further_fields or ():
+            if name in RESERVED or name in dict(named):
+                raise self.error(f"the name '{name}' is taken. Choose another.", "fields")
         for name, section in named:
             if name in RESERVED or sum(name == other for other, _ in named) > 1:
                 raise section.error(f"the name '{name}' is taken. Choose another.")

@@ -4,11 +4,12 @@ import graphlib
 from collections.abc import Iterable, Sequence
 
 from eblcli.config.options import Options
+from eblcli.data.fields import INPUT, LABEL, QUESTION
 from eblcli.errors import InputError, suggest
 from eblcli.modules.base import Layer
 from eblcli.modules.factors import Factor
 
-from .net import INPUT, LABEL, LAYERS, PARTNER, QUESTION, Net, Node
+from .net import LAYERS, PARTNER, Net, Node
 
 OBSERVED = (INPUT, LABEL, PARTNER, QUESTION)
 MAX_LAYERS_IN_ALL = 5000
@@ -23,7 +24,7 @@ class Structure:
         self.nodes |= net.nodes or {}
         self.factors = net.active_factors
         self.all_factors = [*self.factors, *(net.idle_factors or ())]
-        self._reads = {name: frozenset([name]) for name in (*OBSERVED, *self.latent)}
+        self._reads = {name: frozenset([name]) for name in (*OBSERVED, *(net.further_fields or ()), *self.latent)}
 
         for node in self.nodes.values():
             if node.like and (node.like not in self.nodes or self.nodes[node.like].like):

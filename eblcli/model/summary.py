@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from eblcli.data.fields import INPUT
 from eblcli.engine.graph import Shape, Tensor, ancestors
 
 from .model import Model
-from .net import INPUT, LAYERS
+from .net import LAYERS
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from ..dataset import Color, Dataset
+from ..dataset import Dataset
+from ..fields import SignalField
 from ..fitting import Input
 from ..pictures.depth import PICTURE_TYPES, Levels, Scale, evident_white, merged
 from ..pictures.images import COLORS, ImageFile, recolor
+from ..preparation import Color
 from ..storage import as_floats, pieces, scratch_array
 from .encoding import encode_array
 from .samples import (
@@ -40,7 +42,7 @@ def converted(dataset: Dataset, input: Input) -> Dataset:
         raise InputError(
             "The dataset was built as pictures, but the net takes signals. Train on the arrays themselves."
         )
-    is_signal = _are_signals(first, input, made.sample_type == "signal")
+    is_signal = _are_signals(first, input, isinstance(dataset.fields.input, SignalField))
     arrays = {key: _arranged(samples, input, is_signal) for key, samples in arrays.items()}
     if not made.sample_type:
         input = input if input.sample_type else _decided(list(arrays.values()), input, is_signal)
@@ -51,8 +53,8 @@ def converted(dataset: Dataset, input: Input) -> Dataset:
     result = next(iter(arrays.values()))
     color = made.color if result.shape == first.shape else color_of(result)
     made = made.model_copy(update={"color": None if is_signal else color})
-    splits = {name: replace(split, inputs=arrays[id(split.inputs)]) for name, split in dataset.splits.items()}
-    return replace(dataset, splits=splits, preparation=made)
+    kind = SignalField if is_signal else type(dataset.fields.input)
+    return replace(dataset.with_inputs(lambda inputs: arrays[id(inputs)], kind), preparation=made)
 
 
 def samples_of(array: np.ndarray, input: Input, name: str) -> np.ndarray:

@@ -46,12 +46,8 @@ def encoded(dataset: Dataset, columns: list[Column] | None) -> Dataset:
     else:
         final = _learnable(own, training, train.rows)
 
-    done = {key: encode(table, own, final) for key, table in tables.items()}
-    return replace(
-        dataset,
-        splits={name: replace(split, inputs=done[id(split.inputs)]) for name, split in splits.items()},
-        preparation=dataset.preparation.model_copy(update={"columns": final}),
-    )
+    dataset = dataset.with_inputs(lambda inputs: encode(tables[id(inputs)], own, final))
+    return replace(dataset, preparation=dataset.preparation.model_copy(update={"columns": final}))
 
 
 def encode(table: np.ndarray, own: list[Column], columns: list[Column]) -> np.ndarray:

@@ -7,9 +7,9 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from ..dataset import Color
 from ..pictures.depth import Levels, are_bytes
 from ..pictures.images import COLORS
+from ..preparation import Color
 from ..storage import pieces, scratch_array
 
 MAX_COLOR_CHANNELS = 4

@@ -39,7 +39,7 @@ def limits(train: Split) -> np.ndarray:
 
 def _has_trend(train: Split) -> np.ndarray:
     """For each column, whether its slope is clearly not zero: alone, or in a linear fit of a target on all columns."""
-    columns, rows = train.inputs[0].size, train.rows[train.is_labelled(train.rows)]
+    columns, rows = train.inputs[0].size, train.labelled_rows
     if train.targets.dtype.kind != "f" or len(rows) < 4:
         return np.zeros(columns, bool)
     rows = rows[:: len(rows) * columns // MAX_FITTED_VALUES + 1]

@@ -14,10 +14,12 @@ from eblcli.config.options import Options, Size, UserPath
 from eblcli.config.overrides import from_assignments
 from eblcli.errors import InputError
 
-from ..dataset import Color, Dataset, Fit, Normalize
+from ..dataset import Dataset
+from ..fields import PictureField
 from ..fitting import Input
 from ..pictures.collection import UNSPLIT, Collection
 from ..pictures.images import CHANNELS, probe
+from ..preparation import Color, Fit, Normalize
 from ..selection import Selection, Share, Skips
 from ..source import Data
 from ..sources.yolo_yaml import is_data_yaml
@@ -134,7 +136,7 @@ def identities(dataset: Dataset) -> dict[str, np.ndarray]:
 
 def straddling(dataset: Dataset) -> int:
     """How many different pictures occur in more than one split."""
-    if dataset.task.context is not None or min(dataset.description.shape[1:]) == 1:
+    if dataset.fields.boxes or not isinstance(dataset.fields.input, PictureField):
         return 0
     _, counts = np.unique(
         np.concatenate([np.unique(sums) for sums in identities(dataset).values()]), return_counts=True

@@ -20,11 +20,12 @@ from eblcli import progress
 from eblcli.errors import InputError
 from eblcli.files import naming
 
-from ..dataset import SPLITS, Dataset, Preparation, Split, Task
+from ..dataset import SPLITS, Dataset, Split
+from ..fields import LABEL, QUESTION, TOPIC, ClassField, Fields, array_name, field_for_shape, format_1
 from ..formats.numpy_files import read_npy
-from ..language import Questions
 from ..names import FORMAT_KEY, MANIFEST, files_below, has_our_manifest
 from ..pictures.collection import UNSPLIT
+from ..preparation import Preparation
 from ..selection import Skips
 from ..sources.coco import as_coco, read_coco, read_json
 from ..storage import pieces
@@ -105,21 +106,18 @@ def _previous(folder: Path) -> Path:
 def write_built(dataset: Dataset, folder: Path, source: str | None = None, force: bool = False) -> None:
     """`source` is the absolute path of the data, or names its generator."""
     with _replacing(folder, source, force) as aside:
-        with progress.meter("Writing samples", 2 * sum(map(len, dataset.splits.values()))) as advance:
+        fields = dataset.fields.in_arrays
+        with progress.meter("Writing samples", len(fields) * sum(map(len, dataset.splits.values()))) as advance:
             for name, split in dataset.splits.items():
-                _write_rows(aside / f"{name}_inputs.npy", split.inputs, split.rows, advance)
-                _write_rows(aside / f"{name}_targets.npy", split.targets, split.rows, advance)
+                for field in fields:
+                    _write_rows(aside / f"{name}_{array_name(field)}.npy", split.arrays[field], split.rows, advance)
                 if split.origins is not None:
                     _write_rows(aside / f"{name}_origins.npy", split.origins, split.rows, lambda _: None)
-                if split.questions:
-                    _write_rows(aside / f"{name}_questions.npy", split.questions.words, split.rows, lambda _: None)
-                    _write_rows(aside / f"{name}_topics.npy", split.questions.topics, split.rows, lambda _: None)
         write_scenes(dataset, aside)
         manifest = {
             FORMAT_KEY: FORMAT,
             "source": source,
-            "shape": dataset.description.shape,
-            **dataset.task.plain(),
+            "fields": dataset.fields.plain(),
             "splits": {name: len(split) for name, split in dataset.splits.items()},
             "preparation": dataset.preparation.plain(),
             "skipped": dataset.skipped,
@@ -130,22 +128,24 @@ def write_built(dataset: Dataset, folder: Path, source: str | None = None, force
 
 def write_images(dataset: Dataset, folder: Path, source: str | None = None, force: bool = False) -> None:
     """Plain files of generated pictures, in a layout that `dataset build` reads."""
-    language, lines = dataset.task.language, [["image", "question", "answer", "topic", "split"]]
+    question, lines = dataset.fields.question, [["image", "question", "answer", "topic", "split"]]
     with _replacing(folder, source, force) as aside:
         write_scenes(dataset, aside)
         for name, split in ({} if dataset.scenes else dataset.splits).items():
             for row in split.rows:
-                label = "".join(dataset.task.classes[number] for number in split.targets[row].ravel())
+                label = "".join(dataset.fields.classes[number] for number in split.targets[row].ravel())
                 file, planes = (
-                    Path("images", f"{name}-{row}.png") if language else Path(name, label, f"{row}.png"),
+                    Path("images", f"{name}-{row}.png") if question else Path(name, label, f"{row}.png"),
                     split.inputs[row],
                 )
                 (aside / file).parent.mkdir(parents=True, exist_ok=True)
-                Image.fromarray(planes.transpose(1, 2, 0) if language else planes[0]).save(aside / file)
-                if language and (asked := split.questions):
-                    topic = language.topics[asked.topics[row]]
-                    lines.append([file.as_posix(), f"{language.text(asked.words[row])}?", label, topic, name])
-        if language:
+                Image.fromarray(planes.transpose(1, 2, 0) if question else planes[0]).save(aside / file)
+                if question:
+                    topic = dataset.fields.require(TOPIC, ClassField).classes[split.arrays[TOPIC][row]]
+                    lines.append(
+                        [file.as_posix(), f"{question.text(split.arrays[QUESTION][row])}?", label, topic, name]
+                    )
+        if question:
             with (aside / "questions.csv").open("w", encoding="utf-8", newline="") as sheet:
                 csv.writer(sheet).writerows(lines)
 
@@ -163,7 +163,7 @@ def _write_rows(path: Path, array: np.ndarray, rows: np.ndarray, advance: progre
 
 def write_scenes(dataset: Dataset, folder: Path) -> None:
     """Copies of the whole images, with a COCO file for each split, so that the folder stands alone."""
-    objects = [name for name in dataset.task.classes if name != dataset.task.background]
+    objects = [name for name in dataset.fields.classes if name != dataset.fields.background]
     objects += sorted({box.label for scene in dataset.scenes for box in scene.boxes or ()} - set(objects))
     for name in dict.fromkeys(scene.split for scene in dataset.scenes):
         (folder / "images" / name).mkdir(parents=True)
@@ -180,20 +180,21 @@ def write_scenes(dataset: Dataset, folder: Path) -> None:
 def read_built(folder: Path) -> Dataset:
     manifest = _manifest(folder)
     try:
-        task = Task.model_validate({key: manifest[key] for key in Task.model_fields if key in manifest})
+        if manifest[FORMAT_KEY] == 1:
+            fields = format_1.fields_from(manifest, field_for_shape(tuple(manifest["shape"])))
+        else:
+            fields = Fields.from_plain(manifest["fields"])
         if unknown := manifest["splits"].keys() - {*SPLITS, UNSPLIT}:
             raise KeyError(min(unknown))
-        splits = {
-            name: _split(folder, name, (count, *manifest["shape"]), task) for name, count in manifest["splits"].items()
-        }
+        splits = {name: _split(folder, name, count, fields) for name, count in manifest["splits"].items()}
         preparation = Preparation.model_validate(manifest["preparation"])
         boxes = {name: folder / f"{name}_boxes.json" for name in splits if f"{name}_boxes.json" in manifest["files"]}
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{folder / MANIFEST} is damaged, at {error}. Build the dataset again.") from None
     except FileNotFoundError as error:
         raise InputError(f"{error.filename} is missing. Copy the whole folder, or build the dataset again.") from None
     scenes = [replace(scene, path=str(folder / scene.path)) for scene in read_coco(boxes, None, Skips(True)).pictures]
-    return Dataset(splits, task, preparation, scenes, list(manifest.get("skipped", ())))
+    return Dataset(splits, fields, preparation, scenes, list(manifest.get("skipped", ())))
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
@@ -209,25 +210,15 @@ def _manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _split(folder: Path, name: str, shape: tuple[int, ...], task: Task) -> Split:
-    inputs, targets = (read_npy(folder / f"{name}_{part}.npy") for part in ("inputs", "targets"))
-    is_sound = inputs.shape == shape and inputs.ndim == 4 and inputs.size and inputs.flags.c_contiguous
-    if task.classes:
-        is_sound = is_sound and targets.shape == (shape[0], *[task.length] * bool(task.length))
-        is_sound = is_sound and targets.dtype.kind == "i"
-        is_sound = is_sound and 0 <= targets.min() <= targets.max() < len(task.classes)
-    else:
-        is_sound = is_sound and targets.shape == (shape[0], task.outputs) and targets.dtype.kind == "f"
-    questions = None
-    if language := task.language:
-        words, topics = (read_npy(folder / f"{name}_{part}.npy") for part in ("questions", "topics"))
-        is_sound = is_sound and (words.shape, topics.shape) == ((shape[0], language.length), shape[:1])
-        is_sound = is_sound and words.dtype == topics.dtype == np.int32
-        is_sound = is_sound and -1 <= topics.min() <= topics.max() < len(language.topics)
-        is_sound = is_sound and 0 <= words.min() <= words.max() <= len(language.vocabulary)
-        questions = Questions(words, topics)
+def _split(folder: Path, name: str, count: int, fields: Fields) -> Split:
+    arrays = {field: read_npy(folder / f"{name}_{array_name(field)}.npy") for field in fields.in_arrays}
     origins = read_npy(path) if (path := folder / f"{name}_origins.npy").exists() else None
-    is_sound = is_sound and (origins is None or (origins.shape, origins.dtype) == (shape[:1], np.uint64))
-    if not is_sound or inputs.dtype not in (np.uint8, np.float32):
+
+    def is_sound(field: str) -> bool:
+        return bool(count) and arrays[field].shape[:1] == (count,) and fields.in_arrays[field].holds(arrays[field])
+
+    are_origins_sound = origins is None or (origins.shape, origins.dtype) == ((count,), np.uint64)
+    has_blank_labels = bool(fields.classes) and is_sound(LABEL) and arrays[LABEL].min() < 0
+    if not all(map(is_sound, arrays)) or not are_origins_sound or has_blank_labels:
         raise InputError(f"{folder}: the {name} arrays do not match the manifest. Build the dataset again.")
-    return Split(inputs, targets, np.arange(len(inputs)), questions, origins)
+    return Split(arrays, np.arange(count), origins)

@@ -42,7 +42,8 @@ class ArrayGenerator(Generator):
         some_inputs, some_targets = self.draw(np.arange(1), np.random.default_rng(0))
         for name, count, random in self.streams():
             inputs = scratch_array((count, *description.shape), some_inputs.dtype)
-            splits[name] = split = Split.whole(inputs, np.zeros((count, *some_targets.shape[1:]), some_targets.dtype))
+            targets, numbers = np.zeros((count, *some_targets.shape[1:]), some_targets.dtype), np.arange(count)
             for piece in pieces(inputs, 16 * some_inputs.size):
-                inputs[piece], split.targets[piece] = self.draw(split.rows[piece], random)
-        return Dataset(splits, description.task, description.preparation)
+                inputs[piece], targets[piece] = self.draw(numbers[piece], random)
+            splits[name] = Split.whole(inputs, targets)
+        return Dataset(splits, description.fields, description.preparation)

@@ -6,7 +6,9 @@ from pydantic import Field
 
 from eblcli.config.options import NonNegative
 
-from ..dataset import LONGEST_STRING, Description, Preparation, Task
+from ..dataset import Description
+from ..fields import MAX_STRING_LENGTH, Fields, PictureField, StringField
+from ..preparation import Preparation
 from .base import ArrayGenerator
 
 CELL = 16
@@ -18,13 +20,15 @@ class DigitStrings(ArrayGenerator):
 
     name = "digit_strings"
 
-    length: int = Field(5, ge=2, le=LONGEST_STRING)
+    length: int = Field(5, ge=2, le=MAX_STRING_LENGTH)
     correlation: float = Field(0.8, ge=0, le=1, description="the chance that a digit is the one before it plus 1")
     noise: NonNegative = Field(0.35, description="its standard deviation, where white is 1")
 
     def description(self) -> Description:
-        task = Task(classes=list("0123456789"), length=self.length)
-        return Description((1, CELL, CELL * self.length), task, Preparation(color="grey"))
+        digits = list("0123456789")
+        label = StringField(classes=digits, length=self.length)
+        fields = Fields(input=PictureField(shape=(1, CELL, CELL * self.length)), label=label)
+        return Description(fields, Preparation(color="grey"))
 
     def draw(self, numbers: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         shape, glyphs = (len(numbers), self.length), _glyphs()

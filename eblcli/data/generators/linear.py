@@ -3,7 +3,8 @@ from pydantic import Field
 
 from eblcli.config.options import NonNegative
 
-from ..dataset import Description, Task
+from ..dataset import Description
+from ..fields import Fields, RowField, ValuesField
 from .base import ArrayGenerator
 
 
@@ -17,7 +18,7 @@ class Linear(ArrayGenerator):
     noise: NonNegative = Field(0.1, description="its standard deviation")
 
     def description(self) -> Description:
-        return Description((self.inputs, 1, 1), Task(outputs=self.outputs))
+        return Description(Fields(input=RowField(shape=(self.inputs, 1, 1)), label=ValuesField(count=self.outputs)))
 
     def draw(self, numbers: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         weights = np.random.default_rng([self.seed, 3]).normal(size=(self.inputs + 1, self.outputs))

@@ -3,7 +3,8 @@ from pydantic import Field
 
 from eblcli.config.options import Positive
 
-from ..dataset import Description, Task
+from ..dataset import Description
+from ..fields import Fields, PictureField
 from . import figures
 from .base import ArrayGenerator
 
@@ -18,7 +19,7 @@ class MovingShapes(ArrayGenerator):
     speed: Positive = Field(1.5, le=256, description="pixels in a frame")
 
     def description(self) -> Description:
-        return Description((self.frames, self.size, self.size), Task())
+        return Description(Fields(input=PictureField(shape=(self.frames, self.size, self.size))))
 
     def draw(self, numbers: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         count, radius = len(numbers), self.size / 5

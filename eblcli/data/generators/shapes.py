@@ -5,7 +5,9 @@ from pydantic import Field
 
 from eblcli.config.options import Names, Size
 
-from ..dataset import Description, Preparation, Task
+from ..dataset import Description
+from ..fields import ClassField, Fields, PictureField
+from ..preparation import Preparation
 from . import figures
 from .base import ArrayGenerator
 
@@ -35,12 +37,11 @@ class Shapes(ArrayGenerator):
             raise self.error("each side must be from 8 to 2048 pixels.", "size")
 
     def description(self) -> Description:
-        return Description(
-            (1, *self.size), Task(classes=list(dict.fromkeys(self.classes or self._names))), Preparation(color="grey")
-        )
+        label = ClassField(classes=list(dict.fromkeys(self.classes or self._names)))
+        return Description(Fields(input=PictureField(shape=(1, *self.size)), label=label), Preparation(color="grey"))
 
     def draw(self, numbers: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        classes = self.description().task.classes
+        classes = self.description().fields.classes
         count, labels = len(numbers), (numbers % len(classes)).astype(np.int32)
         kinds = np.array([self._names.index(name) for name in classes])[labels]
         radii = random.uniform(0.25, 0.45, (count, 1, 1)) * min(self.size)

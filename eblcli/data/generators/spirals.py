@@ -3,7 +3,8 @@ from pydantic import Field
 
 from eblcli.config.options import NonNegative, Positive
 
-from ..dataset import Description, Task
+from ..dataset import Description
+from ..fields import ClassField, Fields, RowField
 from .base import ArrayGenerator
 
 
@@ -17,7 +18,8 @@ class Spirals(ArrayGenerator):
     noise: NonNegative = Field(0.04, description="its standard deviation, where the arms end 1 from the centre")
 
     def description(self) -> Description:
-        return Description((2, 1, 1), Task(classes=[str(arm) for arm in range(self.arms)]))
+        label = ClassField(classes=[str(arm) for arm in range(self.arms)])
+        return Description(Fields(input=RowField(shape=(2, 1, 1)), label=label))
 
     def draw(self, numbers: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         arms, radii = (numbers % self.arms).astype(np.int32), np.sqrt(random.uniform(0.02, 1, len(numbers)))

@@ -10,9 +10,10 @@ import numpy as np
 from eblcli import progress
 from eblcli.errors import InputError
 
-from ..dataset import Color, Dataset, Preparation, Split, Task
+from ..dataset import Dataset, Split
+from ..fields import INPUT, LABEL, QUESTION, TOPIC, ClassField, Fields, PictureField, WordsField
 from ..fitting import Input
-from ..language import Language, Questions
+from ..preparation import Color, Preparation
 from ..selection import Selection, Skips
 from ..splits.identity import origins_of
 from ..storage import PIECE_BYTES, Pile
@@ -33,18 +34,18 @@ LARGEST_KEPT, DEFAULT_SIDE, DEFAULT_CROP_SIDE, DEFAULT_PATCH = 128, 64, 36, (12,
 
 def decode(collection: Collection, choice: Selection, input: Input, threads: int, skips: Skips) -> Dataset:
     """Most sets are plain 8-bit pictures, so that is tried first. One picture that is not has all of them surveyed."""
-    pictures, task = relabelled(collection, choice)
+    pictures, fields = relabelled(collection, choice)
     if not pictures:
         raise InputError(f"There are no pictures to read. {skips.reasons[0] if skips.reasons else ''}".strip())
     loader, scale = _loader(pictures, input, choice), Scale(input.sample_type or "bytes", input.white)
     try:
-        dataset = _decoded(pictures, task, loader, choice, threads, skips)
+        dataset = _decoded(pictures, fields, loader, choice, threads, skips)
     except WrongAssumption:
         survey = _surveyed(pictures, threads)
         loader, scale = _informed(loader, survey), survey.scale(input.scale)
         if scale.white and scale != input.scale:
             log.info(f"White is {scale.white:.10g} in these pictures. The key `white` sets another.")
-        dataset = _decoded(_with_frames(pictures, survey.frames), task, loader, choice, threads, skips)
+        dataset = _decoded(_with_frames(pictures, survey.frames), fields, loader, choice, threads, skips)
     made = Preparation(
         color=loader.color, fit=loader.fit, backdrop=loader.backdrop, white=scale.white, sample_type=scale.type
     )
@@ -98,15 +99,15 @@ def _with_frames(pictures: list[Picture], frames: list[int]) -> list[Picture]:
 
 
 def _decoded(
-    pictures: list[Picture], task: Task, loader: Loader, choice: Selection, threads: int, skips: Skips
+    pictures: list[Picture], fields: Fields, loader: Loader, choice: Selection, threads: int, skips: Skips
 ) -> Dataset:
     boxes = [box for picture in pictures for box in picture.boxes or () if not box.is_crowd]
     heights = tuple(
         window_round(box, loader.size or (1, 1), choice.context)[3] for box in boxes[:: len(boxes) // 200 + 1]
     )
-    cutter = Cutter(loader, choice.seed, choice.context, choice.negatives, task.background or "", heights)
+    cutter = Cutter(loader, choice.seed, choice.context, choice.negatives, fields.background or "", heights)
 
-    number_of = {name: number for number, name in enumerate(task.classes)}
+    number_of = {name: number for number, name in enumerate(fields.classes)}
     pile, scenes, targets, rows = Pile(), [], list[float](), defaultdict[str, list[int]](list)
     owners, digests = list[Picture](), list[int]()
     known_problems = set(skips.reasons)  # from an earlier attempt
@@ -117,27 +118,35 @@ def _decoded(
         scenes += [cuts.scene] if cuts.scene else []
         for sample, label in zip(cuts.samples, cuts.labels, strict=True):
             rows[picture.split].append(len(pile))
-            targets.append(number_of[label or ""] if task.classes else float(label or 0))
+            targets.append(number_of[label or ""] if number_of else float(label or 0))
             pile.add(sample[None])
             owners.append(picture)
             digests.append(cuts.digest)
     if not len(pile):
         raise InputError(f"No samples could be read. {skips.reasons[0] if skips.reasons else ''}".strip())
 
-    inputs = pile.finish()
-    values = np.array(targets, np.int32) if task.classes else np.array(targets, np.float32)[:, None][:, : task.outputs]
-    task.language, questions = _questions(owners) if owners[0].question else (None, None)
+    arrays = {INPUT: pile.finish()}
+    fields = Fields(input=PictureField(shape=arrays[INPUT].shape[1:]), **fields)
+    if fields.label:
+        arrays[LABEL] = np.array(targets, fields.label.dtypes[0]).reshape(-1, *fields.label.stored_shape)
+    if owners[0].question:
+        fields = _add_questions(owners, fields, arrays)
     origins = origins_of(owners, digests)
-    splits = {name: Split(inputs, values, np.array(numbers), questions, origins) for name, numbers in rows.items()}
-    return Dataset(splits, task, scenes=scenes)
+    splits = {name: Split(arrays, np.array(numbers), origins) for name, numbers in rows.items()}
+    return Dataset(splits, fields, scenes=scenes)
 
 
-def _questions(pictures: list[Picture]) -> tuple[Language, Questions]:
+def _add_questions(pictures: list[Picture], fields: Fields, arrays: dict[str, np.ndarray]) -> Fields:
+    """Adds the arrays of the pictures' questions and of their topics, and returns the fields with their types."""
     texts = [picture.question or "" for picture in pictures]
-    language = Language.of(texts, (picture.topic for picture in pictures if picture.topic))
-    number_of: dict[str | None, int] = {topic: number for number, topic in enumerate(language.topics)}
-    topics = np.array([number_of.get(picture.topic, -1) for picture in pictures], np.int32)
-    return language, Questions(language.encode(texts)[0], topics)
+    question = WordsField.of(texts)
+    arrays[QUESTION] = question.encode(texts)[0]
+    topics = sorted({picture.topic for picture in pictures if picture.topic})
+    if not topics:
+        return fields.replaced(question=question)
+    number_of: dict[str | None, int] = {topic: number for number, topic in enumerate(topics)}
+    arrays[TOPIC] = np.array([number_of.get(picture.topic, -1) for picture in pictures], np.int32)
+    return fields.replaced(question=question, topic=ClassField(classes=topics))
 
 
 def _loader(pictures: list[Picture], input: Input, choice: Selection) -> Loader:

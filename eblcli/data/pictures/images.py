@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from ..dataset import Color, Fit
 from ..formats.picture_files import DeepPicture
+from ..preparation import Color, Fit
 from .depth import Levels, SampleType, Scale, are_bytes, evident_white, type_of
 from .opening import ImageFile, Still, UnreadableImage, opened
 

@@ -1,6 +1,6 @@
 """Renames and chooses the classes of pictures and their boxes."""
 
-from ..dataset import Task
+from ..fields import BoxesField, ClassField, Fields, ValuesField
 from ..names import class_order
 from ..selection import Selection
 from .collection import Collection, Picture
@@ -8,13 +8,13 @@ from .collection import Collection, Picture
 BACKGROUND = "background"
 
 
-def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture], Task]:
-    """Renames and chooses classes first, which spares decoding the rest."""
+def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture], Fields]:
+    """Renames and chooses classes first, which spares decoding the rest. The fields lack the input."""
     pictures = collection.pictures
     if choice.patches:
-        return [Picture(picture.path, picture.split) for picture in pictures], Task()
+        return [Picture(picture.path, picture.split) for picture in pictures], Fields()
     if collection.are_values:
-        return pictures, Task(outputs=1)
+        return pictures, Fields(label=ValuesField(count=1))
     used = {picture.label for picture in pictures if picture.label}
     if used and choice.task == "regression":
         raise choice.error("folders and file names give classes. For values, list the images in a CSV file.", "task")
@@ -26,8 +26,8 @@ def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture]
         for picture in pictures:
             picture.label = renamed.get(picture.label)
             picture.boxes = [] if named and picture.label == named else None  # a scene with no objects
-        task = Task(classes=classes, background=named if named in classes else None)
-        return [picture for picture in pictures if picture.label or not used], task
+        label = ClassField(classes=classes, background=named if named in classes else None) if classes else None
+        return [picture for picture in pictures if picture.label or not used], Fields(label=label)
 
     for picture in pictures:
         picture.boxes = [box._replace(label=renamed.get(box.label, "")) for box in picture.boxes or ()]
@@ -38,4 +38,5 @@ def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture]
     ids = {
         name: collection.category_ids[name] for name in classes if isinstance(collection.category_ids.get(name), int)
     }
-    return pictures, Task(classes=classes, background=background, context=choice.context, category_ids=ids or None)
+    label = ClassField(classes=classes, background=background) if classes else None
+    return pictures, Fields(label=label, boxes=BoxesField(context=choice.context, category_ids=ids or None))

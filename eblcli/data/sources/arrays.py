@@ -14,6 +14,7 @@ from ..names import natural, splits_named_in, without_unions, words
 from ..pictures.collection import UNSPLIT
 from ..selection import Selection
 from ..storage import pieces, scratch_array
+from .further_fields import arrays_of, with_further_fields
 from .targets import as_text, labelled
 
 ROLES = {
@@ -38,7 +39,8 @@ def role_of(name: str) -> str | None:
 
 def assemble(arrays: Readers, source: str, choice: Selection) -> Dataset:
     """Pairs inputs with targets by their names, such as x_train and y_train. Arrays are read only if they are used."""
-    shards = _by_split_and_role(arrays, source)
+    further = {name for field in choice.further_fields or () for name in arrays_of(field, arrays).values()}
+    shards = _by_split_and_role({name: read for name, read in arrays.items() if name not in further}, source)
     splits = [split for split, role in shards if split and role == "inputs"]
     if not splits:
         raise InputError(
@@ -59,7 +61,8 @@ def assemble(arrays: Readers, source: str, choice: Selection) -> Dataset:
     classes = class_names(arrays[shards[None, "classes"][-1]]()) if (None, "classes") in shards else None
     if not classes and all("norb" in name.lower() for name in arrays):
         classes = NORB_CLASSES[: max(5, *(int(values.max(initial=0)) + 1 for values in targets.values()))]
-    return labelled(inputs, targets, source, choice.task, classes, choice.is_format_1)
+    dataset = labelled(inputs, targets, source, choice.task, classes, choice.is_format_1)
+    return with_further_fields(dataset, arrays, choice.further_fields or {}, source)
 
 
 def _by_split_and_role(arrays: Readers, source: str) -> dict[tuple[str | None, str], list[str]]:

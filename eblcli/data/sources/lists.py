@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from eblcli.errors import InputError
 
+from ..fields.words import LONGEST_QUESTION, words_of
 from ..formats.sheet import Sheet, share
 from ..formats.text import lines_of
-from ..language import LONGEST_QUESTION, words_of
 from ..names import split_named_in
 from ..pictures.collection import UNSPLIT, Collection, Picture
 from ..pictures.images import SUFFIXES

@@ -11,10 +11,11 @@ from eblcli.errors import InputError
 
 from ..arrays.column import Column
 from ..arrays.encoding import encode
-from ..dataset import Dataset, Preparation
+from ..dataset import Dataset
 from ..formats.cells import Cells, Grid, read_grid
 from ..formats.dates import is_date
 from ..formats.sheet import MISSING, Decimal, Sheet, share
+from ..preparation import Preparation
 from ..selection import Selection, Skips, TaskName
 from ..storage import Pile, pieces
 from .blanks import blank_spellings, blanks_among_words, may_be_blank

@@ -7,8 +7,10 @@ import numpy as np
 from eblcli.errors import InputError
 
 from ..arrays.samples import color_of, offsets_for
-from ..dataset import LONGEST_STRING, Dataset, Preparation, Split, Task
+from ..dataset import Dataset, Split
+from ..fields import MAX_STRING_LENGTH, ClassField, Fields, FieldType, StringField, ValuesField, field_for_shape
 from ..names import class_order
+from ..preparation import Preparation
 from ..selection import TaskName
 from .whole_numbers import look_like_quantity
 
@@ -33,12 +35,14 @@ def labelled(
     if task is None and not names and joined.dtype.kind in "iu" and joined.shape[1] == 1:
         _check_integers(joined[:, 0], next(iter(inputs.values())), source)
     coded, found = _coded(joined, source, task, names)
-    if found.outputs:
+    if isinstance(found, ValuesField):
         found.offsets = None if is_format_1 else offsets_for([coded[:, :, None, None]])
         coded = (coded - np.array(found.offsets) if found.offsets else coded).astype(np.float32)
     parts = np.split(coded, np.cumsum([len(values) for values in targets.values()])[:-1])
     splits = {name: Split.whole(samples, part) for (name, samples), part in zip(inputs.items(), parts, strict=True)}
-    return Dataset(splits, found, Preparation(color=color_of(next(iter(inputs.values())))))
+    first = next(iter(inputs.values()))
+    fields = Fields(input=field_for_shape(first.shape[1:]), label=found)
+    return Dataset(splits, fields, Preparation(color=color_of(first)))
 
 
 def _check_integers(values: np.ndarray, samples: np.ndarray, source: str) -> None:
@@ -68,14 +72,16 @@ def are_integers(values: np.ndarray) -> bool:
     return bool(((values == values.round()) & (abs(values) < np.float64(2**63))).all())
 
 
-def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[str] | None) -> tuple[np.ndarray, Task]:
+def _coded(
+    values: np.ndarray, source: str, task: TaskName | None, names: list[str] | None
+) -> tuple[np.ndarray, FieldType | None]:
     """Text, integers and one-hot rows are classes, and other numbers are real values, unless `task` says otherwise.
 
     Several columns of classes are a string.
     """
     kind = values.dtype.kind
     if not values.shape[1]:
-        return values, Task()
+        return values, None
     if kind not in "biufSU" or (kind in "SU" and (task == "regression" or values.shape[1] > 1)):
         raise InputError(f"{source}: the targets must be numbers, or one class name for each sample.")
     if kind == "f" and not (finite := (np.abs(values) <= np.finfo(np.float32).max).all(1)).all():
@@ -83,8 +89,8 @@ def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[s
     if task != "regression" and values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
         values, kind = values.argmax(1)[:, None], "i"
     if task == "regression" or (task is None and not names and (kind == "f" or values.shape[1] > 1)):
-        return values, Task(outputs=values.shape[1])
-    if values.shape[1] > LONGEST_STRING or (kind == "f" and not are_integers(values)):
+        return values, ValuesField(count=values.shape[1])
+    if values.shape[1] > MAX_STRING_LENGTH or (kind == "f" and not are_integers(values)):
         raise InputError(f"{source}: the targets are not classes, but real values. Use data.task=regression.")
 
     distinct, codes = np.unique(values.ravel().astype(np.int64) if kind == "f" else values.ravel(), return_inverse=True)
@@ -99,9 +105,13 @@ def _coded(values: np.ndarray, source: str, task: TaskName | None, names: list[s
             raise InputError(
                 f"{source}: labels {distinct[0]} to {distinct[-1]} do not match the {len(set(names))} class names."
             )
-        return values.reshape(shape).astype(np.int32), Task(classes=names, length=length)
+        return values.reshape(shape).astype(np.int32), _categorical(names, length)
     labels = as_text(distinct).tolist()
     classes = class_order(labels)
     number_of = {label: number for number, label in enumerate(classes)}
     numbers = np.array([number_of[label] for label in labels], np.int32)[codes]
-    return numbers.reshape(shape), Task(classes=classes, length=length)
+    return numbers.reshape(shape), _categorical(classes, length)
+
+
+def _categorical(classes: list[str], length: int | None) -> FieldType:
+    return StringField(classes=classes, length=length) if length else ClassField(classes=classes)

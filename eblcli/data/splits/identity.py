@@ -15,7 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..dataset import Dataset, Split, Task
+from ..dataset import Dataset, Split
+from ..fields import Fields
 from ..pictures.collection import Frame, Picture
 from ..pictures.images import Loader, UnreadableImage
 from ..storage import pieces
@@ -101,7 +102,7 @@ def marked(dataset: Dataset) -> Dataset:
     origins = {name: np.array(split.origins) for name, split in splits.items()}
     if is_picture and not dataset.scenes:
         files = np.unique(np.concatenate([origins[name][split.rows] for name, split in splits.items()]))
-        if len(files) <= max(1, len(dataset.task.classes)):
+        if len(files) <= max(1, len(dataset.fields.classes)):
             origins = contents  # with one stack of frames for each class, only single frames can be held out
 
     largest = max(splits.values(), key=len)
@@ -110,7 +111,7 @@ def marked(dataset: Dataset) -> Dataset:
     inputs = largest.inputs[rows].reshape(len(rows), -1) if is_small else None
     do_inputs_repeat = inputs is not None and _repeats_by_chance(inputs, len(largest))
     if do_inputs_repeat or not is_picture:  # for every row, so that its first mark stays if the verdict changes
-        origins = {name: combined(origins[name], _answers(split, dataset.task)) for name, split in splits.items()}
+        origins = {name: combined(origins[name], _answers(split, dataset.fields)) for name, split in splits.items()}
     if inputs is None or not do_inputs_repeat:
         return _with_marks(dataset, origins, contents)
 
@@ -152,14 +153,9 @@ def _with_marks(dataset: Dataset, origins: dict[str, np.ndarray], contents: dict
     return replace(dataset, splits=splits)
 
 
-def _answers(split: Split, task: Task) -> np.ndarray:
+def _answers(split: Split, fields: Fields) -> np.ndarray:
     """A hash of each target, which does not depend on how the classes are numbered."""
-    if not split.targets.size:
-        return np.zeros(len(split.targets), np.uint64)
-    if task.classes:
-        return checksums(text_digests(task.classes)[split.targets])
-    # About four digits of each value, since a spreadsheet saves fewer than it was given.
-    return checksums((split.targets.astype(np.float32).view(np.uint32) + np.uint32(1234)) >> np.uint32(12))
+    return fields.label.digests(split.targets) if fields.label else np.zeros(len(split.targets), np.uint64)
 
 
 def _occurrences(keys: np.ndarray) -> np.ndarray:
@@ -195,7 +191,7 @@ def _without_one_hot(rows: np.ndarray) -> list[np.ndarray]:
     return columns
 
 
-def marks_of(split: Split, task: Task) -> np.ndarray:
+def marks_of(split: Split, fields: Fields) -> np.ndarray:
     """[row, mark] of the split's own rows. The same picture with another question is another sample."""
     assert split.marks is not None
     marks = split.marks[split.rows]
@@ -203,10 +199,9 @@ def marks_of(split: Split, task: Task) -> np.ndarray:
         # Arrays are marked before they are fitted to a net, and files after, so the values as they are now count too.
         parts = (split.inputs[split.rows[piece]] for piece in pieces(split.rows, split.inputs[0].nbytes))
         marks = np.c_[marks, np.concatenate([checksums(part) for part in parts])]
-    if not (split.questions and task.language):
-        return marks
-    words = np.r_[np.uint64(0), text_digests(task.language.vocabulary)][split.questions.words[split.rows]]
-    return combined(marks, checksums(words)[:, None])
+    for name, kind in sorted(fields.given.items()):
+        marks = combined(marks, kind.digests(split.arrays[name])[split.rows, None])
+    return marks
 
 
 def groups_of(marks: np.ndarray) -> np.ndarray:

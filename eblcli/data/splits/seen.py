@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..dataset import Dataset, Split, Task
+from ..dataset import Dataset, Split
+from ..fields import Fields
 from ..pictures.collection import Picture
 from .identity import marks_of, scene_marks
 
@@ -22,7 +23,7 @@ def all_marks(dataset: Dataset, name: str) -> np.ndarray:
     if name not in dataset.splits:
         return _no_marks()
     scenes = [scene for scene in dataset.scenes if scene.split == name]
-    return np.union1d(marks_of(dataset.splits[name], dataset.task), scene_marks(scenes))
+    return np.union1d(marks_of(dataset.splits[name], dataset.fields), scene_marks(scenes))
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Seen:
         """Where rows repeat by chance, other data holds equal rows that are new, unless it holds nearly all the old."""
         if not self.repeats_by_chance:
             return True
-        marks = np.concatenate([marks_of(split, dataset.task) for split in dataset.splits.values()])
+        marks = np.concatenate([marks_of(split, dataset.fields) for split in dataset.splits.values()])
         return bool(np.isin(self.train, marks).mean() > SAME_DATA)
 
     def are_new(self, marks: np.ndarray, split_name: str) -> np.ndarray:
@@ -70,9 +71,9 @@ class Seen:
         known = self.train if split_name == "validation" else np.r_[self.train, self.validation]
         return np.asarray(~np.isin(marks, known).any(1))
 
-    def new_part(self, split: Split, task: Task, split_name: str) -> Split:
+    def new_part(self, split: Split, fields: Fields, split_name: str) -> Split:
         """The samples that may be scored as part of that split, which may be none."""
-        return replace(split, rows=split.rows[self.are_new(marks_of(split, task), split_name)])
+        return replace(split, rows=split.rows[self.are_new(marks_of(split, fields), split_name)])
 
     def new_scenes(self, scenes: list[Picture], split_name: str) -> list[Picture]:
         are_new = self.are_new(scene_marks(scenes), split_name)
@@ -83,7 +84,7 @@ class Seen:
         if "validation" not in dataset.splits:
             return dataset
         splits = dict(dataset.splits)
-        splits["validation"] = self.new_part(splits["validation"], dataset.task, "validation")
+        splits["validation"] = self.new_part(splits["validation"], dataset.fields, "validation")
         held_out = [scene for scene in dataset.scenes if scene.split == "validation"]
         kept = {id(scene) for scene in self.new_scenes(held_out, "validation")}
         scenes = [scene for scene in dataset.scenes if scene.split != "validation" or id(scene) in kept]

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..dataset import SPLITS, Split, Task
+from ..dataset import SPLITS, Split
+from ..fields import INPUT, LABEL, ClassField, Fields
 from ..pictures.collection import UNSPLIT, Collection
 from ..selection import Selection
 from .hashing import combined, file_digest
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 DEFAULT_VALIDATION = 0.1
 
 
-def divide(splits: dict[str, Split], choice: Selection, task: Task) -> dict[str, Split]:
+def divide(splits: dict[str, Split], choice: Selection, fields: Fields) -> dict[str, Split]:
     """Holds the splits that the source lacks out of its training samples. Fractions are of all of those."""
     splits = dict(splits)
     if UNSPLIT in splits:
@@ -41,9 +42,9 @@ def divide(splits: dict[str, Split], choice: Selection, task: Task) -> dict[str,
             if count >= len(pool):
                 raise choice.error(f"that leaves none of the {size} samples to train on.", name)
             if choice.is_format_1:
-                leaves = drawn_by_position(pool, count, task, random)
+                leaves = drawn_by_position(pool, count, fields, random)
             else:
-                leaves = _drawn_by_hash(pool, name, share, count, task, choice.seed)
+                leaves = _drawn_by_hash(pool, name, share, count, fields, choice.seed)
             splits["train"], splits[name] = (
                 replace(pool, rows=pool.rows[~leaves]),
                 replace(pool, rows=pool.rows[leaves]),
@@ -57,14 +58,14 @@ def divide_pictures(collection: Collection, choice: Selection) -> Collection:
     if choice.is_format_1:  # it knew copies by their files alone
         marks[:, 1] = [file_digest(picture.path) for picture in pictures]
     classes, labels = np.unique([picture.label or "" for picture in pictures], return_inverse=True)
-    task = Task() if collection.are_values else Task(classes=classes.tolist())
+    fields = Fields(label=None if collection.are_values else ClassField(classes=classes.tolist()))
     names = np.array([picture.split for picture in pictures])
     stand_ins = np.zeros((len(pictures), 1, 2, 2), np.uint8)
     splits = {
-        name: Split(stand_ins, labels, np.flatnonzero(names == name), marks=marks)
+        name: Split({INPUT: stand_ins, LABEL: labels}, np.flatnonzero(names == name), marks=marks)
         for name in dict.fromkeys(names.tolist())
     }
-    placed = {row: name for name, split in divide(splits, choice, task).items() for row in split.rows.tolist()}
+    placed = {row: name for name, split in divide(splits, choice, fields).items() for row in split.rows.tolist()}
     return replace(collection, pictures=[replace(pictures[row], split=placed[row]) for row in sorted(placed)])
 
 
@@ -85,17 +86,17 @@ def _places(keys: np.ndarray, seed: int) -> np.ndarray:
     return combined(keys, np.array([seed])) / 2.0**64
 
 
-def _strata(split: Split, task: Task) -> np.ndarray:
-    return split.targets[split.rows] if task.classes and not task.length else np.zeros(len(split), int)
+def _strata(split: Split, fields: Fields) -> np.ndarray:
+    return split.targets[split.rows] if isinstance(fields.label, ClassField) else np.zeros(len(split), int)
 
 
-def _drawn_by_hash(pool: Split, name: str, share: float, count: int, task: Task, seed: int) -> np.ndarray:
+def _drawn_by_hash(pool: Split, name: str, share: float, count: int, fields: Fields, seed: int) -> np.ndarray:
     """Which of the pool's rows leave it."""
     assert pool.marks is not None
     groups = groups_of(pool.marks[pool.rows])
-    if pool.questions and len(np.unique(groups)) <= 2:  # too few pictures to spare one
-        groups = groups_of(marks_of(pool, task))
-    places, strata = _places(groups, seed), _strata(pool, task)
+    if fields.given and len(np.unique(groups)) <= 2:  # too few pictures to spare one
+        groups = groups_of(marks_of(pool, fields))
+    places, strata = _places(groups, seed), _strata(pool, fields)
     if name == "test":
         places = 1 - places
     if share >= 1:
@@ -111,7 +112,7 @@ def _drawn_by_hash(pool: Split, name: str, share: float, count: int, task: Task,
     return leaves
 
 
-def drawn_by_position(pool: Split, count: int, task: Task, random: np.random.Generator) -> np.ndarray:
+def drawn_by_position(pool: Split, count: int, fields: Fields, random: np.random.Generator) -> np.ndarray:
     """Which `count` rows leave the pool, by a shuffle. It draws the splits of format 1, and `data.labelled`."""
     assert pool.marks is not None
     is_picture = min(pool.inputs.shape[2:]) > 1
@@ -119,7 +120,7 @@ def drawn_by_position(pool: Split, count: int, task: Task, random: np.random.Gen
     _, first, group_of = np.unique(identity, return_index=True, return_inverse=True)
     places = np.empty(len(first))
     places[np.argsort(first)[random.permutation(len(first))]] = np.arange(len(first))
-    return _exactly(count, places[group_of], _strata(pool, task))
+    return _exactly(count, places[group_of], _strata(pool, fields))
 
 
 def _exactly(count: int, places: np.ndarray, strata: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from eblcli.data.dataset import Split
+from eblcli.data.fields import LABEL
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
-from eblcli.model.net import LABEL
 
 from ..measuring.evaluation import Evaluator
 from ..objectives.loss_warnings import has_no_floor, warnings_for
@@ -24,7 +24,7 @@ HARDLY_BETTER = 0.8  # than a constant answer, as a ratio of errors
 def collapse_of(model: Model, loss: Loss, train: Split, threads: int) -> str | None:
     """A sentence on how the model has collapsed and why, or None if it is sound."""
     flaw = next(warnings_for(model.structure, loss), None)
-    rows = train.rows[train.is_labelled(train.rows)] if model.answer else train.rows
+    rows = train.labelled_rows if model.answer else train.rows
     if not flaw or not len(rows) or isinstance(loss, RbmLoss):
         return None
     split = replace(train, rows=np.random.default_rng(0).permutation(rows)[:MAX_SAMPLES])
@@ -54,5 +54,9 @@ def _symptom(model: Model, loss: Loss, split: Split, threads: int) -> str | None
 def _is_flat_over_inputs(model: Model, split: Split, energies: np.ndarray, threads: int) -> bool:
     samples = split.inputs[split.rows].reshape(len(split), -1)
     scrambled = np.random.default_rng(0).permuted(samples, axis=0)
-    others = Predictor(model, threads).all_of("energy", scrambled)
+    others = Predictor(model, threads).all_of(
+        "energy",
+        scrambled,
+        given={name: split.arrays[name][split.rows] for name in model.fields.given if name in split.arrays},
+    )
     return samples.shape[1] > 1 and bool(model.beta * (others.mean() - energies.mean()) < FLAT_OVER_INPUTS)

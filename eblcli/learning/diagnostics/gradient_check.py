@@ -8,7 +8,6 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.data.distortions import Distortions
-from eblcli.data.language import Questions
 from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout
 from eblcli.engine.resources import require_memory
@@ -29,13 +28,9 @@ MAX_MOVED = 1 << 16  # values of one array in a direction
 
 
 def random_split(model: Model, count: int, random: np.random.Generator) -> Split:
-    task, questions = model.task, None
-    targets: np.ndarray = random.normal(size=(count, task.outputs))
-    if task.classes:
-        targets = random.integers(0, len(task.classes), (count, task.length) if task.length else count)
-    if language := task.language:
-        questions = Questions(random.integers(0, len(language.vocabulary), (count, language.length)), np.zeros(count))
-    return Split.whole(random.random((count, model.input().size), np.float32), targets, questions)
+    """Returns made-up samples with all of the model's fields."""
+    fields = model.fields.in_arrays
+    return Split({name: kind.random(count, random) for name, kind in reversed(fields.items())}, np.arange(count))
 
 
 def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """A model's energy over a plane, for problems of one or two dimensions, and how it changed in training."""
 
+import math
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -8,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from eblcli.data.dataset import Split
+from eblcli.data.fields import LABEL, ValuesField
 from eblcli.data.storage import as_floats
 from eblcli.engine.executor import Executor
 from eblcli.errors import Collapsed
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
-from eblcli.model.net import LABEL
 
 from ..objectives.feed import Feed
 from ..objectives.losses import EnergyLoss
@@ -29,8 +30,9 @@ FRAMES = 40
 
 def has_surface(model: Model) -> bool:
     """Its input, with its real answer if it has one, is one or two numbers; or it regresses one number on two."""
-    inputs, outputs = model.input().size, model.task.outputs * (model.answer == LABEL)
-    return inputs <= 2 and outputs <= 1 and not model.task.length and not model.task.language
+    label = model.fields.label
+    answer_size = math.prod(label.stored_shape) if label and model.answer == LABEL else 0
+    return model.input().size <= 2 and answer_size <= 1 and not model.fields.given
 
 
 class Sheet(NamedTuple):
@@ -46,7 +48,7 @@ class Surface:
         rows = np.random.default_rng(0).permutation(split.rows)[:MAX_POINTS]
         self._threads, self._targets = threads, split.targets[rows]
         points = as_floats(split.inputs[rows]).reshape(len(rows), -1)
-        self._is_joint = model.answer == LABEL and bool(model.task.outputs) and points.shape[1] == 1
+        self._is_joint = model.answer == LABEL and isinstance(model.fields.label, ValuesField) and points.shape[1] == 1
         points = np.c_[points, self._targets] if self._is_joint else points
         low, high = np.nanmin(points, 0), np.nanmax(points, 0)
         room = np.where(high > low, 0.25 * (high - low), 1)
@@ -65,7 +67,7 @@ class Surface:
             return [Sheet("E(x, y)", energies.reshape(shape), self._points)]
         results = Predictor(model, self._threads).all(inputs)
         if "scores" in results:
-            scores, names = results["scores"].T.reshape(-1, *shape), model.task.classes[:MAX_CLASSES]
+            scores, names = results["scores"].T.reshape(-1, *shape), model.fields.classes[:MAX_CLASSES]
             return [Sheet(f"E(x, {name})", scores[k], self._points[self._targets == k]) for k, name in enumerate(names)]
         title, key = ("the answer of least energy", "output") if model.answer else ("E(x)", "energy")
         return [Sheet(title, results[key].reshape(shape), self._points)]

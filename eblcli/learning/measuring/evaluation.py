@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from eblcli.data.dataset import Split
+from eblcli.data.fields import INPUT, LABEL, TOPIC, StringField
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.inference.answers import VALUES_AT_ONCE, Inference, Results, default_output, finished
 from eblcli.model.model import Model
-from eblcli.model.net import INPUT, LABEL
 
 from ..objectives.feed import Feed
 from ..objectives.losses import Loss
@@ -104,8 +104,8 @@ class Evaluator:
                 return
             truth, label, wrong = split.targets[rows], results["label"], results["error"]
             answers.update(zip(truth.ravel().tolist(), label.ravel().tolist(), strict=True))
-            if split.questions:
-                topics.update(zip(split.questions.topics[rows].tolist(), wrong.tolist(), strict=True))
+            if TOPIC in split.arrays:
+                topics.update(zip(split.arrays[TOPIC][rows].tolist(), wrong.tolist(), strict=True))
             if (scores := results.get("scores")) is not None:
                 gaps = scores[wrong, truth[wrong]] - scores[wrong].min(1)
                 mistakes.extend(zip(gaps.tolist(), rows[wrong].tolist(), label[wrong].tolist(), strict=True))
@@ -119,7 +119,9 @@ class Evaluator:
         model, measures = self._model, Results()
         if "label" in results:
             is_wrong = (results["label"] != truth).reshape(len(truth), -1)
-            measures |= {"error": is_wrong.any(1)} | ({"symbol_error": is_wrong.mean(1)} if model.task.length else {})
+            measures |= {"error": is_wrong.any(1)} | (
+                {"symbol_error": is_wrong.mean(1)} if isinstance(model.fields.label, StringField) else {}
+            )
         elif model.answer == LABEL:
             measures["mse"] = np.square(results["output"] - truth, dtype=np.float64).mean(1)
         elif (chain := model.sites.get(default_output(model))) and results["output"].dtype.kind == "i":

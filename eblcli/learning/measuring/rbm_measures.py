@@ -53,7 +53,7 @@ class RbmMeter:
                 sums[key] += float(values.sum(dtype=np.float64))
         means = {key: total / len(self._split) for key, total in sums.items()} | _redundancy(moments)
         if train := self._train:
-            rows = train.rows[train.is_labelled(train.rows)] if self._model.answer else train.rows
+            rows = train.labelled_rows if self._model.answer else train.rows
             pieces = Feed(self._model, train).outputs(self._on_train, rows[:: len(rows) // COMPARED + 1])
             usual = np.concatenate([results["free_energy"] for _, results in pieces]).mean(dtype=np.float64)
             means["free_energy_gap"] = means["free_energy"] - float(usual)

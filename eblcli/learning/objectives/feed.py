@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from eblcli.data.dataset import Split
+from eblcli.data.fields import LABEL, array_name
 from eblcli.engine.executor import NO_ARRAYS, Executor
 from eblcli.inference.answers import Results
 from eblcli.model.model import Model
@@ -17,11 +18,8 @@ from .rbm_losses import PLACES
 class Feed:
     def __init__(self, model: Model, split: Split) -> None:
         self._model, self._split = model, split
-        self._arrays = {"inputs": split.inputs, "targets": np.ascontiguousarray(split.targets, np.float32)}
-        if language := model.task.language:  # a stage that pre-trains on pictures alone has no words
-            words = split.questions.words if split.questions else np.zeros((len(split.inputs), language.length))
-            self._arrays["questions"] = words.astype(np.float32)
-        labelled = split.rows[split.is_labelled(split.rows)]
+        self._arrays = model.fed(split.arrays) | {array_name(LABEL): np.ascontiguousarray(split.targets, np.float32)}
+        labelled = split.labelled_rows
         self.lacks_labels = len(labelled) < len(split)
         self._has_partners = PARTNER in model.structure.read_by(model.structure.factors)
         if self._has_partners:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from eblcli.model.net import INPUT, LABEL, PARTNER, QUESTION
+from eblcli.data.fields import INPUT, LABEL, QUESTION
+from eblcli.model.net import PARTNER
 from eblcli.model.structure import Structure, without
 from eblcli.modules.energies import MultiClass, TwoClass
 from eblcli.modules.factors import L1, Dot, Factor, LearntTable

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from eblcli.data.distortions import Distortions
+from eblcli.data.fields import LABEL
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
 from eblcli.engine.graph import Order, Tensor
@@ -14,7 +15,7 @@ from eblcli.inference.elimination import total
 from eblcli.inference.landscape import Landscape
 from eblcli.model.builder import GraphBuilder, at_site
 from eblcli.model.model import FLOATS, Model
-from eblcli.model.net import LABEL, PARTNER
+from eblcli.model.net import PARTNER
 from eblcli.model.structure import node_of, without
 from eblcli.modules.factors import Factor
 from eblcli.modules.rbm import FreeEnergy, UpDown
@@ -44,7 +45,8 @@ class Objective:
     ) -> None:
         self._model, structure = model, model.structure
         self._observed = observed = Observed(model, dtype, distortions)
-        self.builder = builder = model.build(observed.input, training=distortions is not None, few=few)
+        builder = model.build(observed.input, training=distortions is not None, few=few)
+        self.builder = builder = observed.with_moved_fields(builder)
         self.rbm_states: list[RbmState] = []
         if not infers:
             continuous = [name for name, latent in structure.latent.items() if latent.shape]
@@ -91,7 +93,7 @@ class Objective:
     ) -> tuple[Tensor, ...]:
         """The loss, and the right answer's energy."""
         model, right, partners = self._model, self._observed.label, []
-        if not model.task.classes:
+        if not model.fields.classes:
             return (_least(builder.given({LABEL: right}), factors),) * 2
         if answer == PARTNER:
             builder, right = builder.given({LABEL: right}), ops.fixed(np.array([1, 0]))

@@ -1,36 +1,48 @@
 """The tensors of what the data says about a sample. The arrays that they read come from a `Feed`."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 
 from eblcli.data.distortions import Distortions
+from eblcli.data.fields import LABEL, ValuesField, array_name
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, reshape
 from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import FLOATS, Model
-from eblcli.model.net import LABEL
 
 
 class Observed:
     def __init__(self, model: Model, dtype: np.dtype = FLOATS, distortions: Distortions | None = None) -> None:
         self._model, self._dtype, self._distortions = model, dtype, distortions
-        self._targets = ops.samples("targets", (model.task.outputs or model.task.length or 1, 1, 1), FLOATS)
+        size = math.prod(model.fields.label.stored_shape) if model.fields.label else 1
+        self._targets = ops.samples(array_name(LABEL), (size, 1, 1), FLOATS)
         self.input = self.sample("rows")
 
     def sample(self, rows: str) -> Tensor:
         x, input = self._model.input(self._dtype, rows), self._model.net.input
         if self._distortions:
-            x = self._distortions.apply(reshape(x, input.sample_shape), input.color, rows.removeprefix("rows"))
+            draws = rows.removeprefix("rows")
+            x = self._model.fields.input.distorted(
+                reshape(x, input.sample_shape), self._distortions, input.color, draws
+            )
         return reshape(x, input.net_shape)
+
+    def with_moved_fields(self, builder: GraphBuilder) -> GraphBuilder:
+        """Returns the builder with the other fields distorted as the input is, as far as their types follow it."""
+        if not self._distortions or all(kind.is_discrete for kind in self._model.fields.given.values()):
+            return builder
+        return builder.given(self._model.given(self._distortions))
 
     @cached_property
     def has_label(self) -> Tensor:
-        return ops.above(ops.part(self._targets, 0, (1, 1, 1)), ops.fixed(-np.inf if self._model.task.outputs else -1))
+        blank = -np.inf if isinstance(self._model.fields.label, ValuesField) else -1
+        return ops.above(ops.part(self._targets, 0, (1, 1, 1)), ops.fixed(blank))
 
     @cached_property
     def label(self) -> Tensor:
-        if classes := self._model.task.classes:
+        if classes := self._model.fields.classes:
             return ops.one_hot(self._targets, len(classes))
         known = ops.choose(self.has_label, self._targets, ops.fixed(np.zeros(self._targets.shape)))
         return self._model.standardized(known, "output")
@@ -38,5 +50,5 @@ class Observed:
     @cached_property
     def whole(self) -> GraphBuilder:
         """With the label, and without dropout or noise."""
-        builder = self._model.build(self.input)
+        builder = self.with_moved_fields(self._model.build(self.input))
         return builder.given({LABEL: self.label}) if self._model.answer == LABEL else builder

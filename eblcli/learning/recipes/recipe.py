@@ -10,14 +10,16 @@ from pydantic import Field, PrivateAttr
 from eblcli.config import document
 from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed, one_of
 from eblcli.config.overrides import override
-from eblcli.data.dataset import Description, Task
+from eblcli.data.dataset import Description
 from eblcli.data.distortions import Distortions
-from eblcli.data.source import Data
+from eblcli.data.fields import LABEL, ClassField, Fields, StringField, ValuesField, field_for_shape
+from eblcli.data.fields.values import CLASSIFICATION_ADVICE
+from eblcli.data.source import Data, task_name_for
 from eblcli.errors import InputError, suggest
 from eblcli.inference.answers import Inference
 from eblcli.model.file import BEGUN_IN_FORMAT_1, Stored
 from eblcli.model.model import Model
-from eblcli.model.net import LABEL, PARTNER, QUESTION, Net
+from eblcli.model.net import PARTNER, Net
 from eblcli.model.structure import Structure
 from eblcli.modules.energies import TwoClass
 from eblcli.modules.rbm import FreeEnergy, Stochastic
@@ -110,6 +112,8 @@ class Recipe(Net):
 
     def resolve(self) -> None:
         super().resolve()
+        for data in (self.data, *(stage.data for stage in self.stages or () if stage.data)):
+            data.further_fields = data.further_fields or self.further_fields
         if "loss" not in self.model_fields_set:
             self._choose_losses()
         if any(getattr(stage.loss or self.loss, "decorrelation", 0) for stage in self.all_stages):
@@ -137,7 +141,7 @@ class Recipe(Net):
         """The recipe that reads its data as this model of it did, whatever the data would now suggest."""
         data = self.data
         if model.answer and not data.task and not any(stage.data for stage in self.all_stages):
-            data = data.model_copy(update={"task": "classification" if model.task.classes else "regression"})
+            data = data.model_copy(update={"task": task_name_for(model.fields.label)})
         return self.model_copy(update={"input": model.net.input, "data": data})
 
     def keep_format_1_defaults(self) -> None:
@@ -178,30 +182,28 @@ class Recipe(Net):
     def model(self, data: Description, fixed: dict | None = None) -> Model:
         """An untrained model for such data, and the last stage."""
         recipe = self.staged(-1)
-        structure, task, train = Structure(recipe), data.task, recipe.train
+        structure, fields, train = Structure(recipe), data.fields, recipe.train
         read = structure.variables
-        task = task if QUESTION in read else task.model_copy(update={"language": None})
         if not read & {LABEL, PARTNER}:
-            task = task if any(latent.like for latent in structure.latent.values()) else Task(language=task.language)
-        elif not task.classes and not task.outputs:
+            if not any(latent.like for latent in structure.latent.values()):
+                fields = fields.replaced(label=None, boxes=None)
+        elif not fields.label:
             raise self.data.error("the samples have no labels. Put images in a folder for each class, or list labels.")
-        if task.outputs and not isinstance(recipe.loss, EnergyLoss):
+        if isinstance(fields.label, ValuesField) and not isinstance(recipe.loss, EnergyLoss):
             if self._is_loss_chosen:
                 advice = "Compare a node with `label`, by euclidean, l1 or cross_entropy."
-                raise self.error(
-                    f"no loss is safe for this energy with real targets. {advice} {Task.REGRESSION_ADVICE}"
-                )
-            raise self.error(f"regression takes the loss 'energy'. {Task.REGRESSION_ADVICE}", "loss")
+                raise self.error(f"no loss is safe for this energy with real targets. {advice} {CLASSIFICATION_ADVICE}")
+            raise self.error(f"regression takes the loss 'energy'. {CLASSIFICATION_ADVICE}", "loss")
         if not read & {LABEL, PARTNER} and not isinstance(recipe.loss, EnergyLoss):
             raise self.error("no factor reads `label` or `partner`, so no answer is wrong. Use 'energy'.", "loss")
-        if any(stage.bootstrap for stage in self.all_stages) and not task.background:
+        if any(stage.bootstrap for stage in self.all_stages) and not fields.background:
             advice = "Use data with boxes, add data.scenes=FOLDER, or name the class with data.background=NAME."
             raise self.error(f"bootstrapping needs a background class. {advice}", "stages")
-        if (train.balance or PARTNER in read) and (not data.task.classes or task.length):
+        if (train.balance or PARTNER in read) and (not data.fields.classes or isinstance(fields.label, StringField)):
             what = "only classes can be balanced" if train.balance else "partners are drawn by class"
-            raise self.train.error(f"{what}. {Task.REGRESSION_ADVICE}", "balance" * train.balance)
+            raise self.train.error(f"{what}. {CLASSIFICATION_ADVICE}", "balance" if train.balance else "")
         net = recipe.model_copy(update={"input": self.input.resolved(data)})
-        model = Model(net, task, recipe.loss.beta, self.seed, fixed)
+        model = Model(net, fields, recipe.loss.beta, self.seed, fixed)
         if isinstance(recipe.loss, RbmLoss) and not model.rbms:
             raise self.error(f"'{recipe.loss.name}' trains RBMs, and there is no `free_energy` factor.", "loss")
         if isinstance(recipe.loss, RbmLoss) and isinstance(train.optimizer, LevenbergMarquardt):
@@ -217,9 +219,10 @@ class Recipe(Net):
         last = next((layer.plain() for layer in reversed(self.layers or ()) if layer.chooses_outputs), {})
         count = 2 if isinstance(self.energy, TwoClass) else last.get("outputs") or last.get("maps") or 10
         is_values = self.data.task == "regression" or count == 1
-        task = Task(outputs=count) if is_values else Task(classes=[str(number) for number in range(count)])
+        label = ValuesField(count=count) if is_values else ClassField(classes=[str(number) for number in range(count)])
         maps, *size = self.input.net_shape
-        return Description((max(self.input.channels) + 1 if self.input.channels else maps, *size), task)
+        shape = (max(self.input.channels) + 1 if self.input.channels else maps, *size)
+        return Description(Fields(input=field_for_shape(shape), label=label))
 
     def warnings(self) -> list[str]:
         recipes = map(self.staged, range(len(self.all_stages)))

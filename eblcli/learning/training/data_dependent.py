@@ -3,12 +3,13 @@
 import numpy as np
 
 from eblcli.data.dataset import Split
+from eblcli.data.fields import INPUT, LABEL
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.inference import neighbours
 from eblcli.inference.answers import VALUES_AT_ONCE, Predictor
 from eblcli.model.model import Model
-from eblcli.model.net import INPUT, LABEL, PARTNER
+from eblcli.model.net import PARTNER
 from eblcli.modules.energies import Rbf
 from eblcli.modules.factors import CrossEntropy, Factor
 from eblcli.modules.rbm import UpDown, below
@@ -25,11 +26,11 @@ CANDIDATES = 30  # for each prototype
 def remember_partners(model: Model, split: Split, threads: int) -> None:
     """The embeddings of some samples of every class, for a siamese net to compare new inputs with."""
     if model.answer == PARTNER:
-        rows = np.random.default_rng(0).permutation(split.rows[split.is_labelled(split.rows)])
-        labels, each = split.targets[rows], -(-MAX_SAMPLES // len(model.task.classes))
+        rows = np.random.default_rng(0).permutation(split.labelled_rows)
+        labels, each = split.targets[rows], -(-MAX_SAMPLES // len(model.fields.classes))
         rows = np.concatenate([rows[labels == label][:each] for label in np.unique(labels)])
         embedder = Predictor(model, threads, neighbours.comparison(model)[1], alone=True)
-        model.store.fixed[neighbours.EMBEDDINGS] = embedder.all_of("output", split.inputs, rows)
+        model.store.fixed[neighbours.EMBEDDINGS] = embedder.all_of("output", split.inputs, rows, split.arrays)
         model.store.fixed[neighbours.CLASSES] = split.targets[rows].astype(np.int32)
 
 
@@ -78,7 +79,7 @@ def start_rbms(model: Model, split: Split, threads: int) -> None:
     parameters, feed = model.parameters, Feed(model, split)
     for factor in model.rbms:
         rbm = Observed(model, split.inputs.dtype).whole.rbm(factor)
-        rows = split.rows[split.is_labelled(split.rows)] if model.answer else split.rows
+        rows = split.labelled_rows if model.answer else split.rows
         outputs = {"data": rbm.data, "read": rbm.visible.joined(rbm.parts)}
         is_chance, total = ~rbm.visible.mask(Gaussian), np.zeros(rbm.visible.size)
         for _, results in feed.outputs(

@@ -4,8 +4,8 @@ import numpy as np
 
 from eblcli.data.arrays.statistics import limits, statistics
 from eblcli.data.dataset import Split
+from eblcli.data.fields import LABEL, RowField, ValuesField
 from eblcli.model.model import CLASS_OFFSETS, LIMITS, Model
-from eblcli.model.net import LABEL
 from eblcli.modules.factors import CrossEntropy
 
 from ..objectives.losses import EnergyLoss, NegativeLogLikelihood
@@ -17,7 +17,7 @@ def fixed_arrays(model: Model, recipe: Recipe, train: Split, source: Model | Non
     arrays = model.store.fixed | _statistics(model, train) | (_inherited(model, source) if source else {})
     if _reads_probabilities(model) and "output.statistics" in arrays:
         arrays["output.statistics"] = model.store.fixed["output.statistics"]  # they stay from 0 to 1
-    if model.answer and model.net.input.normalize == "standard" and model.net.input.sample_shape[1:] == (1, 1):
+    if model.answer and model.net.input.normalize == "standard" and isinstance(model.fields.input, RowField):
         arrays[LIMITS] = _limits(model, train, source)
     if recipe.train.balance and _gives_probabilities(model, recipe):
         arrays[CLASS_OFFSETS] = _class_offsets(model, train)
@@ -25,11 +25,12 @@ def fixed_arrays(model: Model, recipe: Recipe, train: Split, source: Model | Non
 
 
 def _statistics(model: Model, train: Split) -> dict[str, np.ndarray]:
-    """For `normalize: standard`."""
+    """Returns the means and deviations of the fields that the model standardises."""
     sources = {
         "input": (train.inputs, train.rows),
-        "output": (train.targets, train.rows[train.is_labelled(train.rows)]),
+        "output": (train.targets, train.labelled_rows),
     }
+    sources |= {name: (train.arrays[name], train.rows) for name in model.fields.given if name in train.arrays}
     return {
         name: statistics(values, rows, model.store.fixed[name].shape[1])
         for part, (values, rows) in sources.items()
@@ -45,6 +46,9 @@ def _inherited(model: Model, source: Model) -> dict[str, np.ndarray]:
         names.append("input.statistics")
     if source.answer == LABEL:
         names.append("output.statistics")
+    names += [
+        f"{name}.statistics" for name in source.structure.read_by(source.structure.factors) & model.fields.given.keys()
+    ]
     mine = model.store.fixed
     taken = {
         name: theirs[name].copy()
@@ -52,7 +56,8 @@ def _inherited(model: Model, source: Model) -> dict[str, np.ndarray]:
         if name in mine and name in theirs and mine[name].shape == theirs[name].shape
     }
     if "output.statistics" in taken:
-        taken["output.statistics"][0] += source.task.shift_from(model.task)
+        label, earlier = (each.fields.require(LABEL, ValuesField) for each in (model, source))
+        taken["output.statistics"][0] += label.shift_from(earlier)
     return taken
 
 
@@ -74,12 +79,12 @@ def _gives_probabilities(model: Model, recipe: Recipe) -> bool:
     """Whether its loss calibrates them. How often a detector's crops are background says nothing of the world."""
     is_likelihood = isinstance(recipe.loss, NegativeLogLikelihood)
     is_cross_entropy = type(recipe.loss) is EnergyLoss and _reads_probabilities(model)
-    is_detector = recipe.detect or recipe.data.background or recipe.data.scenes or model.task.context is not None
+    is_detector = recipe.detect or recipe.data.background or recipe.data.scenes or model.fields.boxes
     return model.answer == LABEL and (is_likelihood or is_cross_entropy) and not is_detector
 
 
 def _class_offsets(model: Model, train: Split) -> np.ndarray:
     """The energies that restore each class's share of the data, after training in which all were equally common."""
-    counts = np.bincount(train.targets[train.rows[train.is_labelled(train.rows)]], minlength=len(model.task.classes))
+    counts = np.bincount(train.targets[train.labelled_rows], minlength=len(model.fields.classes))
     shares = np.maximum(counts, 1) / counts[counts > 0].mean()
     return (-np.log(shares) / model.beta).astype(np.float32)

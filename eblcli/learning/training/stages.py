@@ -4,17 +4,16 @@ import logging
 import zlib
 from dataclasses import replace
 
-import numpy as np
-
 from eblcli.data.arrays.column import Column
-from eblcli.data.dataset import Dataset
+from eblcli.data.dataset import Dataset, Description, missing_field
+from eblcli.data.fields import LABEL, Fields
 from eblcli.data.formats.sheet import plain_name
 from eblcli.data.splits.seen import Seen
 from eblcli.data.splits.unlabelled import with_unlabelled
 from eblcli.engine.resources import require_memory
 from eblcli.errors import InputError
 from eblcli.model.model import Model
-from eblcli.model.net import LABEL, PARTNER, QUESTION
+from eblcli.model.net import PARTNER
 from eblcli.model.structure import Structure
 
 from ..objectives.objective import Objective
@@ -40,22 +39,16 @@ class Stages:
         loaded = {
             key: last_data if key == keys[-1] else stage.data.load(reading, threads) for key, stage in different.items()
         }
-        language = next((dataset.task.language for dataset in reversed(loaded.values()) if dataset.task.language), None)
+        given = Fields(**{name: kind for dataset in loaded.values() for name, kind in dataset.fields.given.items()})
         for key, stage in different.items():
-            if loaded[key].task.language:
-                loaded[key] = loaded[key].in_language(language)
-            elif QUESTION in (structure := Structure(stage)).read_by(structure.factors):
-                raise stage.data.error("the factors read `question`, and the data has none. List it in a CSV file.")
-        tasks = [loaded[key].task for key in keys]
-        labelled = next((task for task in reversed(tasks) if task.classes or task.outputs), tasks[-1])
+            loaded[key] = _with_given_fields(loaded[key], given, stage)
         last = loaded[keys[-1]].description
-        tasks = [task if task.classes or task.outputs else labelled for task in tasks]
-        self._descriptions = [replace(last, task=task.model_copy(update={"language": language})) for task in tasks]
+        self._descriptions = _descriptions([loaded[key].fields for key in keys], last, given)
         for key, stage, description in zip(keys, self._recipes, self._descriptions, strict=True):
             _check(recipe, stage, loaded[key], stage.model(description))
 
-        if language and QUESTION not in Structure(self._recipes[-1]).variables:
-            log.warning("The data has questions, and no node of this net reads `question`.")
+        for name in sorted(given.keys() - Structure(self._recipes[-1]).variables):
+            log.warning(f"The data has the field '{name}', and no node of this net reads `{name}`.")
         input = recipe.input.resolved(last)
         self._whole = {
             key: with_unlabelled(input.fit_dataset(loaded[key]), stage.data, input, threads)
@@ -76,7 +69,7 @@ class Stages:
         return honest
 
     def fingerprint(self) -> int:
-        first, *others = (dataset.fingerprint() for dataset in self._whole.values())
+        first, *others = (dataset.fingerprint(self._is_format_1) for dataset in self._whole.values())
         return zlib.crc32(repr(others).encode() if others else b"", first)
 
     def first_model(self) -> Model:
@@ -109,6 +102,21 @@ class Stages:
         return model, taken
 
 
+def _with_given_fields(dataset: Dataset, given: Fields, stage: Recipe) -> Dataset:
+    """Fits a stage's data to the types that all stages share. It may lack a field that its factors do not read."""
+    structure = Structure(stage)
+    if missing := structure.read_by(structure.factors) - {LABEL, PARTNER, *structure.latent, *dataset.fields}:
+        raise missing_field(min(missing))
+    return dataset.with_given_fields_of(Fields(**{name: given[name] for name in dataset.fields.given}))
+
+
+def _descriptions(stages: list[Fields], last: Description, given: Fields) -> list[Description]:
+    """Describes each stage's data with the last one's input. One without labels borrows the last labels' type."""
+    labelled = next((fields for fields in reversed(stages) if fields.label), stages[-1])
+    own = [fields if fields.label else labelled for fields in stages]
+    return [replace(last, fields=fields.replaced(input=last.fields.input, **given)) for fields in own]
+
+
 def _scaled_as_for(source: Model, recipe: Recipe) -> Recipe:
     """The recipe, with the scale of inputs that the source's weights were trained on, unless it states another."""
     blanks = [key for key in ("white", "sample_type", "offsets", "backdrop") if getattr(recipe.input, key) is None]
@@ -130,13 +138,13 @@ def _names(columns: list[Column]) -> set[str]:
 
 
 def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model) -> None:
-    task, train = dataset.task, stage.train
+    fields, train = dataset.fields, stage.train
     if "train" not in dataset.splits:
         raise stage.data.error(f"there are no training samples, only: {', '.join(dataset.splits)}.")
-    if model.answer and not task.classes and not task.outputs:
+    if model.answer and not fields.label:
         raise stage.data.error(f"the samples have no labels, and this stage's factors read `{model.answer}`.")
-    if model.answer and len(task.classes) == 1:
-        raise stage.data.error(f"every sample has the class '{task.classes[0]}'. Training needs two or more.")
+    if model.answer and len(fields.classes) == 1:
+        raise stage.data.error(f"every sample has the class '{fields.classes[0]}'. Training needs two or more.")
     if not model.layout.size:
         raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
     copies = 6 + 3 * len(train.optimizer.state)  # with gradients, and a second set while a checkpoint is saved
@@ -158,9 +166,9 @@ def _useful(dataset: Dataset, recipe: Recipe) -> Dataset:
     structure, train = Structure(recipe), dataset.splits["train"]
     needs = [structure.read_by([factor]) & {LABEL, PARTNER} for factor in structure.factors]
     if all(needs):
-        train = replace(train, rows=train.rows[train.is_labelled(train.rows)])
+        train = replace(train, rows=train.labelled_rows)
     elif not any(needs) and not recipe.train.balance:
-        train = replace(train, targets=np.zeros((len(train.targets), 0), np.float32))
+        train = train.replaced(label=None)
     return replace(dataset, splits=dataset.splits | {"train": train})
 
 

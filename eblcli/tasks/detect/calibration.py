@@ -34,7 +34,7 @@ def calibrate(model: Model, dataset: Dataset, threads: int, min_size: float | No
     if not validation:
         log.warning("Without validation data, the detector's threshold is not measured.")
         return
-    is_object = validation.targets[validation.rows] != model.task.classes.index(model.task.background or "")
+    is_object = validation.targets[validation.rows] != model.fields.classes.index(model.fields.background or "")
     objects = validation.rows[is_object]
     objects = objects[:: len(objects) // MAX_CROPS + 1]
     if len(objects) and settings.threshold is None:
@@ -46,10 +46,11 @@ def calibrate(model: Model, dataset: Dataset, threads: int, min_size: float | No
 
 def _box_shares(model: Model, dataset: Dataset) -> dict[str, tuple[float, float]] | None:
     _, rows, columns = model.net.input.net_shape
+    context = model.fields.boxes.context if model.fields.boxes else 0
     shares = defaultdict(list)
     boxes = [box for scene in dataset.scenes if scene.split == "train" for box in scene.boxes or ()]
     for box in (box for box in boxes if not box.difficult):
-        shares[box.label].append(np.divide(box[3:5], window_round(box, (rows, columns), model.task.context or 0)[2:]))
+        shares[box.label].append(np.divide(box[3:5], window_round(box, (rows, columns), context)[2:]))
     return {name: tuple(np.mean(found, 0).round(4).tolist()) for name, found in shares.items()} or None
 
 
@@ -61,7 +62,7 @@ def _threshold(detector: Detector, dataset: Dataset, crops: Split, objects: np.n
     scenes = [scene for scene in dataset.scenes if scene.split == "validation" and scene.has_all_boxes]
     scenes = scenes[:: len(scenes) // MAX_SCENES + 1]
     results = detect_all(detector, scenes, Search(threshold=0.01), "Choosing the threshold")
-    by_class = cases_by_class(scenes, results, detector.model.task.classes)
+    by_class = cases_by_class(scenes, results, detector.model.fields.classes)
     found = outcomes([case for cases in by_class.values() for case in cases], by_overlap(0.5))
     if found.objects:
         curve, worth = Curve.of(*found), 1.0

@@ -32,9 +32,9 @@ FAIR_SHARES = 8  # one scene may give this many times its share of the false ala
 
 
 def is_detector(model: Model, recipe: Recipe) -> bool:
-    is_wanted = recipe.detect or recipe.data.background or recipe.data.scenes or model.task.context is not None
-    is_wanted = is_wanted or any(stage.bootstrap for stage in recipe.all_stages)
-    return bool(model.task.background and model.net.energy and is_wanted)
+    is_wanted = recipe.detect or recipe.data.background or recipe.data.scenes or model.fields.boxes
+    bootstraps = any(stage.bootstrap for stage in recipe.all_stages)
+    return bool(model.fields.background and model.net.energy and (is_wanted or bootstraps))
 
 
 def require_scannable(model: Model, recipe: Recipe) -> None:
@@ -46,7 +46,7 @@ class DetectorCallback:
     def __init__(self, model: Model, dataset: Dataset, threads: int) -> None:
         self._dataset, self._threads, self._detector = dataset, threads, Detector(model, threads)
         self._scenes = [scene for scene in dataset.scenes if scene.split != "test"]
-        self._background = model.task.classes.index(model.task.background or "")
+        self._background = model.fields.classes.index(model.fields.background or "")
         self._min_size = measured_min_size(self._detector, self._scenes)
         if self._min_size:
             log.info(f"Some boxes are smaller than the window, so objects are sought from {self._min_size:g} pixels.")

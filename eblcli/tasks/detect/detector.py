@@ -74,9 +74,10 @@ class Detector:
         self._predictor, (_, rows, columns) = Predictor(model, threads), model.net.input.net_shape
         self.window = rows, columns
         model.net.input.loader()  # refuses a net that takes no pictures
-        classes, background = model.task.classes, model.task.background
+        classes, background = model.fields.classes, model.fields.background
         self._background = classes.index(background) if background else None
-        plain = 1 / (1 + 2 * (model.task.context or 0))
+        self.context = model.fields.boxes.context if model.fields.boxes else 0
+        plain = 1 / (1 + 2 * self.context)
         self.box_shares = np.array([(self.settings.boxes or {}).get(name, (plain, plain)) for name in classes])
         self.object_share = plain  # of the window, that an object fills along its longer side
 

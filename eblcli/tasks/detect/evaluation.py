@@ -64,9 +64,9 @@ def as_array(boxes: Iterable[Box]) -> np.ndarray:
 
 def names_in_truth(detector: Detector, scenes: Sequence[Picture], same_class: bool = False) -> list[str]:
     """The model's classes as the true boxes call them. The background has an empty name."""
-    task = detector.model.task
+    fields = detector.model.fields
     present = list(dict.fromkeys(box.label for scene in scenes for box in scene.boxes or ()))
-    names = matched_names([name for name in task.classes if name != task.background], present, same_class)
+    names = matched_names([name for name in fields.classes if name != fields.background], present, same_class)
     if unknown := sorted(set(present) - set(names.values())):
         log.warning(f"The model does not know these classes, which are not scored: {listed(unknown)}.")
-    return [names.get(name, "") for name in task.classes]
+    return [names.get(name, "") for name in fields.classes]

@@ -75,7 +75,7 @@ class Scanner:
     def energies(self, pictures: Sequence[np.ndarray], overhang: Pair = (0, 0)) -> list[np.ndarray]:
         """[class, row, column] for each [map, row, column] picture. Beyond its edges, the edge is repeated."""
         grids = [self.grid(picture.shape[1:], overhang) for picture in pictures]
-        results = [np.empty((len(self.model.task.classes), *grid), np.float32) for grid in grids]
+        results = [np.empty((len(self.model.fields.classes), *grid), np.float32) for grid in grids]
         width, lag = self._threads * lanes(), self._at.first_sound_row - self._at.row
         runs, length = self._plan(grids, width, lag)
         if not runs:

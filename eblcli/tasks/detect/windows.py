@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from eblcli.data.fields import ClassField
 from eblcli.engine.graph import Pair, Tensor, ancestors
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
@@ -24,7 +25,7 @@ def detection_fault(model: Model) -> str | None:
     """Why the model cannot search an image, if it cannot."""
     if not model.net.energy:
         return "Only a list of `layers` with an `energy` can scan an image."
-    if not model.task.classes or model.task.length or min(model.net.input.net_shape[1:]) == 1:
+    if not isinstance(model.fields.label, ClassField) or min(model.net.input.net_shape[1:]) == 1:
         return "Only a classifier of pictures can scan an image."
     return None
 
@@ -65,7 +66,7 @@ class OneByOne:
 
     def _of_picture(self, picture: np.ndarray) -> np.ndarray:
         if np.less(picture.shape, self._shape).any():
-            return np.empty((len(self._predictor.model.task.classes), 0, 0), np.float32)
+            return np.empty((len(self._predictor.model.fields.classes), 0, 0), np.float32)
         windows = sliding_window_view(picture, self._shape)[0, :: self.stride[0], :: self.stride[1]]
         grid, parts = windows.shape[:2], []
         count, at_once = grid[0] * grid[1], max(64, VALUES_AT_ONCE // windows[0, 0].size)

@@ -8,8 +8,9 @@ from pydantic import BeforeValidator, Field
 from eblcli.config.options import Names, spelling
 from eblcli.errors import suggest
 
-from ...dataset import Dataset, Preparation, Split, Task
-from ...language import Questions
+from ...dataset import Dataset, Split
+from ...fields import ClassField, Fields, PictureField
+from ...preparation import Preparation
 from ...splits.hashing import checksums
 from ...storage import pieces, scratch_array
 from ..base import Generator
@@ -78,17 +79,23 @@ class BabyAi(Generator):
             if len(rows) < count:
                 log.warning(f"{count - len(rows):,} {name} scenes are in an earlier split too, and are left out.")
             splits |= {name: replace(split, rows=rows)} if len(rows) else {}
-        return Dataset(splits, Task(classes=ANSWERS, language=wording.language()), Preparation(color="rgb"))
+        fields = Fields(
+            input=PictureField(shape=(3, self.size, self.size)),
+            label=ClassField(classes=ANSWERS),
+            question=wording.language(),
+            topic=ClassField(classes=list(TOPICS)),
+        )
+        return Dataset(splits, fields, Preparation(color="rgb"))
 
     def _split(self, count: int, random: np.random.Generator) -> Split:
         language, inputs = wording.language(), scratch_array((count, 3, self.size, self.size), np.uint8)
-        questions = Questions(np.zeros((count, language.length), np.int32), np.zeros(count, np.int32))
+        words, topics = language.blank(count), np.zeros(count, np.int32)
         answers = np.zeros(count, np.int32)
         for start in range(0, count, AT_ONCE):
             rows = slice(start, start + AT_ONCE)
             plan, layout, texts = self.draw(len(answers[rows]), random)
-            answers[rows], questions.topics[rows] = plan.answers, plan.topics
-            questions.words[rows] = language.encode(texts)[0]
+            answers[rows], topics[rows] = plan.answers, plan.topics
+            words[rows] = language.encode(texts)[0]
             for piece in pieces(inputs[rows], 16 * inputs[0].size):
                 inputs[rows][piece] = layout.part(piece).pictures(self.size)
-        return Split.whole(inputs, answers, questions)
+        return Split.whole(inputs, answers, question=words, topic=topics)

@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from ...language import Language, words_of
+from ...fields import WordsField
+from ...fields.words import words_of
 from .. import figures
 from .plan import TOPICS, TRAITS, UNSAID, Plan
 
@@ -45,12 +46,12 @@ LONGEST = 20  # words
 
 
 @cache
-def language() -> Language:
+def language() -> WordsField:
     """The same whatever the options, so that one model reads all variants."""
     phrases = [re.sub(r"{.}", "", wording) for wordings in WORDINGS.values() for wording in wordings]
     for words in (PLACES, *SIZES, NOUNS, *PAIRS.values(), figures.REGULAR, *TRAITS.values(), ["an"]):
         phrases += words
-    return Language(vocabulary=sorted(set(words_of(" ".join(phrases)))), length=LONGEST, topics=list(TOPICS))
+    return WordsField(vocabulary=sorted(set(words_of(" ".join(phrases)))), length=LONGEST)
 
 
 def questions(plan: Plan, random: np.random.Generator) -> list[str]:

@@ -1,16 +1,18 @@
-"""Questions in words, as rows of numbers."""
+"""The type of short texts. Arrays hold each word's place in the vocabulary, counted from 1, and then zeros."""
 
 import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from pydantic import Field
 
-from eblcli.config.options import Options
 from eblcli.errors import InputError
+
+from ..splits.hashing import checksums, text_digests
+from .base import FieldType
 
 log = logging.getLogger(__name__)
 
@@ -38,30 +40,51 @@ def words_of(text: str) -> list[str]:
     return list(filter(None, (word.strip("'") for word in words)))
 
 
-@dataclass(frozen=True)
-class Questions:
-    """One for each sample of an array."""
+class WordsField(FieldType):
+    name = "words"
+    dtypes = (np.int32,)
+    is_discrete = True
 
-    words: np.ndarray  # int32 [sample, place]: places in the vocabulary, counted from 1, and then zeros
-    topics: np.ndarray  # int32 [sample]: places in the list of topics, or −1
-
-
-class Language(Options):
     vocabulary: list[str] = Field(min_length=1, max_length=MAX_WORDS)
-    length: int = Field(ge=1, le=LONGEST_QUESTION)  # of the longest question
-    topics: list[str] = Field(default_factory=list)
+    length: int = Field(ge=1, le=LONGEST_QUESTION)  # of the longest text
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return (self.length,)
+
+    @property
+    def graph_shape(self) -> tuple[int, ...]:
+        return len(self.vocabulary) + 1, 1, self.length
+
+    @property
+    def summary(self) -> str:
+        return f"up to {self.length} words"
+
+    @property
+    def states(self) -> list[str]:
+        return ["", *self.vocabulary]
+
+    def random(self, count: int, random: np.random.Generator) -> np.ndarray:
+        return random.integers(0, len(self.vocabulary), (count, self.length))
+
+    def holds(self, array: np.ndarray) -> bool:
+        return super().holds(array) and bool(array.min() >= 0 and array.max() <= len(self.vocabulary))
+
+    def digests(self, array: np.ndarray) -> np.ndarray:
+        return checksums(np.r_[np.uint64(0), text_digests(self.vocabulary)][array])
 
     @classmethod
-    def of(cls, texts: Iterable[str], topics: Iterable[str]) -> "Language":
+    def of(cls, texts: Iterable[str]) -> Self:
+        """Returns the type that can hold these texts."""
         sentences = [words_of(text) for text in texts]
         counts = Counter(word for sentence in sentences for word in sentence)
         if len(counts) > MAX_WORDS:
             log.warning(f"The questions have {len(counts):,} different words. The {MAX_WORDS:,} commonest are kept.")
         vocabulary = sorted(word for word, _ in counts.most_common(MAX_WORDS))
-        return cls(vocabulary=vocabulary, length=max(map(len, sentences)), topics=sorted(set(topics)))
+        return cls(vocabulary=vocabulary, length=max(map(len, sentences)))
 
     def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-        """The rows of `Questions.words`, and the unknown words, which are left out of them."""
+        """Returns the texts' array, and the unknown words, which are left out of it."""
         number_of = {word: number for number, word in enumerate(self.vocabulary, 1)}
         row_of = {text: row for row, text in enumerate(dict.fromkeys(texts))}
         rows, unknown = np.zeros((len(row_of), self.length), np.int32), dict[str, None]()
@@ -77,13 +100,13 @@ class Language(Options):
     def text(self, words: Iterable[int]) -> str:
         return " ".join(self.vocabulary[number - 1] for number in words if number)
 
-    def translated(self, questions: Questions, source: "Language") -> Questions:
-        """Questions whose words are numbered as in `source`, numbered as in this language."""
+    def fitted(self, array: np.ndarray, source: Self, rows: np.ndarray) -> np.ndarray:
+        """Words are matched by their spelling, and unknown ones are left out."""
         if (self.vocabulary, self.length) == (source.vocabulary, source.length):
-            return questions
-        words, unknown = self.encode([source.text(row) for row in questions.words.tolist()])
+            return array
+        words, unknown = self.encode([source.text(row) for row in array.tolist()])
         warn_of_unknown(unknown)
-        return Questions(words, questions.topics)
+        return words
 
 
 def warn_of_unknown(words: list[str]) -> None:

@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eblcli.data.language import Language, warn_of_unknown
 from eblcli.errors import InputError
+
+from .fields import QUESTION, WordsField
+from .fields.words import warn_of_unknown
 
 
 class Asked(NamedTuple):
-    words: np.ndarray | None = None  # [sample, place], if the model reads questions
+    arrays: dict[str, np.ndarray]  # that of the field `question`, if the model has it
     unknown: tuple[str, ...] = ()
 
 
 class QuestionReader:
     """It warns of each unknown word only once."""
 
-    def __init__(self, language: Language | None) -> None:
+    def __init__(self, language: WordsField | None) -> None:
         self._language, self._warned = language, set[str]()
 
     def read(self, question: str | Sequence[str] | None, count: int) -> Asked:
@@ -25,7 +27,7 @@ class QuestionReader:
         if not (language := self._language):
             if question is not None:
                 raise InputError("This model reads no questions.")
-            return Asked()
+            return Asked({})
         if question is None:
             raise InputError('This model answers questions. Ask one, as in --question "What color is the triangle?"')
         words, unknown = language.encode([question] * count if isinstance(question, str) else question)
@@ -36,4 +38,4 @@ class QuestionReader:
             raise InputError(f"The model knows no word of the question. It knows: {known}.")
         warn_of_unknown([word for word in unknown if word not in self._warned])
         self._warned.update(unknown)
-        return Asked(words, tuple(unknown))
+        return Asked({QUESTION: words}, tuple(unknown))

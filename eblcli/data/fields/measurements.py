@@ -1,0 +1,125 @@
+"""The types whose values are measured numbers: pictures, signals and the rows of tables."""
+
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from eblcli.config.options import Count
+from eblcli.engine.graph import Tensor, reshape
+from eblcli.errors import InputError
+
+from ..distortions import Distortions
+from ..pictures.images import fitted
+from ..preparation import Color, Fit
+from ..storage import pieces, scratch_array
+from .base import FieldType
+
+MOVES = ("shift", "scale", "stretch", "rotation", "shear", "flip", "flip_vertical", "elastic")
+MOVES_IN_A_PLANE = ("rotation", "shear")
+
+
+class MeasuredField(FieldType):
+    dtypes = (np.float32, np.uint8)
+
+    shape: tuple[Count, Count, Count]  # maps, rows, columns
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return self.shape
+
+    @property
+    def graph_shape(self) -> tuple[int, ...]:
+        return self.shape
+
+    @property
+    def summary(self) -> str:
+        return f"a {self.name} of the shape {[side for side in self.shape if side > 1] or [1]}"
+
+    def random(self, count: int, random: np.random.Generator) -> np.ndarray:
+        return random.random((count, *self.shape), np.float32)
+
+    def holds(self, array: np.ndarray) -> bool:
+        return super().holds(array) and array.flags.c_contiguous
+
+    def fitted(self, array: np.ndarray, source: Self, rows: np.ndarray) -> np.ndarray:
+        if source.shape == self.shape:
+            return array
+        if source.shape[0] != self.shape[0]:
+            raise InputError(f"The model takes {self.summary}, and the data has {source.summary}.")
+        result = scratch_array((len(array), *self.shape), array.dtype)
+        for piece in pieces(array):
+            result[piece] = self.resized(array[piece], "resize")
+        return result
+
+    def resized(self, samples: np.ndarray, fit: Fit) -> np.ndarray:
+        """Brings samples of another size to this type's rows and columns, if the type allows that."""
+        found = type(self)(shape=samples.shape[1:])
+        raise InputError(
+            f"The model takes {self.summary}, and the data has {found.summary}. Only pictures are resized."
+        )
+
+    @abstractmethod
+    def distorted(self, x: Tensor, distortions: Distortions, color: Color | None, draws: str = "") -> Tensor:
+        """Returns a randomly changed input for training. Each name in `draws` has random numbers of its own."""
+
+    def moved_with(self, x: Tensor, input: FieldType, distortions: Distortions) -> Tensor:
+        """A field of the input's type and size, such as a depth map, is shifted, turned and flipped as the input is."""
+        if type(input) is not type(self) or input.graph_shape[1:] != self.shape[1:]:
+            return x
+        moves = distortions.model_copy(update=dict.fromkeys(["blur", "brightness", "contrast", "noise"], 0))
+        return self.distorted(x, moves, None)
+
+
+class PictureField(MeasuredField):
+    """Maps over a plane. It can be resized, and distorted in every way."""
+
+    name = "picture"
+
+    def resized(self, samples: np.ndarray, fit: Fit) -> np.ndarray:
+        result = np.empty((*samples.shape[:2], *self.shape[1:]), samples.dtype)
+        for index in np.ndindex(samples.shape[:2]):
+            result[index] = fitted(Image.fromarray(samples[index]), self.shape[1:], fit)
+        return result
+
+    def distorted(self, x: Tensor, distortions: Distortions, color: Color | None, draws: str = "") -> Tensor:
+        return distortions.apply(x, color, draws)
+
+
+class SignalField(MeasuredField):
+    """Channels over time, which runs along the longer side. It is never resized, and it moves only in time."""
+
+    name = "signal"
+
+    def distorted(self, x: Tensor, distortions: Distortions, color: Color | None, draws: str = "") -> Tensor:
+        maps, rows, columns = self.shape
+        _refuse(distortions, MOVES_IN_A_PLANE, "a signal has only one axis, time, so it cannot be turned or sheared.")
+        if rows > columns > 1:
+            _refuse(distortions, MOVES, "this would mix the signal's channels. Store it as [channel, time].")
+        elif columns >= rows > 1:  # each row is a channel, and so must be a map of its own
+            return reshape(distortions.apply(reshape(x, (maps * rows, 1, columns)), None, draws), self.shape)
+        return distortions.apply(x, None, draws)
+
+
+class RowField(MeasuredField):
+    """Numbers that have no neighbours, such as a table's columns. Its shape is [value, 1, 1]."""
+
+    name = "row"
+
+    def distorted(self, x: Tensor, distortions: Distortions, color: Color | None, draws: str = "") -> Tensor:
+        _refuse(
+            distortions, MOVES, "only pictures can be moved or turned, and these samples are flat. Use noise alone."
+        )
+        return distortions.apply(x, None, draws)
+
+
+def _refuse(distortions: Distortions, keys: tuple[str, ...], reason: str) -> None:
+    for key in keys:
+        if getattr(distortions, key):
+            raise distortions.error(reason, key)
+
+
+def field_for_shape(shape: tuple[int, ...]) -> MeasuredField:
+    """Returns the type of samples about which nothing is known but their maps, rows and columns."""
+    return RowField(shape=shape) if shape[1:] == (1, 1) else PictureField(shape=shape)
