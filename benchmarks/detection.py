@@ -37,7 +37,7 @@ def torch_twin(model):
             if layer.name == "full":
                 dense[...] = weight.reshape(dense.shape)
             else:
-                sources, targets = model.store.fixed[f"layers.{index}.table"].T
+                sources, targets = model.store.connectivity[f"layers.{index}"].pairs().T
                 dense[targets, sources] = weight
             if not modules:
                 mean, deviation = model.store.fixed["input.statistics"][:, :, None, None]

@@ -1,7 +1,7 @@
 """Records the programs that the shipped nets compile to, so that two checkouts can be compared.
 
-    PYTHONPATH=OLD python benchmarks/programs.py record old.json
-    PYTHONPATH=NEW python benchmarks/programs.py record new.json
+    python benchmarks/programs.py record old.json      (in one checkout, with PYTHONPATH=.)
+    python benchmarks/programs.py record new.json      (in the other)
     python benchmarks/programs.py compare old.json new.json
 
 Programs are written for 8 lanes and for 16, on any processor, and nothing is compiled. With `--train`, the tool also
@@ -33,33 +33,33 @@ def digest(data: bytes) -> str:
 
 def shipped_stages() -> Iterator[tuple[str, Any, Any]]:
     """Yields a name, a recipe and a model for each stage of each shipped net, with stand-ins for its data."""
-    from eblcli.data.dataset import Description, Task
-    from eblcli.data.language import Language
-    from eblcli.learning.recipe import read_recipe, shipped_nets
+    from eblcli.data.dataset import Description
+    from eblcli.data.fields import ClassField, Fields, StringField, ValuesField, WordsField, field_for_shape
+    from eblcli.learning.recipes.recipe import read_recipe, shipped_nets
 
-    language = Language(vocabulary=list("abcdefgh"), length=6)
-    special_tasks = {
-        "digit-strings": Task(classes=list("0123456789"), length=5),
-        "linear-regression": Task(outputs=2),
-        "two-class": Task(classes=["a", "b"]),
+    digits, question = list("0123456789"), WordsField(vocabulary=list("abcdefgh"), length=6)
+    special_labels = {
+        "digit-strings": StringField(classes=digits, length=5),
+        "linear-regression": ValuesField(count=2),
+        "two-class": ClassField(classes=["a", "b"]),
     }
     special_shapes = {"digit-strings": (1, 16, 80), "temporal-rbm": (3, 16, 16)}
     for name, path in shipped_nets().items():
         recipe = read_recipe(path)
-        is_detector = any(stage.bootstrap for stage in recipe.all_stages)
-        task = Task(classes=list("0123456789"), language=language)
-        if is_detector:
-            task = Task(classes=["background", "object"], background="background")
+        label = special_labels.get(name, ClassField(classes=digits))
+        if any(stage.bootstrap for stage in recipe.all_stages):
+            label = ClassField(classes=["background", "object"], background="background")
         shape = recipe.input.shape or special_shapes.get(name, (1, 28, 28))
+        description = Description(Fields(input=field_for_shape(shape), label=label, question=question))
         for number in range(len(recipe.all_stages)):
             stage = recipe.staged(number)
-            yield f"{name}, stage {number}", stage, stage.model(Description(shape, special_tasks.get(name, task)))
+            yield f"{name}, stage {number}", stage, stage.model(description)
 
 
 def steppers(recipe: Any, model: Any) -> Iterator[tuple[str, Any]]:
     """Yields a stepper on one batch of random samples, at the recipe's batch size and at a batch of 1."""
-    from eblcli.learning.gradient_check import random_split
-    from eblcli.learning.stepper import Stepper
+    from eblcli.learning.diagnostics.gradient_check import random_split
+    from eblcli.learning.training.stepper import Stepper
 
     for label, batch in (("own batch", recipe.train.batch), ("batch 1", 1)):
         split = random_split(model, max(batch, 32), np.random.default_rng(0))
@@ -77,11 +77,11 @@ def described(argument: Any) -> Any:
 
 def programs() -> dict[str, list]:
     """Returns the steps of every program. A routine's address is a digest of its name and sizes."""
-    from eblcli.detection.scanner import Scanner
     from eblcli.engine import kernels
     from eblcli.engine.executor import Executor
     from eblcli.engine.program import Program
     from eblcli.inference.answers import Inference
+    from eblcli.tasks.detect.scanner import Scanner
 
     steps, recorded, add = [], {}, Program.add
 
@@ -104,7 +104,7 @@ def programs() -> dict[str, list]:
                 finish(f"{name}, {label}")
             Executor(model.layout, Inference(model.build(model.input())).answers(), 2)
             finish(f"{name}, inference")
-            if model.task.background:
+            if model.fields.background:
                 Scanner(model, 2)._executor(np.dtype(np.uint8))
                 finish(f"{name}, scan")
     return recorded

@@ -7,13 +7,14 @@ from hypothesis import given, reject
 from hypothesis import strategies as st
 from test_layers import CHOICES, assert_close, convolving_by, model_of, run
 
-from eblcli.engine import executor, kernels, memory, ops, program
+from eblcli.engine import compiler, executor, kernels, memory, ops, program
 from eblcli.engine.bounds import BoundsError
 from eblcli.engine.executor import Executor
-from eblcli.engine.graph import Step, Tensor
+from eblcli.engine.lowering import LOWERINGS, Call
 from eblcli.engine.memory import Layout
+from eblcli.engine.rewrites import pieces
+from eblcli.engine.steps import Step
 from eblcli.errors import InputError
-from eblcli.model import pieces
 
 GUARD, MARK = 256, np.uint32(0x7FC0BEEF)  # floats, and a NaN, which also spoils any result that reads it
 FLOATS = np.dtype(np.float32)
@@ -47,7 +48,7 @@ class Guards:
                 self.mark(*(array[:, gap] for gap in self.arenas.pop().gaps))
             return array
 
-        patch.setattr(program, "Arena", SpacedArena)
+        patch.setattr(compiler, "Arena", SpacedArena)
         patch.setattr(executor, "aligned_zeros", guarded_zeros)
 
     def mark(self, *zones):
@@ -87,7 +88,7 @@ LAYERS = st.one_of(
 )
 
 
-def compare_with_the_twin(layers, shape, threads, choice, few=0):
+def compare_with_the_twin(layers, shape, threads, choice, batch=16, of_input=True):
     """The last of the samples is compared, and the others have no derivative."""
     try:
         model = model_of(layers, shape)
@@ -95,7 +96,7 @@ def compare_with_the_twin(layers, shape, threads, choice, few=0):
         reject()
     random, arrays = np.random.default_rng(0), twins.arrays_of(model)
     x = random.normal(size=shape).astype(np.float32)
-    inputs, expected = np.stack([*[x[..., ::-1]] * ((few or 16) - 1), x]), twins.output(model.net, arrays, x)
+    inputs, expected = np.stack([*[x[..., ::-1]] * (batch - 1), x]), twins.output(model.net, arrays, x)
     slopes = np.zeros((len(inputs), expected.size), np.float32)
     slopes[-1] = dy = random.normal(size=expected.size).astype(np.float32)
     with pytest.MonkeyPatch.context() as patch, convolving_by(choice):
@@ -103,10 +104,12 @@ def compare_with_the_twin(layers, shape, threads, choice, few=0):
         patch.setattr(program, "WORK_FOR_A_THREAD", 30)
         patch.setattr(pieces, "LARGE", 100)
         patch.setattr(pieces, "BAND", 100)
-        y, found = (run(model, inputs, given, threads=threads, few=few) for given in (None, slopes))
+        y, found = (run(model, inputs, given, threads=threads, of_input=of_input) for given in (None, slopes))
     assert guards.are_intact()
     np.testing.assert_allclose(y[-1].ravel(), expected, atol=2e-4 * (1 + np.abs(expected).max()))
-    arrays["input"], found["input"] = x.astype(np.float64), found["input"][-1]
+    arrays["input"] = x.astype(np.float64)
+    if of_input:
+        found["input"] = found["input"][-1]
     for name, gradient in found.items():
         start, direction, step = arrays[name].copy(), random.normal(size=gradient.shape), np.zeros(1)
 
@@ -132,36 +135,35 @@ def test_any_net(layers, shape, threads, choice):
     st.tuples(CONVOLUTIONS, SMOOTH, POOLINGS, LAYERS),
     st.tuples(st.integers(1, 3), st.integers(12, 24), st.integers(8, 14)),
     CHOICES,
-    st.sampled_from([0, 0, 1, 1, 2, 5]),
+    st.sampled_from([16, 16, 1, 1, 2, 5]),
 )
-def test_any_first_stage_in_bands_or_patches(layers, shape, choice, few):
-    compare_with_the_twin(list(layers), shape, 2, choice, few)
+def test_any_first_stage_in_bands_or_patches(layers, shape, choice, batch):
+    compare_with_the_twin(list(layers), shape, 2, choice, batch, of_input=batch < 16)  # only data goes in bands
 
 
-@pytest.mark.parametrize("few", [1, 2, 5])
-def test_patches_pass_from_one_convolution_to_the_next(few):
+@pytest.mark.parametrize("batch", [1, 2, 5])
+def test_patches_pass_from_one_convolution_to_the_next(batch):
     first, second = ({"convolution": {"kernel": 3, "padding": 1, "maps": maps}} for maps in (3, 4))
     layers = [first, "max_pool", "relu", second, "tanh", "subsampling", {"convolution": {"kernel": [5, 4], "maps": 7}}]
-    compare_with_the_twin([*layers, {"full": 3}], (2, 21, 18), 1, 0, few)
+    compare_with_the_twin([*layers, {"full": 3}], (2, 21, 18), 1, 0, batch)
 
 
 def test_a_patch_of_one_position_is_a_matrix_product_in_every_lane():
-    compare_with_the_twin([{"convolution": {"kernel": 3, "maps": 4}}, "tanh"], (2, 4, 4), 1, 0, few=1)
-
-
-def one_too_many():
-    x = ops.samples("x", (5, 1, 1), FLOATS)
-    return {"y": ops.tanh(Tensor(x.shape, (x,), lambda *at: Step(kernels.pointwise.relu, 6, *at)))}
+    compare_with_the_twin([{"convolution": {"kernel": 3, "maps": 4}}, "tanh"], (2, 4, 4), 1, 0, batch=1)
 
 
 def test_the_compiler_refuses_a_step_that_overruns_and_the_guards_would_see_it(monkeypatch):
-    with pytest.raises(BoundsError, match="relu would reach"):
-        Executor(Layout({}), one_too_many(), 1)
+    def one_too_many(y, out, _):
+        return Step(kernels.maps.spread, y.size + 1, out, np.ones(y.size + 1, np.float32))
+
+    monkeypatch.setitem(LOWERINGS, "relu", Call(one_too_many))
+    x = ops.samples("x", (4, 1, 1), FLOATS)  # whole cache lines at any vector width, so that no padding takes the spill
+    outputs = {"y": ops.total(ops.relu(x))}
+    with pytest.raises(BoundsError, match="would reach"):
+        Executor(Layout({}), outputs, 1)
     guards = Guards(monkeypatch)
     monkeypatch.setattr(program.Program, "_check", lambda *_: None)
-    x = ops.samples("x", (4, 1, 1), FLOATS)  # whole cache lines at any vector width, so that no padding takes the spill
-    spilt = Tensor(x.shape, (x,), lambda out, _: Step(kernels.maps.spread, 5, out, np.ones(5, np.float32)))
-    Executor(Layout({}), {"y": ops.total(spilt)}, 1).run({"x": np.ones((1, 4), np.float32)}, np.arange(1))
+    Executor(Layout({}), outputs, 1).run({"x": np.ones((1, 4), np.float32)}, np.arange(1))
     assert not guards.are_intact()
 
 

@@ -123,7 +123,7 @@ def test_fista_reaches_the_lasso():
 def test_the_code_and_its_energy_come_from_one_descent():
     model = recipe_from(CODING).model(unlabelled(16))
     answers = Inference(model.build(model.input())).answers()
-    assert sum(tensor.loop is not None for tensor in ancestors(answers.values())) == 1
+    assert sum(tensor.kind == "loop" for tensor in ancestors(answers.values())) == 1
 
 
 def test_each_state_of_a_discrete_variable_has_its_own_descent():
@@ -218,7 +218,9 @@ def test_shared_transposed_and_combined_nodes():
 
     def loss(x, label):
         a = np.tanh(twins.convolution(layer, x, own))
-        back = twins.transposed_convolution(layer, a, own | {"table": own["table"][:, ::-1], "bias": np.zeros(1)})
+        back = twins.transposed_convolution(
+            layer, a, own | {"table": twins.table_of(layer, 1, own)[:, ::-1], "bias": np.zeros(1)}
+        )
         b = np.tanh(twins.convolution(layer, back, own))
         gate = 1 / (1 + np.exp(-arrays["gate.0.weight"] @ x.ravel() - arrays["gate.0.bias"]))
         logits = (

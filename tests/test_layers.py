@@ -13,10 +13,11 @@ from support import described, shared
 from eblcli.data.formats.matrix import read_matrix
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
+from eblcli.engine.connectivity import Dense
 from eblcli.engine.executor import Executor
 from eblcli.engine.graph import parameter
 from eblcli.engine.memory import Layout
-from eblcli.engine.ops import winograd
+from eblcli.engine.plans import winograd
 from eblcli.inference.answers import Predictor
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model import file
@@ -40,6 +41,7 @@ CASES = {
     "zero_pad": [{"before": [1, 0], "after": 2}],
     "group_norm": [{}, {"groups": 2}],
     "transposed_convolution": [
+        {"kernel": 3, "stride": 2, "table": "one_to_one"},
         {"kernel": 2, "maps": 2},
         {"kernel": [4, 3], "stride": 2, "padding": 1, "rtbl": [4, 2, 2]},
     ],
@@ -63,19 +65,19 @@ def model_of(layers, shape, seed=0):
     return model
 
 
-def run(model, inputs, dy=None, order=1, threads=1, training=False, few=0):
+def run(model, inputs, dy=None, order=1, threads=1, training=False, of_input=True):
     """The outputs; or, for `dy`, the derivatives of the input and the parameters."""
     x, rows = model.input(), np.arange(len(inputs))
-    y = model.build(x, training, few=few)["layers"]
+    y = model.build(x, training)["layers"]
     arrays = {"weights": model.weights, "inputs": inputs}
     if dy is None:
-        return Executor(model.layout, {"y": y}, threads).run(arrays, rows, rows)["y"]
+        return Executor(model.layout, {"y": y}, threads, batch=len(inputs)).run(arrays, rows, rows)["y"]
     seed = ops.scaled(ops.samples("dy", y.shape, dy.dtype), ops.affine(ops.batch_share(), len(inputs)))
-    found = derivatives(y, seed, [x, *model.store.parameters.values()], order)
+    found = derivatives(y, seed, [*([x] if of_input else []), *model.store.parameters.values()], order)
     gradients = {tensor.parameter: gradient for tensor, gradient in found.items() if tensor.parameter}
-    executor = Executor(model.layout, {"dx": found[x]}, threads, gradients, len(inputs))
-    dx = executor.run(arrays | {"dy": dy}, rows, rows)["dx"]
-    return {"input": dx} | {name: model.layout.views(executor.total)[name] for name in gradients}
+    executor = Executor(model.layout, {"input": found[x]} if of_input else {}, threads, gradients, len(inputs))
+    results = executor.run(arrays | {"dy": dy}, rows, rows)
+    return results | {name: model.layout.views(executor.total)[name] for name in gradients}
 
 
 def assert_close(actual, expected, tolerance=2e-5):
@@ -126,7 +128,7 @@ def convolutions(draw):
         return [draw(st.integers(low, high)) for _ in range(2)]
 
     inputs, outputs, kernel, padding = draw(st.integers(1, 9)), draw(st.integers(1, 11)), pair(1, 9), pair(0, 3)
-    shuffled = np.random.default_rng(inputs).permutation(connections.full(max(inputs - 1, 1), outputs)).tolist()
+    shuffled = np.random.default_rng(inputs).permutation(Dense(max(inputs - 1, 1), outputs).pairs()).tolist()
     table = draw(
         st.sampled_from([{"maps": outputs}, {"rtbl": [inputs, outputs, (inputs + 1) // 2]}, {"table": shuffled}])
     )
@@ -136,7 +138,7 @@ def convolutions(draw):
 
 @contextmanager
 def convolving_by(choice):
-    """Directly for 0, and otherwise by one of Winograd's ways, whether or not it pays. Thin ones are the last."""
+    """Directly for 0, and otherwise by one of Winograd's ways, whether or not it pays. Few-channel ones come last."""
 
     def chosen(geometry, *_):
         ways = winograd.candidates(geometry)
@@ -157,7 +159,7 @@ def test_any_convolution(case, threads, choice):
 
 
 @given(convolutions(), st.integers(1, 3), st.integers(1, 5), st.integers(-12, -1))
-def test_any_thin_convolution(case, inputs, threads, choice):
+def test_any_few_channel_convolution(case, inputs, threads, choice):
     options, (_, *size) = case
     options = {key: options[key] for key in ("kernel", "stride", "padding")} | {"maps": 1 + size[0] % 9}
     with convolving_by(choice):
@@ -194,13 +196,13 @@ def check_convolution(options, shape, threads):
     assert (found["layers.0.weight"] * other_weights).sum() == pytest.approx(expected, abs=10 * scale)
 
 
-@given(st.integers(1, 600), st.integers(1, 70), st.integers(1, 4), st.sampled_from([0, 0, 1, 2, 5]))
-def test_any_full_layer(inputs, outputs, threads, few):
+@given(st.integers(1, 600), st.integers(1, 70), st.integers(1, 4), st.sampled_from([32, 32, 1, 2, 5]))
+def test_any_full_layer(inputs, outputs, threads, batch):
     model, random = model_of([{"full": outputs}], (inputs, 1, 1)), np.random.default_rng(0)
-    x, dy = (random.normal(size=(few or 32, size)).astype(np.float32) for size in (inputs, outputs))
+    x, dy = (random.normal(size=(batch, size)).astype(np.float32) for size in (inputs, outputs))
     weights, bias = (model.parameters[f"layers.0.{name}"].astype(np.float64) for name in ("weight", "bias"))
-    found = run(model, x, dy, threads=threads, few=few)
-    assert_close(run(model, x, threads=threads, few=few), x @ weights.T + bias)
+    found = run(model, x, dy, threads=threads)
+    assert_close(run(model, x, threads=threads), x @ weights.T + bias)
     assert_close(found["input"], dy @ weights)
     assert_close(found["layers.0.weight"], dy.T.astype(np.float64) @ x)
 
@@ -286,7 +288,7 @@ def test_lenet5_table_is_eblearns():
 def test_random_tables_use_inputs_equally(inputs, outputs, data):
     fan_in = data.draw(st.integers(1, inputs))
     table = connections.random(inputs, outputs, fan_in, np.random.default_rng(0))
-    assert connections.fault(table, inputs) is None
+    assert connections.problem(table, inputs) is None
     assert (np.bincount(table[:, 1]) == fan_in).all()
     assert np.ptp(np.bincount(table[:, 0], minlength=inputs)) <= 1
 

@@ -11,6 +11,7 @@ from eblcli.data.dataset import Split
 from eblcli.data.fields import ClassField
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
+from eblcli.engine.graph import OPERATIONS
 from eblcli.errors import EblError
 from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
 from eblcli.learning.measuring.evaluation import main_measure
@@ -155,7 +156,7 @@ def test_the_gradient_check_catches_a_wrong_slope(monkeypatch):
     recipe = recipe_from(TINY, "layers.1=tanh")
     model = recipe.model(described((1, 12, 12)))
     assert max(gradient_errors(model, recipe.loss, 1).values()) < TOLERANCE / 4
-    monkeypatch.setattr(ops, "tanh", lambda x: ops.pointwise._quadratic_slope("tanh", x, [0.5, 0, -1]))
+    monkeypatch.setitem(OPERATIONS, "tanh", ops.pointwise._with_quadratic_slope(0.5, 0, -1))
     errors = gradient_errors(model, recipe.loss, 1)
     assert errors["layers.0.weight"] > TOLERANCE > errors["layers.4.weight"]
 

@@ -128,7 +128,7 @@ def test_kernels_on_narrower_vectors():
     tests = [
         f"{ROOT}/tests/test_layers.py",
         "-k",
-        "any_convolution or any_thin or any_full or any_sparse or bytes_are",
+        "any_convolution or any_few_channel or any_full or any_sparse or bytes_are",
         "-n0",
         "-q",
     ]

@@ -17,18 +17,28 @@ def per_map(values):
     return values[:, None, None]
 
 
+def table_of(layer, inputs, own):
+    """Returns the input map and the output map of each kernel. A model stores them only for a sparse table."""
+    if "table" in own:
+        return own["table"]
+    if layer.table == "one_to_one":
+        return np.array([(source, source) for source in range(inputs)])
+    return np.array([(source, target) for target in range(len(own["weight"]) // inputs) for source in range(inputs)])
+
+
 def convolution(layer, x, own):
-    patches = windows(x, own["weight"].shape[1:], layer.stride, layer.padding)
-    y = np.zeros((own["table"][:, 1].max() + 1, *patches.shape[1:3]))
-    for (source, target), kernel in zip(own["table"], own["weight"], strict=True):
+    patches, table = windows(x, own["weight"].shape[1:], layer.stride, layer.padding), table_of(layer, len(x), own)
+    y = np.zeros((table[:, 1].max() + 1, *patches.shape[1:3]))
+    for (source, target), kernel in zip(table, own["weight"], strict=True):
         y[target] += (patches[source] * kernel).sum((2, 3))
     return y + per_map(own["bias"]) if layer.bias else y
 
 
 def transposed_convolution(layer, x, own):
     (down, across), (top, left), (tall, wide) = layer.stride, layer.padding, layer.kernel
-    y = np.zeros((own["table"][:, 1].max() + 1, (x.shape[1] - 1) * down + tall, (x.shape[2] - 1) * across + wide))
-    for (source, target), kernel in zip(own["table"], own["weight"], strict=True):
+    table = table_of(layer, len(x), own)
+    y = np.zeros((table[:, 1].max() + 1, (x.shape[1] - 1) * down + tall, (x.shape[2] - 1) * across + wide))
+    for (source, target), kernel in zip(table, own["weight"], strict=True):
         for u, v in np.ndindex(tall, wide):
             y[target, u::down, v::across][: x.shape[1], : x.shape[2]] += x[source] * kernel[u, v]
     return y[:, top : y.shape[1] - top, left : y.shape[2] - left] + per_map(own["bias"])

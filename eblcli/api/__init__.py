@@ -5,8 +5,7 @@
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
 from eblcli.errors import EblError, InputError
-from eblcli.modules.base import Layer, Scope
-from eblcli.modules.registry import register_layer
+from eblcli.modules.base import Layer, Scope, register_layer
 
 from .detecting import Detection
 from .models import Model, load

@@ -71,7 +71,7 @@ def sample(
     model, inputs = stored.model, filter(None, [*images, recipe_of(stored).data.path])
     origin = ("sample", model_path) if out else ()
     output = OutputFile(out or Path("samples.png"), force, origin=origin, inputs=inputs, numbered=not out)
-    input, suffix, top = model.net.input, output.path.suffix.lower(), model.trial.rbm(top_factor(model))
+    input, suffix, top = model.net.input, output.path.suffix.lower(), top_factor(model).rbm(model.trial)
     if suffix not in (".png", ".gif", ".npy") or (suffix != ".npy" and input.sample_shape[1:] == (1, 1)):
         raise InputError("--out must end in .png or .gif for pictures, or in .npy for any samples.")
     if frames and not top.past:

@@ -26,7 +26,9 @@ def kernel_panels(model: Model) -> Iterator[Panel]:
         node, _, index = name.partition(".")
         before, after = (state.shape for state in model.trial.states(node)[int(index) : int(index) + 2])
         if isinstance(layer, Convolution):
-            yield from _convolution_panels(f"{name} {layer.name}", weight, model.store.fixed[f"{name}.table"], before)
+            yield from _convolution_panels(
+                f"{name} {layer.name}", weight, model.store.connectivity[name].pairs(), before
+            )
             continue
         matrix, size = weight.T if isinstance(layer, Rbm) else weight, math.prod(picture)
         if min(picture[1:]) > 1 and size in (math.prod(before), math.prod(after)) and size in matrix.shape:

@@ -136,7 +136,7 @@ def samples(subject: Subject) -> list[Section]:
     if not has_rbm or not _reads_pictures(model):
         return []
     try:
-        if model.trial.rbm(top_factor(model)).past:
+        if top_factor(model).rbm(model.trial).past:
             return []
         *_, last = Sampler(model, {}, SAMPLE_COUNT, 0).chain(GIBBS_STEPS, subject.threads)
     except InputError as error:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import kernels
-from .graph import Step
+from .steps import Step
 
 Reach = dict[str, int]
 Rule = Callable[[int, Any], Reach]

@@ -10,11 +10,14 @@ import numpy as np
 
 from . import kernels, program
 from .bounds import BoundsError
+from .compiler import compile_graph
 from .gradients import UPDATE, Gradients, Meeting, Update
-from .graph import Address, Step, Tensor
+from .graph import Tensor
 from .memory import Layout, aligned_zeros
 from .ranks import ALONE, Ranks
 from .resources import require_memory
+from .rewrites import optimize
+from .steps import Address, Step
 
 TILES_PER_MEETING = 4, 16  # for each team. Each needs a gradient buffer until the threads meet and add them up
 BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the fewest tiles
@@ -52,11 +55,14 @@ class Executor:
         ranks: Ranks = ALONE,
     ) -> None:
         self._outputs, self.batch, self._ranks = dict(outputs), batch, ranks
-        sums = Gradients(layout, gradients or {})
-        results = {Address(f"output {name}"): tensor for name, tensor in outputs.items()} | sums.results
+        names = list(gradients or {})
+        optimized = optimize([*outputs.values(), *(gradients or {}).values()], batch)
+        sums = Gradients(layout, dict(zip(names, optimized[len(outputs) :], strict=True)))
+        results = {Address(f"output {name}"): tensor for name, tensor in zip(outputs, optimized, strict=False)}
+        results |= sums.results
         self._spaces: list[str] = []
         self.programs = preparing, self._tile, meeting = [program.Program(self._spaces) for _ in range(3)]
-        prepared, scratch = program.write(preparing, self._tile, results, layout)
+        prepared, scratch = compile_graph(preparing, self._tile, results, layout)
 
         self.tiles_at_once = self._tiles_of_a_rank(batch) if batch else threads
         size = layout.size if gradients is not None else 0

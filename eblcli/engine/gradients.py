@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from . import kernels, ops
-from .graph import Address, Argument, Step, Tensor
+from .compiler import floats_in
+from .graph import Part, Tensor
 from .memory import LINE, Layout, whole_lines
-from .program import Program, floats_in
+from .program import Program
+from .steps import Address, Argument, Step
 
 UPDATE = 40  # the work of stepping a vector of weights
 PIECE, MAX_PIECES = 1 << 14, 256  # floats of a matrix's gradient at a time; pieces of one matrix
@@ -60,15 +62,18 @@ class Gradients:
         self.operands = self.buffered = 0  # floats for each tile
         for name, gradient in gradients.items():
             terms = [*_terms(gradient)]
-            plain, pairs = [t for t in terms if not t.outer], [t.outer for t in terms if t.outer]
-            self._sources[name] = kernels.update.TILED * bool(plain) | kernels.update.PRODUCTS * bool(pairs)
+            plain = [term for term in terms if term.kind != "outer"]
+            products = [term for term in terms if term.kind == "outer"]
+            self._sources[name] = 0
             if plain:
+                self._sources[name] |= kernels.update.TILED
                 self.results[Address("gradient", layout.offsets[name])] = functools.reduce(ops.add, plain)
                 self.buffered += gradient.size
-            if pairs:
-                places = [self._hand_over(x) for pair in pairs for x in (pair.a, pair.turned_b)]
-                rows, is_sparse = pairs[0].a.size, any(pair.is_sparse for pair in pairs)
-                samples = max(pair.few or kernels.vectors.LANES for pair in pairs)
+            if products:
+                self._sources[name] |= kernels.update.PRODUCTS
+                places = [self._hand_over(x) for product in products for x in product.inputs]
+                rows, is_sparse = products[0].inputs[0].size, any(product.attrs.a_is_sparse for product in products)
+                samples = max(product.attrs.samples or kernels.vectors.LANES for product in products)
                 self._products[name] = _Product(rows, gradient.size // rows, places, is_sparse, samples)
 
     def _hand_over(self, operand: Tensor) -> int:
@@ -133,9 +138,8 @@ class Gradients:
         sizes = terms, meeting.tiles, samples, Address("schedule"), len(piece), columns
         ahead = () if is_sparse else wanted or (arrays[0], arrays[0])
         step = Step(kernel, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64), *ahead)
-        work = len(piece) * columns * terms
-        made = Tensor((len(piece), columns), multiply_adds=work, part=(name.rpartition(".")[0], True))
-        return step, work * meeting.tiles * samples // lanes, made
+        made = Tensor((terms, len(piece), columns), "outer", part=Part(name.rpartition(".")[0], is_derivative=True))
+        return step, made.multiply_adds * meeting.tiles * samples // lanes, made
 
     def _sums(self, names: list[str], instead: int = 0) -> Iterator[tuple[int, Sum]]:
         for sources in sorted({self._sources[name] for name in names}):
@@ -148,8 +152,13 @@ class Gradients:
 
 
 def _terms(gradient: Tensor) -> Iterator[Tensor]:
-    if gradient.is_sum or gradient.is_view:
-        for term in gradient.inputs[: 1 + gradient.is_sum]:
-            yield from _terms(term)
-    else:
-        yield gradient
+    """Yields the tensors whose sum is the gradient, in order."""
+    waiting = [gradient]
+    while waiting:
+        tensor = waiting.pop()
+        if tensor.kind == "add_unbatched":
+            waiting += reversed(tensor.inputs)
+        elif tensor.is_view:
+            waiting.append(tensor.inputs[0])
+        else:
+            yield tensor

@@ -1,10 +1,8 @@
 """A model's feed-forward part as ONNX: its nodes, and the energy of each answer."""
 
-import functools
 import json
 import logging
 import math
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -12,69 +10,65 @@ import onnx
 
 from eblcli import __version__
 from eblcli.data.arrays.column import input_slices
-from eblcli.data.fields import INPUT, LABEL, QUESTION, ValuesField
+from eblcli.data.fields import INPUT, LABEL, ValuesField, array_name
 from eblcli.data.fitting import Input
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor, ancestors, reshape
 from eblcli.errors import InputError
 from eblcli.inference.answers import default_output
-from eblcli.model.model import CLASS_OFFSETS, LIMITS, Model
-from eblcli.model.net import PARTNER
+from eblcli.inference.elimination import eliminated, joined
+from eblcli.model.builder import EnergyTable, GraphBuilder
+from eblcli.model.model import CLASS_OFFSETS, Model
+from eblcli.model.net import LAYERS, PARTNER
 from eblcli.modules.factors import Factor
-from eblcli.modules.normalization import GlobalNorm, local_norm
-from eblcli.modules.rbm import FreeEnergy
+from eblcli.modules.stream import WholeImage
 from eblcli.tasks.detect.detector import Detector
 from eblcli.tasks.detect.pyramid import DEFAULT_RATIO
 from eblcli.tasks.detect.scanner import Scanner
 from eblcli.tasks.detect.windows import detection_fault, scan_fault
 
-from . import onnx_layers
-from .onnx_graph import IR_VERSION, OPSET, Graph
-from .onnx_layers import Placed
+from .onnx_graph import DOUBLE, FLOAT, INT64, IR_VERSION, OPSET, Graph
+from .onnx_operations import Translator
 
 log = logging.getLogger(__name__)
 
-FLOAT, DOUBLE = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
-
 
 def to_onnx(model: Model, node: str | None = None) -> Any:
-    """With `node`, that is the only output."""
-    is_detector = bool(model.fields.background) and not node and not detection_fault(model)
-    fault = scan_fault(model) if is_detector else None
-    exporter = _Exporter(model, is_scanning=is_detector and not fault)
-    outputs = {"output": exporter.value(node)} if node else exporter.answers()
-    g, maps, *sides = exporter.g, *model.net.input.sample_shape
-    input_kind = DOUBLE if _input_offsets(model.net.input).any() else FLOAT
-    inputs = [_described(INPUT, maps, *(("rows", "columns") if g.is_scanning else sides), kind=input_kind)]
-    metadata: dict[str, Any] = {
-        "classes": model.fields.classes,
-        "beta": model.beta,
-        "background": model.fields.background,
-    }
-    if is_detector:
-        metadata["detect"] = _detect_settings(Detector(model, 1))
-    if g.is_scanning:
-        scanner = Scanner(model, 1)
+    """Returns the model as an ONNX model. With `node`, that is the only output."""
+    fields, exporter = model.fields, _Exporter(model)
+    metadata: dict[str, Any] = {"classes": fields.classes, "beta": model.beta, "background": fields.background}
+    scanner = None
+    if fields.background and not node and not detection_fault(model):
+        detector = Detector(model, 1)
+        metadata["detect"], scanner = _detect_settings(detector), _scanner(detector)
+    if scanner:
         metadata["detect"]["stride"] = scanner.stride
-        outputs["energies"] = _whole_windows(g, outputs["energies"], scanner)
-    if fault:
-        log.info(f"The graph takes one window of {sides[0]}×{sides[1]} at a time, since {fault}.")
-    if language := model.fields.question:
-        inputs.append(_described(QUESTION, language.length, kind=onnx.TensorProto.INT64))
-        metadata["vocabulary"] = language.vocabulary
-    described = []
-    for name, x in outputs.items():
-        g("Identity" if g.is_scanning else "Flatten", x, name=name)
-        grid = ["window_rows", "window_columns"] if g.is_scanning else []
-        described.append(_described(name, f"{name}_values", *grid, kind=DOUBLE if x in exporter.doubles else FLOAT))
-    graph = onnx.helper.make_graph(g.nodes, "ebl", inputs, described, g.constants)
+        exporter.add_scan(scanner)
+    else:
+        exporter.add_single_pass(node)
+    metadata["vocabulary"] = fields.question and fields.question.vocabulary
+    metadata["input"] = model.net.input.plain()
+
+    graph = onnx.helper.make_graph(exporter.g.nodes, "ebl", exporter.inputs, exporter.outputs, exporter.g.constants)
     result = onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[onnx.helper.make_opsetid("", OPSET)])
     result.producer_name, result.producer_version = "ebl", __version__
-    metadata["input"] = model.net.input.plain()
     onnx.helper.set_model_props(result, {key: json.dumps(value) for key, value in metadata.items() if value})
     return result
 
 
+def _scanner(detector: Detector) -> Scanner | None:
+    """Returns the detector's scanner, if neighbouring windows can share their work."""
+    obstacle = scan_fault(detector.model)
+    if not obstacle and isinstance(detector.scanner, Scanner):
+        return detector.scanner
+    rows, columns = detector.window
+    reason = obstacle or "a scan gives other energies"
+    log.info(f"The graph takes one window of {rows}×{columns} at a time, since {reason}.")
+    return None
+
+
 def _input_offsets(input: Input) -> np.ndarray:
-    """What is subtracted from each input before it is rounded to float32, which would blur such large values."""
+    """Returns what is subtracted from each input before it is rounded to float32, which would blur large values."""
     if not input.columns:
         return np.array(input.offsets or [])
     offsets = np.zeros(math.prod(input.sample_shape))
@@ -84,7 +78,7 @@ def _input_offsets(input: Input) -> np.ndarray:
 
 
 def _detect_settings(detector: Detector) -> dict[str, Any]:
-    """What `ebl detect` uses besides the energies, with every default filled in."""
+    """Returns what `ebl detect` uses besides the energies, with every default filled in."""
     fields = detector.model.fields
     shares = zip(fields.classes, detector.box_shares.tolist(), strict=True)
     return {
@@ -99,153 +93,129 @@ def _detect_settings(detector: Detector) -> dict[str, Any]:
     }
 
 
-def _whole_windows(g: Graph, energies: str, scanner: Scanner) -> str:
-    """Drops the cells of windows that overhang the input, which a net yields if it never reads its last pixels."""
-    spare = g("Sub", g("Shape", INPUT, start=2), list(scanner.window))
-    return g("Slice", energies, [0, 0], g("Add", g("Div", spare, list(scanner.stride)), [1, 1]), [2, 3])
-
-
 def _described(name: str, *shape: int | str, kind: int = FLOAT) -> Any:
     return onnx.helper.make_tensor_value_info(name, kind, ["batch", *shape])
 
 
 class _Exporter:
-    def __init__(self, model: Model, is_scanning: bool) -> None:
-        self.g, self._model, self._structure = Graph(is_scanning), model, model.structure
-        self._states: dict[str, list[str]] = {}
-        self.doubles: set[str] = set()  # the outputs in float64
+    """Writes the inputs and outputs of the ONNX graph, and has the tensors between them translated."""
 
-    def answers(self) -> dict[str, str]:
-        """`energies` has a column for each class, or state of a latent variable, or else only one."""
-        g, model, structure = self.g, self._model, self._structure
-        if model.answer == PARTNER:
-            raise InputError(f"A siamese net compares samples. Export its embedding: --node {default_output(model)}")
-        columns, outputs = defaultdict[str | None, list[str]](list), {}
-        for factor in structure.factors:
-            discrete = [name for name in factor.variables if name in model.sites]
-            if LABEL in factor.variables and not discrete and factor.name in ("euclidean", "l1", "cross_entropy"):
-                x = self.value(*set(factor.variables) - {LABEL})
-                outputs["output"] = self._in_target_units(g("Sigmoid", x) if factor.name == "cross_entropy" else x)
-            else:
-                energy = self._of_states(factor, discrete) if discrete else self._of_values(factor)
-                columns[next(iter(discrete), None)].append(g("Mul", energy, factor.weight))
-        if (offsets := model.store.fixed.get(CLASS_OFFSETS)) is not None:
-            columns[LABEL].append(g.for_each_sample(offsets.reshape(-1, 1, 1), INPUT))
-        answer = LABEL if LABEL in columns else default_output(model)
-        terms = [] if columns else [g.for_each_sample(np.zeros((1, 1, 1)), INPUT)]
-        for name, own in columns.items():
-            energies = g("Sum", *own)
-            terms.append(energies if name in (None, answer) else self._eliminated(name or "", energies))
-        if answer not in columns and not outputs:
-            outputs["output"] = self.value(answer)
-        return {"energies": functools.reduce(functools.partial(g, "Add"), terms)} | outputs
+    def __init__(self, model: Model) -> None:
+        self.g, self._model = Graph(), model
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
 
-    def value(self, name: str) -> str:
-        self._structure.require_typed(name)
-        if inferred := self._structure.reads([name]) - {INPUT, QUESTION}:
-            raise self._not_feed_forward(min(inferred))
-        node, _, index = name.partition(".")
-        if node not in self._states:
-            self._states[node] = (
-                [self._input() if node == INPUT else self._words()] if node in (INPUT, QUESTION) else self._node(node)
-            )
-        return self._states[node][int(index) + 1 if index else -1]
+    def add_single_pass(self, node: str | None) -> None:
+        g, model, x = self.g, self._model, self._model.input()
+        builder = model.build(x)
+        forward = _SinglePass(builder)
+        results = {"output": forward.value(node)} if node else forward.answers()
+        given = {x: self._input(*model.net.input.sample_shape), **self._other_fields(builder)}
+        translator, label = Translator(g, model.parameters, given), model.fields.label
+        for name, tensor in results.items():
+            value, kind = g("Flatten", translator.translate(tensor)), FLOAT
+            if tensor is forward.regression and isinstance(label, ValuesField) and label.offsets:
+                value, kind = g("Add", g("Cast", value, to=DOUBLE), g.doubles(label.offsets, -1)), DOUBLE
+            self.outputs.append(_described(g("Identity", value, name=name), f"{name}_values", kind=kind))
 
-    def _not_feed_forward(self, variable: str) -> InputError:
-        structure = self._structure
-        plain = [name for name in structure.nodes if structure.reads([name]) <= {INPUT, QUESTION}]
-        advice = f" These follow from the input alone, and --node exports one: {', '.join(plain)}." * bool(plain)
-        return InputError(f"Inferring '{variable}' is no single pass, so ONNX cannot hold it.{advice}")
+    def add_scan(self, scanner: Scanner) -> None:
+        """The layers run on the whole image. Each position of their output is then a sample for the energy."""
+        g, model, x = self.g, self._model, self._model.input()
+        given = {x: self._input(x.shape[0], "rows", "columns")}
+        layers = model.build(x, stream=WholeImage())[LAYERS]
+        maps = Translator(g, model.parameters, given, any_size=True).translate(layers)
 
-    def _input(self) -> str:
+        # A net that never reads its last pixels also yields cells for windows that overhang the input.
+        spare_pixels = g("Sub", g("Shape", INPUT, start=2), list(scanner.window))
+        grid = g("Add", g("Div", spare_pixels, list(scanner.stride)), [1, 1])
+        cells = g("Transpose", g("Slice", maps, [0, 0], grid, [2, 3]), perm=[0, 2, 3, 1])
+
+        cell = Tensor(model.trial[LAYERS].shape)
+        energies = _SinglePass(model.trial.given({LAYERS: cell})).answers()["energies"]
+        flat = Translator(g, model.parameters, {cell: g("Reshape", cells, [-1, *cell.shape])}).translate(energies)
+        by_cell = g("Reshape", flat, g("Concat", g("Shape", cells, end=3), [energies.size], axis=0))
+        g("Transpose", by_cell, perm=[0, 3, 1, 2], name="energies")
+        self.outputs.append(_described("energies", "energies_values", "window_rows", "window_columns"))
+
+    def _input(self, *shape: int | str) -> str:
         g, input = self.g, self._model.net.input
         x, offsets = INPUT, _input_offsets(input)
+        self.inputs.append(_described(INPUT, *shape, kind=DOUBLE if offsets.any() else FLOAT))
         if offsets.any():
             x = g("Cast", g("Sub", x, g.doubles(offsets, *input.sample_shape)), to=FLOAT)
-        if input.picture:
-            x = g.reshape(x, *input.net_shape)
-        if (limits := self._model.store.fixed.get(LIMITS)) is not None:
-            low, high = limits.reshape(2, *input.net_shape)
-            x = g("Min", g("Max", x, low), high)
-        if input.normalize == "standard":
-            mean, deviation = self._model.store.fixed["input.statistics"]
-            return g.scale_and_shift(g.scale_and_shift(x, None, -mean), 1 / deviation, None)
-        x = onnx_layers.standardized(g, x, 1, GlobalNorm.EPSILON) if input.normalize in ("global", "local") else x
-        return onnx_layers.locally_normalized(g, local_norm(), input.net_shape, x) if input.normalize == "local" else x
+        return x if input.sample_shape == input.net_shape else g.reshape(x, *input.net_shape)
 
-    def _in_target_units(self, x: str) -> str:
-        g, (mean, deviation) = self.g, self._model.store.fixed.get("output.statistics", (None, None))
-        x = g.scale_and_shift(g.reshape(x, -1, 1, 1), deviation, mean)
-        label = self._model.fields.label
-        if isinstance(label, ValuesField) and (offsets := label.offsets):
-            x = g("Add", g("Cast", x, to=DOUBLE), g.doubles(offsets, -1, 1, 1))
-            self.doubles.add(x)
-        return x
+    def _other_fields(self, builder: GraphBuilder) -> dict[Tensor, str]:
+        """Adds an input for each further field that the net reads. A discrete one takes the numbers of its states."""
+        values = {}
+        for name, field in self._model.fields.given.items():
+            loads = (tensor for tensor in ancestors([builder[name]]) if tensor.kind == "samples")
+            x = next(tensor for tensor in loads if tensor.attrs.source == array_name(name))
+            self.inputs.append(_described(name, *x.shape, kind=INT64 if field.is_discrete else FLOAT))
+            values[x] = self.g("Cast", name, to=FLOAT)
+        return values
 
-    def _words(self) -> str:
-        states, _, length = self._model.shapes[QUESTION]
-        return self.g("OneHot", self.g.reshape(QUESTION, 1, length), [states], np.array([0, 1]), axis=1)
 
-    def _node(self, name: str) -> list[str]:
-        g, node, trial = self.g, self._structure.nodes[name], self._model.trial
-        states, shape = [self.value(source) for source in node.sources], trial.states(name)[0].shape
-        if len(states) > 1 and node.combine == "concatenate":
-            states = [g.reshape(g("Concat", *(g("Flatten", x) for x in states), axis=1), *shape)]
-        elif len(states) > 1:
-            sizes = [trial[source].size for source in node.sources]
-            states = [
-                g.reshape(x, *shape) if size == math.prod(shape) else x for x, size in zip(states, sizes, strict=True)
-            ]
-            states = [functools.reduce(functools.partial(g, "Add" if node.combine == "add" else "Mul"), states)]
-        for index in range(len(self._structure.layers(name))):
-            states.append(onnx_layers.add_layer(g, self._model, Placed.at(self._model, name, index), states[-1]))
-        return states
+class _SinglePass:
+    """The tensors of those answers of a model that follow from its inputs in one pass. It refuses the others."""
 
-    def _of_values(self, factor: Factor) -> str:
-        g = self.g
-        if isinstance(factor, FreeEnergy):
-            return self._free_energy(factor)
-        a, *others = (g.reshape(self.value(name), -1, 1, 1) for name in factor.variables)
-        if factor.name in ("dot", "cross_entropy"):
-            energies = g("Neg", g("Mul", a, *others))
-            return g.total(energies if factor.name == "dot" else g("Add", energies, g("Softplus", a)))
-        miss = g("Sub", a, *others) if others else a
-        return g.total(g("Abs", miss) if factor.name == "l1" else g("Mul", g("Mul", miss, miss), 0.5))
+    def __init__(self, builder: GraphBuilder[Model]) -> None:
+        self._builder, self._model, self._structure = builder, builder.model, builder.model.structure
+        self._given = {INPUT, *self._model.fields.given}
+        self.regression: Tensor | None = None  # a real answer, without its offsets
 
-    def _of_states(self, factor: Factor, discrete: list[str]) -> str:
-        g, (site, *more), parameters = self.g, self._model.sites[discrete[0]], self._model.parameters
-        if more or len(discrete) > 1:
-            raise self._not_feed_forward(discrete[0])
-        if factor.name == "table":
-            return g.for_each_sample(parameters[f"{factor.key}.weight"].reshape(-1, 1, 1), INPUT)
-        x = self.value(*set(factor.variables) - set(discrete))
-        x = x if g.is_scanning else g.reshape(x, -1, 1, 1)
-        if factor.name in ("euclidean", "rbf"):  # differences, since expanding the square would cancel digits
-            targets = parameters.get(f"{factor.key}.prototypes", 2 * np.eye(site.states) - 1)
-            miss = g("Sub", g("Unsqueeze", x, [1]), targets[..., None, None])
-            return g("Mul", g("ReduceSumSquare", miss, axes=[2], keepdims=0), 0.5)
-        if factor.name == "two_class":
-            return g("Concat", x, g("Neg", x), axis=1)
-        return (
-            x if factor.name == "multi_class" else g("Neg", x if factor.name == "dot" else g("LogSoftmax", x, axis=1))
-        )
+    def answers(self) -> dict[str, Tensor]:
+        """`energies` has a column for each class, or state of a latent variable, or else only one."""
+        model, tables = self._model, list[EnergyTable]()
+        if model.answer == PARTNER:
+            raise InputError(f"A siamese net compares samples. Export its embedding: --node {default_output(model)}")
+        for factor in self._structure.factors:
+            if answer := self._real_answer(factor):
+                self.regression = answer
+            else:
+                tables += self._terms(factor)
+        if (offsets := model.store.fixed.get(CLASS_OFFSETS)) is not None:
+            tables.append(EnergyTable((*model.sites[LABEL],), ops.fixed(offsets.ravel())))
 
-    def _eliminated(self, latent: str, energies: str) -> str:
-        g, beta = self.g, self._model.beta
-        if self._structure.latent[latent].marginalize:
-            return g("Div", g("ReduceLogSumExp", g("Mul", energies, -beta), axes=[1]), -beta)
-        return g("ReduceMin", energies, axes=[1])
+        sites = {site.variable: site for table in tables for site in table.sites}
+        shown = LABEL if LABEL in sites else default_output(model)
+        for name in (name for name in sites if name != shown):
+            beta = model.beta if self._structure.latent[name].marginalize else None
+            tables = eliminated(tables, [sites[name]], beta)
+        results = {"energies": joined(tables).energies}
+        if self.regression or shown not in sites:
+            results["output"] = self.regression or self.value(shown)
+        return results
 
-    def _free_energy(self, factor: FreeEnergy) -> str:
-        g, (node, _, number) = self.g, factor.variables[0].partition(".")
-        self.value(node)
-        index = int(number or len(self._structure.layers(node)) - 1)
-        placed = Placed.at(self._model, node, index)
-        (v, pull, sums), options = onnx_layers.hidden_sums(g, placed, self._states[node][index]), placed.layer.plain()
-        terms = [
-            g("Softplus", onnx_layers.pool_logits(g, placed, sums)),
-            g.scale_and_shift(v, placed.arrays["visible_bias"], None),
-        ]
-        terms += [g("Mul", g("Mul", v, v), -0.5)] * (options["visible"] == "gaussian")
-        terms += [g.scale_and_shift(pull, -placed.arrays["hidden_mean"], None)] * options["centered"]
-        return g("Neg", g("Sum", *map(g.total, terms)))
+    def value(self, name: str) -> Tensor:
+        self._structure.require_typed(name)
+        if inferred := self._structure.reads([name]) - self._given:
+            raise self._refusal(min(inferred))
+        value, layers = self._builder[name], self._model.layers
+        for part in sorted({tensor.part.name for tensor in ancestors([value])}):
+            if part in layers and (refusal := layers[part].export_refusal):
+                raise InputError(refusal)
+        return value
+
+    def _real_answer(self, factor: Factor) -> Tensor | None:
+        """Returns what the factor takes a real label to be, if it compares that with a node."""
+        model, others = self._model, [name for name in factor.variables if name != LABEL]
+        if LABEL not in factor.variables or LABEL in model.sites or len(others) != 1 or others[0] in model.sites:
+            return None
+        answer = factor.rebuilt(self._builder.scope(factor), self.value(others[0]))
+        return answer and model.standardized(reshape(answer, model.shapes[LABEL]), "output", undo=True)
+
+    def _terms(self, factor: Factor) -> list[EnergyTable]:
+        sites = [site for name in factor.variables for site in self._model.sites.get(name, ())]
+        if len(sites) > 1:
+            raise self._refusal(sites[0].variable)
+        for name in factor.variables:
+            if name not in self._model.sites:
+                self.value(name)
+        return self._builder.terms(factor)
+
+    def _refusal(self, variable: str) -> InputError:
+        message = f"Inferring '{variable}' is no single pass, so ONNX cannot hold it."
+        if plain := [name for name in self._structure.nodes if self._structure.reads([name]) <= self._given]:
+            message += f" These follow from the input alone, and --node exports one: {', '.join(plain)}."
+        return InputError(message)

@@ -13,7 +13,7 @@ from eblcli.errors import InputError
 from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import FLOATS, Model
 from eblcli.modules.boltzmann import Boltzmann
-from eblcli.modules.rbm import FreeEnergy
+from eblcli.modules.rbm import FreeEnergy, rbm_behind
 from eblcli.modules.units import Pooled
 
 from .partition import base_rates
@@ -42,7 +42,7 @@ class Sampler:
         names = [name for name in (INPUT, LABEL, QUESTION) if name in model.shapes]
         values = {name: ops.samples(name, model.shapes[name], FLOATS) for name in names}
         self._builder = GraphBuilder(model, values | {INPUT: model.normalized(values[INPUT])})
-        self._top = self._builder.rbm(self._factor)
+        self._top = self._factor.rbm(self._builder)
         self._arrays = {name: np.ascontiguousarray(own.values, np.float32) for name, own in known.items()}
         assert all(own.shape == (count, *model.shapes[name]) for name, own in self._arrays.items())
 
@@ -62,7 +62,7 @@ class Sampler:
                 for part, own in zip(top.parts, drawn, strict=True)
                 for n, x in self._leaves(part, own, turn).items()
             }
-            clamped = top.visible.split(self._builder.given(self._clamped(leaves)).rbm(self._factor).data)
+            clamped = top.visible.split(self._factor.rbm(self._builder.given(self._clamped(leaves))).data)
             parts = zip(drawn, clamped, reached, strict=True)
             return [
                 top.visible.joined([held if names & self._known.keys() else free for free, (_, held), names in parts]),
@@ -111,7 +111,7 @@ class Sampler:
         """Units between RBMs are drawn, and those of variables take their means."""
         leaves: dict[str, Tensor] = {}
         for part, (units, own) in zip(rbm.parts, rbm.visible.split(sums), strict=True):
-            is_between = part in self._model.store.rbms
+            is_between = rbm_behind(self._model.store, part) is not None
             leaves |= self._leaves(
                 part, units.draw(own, f"{rbm.name} down", turn) if is_between else units.mean(own), turn
             )
@@ -119,7 +119,7 @@ class Sampler:
 
     def _leaves(self, part: Tensor, value: Tensor, turn: Tensor | None) -> dict[str, Tensor]:
         """The variables from which a part follows, for a value of it."""
-        if rbm := self._model.store.rbms.get(part):
+        if rbm := rbm_behind(self._model.store, part):
             h = rbm.hidden.spread_out(value) if isinstance(rbm.hidden, Pooled) else value
             generative = self._model.parameters.get(f"{rbm.name}.generative_weight")
             return self._below(rbm, rbm.untied(h) if generative is not None and generative.any() else rbm.down(h), turn)

@@ -6,26 +6,21 @@ import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from eblcli.data.fields import INPUT, LABEL
+from eblcli.data.fields import LABEL
 from eblcli.data.fields.values import CLASSIFICATION_ADVICE
 from eblcli.engine import ops
-from eblcli.engine.graph import Tensor, belonging_to, reshape
+from eblcli.engine.graph import Shape, Tensor, belonging_to, reshape
 from eblcli.errors import InputError
-from eblcli.modules.base import Layer, Scope, SharingError, show
-from eblcli.modules.boltzmann import Boltzmann
+from eblcli.modules.base import Scope, SharingError, Store, show
 from eblcli.modules.factors import Factor
-from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
-from .net import PARTNER, Node
-from .pieces import Stretch, in_bands, in_patches
-
-if TYPE_CHECKING:
-    from .model import Model
+from .net import Node
+from .structure import Structure
 
 
 class Site(NamedTuple):
@@ -43,22 +38,39 @@ class EnergyTable(NamedTuple):
     energies: Tensor
 
 
+class Buildable(Protocol):
+    """What a builder needs to know of a model."""
+
+    structure: Structure
+    store: Store
+    sites: dict[str, list[Site]]  # of each discrete variable that can be inferred
+    needed: dict[str, Shape]  # the shapes that factors compare nodes with
+    trial: GraphBuilder  # the graph at the sizes of training
+
+    def is_discrete(self, variable: str) -> bool: ...
+
+
+ModelType = TypeVar("ModelType", bound=Buildable)
+
+
 @dataclass(frozen=True)
-class GraphBuilder:
+class GraphBuilder(Generic[ModelType]):
     """A discrete variable's value is [state, 1, place], with 1 at its state. Nodes are built when first asked for."""
 
-    model: Model
+    model: ModelType
     values: Mapping[str, Tensor]
     training: bool = False
     stream: Stream | None = None
-    few: int = 0  # the most samples in a tile, if they fill at most a third of it
-    is_for_speed: bool = True  # and not for describing the layers
     _earlier: GraphBuilder | None = None
     _changed: frozenset[str] = frozenset()
     _states: dict[str, list[Tensor]] = field(default_factory=dict)
 
-    def given(self, values: Mapping[str, Tensor]) -> GraphBuilder:
-        """With more values. Nodes that read none of them are shared, and computed once."""
+    @property
+    def store(self) -> Store:
+        return self.model.store
+
+    def given(self, values: Mapping[str, Tensor]) -> GraphBuilder[ModelType]:
+        """Returns a builder with more values. Nodes that read none of them are shared, and computed once."""
         return replace(self, values={**self.values, **values}, _earlier=self, _changed=frozenset(values), _states={})
 
     def __getitem__(self, name: str) -> Tensor:
@@ -66,7 +78,7 @@ class GraphBuilder:
         return self.values[name] if name in self.values else self.states(node)[int(layer) + 1 if layer else -1]
 
     def states(self, name: str) -> list[Tensor]:
-        """A node's input, and the output of each of its layers."""
+        """Returns a node's input, and the output of each of its layers."""
         if self._earlier and not self.model.structure.reads([name]) & self._changed:
             return self._earlier.states(name)
         if name not in self._states:
@@ -79,46 +91,34 @@ class GraphBuilder:
         inputs = [self[source] for source in node.sources]
         states, parts = [_combined(node, inputs)], inputs if node.combine == "concatenate" else []
         discrete = [value for variable, value in self.values.items() if model.is_discrete(variable)]
-        layers = structure.layers(name)
-
-        def build(index: int, layer: Layer, x: Tensor, few: int = 0) -> Tensor:
-            outputs = model.needed.get(owner) if index == output_layer else None
-            trained_on = model.trial.states(name)[index].shape if self.stream else ()
-            place = f"{name}.{index}"
-            scope = Scope(model.store, f"{owner}.{index}", self.training, outputs, self.stream, trained_on, place)
+        for index, layer in enumerate(structure.layers(name)):
+            scope = Scope(
+                model.store,
+                f"{owner}.{index}",
+                self.training,
+                outputs=model.needed.get(owner) if index == output_layer else None,
+                stream=self.stream,
+                trained_on=model.trial.states(name)[index].shape if self.stream else (),
+                place=f"{name}.{index}",
+                parts=parts if states[-1] is states[0] else (),
+                discrete=discrete,
+            )
             try:
-                with belonging_to(place):
-                    given = parts if x is states[0] else ()
-                    y = layer.build(replace(scope, parts=given, discrete=discrete, few=few), x)
+                with belonging_to(scope.place):
+                    states.append(layer.build(scope, states[-1]))
             except SharingError as error:
                 raise node.error(f"{error}. Nodes that share weights need inputs of one size.", "like") from None
-            layer.check_size(y.shape)
-            return y
-
-        reads_input = node.sources in ([INPUT], [PARTNER])  # which needs no derivative
-        for index, layer in enumerate(layers):
-            states.append(build(index, layer, states[-1], self.few))
-            stretch = self.is_for_speed and not self.stream and Stretch.ending(layers[: index + 1], states, build)
-            with belonging_to(f"{name}.{index}"):
-                if stretch and self.few:
-                    states[-1] = in_patches(stretch, self.few)
-                elif stretch and reads_input and not stretch.start:
-                    states[-1] = in_bands(stretch)
+            layer.check_size(states[-1].shape)
         return states
 
     def scope(self, factor: Factor) -> Scope:
         return Scope(self.model.store, factor.key, self.training)
 
-    def rbm(self, factor: FreeEnergy) -> Boltzmann:
-        return factor.rbm(self.model.store, self[factor.variables[0]])
-
     def terms(self, factor: Factor) -> list[EnergyTable]:
-        """Its energy, for all states of the discrete variables that it names. Their values are not used."""
+        """Returns its energy for all states of the discrete variables that it names. Their values are not used."""
         chains = [self.model.sites[name] for name in factor.variables if name in self.model.sites]
         names = [name for name in factor.variables if name not in self.model.sites]
-        if isinstance(factor, FreeEnergy):
-            tables = [EnergyTable((), factor.of_rbm(self.model.store, self.rbm(factor)))]
-        elif not chains:
+        if not chains:
             tables = [EnergyTable((), self._of_values(factor))]
         elif names:
             tables = self._of_classes(factor, names[0], chains[0])
@@ -136,7 +136,7 @@ class GraphBuilder:
             shapes = " and ".join(f"'{n}' is {show(x.shape)}" for n, x in zip(factor.variables, values, strict=True))
             raise factor.error(f"{shapes}, so they cannot be compared. Give both as many values.")
         try:
-            return factor.of_values(first, *(reshape(other, first.shape) for other in others))
+            return factor.of_outputs(self.scope(factor), *values)
         except InputError as error:
             raise InputError(f"{error} {CLASSIFICATION_ADVICE}") if LABEL in factor.variables else error from None
 
@@ -159,12 +159,12 @@ class GraphBuilder:
 
 
 def at_site(x: Tensor, site: Site) -> Tensor:
-    """One place's part of a [state, 1, place] tensor."""
+    """Returns one place's part of a [state, 1, place] tensor."""
     return ops.take(x, np.arange(site.place, x.size, x.size // site.states))
 
 
 def _paired(factor: Factor, chains: list[list[Site]]) -> list[tuple[Site, ...]]:
-    """Neighbours in one chain, the same places in two, or a single variable with every place."""
+    """Pairs neighbours in one chain, the same places in two, or a single variable with every place."""
     if len(chains) == 2 and chains[0] is chains[1]:
         if len(chains[0]) == 1:
             raise factor.error(f"'{chains[0][0].variable}' is no chain, so it has no neighbours.")
@@ -186,7 +186,7 @@ def _combined(node: Node, inputs: list[Tensor]) -> Tensor:
     if len({x.size for x in inputs}) == 1 and any(x.size == x.shape[0] for x in inputs):  # flat ones take any shape
         shape = min(x.shape for x in inputs)
         inputs = [reshape(x, shape) for x in inputs]
-    if any(side not in (1, most) for x in inputs for side, most in zip(x.shape, shape, strict=True)):
+    if any(side not in (1, full) for x in inputs for side, full in zip(x.shape, shape, strict=True)):
         shapes = " and ".join(f"'{name}' is {show(x.shape)}" for name, x in zip(node.sources, inputs, strict=True))
         raise node.error(f"{shapes}. To {node.combine} them, each side must be equal, or be 1.", "from")
     return functools.reduce(ops.add if node.combine == "add" else ops.multiply, (ops.repeat(x, shape) for x in inputs))

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -71,7 +70,7 @@ class Model:
 
     def _try_out(self) -> None:
         """Builds everything once, which declares the parameters."""
-        self.trial = replace(self.build(self.input()), is_for_speed=False)
+        self.trial: GraphBuilder = self.build(self.input())
         self.trial = self.trial.given({name: Tensor(shape) for name, shape in self.shapes.items() if name != INPUT})
         if isinstance(self.fields.label, ValuesField):
             self.standardized(self.trial[LABEL], "output")
@@ -148,10 +147,10 @@ class Model:
     def input(self, dtype: np.dtype = FLOATS, rows: str = "rows") -> Tensor:
         return ops.samples("inputs", self.net.input.net_shape, dtype, rows)
 
-    def build(self, x: Tensor, training: bool = False, stream: Stream | None = None, few: int = 0) -> GraphBuilder:
+    def build(self, x: Tensor, training: bool = False, stream: Stream | None = None) -> GraphBuilder:
         """The graph reads the other fields from the arrays that `fed` returns."""
         values = {INPUT: self.normalized(x), **self.given()}
-        return GraphBuilder(self, values, training, stream, few)
+        return GraphBuilder(self, values, training, stream)
 
     def build_scan(self, x: Tensor, stream: Stream) -> Tensor:
         """For a list of layers, the energy of each class for every window of a stream of rows."""

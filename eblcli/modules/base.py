@@ -5,15 +5,16 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from eblcli.config.options import Kind
+from eblcli.config.options import Kind, spelling
 from eblcli.engine import graph, ops
+from eblcli.engine.connectivity import Connectivity
 from eblcli.engine.graph import Pair, Shape, Tensor
+from eblcli.errors import InputError
 
-from .boltzmann import Boltzmann
 from .stream import Stream
 
 Draw = Callable[[np.random.Generator], np.ndarray | float]
@@ -24,15 +25,6 @@ class SharingError(Exception):
     """Shared weights do not fit one of their users."""
 
 
-class Product(NamedTuple):
-    """A layer's weighted sums, for another layer to transpose."""
-
-    apply: Callable[[Tensor, Tensor], Tensor]  # to an input and the weights
-    weights: Tensor
-    input_shape: Shape
-    output_shape: Shape
-
-
 @dataclass
 class Store:
     """The parameters and fixed arrays of one net. Layers that ask for the same name get the same one."""
@@ -41,13 +33,14 @@ class Store:
     fixed: dict[str, np.ndarray] = field(default_factory=dict)
     parameters: dict[str, Tensor] = field(default_factory=dict)
     draws: dict[str, Draw] = field(default_factory=dict)
-    products: dict[str, Product] = field(default_factory=dict)  # by layer
+    products: dict[str, Tensor] = field(default_factory=dict)  # each layer's weighted sums, for another to transpose
+    connectivity: dict[str, Connectivity] = field(default_factory=dict)  # of each convolution
     atoms: dict[str, np.ndarray] = field(default_factory=dict)  # each weight's number of a group that keeps length 1
     tracked: set[str] = field(default_factory=set)  # parameters that follow a mean, and not the energy's gradient
-    rbms: dict[Tensor, Boltzmann] = field(default_factory=dict)  # by the outputs of their layers
+    annotations: dict[Tensor, Any] = field(default_factory=dict)  # what a layer tells the factors about its output
 
     def random(self, name: str) -> np.random.Generator:
-        """A stream for each name, so that changing one layer does not redraw the others."""
+        """Returns a generator of the name's own, so that changing one layer does not redraw the others."""
         return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
 
     def initial_weights(self) -> dict[str, np.ndarray]:
@@ -59,6 +52,8 @@ class Store:
 
 @dataclass(frozen=True)
 class Scope:
+    """What a layer or a factor is given when it is built: its name, its parameters, and what it is built for."""
+
     store: Store
     name: str
     training: bool = False
@@ -68,9 +63,9 @@ class Scope:
     place: str = ""  # names the layer's random draws, which differ also between nodes that share weights
     parts: Sequence[Tensor] = ()  # of the input, where a node has concatenated them
     discrete: Collection[Tensor] = ()  # the values of discrete variables
-    few: int = 0  # see `ops.dense`
 
     def parameter(self, name: str, shape: Shape, initial: Draw | float) -> Tensor:
+        """Declares learnt weights, which start at a number, or at what a function draws from a generator."""
         name = f"{self.name}.{name}"
         if name not in self.store.parameters:
             self.store.parameters[name] = graph.parameter(name, shape)
@@ -82,11 +77,12 @@ class Scope:
     def keep_unit_norm(self, weights: Tensor, atoms: np.ndarray) -> None:
         self.store.atoms[weights.parameter or ""] = np.broadcast_to(atoms, weights.shape)
 
-    def offer(self, product: Product) -> None:
+    def offer(self, product: Tensor) -> None:
+        """Lets a `transposed` layer reuse the dense product or convolution that made this tensor."""
         self.store.products.setdefault(self.name, product)
 
     def fixed(self, name: str, make: Callable[[np.random.Generator], np.ndarray]) -> np.ndarray:
-        """An array that is made once and stored with the model, but not learnt."""
+        """Returns an array that is made once and stored with the model, but not learnt."""
         name = f"{self.name}.{name}"
         if name not in self.store.fixed:
             self.store.fixed[name] = make(self.store.random(name))
@@ -94,12 +90,19 @@ class Scope:
 
 
 class Layer(Kind):
+    """A function of one tensor. A subclass has a `name`, its options as fields, and a `build` method."""
+
     chooses_outputs: ClassVar[bool] = False
     can_scan: ClassVar[bool] = True  # on a larger image, it gives each window what it would give that window alone
 
     @property
     def borrows(self) -> str | None:
         """The layer whose weights it uses."""
+        return None
+
+    @property
+    def export_refusal(self) -> str | None:
+        """Why a net with this layer cannot be exported as one forward pass, if it cannot."""
         return None
 
     @abstractmethod
@@ -122,15 +125,33 @@ class Layer(Kind):
             raise self.error(f"{show(shape)} is over the limit of {MAX_ELEMENTS:,} numbers. Use smaller sizes.")
 
 
+LAYERS: dict[str, type[Layer]] = {}
+LayerType = TypeVar("LayerType", bound=type[Layer])
+
+
+def register_layer(kind: LayerType) -> LayerType:
+    """Lets nets name a subclass of `Layer`. It also serves as a decorator."""
+    if not (isinstance(kind, type) and issubclass(kind, Layer)) or spelling(name := getattr(kind, "name", " ")) != name:
+        raise InputError(f"{kind} is no subclass of eblcli.Layer that has a `name` in lower case.")
+    if name in LAYERS and is_built_in(LAYERS[name]):
+        raise InputError(f"ebl has a layer '{name}' already. Choose another name.")
+    LAYERS[name] = kind
+    return kind
+
+
+def is_built_in(kind: type[Layer]) -> bool:
+    return kind.__module__.startswith("eblcli.")
+
+
 def show(shape: Shape) -> str:
     return "×".join(map(str, shape))
 
 
-def unit_variance(shape: Shape, fan_in: np.ndarray | int) -> Draw:
-    """Weights under which inputs of variance 1 give sums of variance 1."""
+def unit_variance(shape: Shape, fan_in: np.ndarray | float) -> Draw:
+    """Draws weights under which inputs of variance 1 give sums of variance 1."""
     return lambda random: (2 * random.random(shape, np.float32) - 1) * np.sqrt(3 / fan_in).astype(np.float32)
 
 
 def as_maps(shape: Shape) -> Shape:
-    """[maps, rows, columns], for a shape that may also be [rows, columns] or [n]."""
+    """Returns [maps, rows, columns] for a shape that may also be [rows, columns] or [n]."""
     return (1, *shape) if len(shape) == 2 else (*shape, 1, 1)[:3]

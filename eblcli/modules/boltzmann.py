@@ -6,18 +6,16 @@ The offsets μ and λ are the units' means if it is centred, and otherwise zero.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from eblcli.engine import ops
-from eblcli.engine.autodiff import transposed
-from eblcli.engine.graph import Shape, Tensor, detach, reshape
+from eblcli.engine.connectivity import Connectivity
+from eblcli.engine.graph import Pair, Shape, Tensor, detach, reshape
+from eblcli.engine.transposition import transposed_convolve
 
+from .base import Scope
 from .units import Mixed, Units
-
-if TYPE_CHECKING:
-    from .base import Scope
 
 
 class Link(ABC):
@@ -53,14 +51,14 @@ class FullLink(Link):
 
 
 class ConvolutionLink(Link):
-    def __init__(self, product: Callable[[Tensor, Tensor], Tensor], shape: Shape) -> None:
-        self._product, self._shape = product, shape
+    def __init__(self, visible_shape: Shape, connectivity: Connectivity, stride: Pair, padding: Pair) -> None:
+        self._shape, self._options = visible_shape, (connectivity, stride, padding)
 
     def up(self, v: Tensor, weight: Tensor) -> Tensor:
-        return self._product(reshape(v, self._shape), weight)
+        return ops.convolve(reshape(v, self._shape), weight, None, *self._options)
 
     def down(self, h: Tensor, weight: Tensor, is_drawn: bool) -> Tensor:
-        return transposed(self._product, self._shape, h, weight)
+        return transposed_convolve(h, weight, self._shape, *self._options)
 
 
 class Boltzmann:
@@ -68,7 +66,7 @@ class Boltzmann:
 
     def __init__(
         self,
-        scope: "Scope",
+        scope: Scope,
         link: Link,
         weight: Tensor,
         layers: tuple[Mixed, Units],

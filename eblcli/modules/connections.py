@@ -1,20 +1,12 @@
-"""Connection tables: arrays of (input map, output map) rows, each of which owns one kernel."""
+"""Sparse connection tables: arrays of (input map, output map) rows, each of which owns one kernel."""
 
 import numpy as np
 
 MAX_CONNECTIONS = 1 << 21
 
 
-def full(inputs: int, outputs: int) -> np.ndarray:
-    return np.stack([np.tile(np.arange(inputs), outputs), np.repeat(np.arange(outputs), inputs)], 1)
-
-
-def one_to_one(maps: int) -> np.ndarray:
-    return np.stack([np.arange(maps), np.arange(maps)], 1)
-
-
 def lenet5() -> np.ndarray:
-    """Table 1 of LeCun, Bottou, Bengio and Haffner, 1998: six maps to sixteen."""
+    """Returns table 1 of LeCun, Bottou, Bengio and Haffner, 1998: six maps to sixteen."""
     runs = [[(start + step) % 6 for step in range(length)] for length in (3, 4) for start in range(6)]
     sources = [*runs, [0, 1, 3, 4], [1, 2, 4, 5], [2, 3, 5, 0], list(range(6))]
     return np.array([(source, output) for output, group in enumerate(sources) for source in group])
@@ -30,8 +22,8 @@ def random(inputs: int, outputs: int, fan_in: int, generator: np.random.Generato
     return np.array(rows)
 
 
-def fault(table: np.ndarray, inputs: int) -> str | None:
-    """What is wrong with a table that a user wrote or a file held. The kernels trust the tables that pass."""
+def problem(table: np.ndarray, inputs: int) -> str | None:
+    """Says what is wrong with a table that a user wrote or a file held. The kernels trust the tables that pass."""
     if table.ndim != 2 or table.shape[1] != 2 or table.dtype.kind not in "iu" or not len(table) or table.min() < 0:
         return "a table is a list of [from, to] pairs of map numbers, counted from 0."
     if table[:, 0].max() >= inputs:

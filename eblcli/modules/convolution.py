@@ -1,5 +1,4 @@
 import re
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,10 +8,11 @@ from eblcli.config.document import origin_of
 from eblcli.config.options import Count, Index, Margin, Size, spelling, split_sizes
 from eblcli.data.formats.matrix import read_matrix
 from eblcli.engine import ops
+from eblcli.engine.connectivity import Connectivity, Dense, Grouped, SparseTable
 from eblcli.engine.graph import Shape, Tensor
 
 from . import connections
-from .base import Layer, Product, Scope, unit_variance
+from .base import Layer, Scope, register_layer, unit_variance
 
 CALL = re.compile(r"(ftbl|rtbl)\s*\((.*)\)")
 
@@ -28,6 +28,7 @@ def _name_or_pairs(value: Any) -> Any:
     raise ValueError("expected lenet5, one_to_one, 'ftbl(a, b)' or 'rtbl(a, b, n)', pairs, or a .mat file")
 
 
+@register_layer
 class Convolution(Layer):
     """Each row of a connection table filters one input map with a kernel of its own, and adds it to one output map."""
 
@@ -73,49 +74,56 @@ class Convolution(Layer):
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         if not scope.stream:
             self.check_window(x, self.kernel, self.padding)
-        table, weight, bias = self._arrays(scope, x, self.kernel[0] * self.kernel[1])
+        connectivity, weight, bias = self._arrays(scope, x, self.kernel[0] * self.kernel[1])
         if scope.stream:
             x = scope.stream.windows(x, self.kernel, self.stride)
-            return ops.convolve(x, weight, bias, table, self.stride)
-        y = ops.convolve(x, weight, bias, table, self.stride, self.padding, scope.few)
-        scope.offer(Product(self._product(table), weight, x.shape, y.shape))
+            return ops.convolve(x, weight, bias, connectivity, self.stride)
+        y = ops.convolve(x, weight, bias, connectivity, self.stride, self.padding)
+        scope.offer(y)
         return y
 
-    def _product(self, table: np.ndarray) -> Callable[[Tensor, Tensor], Tensor]:
-        return lambda x, weight: ops.convolve(x, weight, None, table, self.stride, self.padding)
-
-    def _arrays(self, scope: Scope, x: Tensor, taps: float) -> tuple[np.ndarray, Tensor, Tensor | None]:
-        """The table, the kernels and the bias. Each kernel adds `taps` terms to an output."""
-        needed = scope.outputs[0] if scope.outputs else None
-        table = scope.fixed("table", lambda random: self._table(x.shape[0], needed, random).astype(np.int32))
-        if fault := connections.fault(table, x.shape[0]):
-            raise self.error(fault, "table")
-        fan_in, shape = np.bincount(table[:, 1]) * taps, (len(table), *self.kernel)
+    def _arrays(self, scope: Scope, x: Tensor, taps: float) -> tuple[Connectivity, Tensor, Tensor | None]:
+        """Returns the connectivity, the kernels and the bias. Each kernel adds `taps` terms to an output."""
+        connectivity = self._connectivity(scope, x.shape[0])
+        shape = (connectivity.kernel_count, *self.kernel)
         self.check_size(shape)
-        weight = scope.parameter("weight", shape, unit_variance(shape, fan_in[table[:, 1], None, None]))
+        weight = scope.parameter("weight", shape, unit_variance(shape, connectivity.fan_in() * taps))
+        scope.store.connectivity[scope.name] = connectivity
         if self.unit_norm:
-            scope.keep_unit_norm(weight, table[:, 0, None, None])
-        return table.astype(np.int64), weight, scope.parameter("bias", fan_in.shape, 0) if self.bias else None
+            scope.keep_unit_norm(weight, connectivity.pairs()[:, 0, None, None])
+        return connectivity, weight, scope.parameter("bias", (connectivity.outputs,), 0) if self.bias else None
 
-    def _table(self, inputs: int, needed: int | None, random: np.random.Generator) -> np.ndarray:
+    def _connectivity(self, scope: Scope, inputs: int) -> Connectivity:
+        """Only a sparse table is stored with the model, since the options imply the others."""
+        if self.table == "one_to_one":
+            return Grouped(inputs, inputs, groups=inputs)
+        if self.table is not None or self.rtbl:
+            table = scope.fixed("table", lambda random: self._table(inputs, random).astype(np.int32))
+            if problem := connections.problem(table, inputs):
+                raise self.error(problem, "table")
+            return SparseTable(table)
+        if self.ftbl:
+            self._check_inputs(self.ftbl[0], inputs)
+            return Dense(*self.ftbl)
+        if not (outputs := self.maps or (scope.outputs and scope.outputs[0])):
+            raise self.error("say how many maps it makes, with one of: maps, ftbl, rtbl, table.")
+        return Dense(inputs, outputs)
+
+    def _table(self, inputs: int, random: np.random.Generator) -> np.ndarray:
         if isinstance(self.table, list):
             return np.array(self.table)
-        if self.table == "one_to_one":
-            return connections.one_to_one(inputs)
-        expected, outputs, *fan_in = (6, 16) if self.table else self.ftbl or self.rtbl or (inputs, self.maps or needed)
-        if outputs is None:
-            raise self.error("say how many maps it makes, with one of: maps, ftbl, rtbl, table.")
+        if not self.rtbl:
+            self._check_inputs(6, inputs)
+            return connections.lenet5()
+        expected, outputs, fan_in = self.rtbl
+        self._check_inputs(expected, inputs)
+        if outputs * fan_in > connections.MAX_CONNECTIONS:
+            raise self.error(f"a table may have at most {connections.MAX_CONNECTIONS:,} connections. Use fewer maps.")
+        return connections.random(inputs, outputs, fan_in, random, self.bundle)
+
+    def _check_inputs(self, expected: int, inputs: int) -> None:
         if expected != inputs:
             raise self.error(f"the table is for {expected} input maps, but {inputs} arrive. Change one to match.")
-        if outputs * (fan_in[0] if fan_in else inputs) > connections.MAX_CONNECTIONS:
-            raise self.error(f"a table may have at most {connections.MAX_CONNECTIONS:,} connections. Use fewer maps.")
-        if self.table:
-            return connections.lenet5()
-        return (
-            connections.random(inputs, outputs, fan_in[0], random, self.bundle)
-            if fan_in
-            else connections.full(inputs, outputs)
-        )
 
 
 def _rejoined(options: dict[str, Any]) -> dict[str, Any]:

@@ -7,13 +7,15 @@ from pydantic import Field
 
 from eblcli.config.options import Dimensions, Size
 from eblcli.engine import ops
-from eblcli.engine.autodiff import transposed
+from eblcli.engine.connectivity import SparseTable
 from eblcli.engine.graph import Tensor, reshape
+from eblcli.engine.transposition import transposed, transposed_convolve
 
-from .base import Layer, Product, Scope, as_maps, show
+from .base import Layer, Scope, as_maps, register_layer, show
 from .convolution import Convolution
 
 
+@register_layer
 class TransposedConvolution(Convolution):
     """Each input value adds a copy of its kernel. A side of n gives (n − 1)·stride + kernel − 2·padding."""
 
@@ -21,19 +23,20 @@ class TransposedConvolution(Convolution):
     can_scan = False
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
-        table, weight, bias = self._arrays(scope, x, max(1, math.prod(self.kernel) / math.prod(self.stride)))
-        if len(np.unique(table[:, 0])) < x.shape[0]:
+        connectivity, weight, bias = self._arrays(scope, x, max(1, math.prod(self.kernel) / math.prod(self.stride)))
+        if isinstance(connectivity, SparseTable) and len(np.unique(connectivity.pairs()[:, 0])) < x.shape[0]:
             raise self.error("the table leaves an input map unused. Connect them all.")
         sides = [(x.shape[1 + i] - 1) * self.stride[i] + self.kernel[i] - 2 * self.padding[i] for i in (0, 1)]
         if min(sides) < 1:
             raise self.error("the padding leaves no output. Use less.", "padding")
-        shape, forward = (int(table[:, 1].max()) + 1, *sides), self._product(table[:, ::-1])
+        shape = (connectivity.outputs, *sides)
         self.check_size(shape)
-        scope.offer(Product(lambda x, weight: transposed(forward, shape, x, weight), weight, x.shape, shape))
-        y = transposed(forward, shape, x, weight)
+        y = transposed_convolve(x, weight, shape, connectivity.transposed(), self.stride, self.padding)
+        scope.offer(y)
         return ops.scale_and_shift(y, None, bias) if bias else y
 
 
+@register_layer
 class Transposed(Layer):
     """The transpose of a `full` layer or a convolution, with its weights: from its outputs back to its inputs."""
 
@@ -52,15 +55,16 @@ class Transposed(Layer):
         if not (product := scope.store.products.get(self.of)):
             known = ", ".join(scope.store.products) or "none"
             raise self.error(f"'{self.of}' is no earlier full layer or convolution. Those are: {known}.")
-        if x.size != math.prod(product.output_shape):
-            raise self.error(f"{self.of} gives {show(product.output_shape)}, but {show(x.shape)} arrive here.")
-        y = transposed(product.apply, product.input_shape, x, product.weights)
+        if x.size != product.size:
+            raise self.error(f"{self.of} gives {show(product.shape)}, but {show(x.shape)} arrive here.")
+        y = reshape(transposed(product, x), product.inputs[0].shape)
         if not self.bias:
             return y
-        biased = reshape(y, (y.size, 1, 1)) if product.weights.shape == (x.size, y.size) else y
+        biased = reshape(y, (y.size, 1, 1)) if product.kind == "dense" else y
         return reshape(ops.scale_and_shift(biased, None, scope.parameter("bias", biased.shape[:1], 0)), y.shape)
 
 
+@register_layer
 class Upsample(Layer):
     """Repeats each row and column."""
 
@@ -76,6 +80,7 @@ class Upsample(Layer):
         return ops.remap(x, rows, columns)
 
 
+@register_layer
 class Reshape(Layer):
     """The same values in another shape, in the order map, row, column."""
 

@@ -1,9 +1,10 @@
 from eblcli.data.distortions import Distortions
 from eblcli.engine.graph import Tensor
 
-from .base import Layer, Scope
+from .base import Layer, Scope, register_layer
 
 
+@register_layer
 class Distort(Layer, Distortions):
     """While training, distorts its input at random. It has the keys of `train.distortions`, and draws of its own."""
 

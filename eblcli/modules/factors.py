@@ -42,6 +42,11 @@ class Factor(Kind):
         """The energy of each state of a discrete variable, [state, rows, columns], for [values, rows, columns]."""
         raise self.error(f"{self.name} takes real values, and no discrete variable.")
 
+    def of_outputs(self, scope: Scope, *outputs: Tensor) -> Tensor:
+        """Returns the energy of real variables. A factor overrides it to read what their layers annotated them with."""
+        first, *others = outputs
+        return self.of_values(first, *(reshape(other, first.shape) for other in others))
+
     def of_values(self, *values: Tensor) -> Tensor:
         """The energy of real values, which have equal sizes."""
         raise self.error(f"{self.name} needs classes, or a latent variable with `states`.")

@@ -5,12 +5,13 @@ from pydantic import Field
 
 from eblcli.config.options import Count
 from eblcli.engine import ops
+from eblcli.engine.connectivity import Dense
 from eblcli.engine.graph import Tensor, reshape
 
-from . import connections
-from .base import Layer, Product, Scope, unit_variance
+from .base import Layer, Scope, register_layer, unit_variance
 
 
+@register_layer
 class Full(Layer):
     """Each output is a weighted sum of all inputs. Over a larger image, it is a convolution."""
 
@@ -35,9 +36,9 @@ class Full(Layer):
         if self.unit_norm:
             scope.keep_unit_norm(weight, np.arange(inputs))
         if not scope.stream:
-            scope.offer(Product(lambda x, weight: ops.dense(x, weight, None), weight, x.shape, (outputs, 1, 1)))
-            return ops.dense(x, weight, bias, scope.few)
+            y = ops.dense(x, weight, bias)
+            scope.offer(y)
+            return y
         maps, rows, columns = scope.trained_on
         x = scope.stream.windows(x, (rows, columns))
-        kernels, table = reshape(weight, (outputs * maps, rows, columns)), connections.full(maps, outputs)
-        return ops.convolve(x, kernels, bias, table)
+        return ops.convolve(x, reshape(weight, (outputs * maps, rows, columns)), bias, Dense(maps, outputs))

@@ -9,7 +9,7 @@ from eblcli.config.options import Count, NonNegative, Positive, Size
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, reshape
 
-from .base import Layer, Scope
+from .base import Layer, Scope, register_layer
 
 
 def gaussian(size: int, coefficient: float) -> np.ndarray:
@@ -65,6 +65,7 @@ def _lopsided_mirror(size: int, before: int, after: int) -> np.ndarray:
     return np.pad(np.pad(np.arange(size), (0, after), "reflect"), (before, 0), "symmetric")
 
 
+@register_layer
 class SubtractiveNorm(LocalNorm):
     """Subtracts the Gaussian-weighted mean of each neighbourhood."""
 
@@ -74,6 +75,7 @@ class SubtractiveNorm(LocalNorm):
         return self.centered(x)
 
 
+@register_layer
 class DivisiveNorm(LocalNorm):
     """Divides by max(s, t), where s = √(Gaussian-weighted mean of the squares + ε), and t is the mean of s."""
 
@@ -91,6 +93,7 @@ class DivisiveNorm(LocalNorm):
         return ops.divide(x, ops.repeat(divisor, x.shape))
 
 
+@register_layer
 class ContrastNorm(DivisiveNorm):
     """Local contrast normalisation: `subtractive_norm`, then `divisive_norm`."""
 
@@ -100,6 +103,7 @@ class ContrastNorm(DivisiveNorm):
         return super().build(scope, self.centered(x))
 
 
+@register_layer
 class GlobalNorm(Layer):
     """Brings the whole sample to mean 0 and variance 1. A flat sample becomes zeros."""
 
@@ -111,6 +115,7 @@ class GlobalNorm(Layer):
         return standardize(x, 1, self.EPSILON)
 
 
+@register_layer
 class GroupNorm(Layer):
     """Brings each group of maps to mean 0 and variance 1, then applies a learnt gain and bias to each map."""
 

@@ -4,9 +4,10 @@ from eblcli.config.options import Margin
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
 
-from .base import Layer, Scope
+from .base import Layer, Scope, register_layer
 
 
+@register_layer
 class ZeroPad(Layer):
     """Surrounds each map with zeros."""
 

@@ -6,9 +6,10 @@ from eblcli.config.options import Fraction, NonNegative
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
 
-from .base import Layer, Scope
+from .base import Layer, Scope, register_layer
 
 
+@register_layer
 class Tanh(Layer):
     """tanh(x)"""
 
@@ -18,6 +19,7 @@ class Tanh(Layer):
         return ops.tanh(x)
 
 
+@register_layer
 class Stdsig(Layer):
     """About 1.7159 tanh(2x/3), which takes ±1 to ±1, by EBLearn's polynomial."""
 
@@ -27,6 +29,7 @@ class Stdsig(Layer):
         return ops.stdsig(x)
 
 
+@register_layer
 class Sigmoid(Layer):
     """1 / (1 + exp(−x))"""
 
@@ -36,6 +39,7 @@ class Sigmoid(Layer):
         return ops.sigmoid(x)
 
 
+@register_layer
 class Relu(Layer):
     """max(0, x)"""
 
@@ -45,6 +49,7 @@ class Relu(Layer):
         return ops.relu(x)
 
 
+@register_layer
 class Abs(Layer):
     """The absolute value, with slope 0 at 0."""
 
@@ -54,6 +59,7 @@ class Abs(Layer):
         return ops.absolute(x)
 
 
+@register_layer
 class Gain(Layer):
     """Multiplies each map by a learnt number, which starts at 1."""
 
@@ -63,6 +69,7 @@ class Gain(Layer):
         return ops.scale_and_shift(x, scope.parameter("weight", x.shape[:1], 1), None)
 
 
+@register_layer
 class Bias(Layer):
     """Adds a learnt number to each map."""
 
@@ -72,6 +79,7 @@ class Bias(Layer):
         return ops.scale_and_shift(x, None, scope.parameter("bias", x.shape[:1], 0))
 
 
+@register_layer
 class Shrink(Layer):
     """Moves each value towards zero, and no further, by a learnt amount for each map, as sparse coding does."""
 
@@ -82,6 +90,7 @@ class Shrink(Layer):
         return ops.shrink(x, ops.repeat(amounts, x.shape))
 
 
+@register_layer
 class Noise(Layer):
     """While training, adds Gaussian noise."""
 
@@ -94,6 +103,7 @@ class Noise(Layer):
         return ops.add(x, ops.noise(scope.place, x.shape, normal=True), self.deviation) if scope.training else x
 
 
+@register_layer
 class Dropout(Layer):
     """While training, zeroes values at random and scales up the rest, so that the mean stays."""
 

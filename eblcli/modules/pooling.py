@@ -8,7 +8,7 @@ from eblcli.config.options import Margin, Size
 from eblcli.engine import ops
 from eblcli.engine.graph import Pair, Shape, Tensor
 
-from .base import Layer, Scope
+from .base import Layer, Scope, register_layer
 from .normalization import gaussian
 
 
@@ -38,6 +38,7 @@ class Pooling(Layer):
         return scope.stream.windows(x, self.size, stride), stride
 
 
+@register_layer
 class Subsampling(Pooling):
     """The sum of each window, times a learnt coefficient, plus a learnt bias: one of each for a map."""
 
@@ -63,6 +64,7 @@ class Subsampling(Pooling):
         return ops.scale_and_shift(sums, coefficient, bias)
 
 
+@register_layer
 class AveragePool(Pooling):
     """The mean of each window. Padding counts as zeros."""
 
@@ -73,6 +75,7 @@ class AveragePool(Pooling):
         return ops.sum_pool(x, self.size, stride, 1 / math.prod(self.size))
 
 
+@register_layer
 class MaxPool(Pooling):
     """The largest value in each window. Padding never wins."""
 
@@ -83,6 +86,7 @@ class MaxPool(Pooling):
         return ops.max_pool(x, self.size, stride)
 
 
+@register_layer
 class L2Pool(Pooling):
     """The square root of the Gaussian-weighted mean of the squares in each window."""
 
@@ -95,6 +99,7 @@ class L2Pool(Pooling):
         return ops.sqrt(ops.convolve_fixed(ops.multiply(x, x), rows[:, None] * columns, stride))
 
 
+@register_layer
 class GlobalMaxPool(Layer):
     """The largest value of each map."""
 
@@ -104,6 +109,7 @@ class GlobalMaxPool(Layer):
         return MaxPool(size=(scope.trained_on or x.shape)[1:]).build(scope, x)
 
 
+@register_layer
 class GlobalAveragePool(Layer):
     """The mean of each map."""
 

@@ -1,7 +1,7 @@
 """Restricted Boltzmann machines as layers, and the factors that make their free energy count."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,7 @@ from eblcli.config.options import Count, Index, Size
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
 
-from .base import Layer, Scope, Store, show
+from .base import Layer, Scope, Store, register_layer, show
 from .boltzmann import Boltzmann, ConvolutionLink, FullLink, Link
 from .convolution import Convolution
 from .factors import Factor
@@ -46,10 +46,11 @@ class Stochastic(Layer):
             self.check_size((rbm.hidden.shape[0],) * 2)
             rbm.statistics()
         output = rbm.hidden.output(rbm.up(rbm.data))
-        scope.store.rbms[output] = rbm
+        scope.store.annotations[output] = rbm
         return output
 
 
+@register_layer
 class Rbm(Stochastic):
     """An RBM whose visible units are its input, a label being softmax units. Its output is p(h = 1 | v)."""
 
@@ -59,6 +60,10 @@ class Rbm(Stochastic):
 
     hidden: Count
     history: Index = Field(0, description="makes it temporal: so many first maps are earlier frames, and are given")
+
+    @property
+    def export_refusal(self) -> str | None:
+        return "A temporal RBM answers by iterating, so it cannot be written as ONNX." if self.history else None
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         parts, past = scope.parts or [x], None
@@ -82,6 +87,7 @@ class Rbm(Stochastic):
         return scope.parameter(name, shape, lambda random: 0.01 * random.standard_normal(shape, np.float32))
 
 
+@register_layer
 class ConvolutionalRbm(Stochastic, Convolution):
     """An RBM whose weights are a convolution, with its keys. Its output is the chance that a pool has a unit on."""
 
@@ -97,12 +103,29 @@ class ConvolutionalRbm(Stochastic, Convolution):
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         self.check_window(x, self.kernel, self.padding)
-        table, weight, _ = self._arrays(scope, x, 10 * self.kernel[0] * self.kernel[1])  # small weights, to mix well
-        shape = (int(table[:, 1].max()) + 1, *ops.slide(x.shape, self.kernel, self.stride, self.padding))
+        taps = 10 * self.kernel[0] * self.kernel[1]  # more than there are, since small weights mix well
+        connectivity, weight, _ = self._arrays(scope, x, taps)
+        shape = (connectivity.outputs, *ops.slide(x.shape, self.kernel, self.stride, self.padding))
         if shape[1] % self.pool[0] or shape[2] % self.pool[1]:
             raise self.error(f"{show(self.pool)} does not divide maps of {show(shape[1:])}. Change the kernel.", "pool")
         hidden = Binary(shape) if self.pool == (1, 1) else Pooled(shape, self.pool)
-        return self.output(scope, self.rbm(scope, ConvolutionLink(self._product(table), x.shape), weight, [x], hidden))
+        link = ConvolutionLink(x.shape, connectivity, self.stride, self.padding)
+        return self.output(scope, self.rbm(scope, link, weight, [x], hidden))
+
+
+class BuiltGraph(Protocol):
+    """The tensors of a net, by the names of its variables, nodes and layers."""
+
+    @property
+    def store(self) -> Store: ...
+
+    def __getitem__(self, name: str) -> Tensor: ...
+
+
+def rbm_behind(store: Store, output: Tensor) -> Boltzmann | None:
+    """Returns the RBM of the layer that made this tensor, if that layer is one."""
+    annotation = store.annotations.get(output)
+    return annotation if isinstance(annotation, Boltzmann) else None
 
 
 class FreeEnergy(Factor):
@@ -113,10 +136,16 @@ class FreeEnergy(Factor):
     counts = (1,)
     flaw = "the free energy can fall without bound"
 
-    def rbm(self, store: Store, output: Tensor) -> Boltzmann:
-        if output not in store.rbms:
+    def rbm(self, graph: BuiltGraph) -> Boltzmann:
+        return self._rbm(graph.store, graph[self.variables[0]])
+
+    def of_outputs(self, scope: Scope, *outputs: Tensor) -> Tensor:
+        return self.of_rbm(scope.store, self._rbm(scope.store, outputs[0]))
+
+    def _rbm(self, store: Store, output: Tensor) -> Boltzmann:
+        if not (rbm := rbm_behind(store, output)):
             raise self.error(f"'{self.variables[0]}' is no rbm or convolutional_rbm layer. Name one, as NODE.NUMBER.")
-        return store.rbms[output]
+        return rbm
 
     def of_rbm(self, store: Store, rbm: Boltzmann) -> Tensor:
         return rbm.free_energy(rbm.data)
@@ -137,6 +166,7 @@ class UpDown(FreeEnergy):
 
 def below(store: Store, rbm: Boltzmann) -> Iterator[Boltzmann]:
     """The RBMs whose hidden units are this one's visible units, and so on down."""
-    for lower in filter(None, map(store.rbms.get, rbm.parts)):
-        yield lower
-        yield from below(store, lower)
+    for part in rbm.parts:
+        if lower := rbm_behind(store, part):
+            yield lower
+            yield from below(store, lower)

@@ -1,34 +1,23 @@
 """The layers, energies and factors that a net may name. The tests and the layer reference are driven by these lists."""
 
-from typing import Annotated, TypeVar
+import importlib
+import pkgutil
+from pathlib import Path
+from typing import Annotated
 
-from eblcli.config.options import one_of, spelling
+from eblcli.config.options import one_of
 from eblcli.errors import InputError
 
-from .base import Layer
-from .convolution import Convolution
-from .decoding import Reshape, Transposed, TransposedConvolution, Upsample
-from .distort import Distort
+from .base import LAYERS, Layer, register_layer
 from .energies import Euclidean, MultiClass, Rbf, TwoClass
 from .factors import L1, CrossEntropy, Dot, Factor, LearntTable
-from .full import Full
-from .normalization import ContrastNorm, DivisiveNorm, GlobalNorm, GroupNorm, SubtractiveNorm
-from .padding import ZeroPad
-from .pointwise import Abs, Bias, Dropout, Gain, Noise, Relu, Shrink, Sigmoid, Stdsig, Tanh
-from .pooling import AveragePool, GlobalAveragePool, GlobalMaxPool, L2Pool, MaxPool, Subsampling
-from .rbm import ConvolutionalRbm, FreeEnergy, Rbm, UpDown
-from .selecting import Coordinates, Embedding, SpatialSoftmax
+from .rbm import FreeEnergy, UpDown
 
-_LAYERS: list[type[Layer]] = [
-    *(Convolution, Full, Subsampling, AveragePool, MaxPool, L2Pool, GlobalMaxPool, GlobalAveragePool, ZeroPad),
-    *(Embedding, Coordinates, SpatialSoftmax),
-    *(Tanh, Stdsig, Sigmoid, Relu, Abs, Gain, Bias, Shrink, Dropout, Noise, Distort),
-    *(TransposedConvolution, Transposed, Upsample, Reshape, Rbm, ConvolutionalRbm),
-    *(SubtractiveNorm, DivisiveNorm, ContrastNorm, GlobalNorm, GroupNorm),
-]
+for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):  # the layers in each file register themselves
+    importlib.import_module(f"{__package__}.{_module.name}")
+
 _ENERGIES: list[type[Factor]] = [Euclidean, TwoClass, MultiClass, Rbf]
 _FACTORS: list[type[Factor]] = [*_ENERGIES, L1, CrossEntropy, Dot, LearntTable, FreeEnergy, UpDown]
-LAYERS = {kind.name: kind for kind in _LAYERS}
 ENERGIES = {kind.name: kind for kind in _ENERGIES}
 FACTORS = {kind.name: kind for kind in _FACTORS}
 
@@ -45,17 +34,6 @@ ADVICE = {
 }
 
 ENTRY_POINTS = "eblcli.layers"
-Own = TypeVar("Own", bound=type[Layer])
-
-
-def register_layer(kind: Own) -> Own:
-    """Lets nets name a subclass of `Layer`. It also serves as a decorator."""
-    if not (isinstance(kind, type) and issubclass(kind, Layer)) or spelling(name := getattr(kind, "name", " ")) != name:
-        raise InputError(f"{kind} is no subclass of eblcli.Layer that has a `name` in lower case.")
-    if name in (own.name for own in _LAYERS):
-        raise InputError(f"ebl has a layer '{name}' already. Choose another name.")
-    LAYERS[name] = kind
-    return kind
 
 
 def load_installed(wanted: str | None = None) -> None:

@@ -5,12 +5,13 @@ from pydantic import Field
 
 from eblcli.config.options import Count
 from eblcli.engine import ops
+from eblcli.engine.connectivity import Dense
 from eblcli.engine.graph import Tensor, detach, reshape
 
-from . import connections
-from .base import Layer, Scope, unit_variance
+from .base import Layer, Scope, register_layer, unit_variance
 
 
+@register_layer
 class Embedding(Layer):
     """A learnt vector for each state of a discrete variable, such as each word of `question`, as [size, 1, place]."""
 
@@ -25,9 +26,10 @@ class Embedding(Layer):
         shape = (self.size, x.shape[0])
         self.check_size(shape)
         weight = scope.parameter("weight", shape, unit_variance(shape, 1))
-        return ops.convolve(x, reshape(weight, (weight.size, 1, 1)), None, connections.full(x.shape[0], self.size))
+        return ops.convolve(x, reshape(weight, (weight.size, 1, 1)), None, Dense(x.shape[0], self.size))
 
 
+@register_layer
 class Coordinates(Layer):
     """Appends two maps that run from −1 to 1, across and down, so that later layers know where they are."""
 
@@ -43,6 +45,7 @@ class Coordinates(Layer):
         return reshape(ops.concatenate([x, ops.fixed(self.maps(rows, columns))]), (maps + 2, rows, columns))
 
 
+@register_layer
 class SpatialSoftmax(Layer):
     """exp(x), scaled to a mean of 1 in each map. Multiply maps by it and average them, to read them at its peak."""
 

@@ -9,47 +9,60 @@ from typing import NamedTuple
 import numpy as np
 
 from eblcli.engine import ops
-from eblcli.engine.graph import Pair, Tensor
+from eblcli.engine.graph import Pair, Tensor, apply
+from eblcli.engine.rewrites import optimize
 
 
 class Position(NamedTuple):
-    """Of a tensor, counted in the cells that its layer would have if the strip were the whole input."""
+    """Where a tensor lies, counted in the cells that its layer would have if the strip were the whole input."""
 
     row: int = 0  # of its first row in the first round. It lags, so this is negative
-    first_sound_row: int = 0  # earlier ones would need pixels from above the strip
     stride: Pair = (1, 1)  # pixels from one cell to the next
 
 
 class Stream:
     def __init__(self) -> None:
         self.memory = 0  # values that each lane remembers
-        self._positions: dict[Tensor, Position] = {}
-
-    def position(self, x: Tensor) -> Position:
-        """Operations that do not move cells keep the position of their first input."""
-        rows, together = 1, 1
-        while x not in self._positions and x.inputs:
-            if x.rows_together > 1:
-                rows, together = x.shape[1], x.rows_together
-            x = x.inputs[0]
-        at = self._positions.get(x, Position())
-        place = (at.first_sound_row - at.row) % rows  # an unsound row spoils the last bits of those that go with it
-        return at._replace(first_sound_row=at.first_sound_row + min(-place % together, rows - place))
 
     def windows(self, x: Tensor, size: Pair, stride: Pair = (1, 1)) -> Tensor:
-        """The rows and columns over which the next operation slides. They carry the position of its result."""
-        at, (maps, rows, width) = self.position(x), x.shape
+        """Returns the rows and columns over which the next operation slides. They carry the position of its result."""
+        at, (maps, rows, width) = position(x), x.shape
         overlap = size[0] - stride[0]
         history = overlap + (at.row - overlap) % stride[0]  # so that windows start where they would in one piece
         if history > 0:
-            y = ops.delay(x, history, rows + overlap, range(width), self.memory)
+            y = ops.delay(x, history, rows + overlap, self.memory)
             self.memory += maps * history * width
         else:
             y = ops.remap(x, np.arange(rows + overlap) - history, np.arange(width))
-        y = Tensor(y.shape, (y,))  # a view of its own, since x may be read elsewhere at its old position
-        self._positions[y] = Position(
-            (at.row - history) // stride[0],
-            -(-at.first_sound_row // stride[0]),
-            (at.stride[0] * stride[0], at.stride[1] * stride[1]),
-        )
-        return y
+        result = Position((at.row - history) // stride[0], (at.stride[0] * stride[0], at.stride[1] * stride[1]))
+        return apply("streamed_rows", y, position=result, step=stride[0])
+
+
+class WholeImage(Stream):
+    """Builds the layers as a scan does, for an image that arrives in one piece."""
+
+    def windows(self, x: Tensor, size: Pair, stride: Pair = (1, 1)) -> Tensor:
+        return x
+
+
+def position(x: Tensor) -> Position:
+    """Operations that do not move cells keep the position of their first input."""
+    while x.kind != "streamed_rows" and x.inputs:
+        x = x.inputs[0]
+    return x.attrs.position if x.inputs else Position()
+
+
+def first_exact_row(x: Tensor) -> int:
+    """Returns the first row of x of which not even the rounding depends on pixels from above the strip."""
+    path = optimize([x])
+    while path[-1].inputs:
+        path.append(path[-1].inputs[0])
+    top = exact = 0
+    for tensor in reversed(path):
+        if tensor.kind == "streamed_rows":
+            top, exact = tensor.attrs.position.row, -(-exact // tensor.attrs.step)
+        elif tensor.kind == "winograd":  # it computes m rows together, and one of them spoils the last bits of all
+            rows = tensor.shape[1]
+            place = (exact - top) % rows
+            exact += min(-place % tensor.attrs.method.m, rows - place)
+    return exact

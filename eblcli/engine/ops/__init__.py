@@ -1,37 +1,28 @@
-"""The operations that graphs are made of. Each says which kernel computes it, and what its derivatives are.
+"""The functions that graphs are built with. Each module ends in its rows of the table `graph.OPERATIONS`.
 
-A sample's tensor has the shape (maps, rows, columns). A second derivative follows the gradient's rule with every
-local slope squared.
+A sample's tensor has the shape (maps, rows, columns).
 """
 
 from .convolution import convolve, convolve_fixed
-from .dense import dense, outer, sparse_dense, transposed_matrix
+from .dense import dense, sparse_dense, transposed_matrix
+from .indexing import concatenate, pad, part, remap, take
 from .loop import loop
 from .maps import (
-    blank,
     broadcast,
     choose,
-    concatenate,
-    delay,
     dot,
     fixed,
     mean_over,
     once,
     one_hot,
     one_of_k_distances,
-    pad,
-    part,
-    paste,
-    remap,
     repeat,
     scale_and_shift,
     scaled,
     standardized_input,
     sum_over,
-    take,
     total,
 )
-from .patches import from_patches, to_patches
 from .pointwise import (
     above,
     absolute,
@@ -56,7 +47,7 @@ from .pointwise import (
     tanh,
 )
 from .pooling import max_pool, min_over, slide, sum_pool
-from .samples import batch_share, noise, samples, store, warp
+from .samples import batch_share, delay, external, noise, samples, store, warp
 
 __all__ = [
     "above",
@@ -64,7 +55,6 @@ __all__ = [
     "add",
     "affine",
     "batch_share",
-    "blank",
     "broadcast",
     "choose",
     "concatenate",
@@ -76,8 +66,8 @@ __all__ = [
     "divide",
     "dot",
     "exp",
+    "external",
     "fixed",
-    "from_patches",
     "half_square",
     "keep_where_positive",
     "log",
@@ -91,10 +81,8 @@ __all__ = [
     "once",
     "one_hot",
     "one_of_k_distances",
-    "outer",
     "pad",
     "part",
-    "paste",
     "raised",
     "relu",
     "remap",
@@ -116,7 +104,6 @@ __all__ = [
     "sum_pool",
     "take",
     "tanh",
-    "to_patches",
     "total",
     "transposed_matrix",
     "warp",

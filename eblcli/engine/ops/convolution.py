@@ -1,16 +1,12 @@
-"""Convolution over a connection table, with any kernel, stride and padding."""
-
-from functools import cached_property
+"""Convolution with any connectivity, kernel, stride and padding."""
 
 import numpy as np
 
-from .. import kernels
-from ..graph import Argument, Order, Pair, Shape, Step, Tensor, constant, reshape
-from . import thin, winograd
-from .convolution_plan import Geometry, Plan, plan_forward, plan_input_gradient, plan_weight_gradient
-from .dense import dense
-from .maps import remap, remap_back, total_of_maps
-from .mixing import mix
+from ..connectivity import Connectivity, Grouped
+from ..graph import OPERATIONS, Operation, Order, Pair, Shape, Tensor, apply, constant, stated_shape
+from ..plans.convolution import Geometry
+from .indexing import remap
+from .maps import total_of_maps
 from .pointwise import raised
 from .pooling import slide
 
@@ -19,120 +15,84 @@ def convolve(
     x: Tensor,
     weights: Tensor,
     bias: Tensor | None,
-    table: np.ndarray,
+    connectivity: Connectivity,
     stride: Pair = (1, 1),
     padding: Pair = (0, 0),
-    few: int = 0,
-    directly: bool = False,
+    rounds_locally: bool = False,
 ) -> Tensor:
-    """Kernel k of `weights`, [K, rows, columns], adds map table[k, 0] into map table[k, 1]. No pair is listed twice.
+    """Filters each connection's input map with its kernel in `weights`, [kernel, row, column], and adds the results.
 
-    `few` is as for `dense`. Unless it is done `directly`, an output's rounding depends on the rows near its window.
+    If it `rounds_locally`, not even an output's rounding error depends on anything outside its window.
     """
     kernel = (weights.shape[1], weights.shape[2])
     rows, columns = slide(x.shape, kernel, stride, padding)
-    geometry = Geometry(table, x.shape[0], kernel, stride, rows, columns)
-    assert min(rows, columns) >= 1 and len(table) == weights.shape[0]
-    assert table.min() >= 0 and table[:, 0].max() < x.shape[0]
-    own = _Convolution(x, weights, bias or constant(np.zeros(geometry.outputs)), geometry, padding)
-    if (rows, columns, *stride) == (1, 1, 1, 1) and geometry.is_full:
-        return dense(own.arranged, reshape(weights, (geometry.outputs, own.arranged.size)), bias, few)
-    passes = 2 + x.is_learnt  # in training, data needs no derivative
-    way = None if directly else winograd.fastest(geometry, passes, own.arranged is x)
-    return own.by_winograd(way) if way else own.directly()
+    assert min(rows, columns) >= 1 and connectivity.kernel_count == weights.shape[0]
+    assert connectivity.inputs <= x.shape[0]
+    geometry = Geometry(connectivity, x.shape[0], kernel, (stride[0], stride[1]), rows, columns)
+    bias = bias or constant(np.zeros(connectivity.outputs))
+    return apply("convolve", x, weights, bias, geometry=geometry, padding=padding, rounds_locally=rounds_locally)
 
 
 def convolve_fixed(x: Tensor, kernel: np.ndarray, stride: Pair = (1, 1)) -> Tensor:
     """Filters each map alone with one constant kernel. A sum of positive terms stays positive."""
-    maps = np.arange(x.shape[0])
-    weights = constant(np.tile(kernel, (len(maps), 1, 1)))
-    return convolve(x, weights, None, np.stack([maps, maps], 1), stride, directly=True)
+    maps = x.shape[0]
+    weights = constant(np.tile(kernel, (maps, 1, 1)))
+    return convolve(x, weights, None, Grouped(maps, maps, groups=maps), stride, rounds_locally=True)
 
 
-class _Convolution:
-    def __init__(self, x: Tensor, weights: Tensor, bias: Tensor, geometry: Geometry, padding: Pair) -> None:
-        self._x, self._weights, self._bias, self._padding = x, weights, bias, padding
-        self._rows, self._columns = (geometry.arrangement(axis) - padding[axis] for axis in (0, 1))
-        self.arranged = remap(x, self._rows, self._columns)
-        self._direct = _Passes(geometry, geometry.multiply_adds)
-
-    def directly(self) -> Tensor:
-        y = self._direct.forward(self.arranged, self._weights, self._bias)
-        return Tensor(y.shape, (y, self._x, self._weights, self._bias), backward=self._direct_backward)
-
-    def _direct_backward(self, dy: Tensor, order: Order) -> list[Tensor | None]:
-        d_bias = total_of_maps(dy, self._bias.shape)
-        d_weights = self._direct.to_weights(dy, raised(self.arranged, order), self._weights.shape)
-        return [None, self._to_input(dy, order), d_weights, d_bias]
-
-    def _to_input(self, dy: Tensor, order: Order) -> Tensor:
-        d_arranged = self._direct.to_input(dy, raised(self._weights, order))
-        return remap_back(d_arranged, self._x.shape, self._rows, self._columns)
-
-    def by_winograd(self, way: winograd.Winograd) -> Tensor:
-        x, weights, bias, geometry = self._x, self._weights, self._bias, way.geometry
-        inputs, kernel_rows, outputs = way.inputs(x.shape, self._padding), way.weights(), way.outputs()
-        if not inputs.mixtures or not inputs.columns:  # it reads nothing but padding
-            return self.directly()
-        passes = _Passes(geometry, way.direct.multiply_adds)
-        x_at_points = mix(x, inputs, geometry.input_shape)
-        weights_at_points = mix(weights, kernel_rows, (geometry.weights,))
-
-        def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
-            if order == 2:  # the squares of the slopes are no sum over the points
-                return self._direct_backward(dy, order)
-            d_bias = total_of_maps(dy, bias.shape)
-            if way.is_thin:
-                d_at_points, dx = thin.to_weights(way, dy, x_at_points), self._to_input(dy, 1)
-            else:
-                dz = mix(dy, outputs.transposed, geometry.output_shape)
-                d_at_points = passes.to_weights(dz, x_at_points, weights_at_points.shape)
-                dx = mix(passes.to_input(dz, weights_at_points), inputs.transposed, x.shape)
-            d_weights = mix(d_at_points, kernel_rows.transposed, weights.shape)
-            return [None, dx, d_weights, d_bias]
-
-        if way.is_thin:
-            y = thin.forward(way, x_at_points, weights_at_points, bias)
-        else:
-            y = mix(passes.forward(x_at_points, weights_at_points, bias), outputs, way.direct.output_shape)
-        return Tensor(y.shape, (y, x, weights, bias), backward=backward, rows_together=way.m)
+def arrangement(geometry: Geometry, padding: Pair) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows and columns of a convolution's input, padded and in the order in which its kernels read them."""
+    return geometry.arrangement(0) - padding[0], geometry.arrangement(1) - padding[1]
 
 
-class _Passes:
-    """Of a convolution whose input is arranged. Plans depend on the processor, so they wait for the program."""
+def arranged_input(y: Tensor) -> Tensor:
+    """Returns the input of a "convolve" record in that order."""
+    return remap(y.inputs[0], *arrangement(y.attrs.geometry, y.attrs.padding))
 
-    def __init__(self, geometry: Geometry, work: int) -> None:
-        self._geometry, self._work = geometry, work
 
-    def forward(self, x: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
-        def step(*places: Argument) -> Step:
-            plan, zeros = self._forward, np.zeros(bias.size, np.float32)
-            return Step(kernels.convolution.convolve, plan.units, *places, zeros, *plan.arguments, False)
+# The three passes of a convolution whose input is arranged. `work` is the multiply-adds that a profile credits.
 
-        return Tensor(self._geometry.output_shape, (x, weights, bias), step, multiply_adds=self._work)
 
-    def to_input(self, dy: Tensor, weights: Tensor) -> Tensor:
-        def step(*places: Argument) -> Step:
-            plan = self._to_input
-            return Step(kernels.convolution.convolve, plan.units, *places, 0.0, 0.0, *plan.arguments, True)
+def forward(x: Tensor, weights: Tensor, bias: Tensor, geometry: Geometry, work: int) -> Tensor:
+    return apply("convolve_arranged", x, weights, bias, geometry=geometry, work=work, shape=geometry.output_shape)
 
-        return Tensor(self._geometry.input_shape, (dy, weights), step, multiply_adds=self._work)
 
-    def to_weights(self, dy: Tensor, x: Tensor, shape: Shape) -> Tensor:
-        def step(*places: Argument) -> Step:
-            units, *plan = self._to_weights
-            return Step(kernels.convolution.weight_gradient, units, *places, *plan)
+def input_gradient(dy: Tensor, weights: Tensor, geometry: Geometry, work: int) -> Tensor:
+    return apply("convolve_input_gradient", dy, weights, geometry=geometry, work=work, shape=geometry.input_shape)
 
-        return Tensor(shape, (dy, x), step, unbatched=True, multiply_adds=self._work)
 
-    @cached_property
-    def _forward(self) -> Plan:
-        return plan_forward(self._geometry)
+def weight_gradient(dy: Tensor, x: Tensor, shape: Shape, geometry: Geometry, work: int) -> Tensor:
+    return apply("convolve_weight_gradient", dy, x, geometry=geometry, work=work, shape=shape)
 
-    @cached_property
-    def _to_input(self) -> Plan:
-        return plan_input_gradient(self._geometry)
 
-    @cached_property
-    def _to_weights(self) -> Plan:
-        return plan_weight_gradient(self._geometry)
+def direct_derivative(x: Tensor, weights: Tensor, geometry: Geometry, dy: Tensor, order: Order) -> list[Tensor]:
+    """Returns the derivatives of the arranged input x, of the weights and of the bias."""
+    work = geometry.multiply_adds
+    d_bias = total_of_maps(dy, (geometry.outputs,))
+    d_weights = weight_gradient(dy, raised(x, order), weights.shape, geometry, work)
+    return [input_gradient(dy, raised(weights, order), geometry, work), d_weights, d_bias]
+
+
+def credited_work(y: Tensor) -> int:
+    return y.attrs.work
+
+
+def _expansion(y: Tensor) -> Tensor:
+    (_, weights, bias), geometry = y.inputs, y.attrs.geometry
+    return forward(arranged_input(y), weights, bias, geometry, geometry.multiply_adds)
+
+
+OPERATIONS |= {
+    "convolve": Operation(
+        lambda attrs, *_: attrs.geometry.output_shape,
+        expansion=_expansion,
+        multiply_adds=lambda y: y.attrs.geometry.multiply_adds,
+    ),
+    "convolve_arranged": Operation(
+        stated_shape,
+        lambda y, dy, order: direct_derivative(y.inputs[0], y.inputs[1], y.attrs.geometry, dy, order),
+        multiply_adds=credited_work,
+    ),
+    "convolve_input_gradient": Operation(stated_shape, multiply_adds=credited_work),
+    "convolve_weight_gradient": Operation(stated_shape, unbatched=True, multiply_adds=credited_work),
+}

@@ -1,88 +1,96 @@
 """The product of a weight matrix and all the elements of a sample."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Order, Outer, Pair, Shape, Step, Tensor, constant, reshape
+from ..graph import OPERATIONS, Attributes, Operation, Order, Shape, Tensor, apply, constant, reshape, stated_shape
 from ..memory import whole_lines
 from .maps import total_of_maps
 from .pointwise import raised
 
 
-def dense(x: Tensor, weights: Tensor, bias: Tensor | None, few: int = 0) -> Tensor:
-    """`few` promises that no tile has more samples than that. The weights then go into the lanes."""
-    inputs, outputs = x.size, weights.size // x.size
-    assert weights.size == inputs * outputs
-    bias, work, turned = bias or constant(np.zeros(outputs)), weights.size, _turned(x)
-
-    def step(*places: Argument) -> Step:
-        if few:
-            return Step(kernels.dense.product_for_few, outputs, *places, inputs, few)
-        return _product(places, outputs, inputs, (inputs, 1), kernels.dense.DEPTH)
-
-    def input_step(*places: Argument) -> Step:  # few rows of weights at a time, so that each is read in order
-        return _product((*places, np.zeros(inputs, np.float32)), inputs, outputs, (1, inputs), 32)
-
-    def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
-        slopes = raised(weights, order)
-        if few:
-            dx = sparse_dense(dy, reshape(slopes, (outputs, inputs)), None, few)
-        else:
-            dx = Tensor(x.shape, (dy, slopes), input_step, multiply_adds=work)
-        operands = Outer(dy, turned if order == 1 else _turned(raised(x, order)), is_sparse=False, few=few)
-        return [None, dx, Tensor(weights.shape, unbatched=True, outer=operands), total_of_maps(dy, (outputs,))]
-
-    y = Tensor((outputs, 1, 1), (turned if few else x, weights, bias), step, multiply_adds=_spread_out(work, few))
-    return Tensor(y.shape, (y, x, weights, bias), backward=backward)
+def dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+    """Returns weights · x + bias, for [output, input] weights."""
+    assert weights.size % x.size == 0
+    return apply("dense", x, weights, bias or constant(np.zeros(weights.size // x.size)))
 
 
-def _spread_out(work: int, few: int) -> int:
-    return work * few // kernels.vectors.LANES if few else work
-
-
-def _product(places: Sequence[Argument], outputs: int, inputs: int, strides: Pair, depth: int) -> Step:
-    rows = 8 if strides[0] % 512 == 0 else 16 if kernels.vectors.LANES == 16 else 12  # such rows share a cache set
-    routines = kernels.dense.matrix_routines(outputs, rows, *strides)
-    return Step(kernels.dense.product, -(-outputs // rows), *places, outputs, inputs, *strides, depth, *routines)
-
-
-def sparse_dense(x: Tensor, weights: Tensor, bias: Tensor | None, few: int = 0) -> Tensor:
-    """For [input, output] weights. Its time is in proportion to the values of x that are not zero."""
+def sparse_dense(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+    """Returns xᵀ · weights + bias, for [input, output] weights, in a time proportional to the nonzero values of x."""
     inputs, outputs = weights.shape
     assert inputs == x.size
-
-    def step(*places: Argument) -> Step:
-        sizes = outputs, inputs, few or kernels.vectors.LANES, *kernels.dense.sparse_routines(outputs, True)
-        return Step(kernels.dense.sparse_forward, -(-outputs // kernels.dense.SPAN), *places, *sizes)
-
-    def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
-        dx = dense(dy, raised(weights, order), None)
-        return [None, dx, outer(raised(x, order), dy, weights.shape), total_of_maps(dy, (outputs,))]
-
-    sources = (x, weights, bias or constant(np.zeros(outputs)))
-    padded = Tensor((whole_lines(outputs),), sources, step, multiply_adds=_spread_out(weights.size, few))
-    return Tensor((outputs, 1, 1), (padded, *sources), backward=backward)
+    return apply("sparse_dense", x, weights, bias or constant(np.zeros(outputs)), samples=None)
 
 
 def transposed_matrix(weights: Tensor) -> Tensor:
-    """No derivative passes through it."""
-    rows, columns = weights.shape
-
-    def step(*places: Argument) -> Step:
-        return Step(kernels.dense.transposed_matrix, -(-rows // kernels.vectors.LANES), *places, rows, columns)
-
-    return Tensor((columns, rows), (weights,), step, unbatched=True)
+    """Returns the transpose of unbatched weights. It has no derivative."""
+    return apply("transposed_matrix", weights)
 
 
-def outer(a: Tensor, b: Tensor, shape: Shape) -> Tensor:
-    """An `Outer`, in which zeros of `a` cost nothing."""
-    return Tensor(shape, unbatched=True, outer=Outer(a, _turned(b), is_sparse=True))
+def matrix_product(x: Tensor, weights: Tensor, bias: Tensor, samples: int | None = None) -> Tensor:
+    """Computes `dense`. A promise that no tile has more than so many `samples` puts the weights in the lanes."""
+    kind = "small_batch_product" if samples else "matrix_product"
+    return apply(kind, x, weights, bias, _transpose_lanes(x), samples=samples)
 
 
-def _turned(x: Tensor) -> Tensor:
-    def step(*places: Argument) -> Step:
-        return Step(kernels.dense.turn, -(-x.size // kernels.vectors.LANES), *places, x.size)
+def _transpose_lanes(x: Tensor) -> Tensor:
+    """Gives each sample whole vectors, as the small-batch product and the weights' gradient need them."""
+    return apply("transpose_lanes", x)
 
-    return Tensor((whole_lines(x.size),), (x,), step)
+
+def _outer(a: Tensor, transposed_b: Tensor, shape: Shape, a_is_sparse: bool, samples: int | None = None) -> Tensor:
+    """Returns the sum of a·bᵀ over the samples. The executor forms it for a whole batch, so only a gradient may use it.
+
+    If `samples` is given, a is zero beyond so many lanes.
+    """
+    return apply("outer", a, transposed_b, shape=shape, a_is_sparse=a_is_sparse, samples=samples)
+
+
+def _expansion(y: Tensor) -> Tensor:
+    x, weights, bias = y.inputs
+    return matrix_product(x, weights, bias)
+
+
+def _dense_shape(_: Attributes, x: Tensor, weights: Tensor, *others: Tensor) -> Shape:
+    return weights.size // x.size, 1, 1
+
+
+def _product_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor | None]:
+    (x, weights, _, transposed_x), samples = y.inputs, y.attrs.samples
+    slopes = raised(weights, order)
+    if samples:
+        matrix = reshape(slopes, (y.size, x.size))
+        dx = apply("sparse_dense", dy, matrix, constant(np.zeros(x.size)), samples=samples)
+    else:
+        dx = apply("matrix_product_back", dy, slopes, shape=x.shape)
+    if order == 2:
+        transposed_x = _transpose_lanes(raised(x, order))
+    return [dx, _outer(dy, transposed_x, weights.shape, False, samples), total_of_maps(dy, (y.size,)), None]
+
+
+def _sparse_dense_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor]:
+    x, weights, _ = y.inputs
+    dx = dense(dy, raised(weights, order), None)
+    d_weights = _outer(raised(x, order), _transpose_lanes(dy), weights.shape, a_is_sparse=True)
+    return [dx, d_weights, total_of_maps(dy, (y.size,))]
+
+
+def _multiply_adds(y: Tensor) -> int:
+    """Counts one for each weight. In a small batch, the samples share that work among the lanes."""
+    count = y.inputs[1].size
+    if samples := getattr(y.attrs, "samples", None):
+        return count * samples // kernels.vectors.LANES
+    return count
+
+
+_PRODUCT = Operation(_dense_shape, _product_derivative, constant_inputs=[3], multiply_adds=_multiply_adds)
+OPERATIONS |= {
+    "dense": Operation(_dense_shape, expansion=_expansion, multiply_adds=_multiply_adds),
+    "sparse_dense": Operation(_dense_shape, _sparse_dense_derivative, multiply_adds=_multiply_adds),
+    "transposed_matrix": Operation(lambda _, weights: weights.shape[::-1]),
+    "matrix_product": _PRODUCT,
+    "small_batch_product": _PRODUCT,
+    "matrix_product_back": Operation(stated_shape, multiply_adds=_multiply_adds),
+    "transpose_lanes": Operation(lambda _, x: (whole_lines(x.size),)),
+    "outer": Operation(stated_shape, unbatched=True, multiply_adds=lambda y: y.size),
+}

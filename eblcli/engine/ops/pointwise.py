@@ -1,133 +1,68 @@
 """Operations on each element alone."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
 
-import numpy as np
-
-from .. import kernels
-from ..graph import Argument, Order, Step, Tensor
+from ..graph import ALL_INPUTS, OPERATIONS, Attributes, Operation, Order, Shape, Tensor, apply
 
 STDSIG_HEIGHT, STDSIG_STEEPNESS = 1.71593428, 0.66666666
 
-Backward = Callable[[Tensor, Order], Sequence[Tensor | None]]
-
-
-def _each(kernel: str, inputs: tuple[Tensor, ...], *settings: Argument, backward: Backward | None = None) -> Tensor:
-    first = inputs[0]
-    assert all(x.size == first.size and x.unbatched == first.unbatched for x in inputs)
-
-    def step(*places: Argument) -> Step:
-        return Step(getattr(kernels.pointwise, kernel), first.size, *places, *settings)
-
-    return Tensor(first.shape, inputs, step, backward, unbatched=first.unbatched, in_place=True)
-
-
-def _rising(function: Callable[[Tensor], Tensor], y: Tensor) -> Tensor:
-    """The function that gave y never falls. So a maximum may be taken before it, which leaves it fewer values."""
-    return replace(y, fused={"max_pool": lambda pool: function(pool(y.inputs[0]))})
-
-
-def _chained(times_slope: Callable[[Tensor], Tensor]) -> Backward:
-    return lambda dy, order: [times_slope(dy if order == 1 else times_slope(dy))]
-
-
-def _quadratic_slope(kernel: str, x: Tensor, terms: Sequence[float], settings: Sequence[float] = ()) -> Tensor:
-    def times_slope(d: Tensor) -> Tensor:
-        if fused := d.fused.get("times_quadratic"):
-            return fused(y, terms)
-        return _each("times_quadratic", (d, y), np.array(terms, np.float32))
-
-    function = partial(_quadratic_slope, kernel, terms=terms, settings=settings)
-    y: Tensor = _rising(function, _each(kernel, (x,), *settings, backward=_chained(times_slope)))
-    return y
-
 
 def tanh(x: Tensor) -> Tensor:
-    return _quadratic_slope("tanh", x, [1, 0, -1])
+    return apply("tanh", x)
 
 
 def stdsig(x: Tensor) -> Tensor:
-    height, steepness = STDSIG_HEIGHT, STDSIG_STEEPNESS
-    return _quadratic_slope("stdsig", x, [height * steepness, 0, -steepness / height], (height, steepness))
+    return apply("stdsig", x)
 
 
 def sigmoid(x: Tensor) -> Tensor:
-    return _quadratic_slope("sigmoid", x, [0, 1, -1])
+    return apply("sigmoid", x)
 
 
 def exp(x: Tensor) -> Tensor:
-    return _quadratic_slope("exp", x, [0, 1, 0])
+    return apply("exp", x)
 
 
 def softplus(x: Tensor) -> Tensor:
-    """log(1 + exp(x))"""
-    return _each("softplus", (x,), backward=_chained(lambda d: multiply(d, sigmoid(x))))
-
-
-def above(a: Tensor, b: Tensor) -> Tensor:
-    """1 where a > b, and 0 elsewhere, also where either is NaN."""
-    return _each("above", (a, b))
-
-
-def shrink(x: Tensor, amount: Tensor) -> Tensor:
-    """x moved towards zero by `amount`, and no further."""
-
-    def backward(dy: Tensor, order: Order) -> list[Tensor]:
-        dx = keep_where_positive(dy, absolute(y))
-        return [dx, affine(_each("times_sign", (dy, y)), -1) if order == 1 else dx]
-
-    y: Tensor = _each("shrink", (x, amount), backward=backward)
-    return y
+    """Returns log(1 + exp(x))."""
+    return apply("softplus", x)
 
 
 def relu(x: Tensor) -> Tensor:
-    if fused := x.fused.get("relu"):
-        return fused()
-    y: Tensor = _rising(relu, _each("relu", (x,), backward=lambda dy, _: [keep_where_positive(dy, y)]))
-    return y
-
-
-def keep_where_positive(x: Tensor, gate: Tensor) -> Tensor:
-    """x where the gate, which is never negative, is above zero; elsewhere zero."""
-    return _each("times_sign", (x, gate), backward=lambda dy, _: [keep_where_positive(dy, gate), None])
+    return apply("relu", x)
 
 
 def absolute(x: Tensor) -> Tensor:
-    return _each("absolute", (x,), backward=_chained(lambda d: _each("times_sign", (d, x))))
+    return apply("absolute", x)
 
 
 def sqrt(x: Tensor) -> Tensor:
-    y: Tensor = _each("sqrt", (x,), backward=_chained(lambda d: affine(divide(d, y), 0.5)))
-    return y
+    return apply("sqrt", x)
 
 
 def log(x: Tensor) -> Tensor:
-    return _each("log", (x,), backward=_chained(lambda d: divide(d, x)))
+    return apply("log", x)
 
 
 def affine(x: Tensor, scale: float, shift: float = 0) -> Tensor:
-    def backward(dy: Tensor, order: Order) -> list[Tensor]:
-        return [dy if scale**order == 1 else affine(dy, scale**order)]
+    return apply("affine", x, scale=float(scale), shift=float(shift))
 
-    return _each("affine", (x,), float(scale), float(shift), backward=backward)
+
+def half_square(x: Tensor) -> Tensor:
+    """Returns ½x² as an energy: the Gauss-Newton second derivative starts here, at 1."""
+    return apply("half_square", x)
 
 
 def copy(x: Tensor) -> Tensor:
-    return _each("combine_shared", (x, x), 0) if x.unbatched else affine(x, 1)
+    return apply("copy_unbatched", x) if x.unbatched else affine(x, 1)
 
 
 def add(a: Tensor, b: Tensor, times: float = 1) -> Tensor:
-    """a + times · b"""
+    """Returns a + times · b."""
     if a.unbatched:
         assert times == 1
-        return replace(_each("combine_shared", (a, b), 1), is_sum=True)
-
-    def backward(dy: Tensor, order: Order) -> list[Tensor]:
-        return [dy, dy if times**order == 1 else affine(dy, times**order)]
-
-    return _each("add", (a, b), float(times), backward=backward)
+        return apply("add_unbatched", a, b)
+    return apply("add", a, b, times=float(times))
 
 
 def subtract(a: Tensor, b: Tensor) -> Tensor:
@@ -135,41 +70,122 @@ def subtract(a: Tensor, b: Tensor) -> Tensor:
 
 
 def multiply(a: Tensor, b: Tensor) -> Tensor:
-    if a.unbatched:
-        return _each("combine_shared", (a, b), 2)
-
-    def backward(dy: Tensor, order: Order) -> list[Tensor | None]:
-        if a is b:  # one slope of 2a: two slopes of a would square to half as much
-            return [affine(multiply(dy, raised(a, order)), 2**order), None]
-        return [multiply(dy, raised(b, order)), multiply(dy, raised(a, order))]
-
-    return _each("multiply", (a, b), backward=backward)
+    return apply("multiply_unbatched" if a.unbatched else "multiply", a, b)
 
 
 def divide(a: Tensor, b: Tensor) -> Tensor:
-    def backward(dy: Tensor, order: Order) -> list[Tensor]:
-        da = divide(dy, raised(b, order))
-        return [da, affine(multiply(da, raised(y, order)), (-1) ** order)]
-
-    y: Tensor = _each("divide", (a, b), backward=backward)
-    return y
+    """Returns a / b, and zero where b is zero."""
+    return apply("divide", a, b)
 
 
 def maximum(a: Tensor, b: Tensor) -> Tensor:
-    excess = relu(subtract(a, b))
-
-    def backward(dy: Tensor, _: Order) -> list[Tensor | None]:
-        da = keep_where_positive(dy, excess)
-        return [None, da, subtract(dy, da)]
-
-    return Tensor(a.shape, (add(b, excess), a, b), backward=backward)
+    excess = relu(subtract(a, b))  # both the value and the derivative follow from it
+    return apply("maximum", a, b, excess)
 
 
-def half_square(x: Tensor) -> Tensor:
-    """½x² as an energy: the Gauss-Newton second derivative starts here, at 1."""
-    value = affine(multiply(x, x), 0.5)
-    return Tensor(x.shape, (value, x), backward=lambda dy, order: [None, multiply(dy, x) if order == 1 else dy])
+def above(a: Tensor, b: Tensor) -> Tensor:
+    """Returns 1 where a > b, and 0 elsewhere, also where either is NaN."""
+    return apply("above", a, b)
+
+
+def shrink(x: Tensor, amount: Tensor) -> Tensor:
+    """Moves x towards zero by `amount`, and no further."""
+    return apply("shrink", x, amount)
+
+
+def times_sign(x: Tensor, gate: Tensor) -> Tensor:
+    """Returns x, −x or zero, as the gate is positive, negative or zero."""
+    return apply("times_sign", x, gate)
+
+
+def keep_where_positive(x: Tensor, gate: Tensor) -> Tensor:
+    """Returns x where the gate, which is never negative, is above zero, and elsewhere zero."""
+    return apply("keep_where_positive", x, gate)
 
 
 def raised(slope: Tensor, order: Order) -> Tensor:
+    """Returns a local slope for a gradient, and its square for a second derivative."""
     return slope if order == 1 else multiply(slope, slope)
+
+
+def _shape(_: Attributes, first: Tensor, *others: Tensor) -> Shape:
+    assert all(x.size == first.size and x.unbatched == first.unbatched for x in others)
+    return first.shape
+
+
+def _function(times_slope: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Operation:
+    """Defines y = f(x), given `times_slope(d, x, y)`, which multiplies d by the slope of f."""
+
+    def derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor]:
+        for _ in range(order):
+            dy = times_slope(dy, y.inputs[0], y)
+        return [dy]
+
+    return Operation(_shape, derivative)
+
+
+def _with_quadratic_slope(*terms: float) -> Operation:
+    """Defines a function whose slope is terms[0] + terms[1]·y + terms[2]·y²."""
+    return _function(lambda d, x, y: apply("times_quadratic", d, y, terms=terms))
+
+
+def _times(dy: Tensor, factor: float) -> Tensor:
+    return dy if factor == 1 else affine(dy, factor)
+
+
+def _multiply_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor | None]:
+    a, b = y.inputs
+    if a is b:  # one slope of 2a: two slopes of a would square to half as much
+        return [affine(multiply(dy, raised(a, order)), 2**order), None]
+    return [multiply(dy, raised(b, order)), multiply(dy, raised(a, order))]
+
+
+def _divide_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor]:
+    da = divide(dy, raised(y.inputs[1], order))
+    return [da, affine(multiply(da, raised(y, order)), (-1) ** order)]
+
+
+def _maximum_derivative(y: Tensor, dy: Tensor, _: Order) -> list[Tensor | None]:
+    da = keep_where_positive(dy, y.inputs[2])
+    return [da, subtract(dy, da), None]
+
+
+def _shrink_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor]:
+    dx = keep_where_positive(dy, absolute(y))
+    return [dx, affine(times_sign(dy, y), -1) if order == 1 else dx]
+
+
+OPERATIONS |= {
+    "tanh": _with_quadratic_slope(1, 0, -1),
+    "stdsig": _with_quadratic_slope(STDSIG_HEIGHT * STDSIG_STEEPNESS, 0, -STDSIG_STEEPNESS / STDSIG_HEIGHT),
+    "sigmoid": _with_quadratic_slope(0, 1, -1),
+    "exp": _with_quadratic_slope(0, 1, 0),
+    "softplus": _function(lambda d, x, y: multiply(d, sigmoid(x))),
+    "absolute": _function(lambda d, x, y: times_sign(d, x)),
+    "sqrt": _function(lambda d, x, y: affine(divide(d, y), 0.5)),
+    "log": _function(lambda d, x, y: divide(d, x)),
+    "relu": Operation(_shape, lambda y, dy, _: [keep_where_positive(dy, y)]),
+    "affine": Operation(_shape, lambda y, dy, order: [_times(dy, y.attrs.scale**order)]),
+    "half_square": Operation(
+        _shape,
+        lambda y, dy, order: [multiply(dy, y.inputs[0]) if order == 1 else dy],
+        expansion=lambda y: affine(multiply(y.inputs[0], y.inputs[0]), 0.5),
+    ),
+    "add": Operation(_shape, lambda y, dy, order: [dy, _times(dy, y.attrs.times**order)]),
+    "multiply": Operation(_shape, _multiply_derivative),
+    "divide": Operation(_shape, _divide_derivative),
+    "maximum": Operation(
+        _shape, _maximum_derivative, constant_inputs=[2], expansion=lambda y: add(y.inputs[1], y.inputs[2])
+    ),
+    "shrink": Operation(_shape, _shrink_derivative),
+    "above": Operation(_shape, constant_inputs=ALL_INPUTS),
+    "keep_where_positive": Operation(
+        _shape, lambda y, dy, _: [keep_where_positive(dy, y.inputs[1]), None], constant_inputs=[1]
+    ),
+    "add_unbatched": Operation(_shape, lambda y, dy, _: [dy, dy]),
+    # These serve derivatives, and have none themselves.
+    "times_sign": Operation(_shape),
+    "times_quadratic": Operation(_shape),
+    "multiply_unbatched": Operation(_shape),
+    "copy_unbatched": Operation(_shape),
+}

@@ -1,59 +1,68 @@
-"""What an executor feeds to a graph for each sample."""
+"""What an executor feeds to a graph for each sample, and what it keeps between samples."""
 
-import math
 import zlib
 
 import numpy as np
 
-from .. import kernels
-from ..graph import Address, Argument, Shape, Step, Tensor, constant
+from ..graph import ALL_INPUTS, OPERATIONS, Operation, Shape, Tensor, apply, constant, same_shape, stated_shape
 
 
 def samples(source: str, shape: Shape, dtype: np.dtype, rows: str = "rows") -> Tensor:
-    """Rows of the array named `source`: float32 as they are, or bytes divided by 255."""
+    """Reads rows of the array named `source`: float32 as they are, or bytes divided by 255."""
     assert dtype in (np.uint8, np.float32)
-    size = math.prod(shape)
+    return apply("samples", source=source, shape=shape, dtype=dtype, rows=rows)
 
-    def step(out: Argument) -> Step:
-        kernel = kernels.samples.load_bytes if dtype == np.uint8 else kernels.samples.load_floats
-        return Step(kernel, -(-size // kernels.vectors.LANES), out, Address(source), Address(rows), size)
 
-    return Tensor(shape, step=step)
+def external(source: str, shape: Shape, offset: int = 0) -> Tensor:
+    """Reads unbatched values from the array named `source`."""
+    return apply("external", source=source, shape=shape, offset=offset)
 
 
 def store(x: Tensor, target: str, rows: str) -> Tensor:
     """Writes x to rows of the array named `target`, if the result, which has no value, is an executor's output."""
-
-    def step(*places: Argument) -> Step:
-        return Step(kernels.samples.store, kernels.vectors.LANES, *places, Address(target), Address(rows), x.size)
-
-    return Tensor((1, 1, 1), (x,), step)
+    return apply("store", x, target=target, rows=rows, shape=(1, 1, 1))
 
 
 def batch_share() -> Tensor:
-    """One over the size of the sample's batch, and zero in the spare lanes of a short tile."""
-    return Tensor((1, 1, 1), place=Address("share"))
+    """Returns one over the size of the sample's batch, and zero in the spare lanes of a short tile."""
+    return apply("batch_share", shape=(1, 1, 1))
 
 
-def noise(name: str, shape: Shape, turn: Tensor | None = None, normal: bool = False) -> Tensor:
-    """Uniform in [0, 1), or standard normal. It is the same on any number of threads.
+def noise(name: str, shape: Shape, iteration: Tensor | None = None, normal: bool = False) -> Tensor:
+    """Draws uniformly from [0, 1), or from the standard normal distribution, alike on any number of threads.
 
-    It follows from the sample's key, the name, and in a loop the `turn`, a count that is equal in all lanes.
+    The draw follows from the sample's key, the name, and in a loop the `iteration`, which is equal in all lanes.
     """
-    size, stream = math.prod(shape), zlib.crc32(name.encode())
-
-    def step(*places: Argument) -> Step:
-        kernel = kernels.pointwise.normal if normal else kernels.pointwise.noise
-        return Step(kernel, size, *places, Address("keys"), stream, size)
-
-    return Tensor(shape, (turn or constant(np.zeros(1)),), step)
+    counter = iteration or constant(np.zeros(1))
+    return apply("noise", counter, stream=zlib.crc32(name.encode()), shape=shape, normal=normal)
 
 
-def warp(x: Tensor, draws: Tensor, reach: list[float], knots: Tensor) -> Tensor:
-    """An affine map about the centre, plus a bend. `reach`: shift, log scale, log stretch, angle, shear, two flips."""
+def warp(x: Tensor, draws: Tensor, amounts: list[float], knots: Tensor) -> Tensor:
+    """Applies an affine map about the centre, and a bend. It has no derivative.
+
+    The `amounts` are the greatest shift, log scale, log stretch, angle and shear, and whether to flip each axis.
+    """
     assert draws.size == 8 and min(knots.shape) >= 2 and x.shape[1] * x.shape[2] <= 1 << 24  # exact as float32
+    return apply("warp", x, draws, knots, amounts=tuple(amounts))
 
-    def step(*places: Argument) -> Step:
-        return Step(kernels.warp.warp, x.shape[1], *places, np.array(reach, np.float32), *x.shape, *knots.shape[1:])
 
-    return Tensor(x.shape, (x, draws, knots), step)
+def delay(x: Tensor, history: int, rows: int, offset: int) -> Tensor:
+    """Returns `rows` rows that begin `history` rows above x, where the same lanes' previous tile ended.
+
+    The earlier rows are kept in the executor's memory, from vector `offset` on.
+    """
+    assert rows <= history + x.shape[1]
+    return apply("delay", x, history=history, offset=offset, shape=(x.shape[0], rows, x.shape[2]))
+
+
+OPERATIONS |= {
+    "samples": Operation(stated_shape, unbatched=False),
+    "external": Operation(stated_shape, unbatched=True),
+    "store": Operation(stated_shape),
+    "batch_share": Operation(stated_shape, unbatched=False),
+    "noise": Operation(stated_shape, constant_inputs=ALL_INPUTS, unbatched=False),
+    "warp": Operation(same_shape),
+    "delay": Operation(stated_shape),
+    # Marks the rows that a window slides over in a scan. Its attributes say where they lie in the stream.
+    "streamed_rows": Operation(same_shape, is_view=True),
+}

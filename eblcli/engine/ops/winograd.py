@@ -1,159 +1,65 @@
-"""Winograd's method along the rows: m rows of outputs from m + r − 1 products, and not m·r, for a kernel of r rows.
+"""A convolution by Winograd's method, and its derivatives. `plans.winograd` has the mathematics."""
 
-The input and the kernel are evaluated as polynomials at a few points, there is a convolution one row high for each
-point, and the outputs are interpolated from these. A stride or a tall kernel is first cut into pieces of r rows.
-"""
-
-import math
-import os
-import platform
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-
-import numpy as np
-
-from ..graph import Pair, Shape
-from .convolution_plan import Geometry
-from .mixing import Columns, Mixer, Mixture
-
-POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5])  # and infinity. More would magnify rounding errors. A bias goes to 1
-MAX_PIECES = 8
-MAX_LINES = 6  # inputs × pieces of a thin layer
-# Costs in multiply-adds, fitted to the training times of 280 random convolutions: the sum over the lanes of a weight's
-# gradient, and a pass over memory for each vector that it writes.
-WEIGHT, PASS = 8, 22
-MIN_GAIN = 1.05
+from ..graph import OPERATIONS, Operation, Order, Shape, Tensor, apply, same_shape, stated_shape
+from ..plans.mixing import Mixer
+from ..plans.winograd import Winograd
+from . import convolution
+from .indexing import remap_back
+from .maps import total_of_maps
 
 
-@dataclass(frozen=True)
-class Winograd:
-    direct: Geometry
-    m: int
-    r: int
-    is_thin: bool = False  # the results at the points stay in registers: see `thin`
-
-    @property
-    def points(self) -> int:
-        return self.m + self.r - 1
-
-    @cached_property
-    def pieces(self) -> list[int]:
-        """The first row of the kernel in each."""
-        down = self.direct.stride[0]
-        return [row for row in range(self.direct.kernel[0]) if row // down % self.r == 0]
-
-    @cached_property
-    def geometry(self) -> Geometry:
-        """Of the convolutions at the points. Its phases are the pieces."""
-        direct, pieces = self.direct, len(self.pieces)
-        kernel, stride = (pieces, direct.kernel[1]), (pieces, direct.stride[1])
-        return replace(direct, kernel=kernel, stride=stride, rows=-(-direct.rows // self.m), copies=self.points)
-
-    def inputs(self, shape: Shape, padding: Pair) -> Mixer:
-        """From the input as it is, to its values at the points, padded and arranged by phase."""
-        (maps, height, width), direct, own = shape, self.direct, self.geometry
-        (down, across), matrix = direct.stride, _input_matrix(self.points)
-        height = min(height, (direct.rows - 1) * down + direct.kernel[0] - padding[0])
-        mixtures, columns = [], []
-        for tile in range(own.rows):
-            for piece, top in enumerate(self.pieces):
-                rows = top + (tile * self.m + np.arange(self.points)) * down - padding[0]
-                inside = (rows >= 0) & (rows < height)
-                outputs = (np.arange(self.points) * len(self.pieces) + piece) * own.rows + tile
-                if inside.any():
-                    mixtures.append(Mixture(outputs * own.input_shape[2], matrix[:, inside], rows[inside] * width))
-        for phase, read in enumerate(own.arrangement(1).reshape(-1, own.span(1)) - padding[1]):
-            if len(kept := np.flatnonzero((read >= 0) & (read < width))):
-                start, sources = phase * len(read) + kept[0], range(read[kept[0]], read[kept[-1]] + 1, across)
-                columns.append(Columns(range(start, start + len(kept)), sources))
-        return Mixer(mixtures, columns, maps, own.input_shape[1] * own.input_shape[2], shape[1] * width)
-
-    def weights(self) -> Mixer:
-        """From [link, u, v] to [point, link, piece, v]."""
-        (tall, wide), own, nodes = self.direct.kernel, self.geometry, POINTS[: self.points - 1]
-        scales = np.array([np.prod(node - np.delete(nodes, j)) for j, node in enumerate(nodes)])
-        matrix, mixtures = _powers(nodes, self.r) / np.r_[scales, 1][:, None], []
-        for piece, top in enumerate(self.pieces):
-            rows = np.arange(top, tall, self.direct.stride[0])[: self.r]
-            outputs = np.arange(self.points) * (own.weights // self.points) + piece * wide
-            mixtures.append(Mixture(outputs, matrix[:, : len(rows)], rows * wide))
-        return Mixer(
-            mixtures, [Columns(range(wide), range(wide))], len(own.table), len(self.pieces) * wide, tall * wide
+def convolve_by(method: Winograd, y: Tensor) -> Tensor | None:
+    """Restates a "convolve" record, unless that reads nothing but padding."""
+    (x, weights, bias), geometry, work = y.inputs, method.geometry, method.direct.multiply_adds
+    input_mixer = method.inputs(x.shape, y.attrs.padding)
+    if not input_mixer.mixtures or not input_mixer.columns:
+        return None
+    arranged = convolution.arranged_input(y)  # it is computed only if a second derivative reads it
+    x_at_points = _mix(x, input_mixer, geometry.input_shape)
+    weights_at_points = _mix(weights, method.weights(), (geometry.weights,))
+    if method.in_registers:
+        result = apply(
+            "few_channel_convolve", x_at_points, weights_at_points, bias, method=method, work=work, shape=y.shape
         )
-
-    @cached_property
-    def pairs(self) -> list[tuple[int, ...]]:
-        """The numbers of the points: opposite ones together, and zero with infinity."""
-        sizes = np.r_[np.abs(POINTS[: self.points - 1]), 0]
-        return [tuple(np.flatnonzero(sizes == size).tolist()) for size in np.unique(sizes)]
-
-    @cached_property
-    def stages(self) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs in fewer operations: the sums and differences at opposite points, and then powers of these."""
-        butterflies = np.eye(self.points)
-        for pair in (pair for pair in self.pairs[1:] if len(pair) == 2):
-            butterflies[np.ix_(pair, pair)] = [[1, 1], [1, -1]]
-        return butterflies, _powers(POINTS[: self.points - 1], self.m).T @ butterflies / np.abs(butterflies).sum(0)
-
-    def outputs(self) -> Mixer:
-        """From the results at the points to the rows of the output."""
-        own, matrix, mixtures = self.geometry, _powers(POINTS[: self.points - 1], self.m).T, []
-        for tile in range(own.rows):
-            rows = np.arange(tile * self.m, self.direct.rows)[: self.m]
-            inputs = np.arange(self.points) * own.rows + tile
-            mixtures.append(Mixture(rows * own.columns, matrix[: len(rows)], inputs * own.columns))
-        sizes = self.direct.rows * own.columns, own.output_shape[1] * own.columns
-        return Mixer(mixtures, [Columns(range(own.columns), range(own.columns))], own.outputs, *sizes)
+    else:
+        at_points = convolution.forward(x_at_points, weights_at_points, bias, geometry, work)
+        result = _mix(at_points, method.outputs(), y.shape)
+    saved = arranged, x_at_points, weights_at_points
+    return apply("winograd", result, x, weights, bias, *saved, method=method, padding=y.attrs.padding)
 
 
-@cache
-def _input_matrix(points: int) -> np.ndarray:
-    """[point, row]: how the rows of the input mix into its value at each point."""
-    nodes = POINTS[: points - 1]
-    others = [np.r_[0, np.poly(np.delete(nodes, j))] for j in range(len(nodes))]
-    return np.array([*others, np.poly(nodes)])[:, ::-1]
+def _mix(x: Tensor, mixer: Mixer, shape: Shape) -> Tensor:
+    return apply("mix_rows", x, mixer=mixer, shape=shape)
 
 
-def _powers(nodes: np.ndarray, count: int) -> np.ndarray:
-    """[point, power]. At infinity, only the highest power counts."""
-    return np.vstack([nodes[:, None] ** np.arange(count), np.arange(count) == count - 1])
+def _derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor | None]:
+    _, x, weights, bias, arranged, x_at_points, weights_at_points = y.inputs
+    method: Winograd = y.attrs.method
+    geometry, work = method.geometry, method.direct.multiply_adds
+
+    def unarranged(d_arranged: Tensor) -> Tensor:
+        return remap_back(d_arranged, x.shape, *convolution.arrangement(method.direct, y.attrs.padding))
+
+    if order == 2:  # the squares of the slopes are no sum over the points
+        d_arranged, d_weights, d_bias = convolution.direct_derivative(arranged, weights, method.direct, dy, order)
+        return [None, unarranged(d_arranged), d_weights, d_bias, None, None, None]
+    d_bias, shape = total_of_maps(dy, bias.shape), weights_at_points.shape
+    if method.in_registers:
+        d_at_points = apply("few_channel_gradient", dy, x_at_points, method=method, work=work, shape=shape)
+        dx = unarranged(convolution.input_gradient(dy, weights, method.direct, work))
+    else:
+        dy_at_points = _mix(dy, method.outputs().transposed, geometry.output_shape)
+        d_at_points = convolution.weight_gradient(dy_at_points, x_at_points, shape, geometry, work)
+        dx_at_points = convolution.input_gradient(dy_at_points, weights_at_points, geometry, work)
+        dx = _mix(dx_at_points, x_at_points.attrs.mixer.transposed, x.shape)
+    d_weights = _mix(d_at_points, weights_at_points.attrs.mixer.transposed, weights.shape)
+    return [None, dx, d_weights, d_bias, None, None, None]
 
 
-def _cost(geometry: Geometry, passes: int, stored: int) -> float:
-    return passes * geometry.multiply_adds + WEIGHT * geometry.weights + PASS * stored
-
-
-def _cost_of(way: Winograd, passes: int) -> float:
-    own = way.geometry
-    stored, results = (passes - 1) * math.prod(own.input_shape), math.prod(own.output_shape)
-    if not way.is_thin:
-        return _cost(own, passes, stored + results)
-    interpolations = 1 + own.inputs * own.kernel[0]  # the gradient repeats it for each line
-    return _cost(own, passes, stored) + results * interpolations * way.m / 2
-
-
-def candidates(direct: Geometry) -> list[Winograd]:
-    tall, most = -(-direct.kernel[0] // direct.stride[0]), len(POINTS) + 1
-    heights = {r for parts in range(1, MAX_PIECES + 1) if 2 <= (r := -(-tall // parts)) < most}
-    ways = [Winograd(direct, m, r) for r in sorted(heights) for m in range(2, min(direct.rows, most + 1 - r) + 1)]
-    thin = [way for way in ways if direct.is_full and direct.inputs * len(way.pieces) <= MAX_LINES]
-    return ways + [replace(way, is_thin=True) for way in thin]
-
-
-@cache
-def _has_registers_for_thin() -> bool:
-    """It loses without AVX-512. This follows Numba's settings, since building a graph must not import Numba."""
-    if "NUMBA_CPU_FEATURES" in os.environ or os.environ.get("NUMBA_CPU_NAME") == "generic":
-        return "+avx512f" in os.environ.get("NUMBA_CPU_FEATURES", "")
-    from llvmlite.binding import get_host_cpu_features
-
-    return platform.machine().lower() in ("x86_64", "amd64") and bool(get_host_cpu_features().get("avx512f"))
-
-
-def fastest(direct: Geometry, passes: int, is_arranged: bool) -> Winograd | None:
-    """If one beats the direct method. The choice does not depend on the threads."""
-    may_be_thin = passes == 2 and _has_registers_for_thin()  # it has no input gradient
-    ways = (way for way in candidates(direct) if may_be_thin or not way.is_thin)
-    best = min(ways, key=lambda way: _cost_of(way, passes), default=None)
-    usual = _cost(direct, passes, (passes - 1) * math.prod(direct.input_shape) * (not is_arranged))
-    return best if best and _cost_of(best, passes) * MIN_GAIN < usual else None
+OPERATIONS |= {
+    # Its inputs are its value, the convolution's three inputs, and three tensors that only the derivative reads.
+    "winograd": Operation(same_shape, _derivative, constant_inputs=[0, 4, 5, 6], is_view=True),
+    "mix_rows": Operation(stated_shape),
+    "few_channel_convolve": Operation(stated_shape, multiply_adds=convolution.credited_work),
+    "few_channel_gradient": Operation(stated_shape, unbatched=True, multiply_adds=convolution.credited_work),
+}

@@ -26,7 +26,7 @@ MAX_CORRELATED = 1000  # hidden units
 class RbmMeter:
     def __init__(self, model: Model, split: Split, train: Split | None, threads: int) -> None:
         self._model, self._split, self._threads = model, split, threads
-        self._rbm = rbm = Observed(model, split.inputs.dtype).whole.rbm(model.rbms[-1])
+        self._rbm = rbm = model.rbms[-1].rbm(Observed(model, split.inputs.dtype).whole)
         v, chances = rbm.state(), rbm.hidden.mean(rbm.up(rbm.data))
         outputs = {"free_energy": rbm.free_energy(v), "loss": rbm.visible.surprise(rbm.rebuilt(rbm.data), rbm.data)}
         outputs["reconstruction_error"] = _squared_error(rbm.visible.mean(rbm.rebuilt(rbm.data)), rbm.data)
@@ -39,7 +39,7 @@ class RbmMeter:
         self._at_once, self._feed = max(64, VALUES_AT_ONCE // chances.size), Feed(model, split)
         self._enumeration, self._train = Enumeration(rbm), train
         if train:
-            own = Observed(model, train.inputs.dtype).whole.rbm(model.rbms[-1])
+            own = model.rbms[-1].rbm(Observed(model, train.inputs.dtype).whole)
             self._on_train = Executor(model.layout, {"free_energy": own.free_energy(own.state())}, threads)
 
     def measure(self) -> dict[str, float]:

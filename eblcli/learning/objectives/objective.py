@@ -41,11 +41,10 @@ class Objective:
         dtype: np.dtype = FLOATS,
         lacks_labels: bool = False,
         infers: bool = True,
-        few: int = 0,
     ) -> None:
         self._model, structure = model, model.structure
         self._observed = observed = Observed(model, dtype, distortions)
-        builder = model.build(observed.input, training=distortions is not None, few=few)
+        builder = model.build(observed.input, training=distortions is not None)
         self.builder = builder = observed.with_moved_fields(builder)
         self.rbm_states: list[RbmState] = []
         if not infers:
@@ -78,7 +77,7 @@ class Objective:
         model, terms = self._model, list[Tensor]()
         if model.structure.read_by([factor]) - self._observed.whole.values.keys():
             raise factor.error("an RBM's visible units must follow from the data, and from no latent variable.")
-        rbm = self._observed.whole.rbm(factor)
+        rbm = factor.rbm(self._observed.whole)
         data = wake(model, rbm, terms) if isinstance(factor, UpDown) else training_data(rbm)
         self.rbm_states.append(rbm_state := RbmState(model, rbm, data))
         terms.append(loss.term(rbm_state))

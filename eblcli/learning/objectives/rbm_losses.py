@@ -9,11 +9,12 @@ from pydantic import Field
 
 from eblcli.config.options import Count, NonNegative
 from eblcli.engine import ops
-from eblcli.engine.graph import Address, Tensor, ancestors, constant, detach, reshape
+from eblcli.engine.connectivity import Dense
+from eblcli.engine.graph import Tensor, ancestors, constant, detach, reshape, with_derivative_of
 from eblcli.inference.partition import Enumeration
 from eblcli.model.model import FLOATS, Model
-from eblcli.modules import connections
 from eblcli.modules.boltzmann import Boltzmann
+from eblcli.modules.rbm import rbm_behind
 
 from .losses import EnergyLoss
 
@@ -67,7 +68,7 @@ class RbmLoss(EnergyLoss):
             each = rbm_state.model.store.parameters[f"{rbm.name}.{side}_mean"].size / mean.size
             rbm_state.silent.append(ops.affine(ops.total(ops.half_square(ops.subtract(mean, detach(values)))), each))
         silent = functools.reduce(ops.add, rbm_state.silent)
-        return Tensor(term.shape, (term, silent), backward=lambda dy, _: [dy, dy])
+        return with_derivative_of(term, ops.add(term, silent))
 
 
 class ContrastiveDivergence(RbmLoss):
@@ -104,10 +105,9 @@ class Likelihood(RbmLoss):
                 f"this takes one RBM, with no history and a binary layer of at most {MAX_EXACT} units. Use cd."
             )
         for weights in (tensor for tensor in ancestors([rbm_state.enumeration.free_energy()]) if tensor.parameter):
-            place = Address("normalizer", model.layout.offsets[weights.parameter or ""])
-            slopes = Tensor(weights.shape, place=place, unbatched=True)
+            slopes = ops.external("normalizer", weights.shape, model.layout.offsets[weights.parameter or ""])
             rbm_state.silent.append(ops.dot(*(ops.broadcast(x, (x.size,)) for x in (weights, slopes))))
-        log_partition = ops.broadcast(Tensor((1,), place=Address("log partition"), unbatched=True), (1, 1, 1))
+        log_partition = ops.broadcast(ops.external("log partition", (1,)), (1, 1, 1))
         return ops.add(rbm_state.rbm.free_energy(rbm_state.data), log_partition)
 
 
@@ -126,19 +126,21 @@ def _decorrelation(rbm: Boltzmann, chances: Tensor, weight: float) -> list[Tenso
     The products qₖ·qₗ count only after centring and scaling. Raw ones fall most easily by turning all units off.
     """
     (log_deviation, correlation), maps = rbm.statistics(), chances.shape[0]
-    table, each = connections.full(maps, maps), maps / chances.size
+    all_pairs, each = Dense(maps, maps), maps / chances.size
     offsets, gain = ops.subtract(chances, detach(rbm.hidden_mean)), ops.exp(ops.affine(log_deviation, -1))
     z = ops.multiply(offsets, detach(gain))
     still, others = detach(z), ops.multiply(detach(correlation), constant(1 - np.eye(maps).reshape(correlation.shape)))
     row_sums = ops.dense(ops.fixed(np.ones(maps)), ops.multiply(others, others), None)
-    slope = ops.subtract(ops.convolve(still, others, None, table), ops.multiply(still, ops.repeat(row_sums, z.shape)))
+    slope = ops.subtract(
+        ops.convolve(still, others, None, all_pairs), ops.multiply(still, ops.repeat(row_sums, z.shape))
+    )
     variance = ops.affine(ops.multiply(detach(offsets), detach(offsets)), 0.5, MIN_VARIANCE / 2)
     probe = ops.noise(f"{rbm.name} probe", (maps, 1, 1), normal=True)  # ½‖R·probe‖² is ½‖R‖² in the mean, and cheaper
     return [
         ops.affine(ops.dot(z, detach(slope)), 4 * weight / (maps - 1)),
         ops.affine(ops.total(ops.add(ops.multiply(variance, ops.multiply(gain, gain)), log_deviation)), each),
         ops.total(ops.half_square(ops.dense(probe, correlation, None))),
-        ops.affine(ops.dot(still, ops.convolve(still, correlation, None, table)), -each),
+        ops.affine(ops.dot(still, ops.convolve(still, correlation, None, all_pairs)), -each),
     ]
 
 
@@ -150,7 +152,7 @@ def wake(model: Model, rbm: Boltzmann, terms: list[Tensor]) -> Tensor:
     """Draws an RBM's visible units from the data upwards. The generative weights learn to rebuild each layer."""
     values = [value for _, value in rbm.visible.split(training_data(rbm))]
     for number, part in enumerate(rbm.parts):
-        if lower := model.store.rbms.get(part):
+        if lower := rbm_behind(model.store, part):
             v = wake(model, lower, terms)
             values[number] = h = lower.hidden.draw(lower.up(v), f"{lower.name} wake")
             terms.append(lower.visible.surprise(lower.untied(h), v))
@@ -160,7 +162,7 @@ def wake(model: Model, rbm: Boltzmann, terms: list[Tensor]) -> Tensor:
 def sleep(model: Model, rbm: Boltzmann, fantasy: Tensor, terms: list[Tensor]) -> None:
     """Draws downwards from a fantasy. The recognition weights learn to tell each layer's causes."""
     for part, (_, h) in zip(rbm.parts, rbm.visible.split(fantasy), strict=True):
-        if lower := model.store.rbms.get(part):
+        if lower := rbm_behind(model.store, part):
             v = lower.visible.draw(lower.untied(h := reshape(h, lower.hidden.shape)), f"{lower.name} sleep")
             terms.append(lower.hidden.surprise(lower.up(v), h))
             sleep(model, lower, v, terms)

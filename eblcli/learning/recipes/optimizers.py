@@ -10,7 +10,7 @@ from eblcli.config.options import Count, Fraction, Kind, Positive, one_of
 from eblcli.engine import kernels
 from eblcli.engine.executor import lanes
 from eblcli.engine.gradients import Sum
-from eblcli.engine.graph import Address, Step
+from eblcli.engine.steps import Address, Step
 
 
 class Optimizer(Kind):

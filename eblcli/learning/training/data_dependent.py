@@ -78,7 +78,7 @@ def start_rbms(model: Model, split: Split, threads: int) -> None:
     """Visible biases start at the data's base rates, and generative weights as copies of the tied ones."""
     parameters, feed = model.parameters, Feed(model, split)
     for factor in model.rbms:
-        rbm = Observed(model, split.inputs.dtype).whole.rbm(factor)
+        rbm = factor.rbm(Observed(model, split.inputs.dtype).whole)
         rows = split.labelled_rows if model.answer else split.rows
         outputs = {"data": rbm.data, "read": rbm.visible.joined(rbm.parts)}
         is_chance, total = ~rbm.visible.mask(Gaussian), np.zeros(rbm.visible.size)

@@ -6,11 +6,11 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.engine import kernels, ops
-from eblcli.engine.executor import Executor, lanes
+from eblcli.engine.executor import Executor
 from eblcli.engine.gradients import Update
-from eblcli.engine.graph import Address, Step
 from eblcli.engine.memory import aligned_zeros
 from eblcli.engine.ranks import ALONE, Ranks
+from eblcli.engine.steps import Address, Step
 from eblcli.errors import InputError
 from eblcli.model.model import Model
 
@@ -40,8 +40,7 @@ class Stepper:
         self.batches = -(-len(split) // self.batch)
         self._feed, self._state, self._ranks, layout = Feed(model, split), state, ranks, model.layout
 
-        graph = partial(Objective, model, recipe.loss, train.distortions, split.inputs.dtype, self._feed.lacks_labels)
-        objective = graph(few=self.batch if 3 * self.batch <= lanes() else 0)
+        objective = Objective(model, recipe.loss, train.distortions, split.inputs.dtype, self._feed.lacks_labels)
         self._chains = {
             CHAINS + rbm_state.rbm.name: rbm_state.chains for rbm_state in objective.rbm_states if rbm_state.chains
         }
@@ -60,7 +59,7 @@ class Stepper:
         self._exact = [Normalizer(model, one.enumeration, threads) for one in objective.rbm_states if one.enumeration]
         if isinstance(train.optimizer, LevenbergMarquardt):
             samples = min(train.optimizer.samples, len(split))
-            self._curvature = Executor(layout, {}, threads, graph().derivatives(2, train.frozen or ()), samples)
+            self._curvature = Executor(layout, {}, threads, objective.derivatives(2, train.frozen or ()), samples)
 
     @staticmethod
     def fresh_state(model: Model, train: Train) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ from eblcli.engine import ops
 from eblcli.engine.executor import Executor, lanes
 from eblcli.engine.graph import Pair, Tensor
 from eblcli.model.model import FLOATS, Model
-from eblcli.modules.stream import Stream
+from eblcli.modules.stream import Stream, first_exact_row, position
 
 STRIP_PIXELS = 56  # of new windows across a strip. Wider strips overlap less, and narrower ones fit the cache
 ROUND_PIXELS = 16  # rows that a lane takes at a time. Winograd's method needs a few in the last layers too
@@ -46,13 +46,13 @@ class Scanner:
         ]
         tall = int(np.prod([step[0] for step in steps]))
         wide = (4 + 2 * len(layers)) * (columns + 16 * int(np.prod([step[1] for step in steps])))
-        trial, stream = self._build((maps, tall, wide), FLOATS)
-        self.stride = down, across = stream.position(trial).stride
+        trial, _ = self._build((maps, tall, wide), FLOATS)
+        self.stride = down, across = position(trial).stride
         self._cells = max(1, ROUND_PIXELS // down), max(strip_pixels, columns) // across or 1
         self._shape = (maps, self._cells[0] * down, wide - (trial.shape[2] - self._cells[1]) * across)
-        energies, stream = self._build(self._shape, FLOATS)
-        at = stream.position(energies)
-        self._at = at._replace(first_sound_row=at.row + self._in_rounds(at.first_sound_row - at.row))
+        energies, _ = self._build(self._shape, FLOATS)
+        self._top_row = position(energies).row  # of the first round's cells
+        self._first_exact_row = self._top_row + self._in_rounds(first_exact_row(energies) - self._top_row)
         self._executors: dict[np.dtype, Executor] = {}
 
     def _build(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Tensor, Stream]:
@@ -65,7 +65,7 @@ class Scanner:
     @property
     def reach(self) -> int:
         """Rows of pixels beyond a window that can change the rounding of its energies."""
-        return max(self._at.first_sound_row, 1 - self._at.row - self.window[0] // self.stride[0]) * self.stride[0]
+        return max(self._first_exact_row, 1 - self._top_row - self.window[0] // self.stride[0]) * self.stride[0]
 
     def grid(self, size: Pair, overhang: Pair) -> Pair:
         """The rows and columns of windows on a picture, which may hang so many cells over each edge."""
@@ -76,7 +76,7 @@ class Scanner:
         """[class, row, column] for each [map, row, column] picture. Beyond its edges, the edge is repeated."""
         grids = [self.grid(picture.shape[1:], overhang) for picture in pictures]
         results = [np.empty((len(self.model.fields.classes), *grid), np.float32) for grid in grids]
-        width, lag = self._threads * lanes(), self._at.first_sound_row - self._at.row
+        width, lag = self._threads * lanes(), self._first_exact_row - self._top_row
         runs, length = self._plan(grids, width, lag)
         if not runs:
             return results
@@ -84,7 +84,7 @@ class Scanner:
         (maps, rows, columns), (down, across), rounds = self._shape, self.stride, length // self._cells[0]
         streams = np.zeros((width, maps, rounds * rows, columns), pictures[0].dtype)
         for run in runs:
-            top = (run.top - overhang[0] - self._at.first_sound_row) * down
+            top = (run.top - overhang[0] - self._first_exact_row) * down
             left = (run.left - overhang[1]) * across
             _copy_with_edges(
                 streams[run.lane, :, run.start * down : (run.start + lag + run.rows) * down],

@@ -11,6 +11,7 @@ from eblcli.engine.graph import Pair, Tensor, ancestors
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
 from eblcli.model.net import LAYERS
+from eblcli.modules.base import is_built_in
 
 from .scanner import Scanner
 
@@ -36,8 +37,7 @@ def scan_fault(model: Model) -> str | None:
         return f"`normalize: {model.net.input.normalize}` depends on the whole window"
     states = model.trial.states(LAYERS)
     for layer, x, y in zip(model.net.layers or (), states, states[1:], strict=False):
-        is_built_in = type(layer).__module__.startswith("eblcli.")
-        if not layer.scans_exactly(x.shape) or not (is_built_in or _keeps_positions(x, y)):
+        if not layer.scans_exactly(x.shape) or not (is_built_in(type(layer)) or _keeps_positions(x, y)):
             return f"the layer '{layer.name}' depends on the window's edges or on all of it"
     if states[-1].shape[1:] != (1, 1):
         return "the last layer has several positions"

@@ -1,13 +1,12 @@
 """Linear maps between the rows of two tensors, the same for every map and column."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Shape, Step, Tensor
+from ..steps import Argument
 
 ELEMENTS_AT_ONCE = 128  # of small maps, which then share a call
 
@@ -28,7 +27,7 @@ class Columns(NamedTuple):
 
 
 class Mixer(NamedTuple):
-    """Overlapping outputs add up, and those that nothing feeds are zero. Shared values may have none of the latter."""
+    """Overlapping outputs add up. Those that nothing feeds are zero, and only batched values may have such."""
 
     mixtures: Sequence[Mixture]
     columns: Sequence[Columns]
@@ -42,36 +41,27 @@ class Mixer(NamedTuple):
         return Mixer(mixtures, [Columns(*pair[::-1]) for pair in self.columns], self.maps, self.x_step, self.out_step)
 
 
-def mix(x: Tensor, mixer: Mixer, shape: Shape) -> Tensor:
-    """No derivative passes through it."""
-    arguments = cache(lambda: _plan(mixer, x.unbatched))
-
-    def step(*places: Argument) -> Step:
-        return Step(kernels.mixing.mix_rows, mixer.maps, *places, *arguments())
-
-    return Tensor(shape, (x,), step, unbatched=x.unbatched)
-
-
 def as_sizes(matrix: np.ndarray) -> tuple[tuple[float, ...], ...]:
-    """In the form that a routine is written for."""
+    """Returns the matrix in the form that a routine is written for."""
     return tuple(map(tuple, matrix.astype(np.float32).tolist()))
 
 
-def _plan(mixer: Mixer, is_shared: bool) -> tuple[Argument, ...]:
+def plan_mixing(mixer: Mixer, unbatched: bool) -> tuple[Argument, ...]:
+    """Returns the arguments of `kernels.mixing.mix_rows` that follow its output and input."""
     lanes = kernels.vectors.LANES
-    floats, jobs, offsets = 1 if is_shared else lanes, [], list[int]()
+    floats, jobs, offsets = 1 if unbatched else lanes, [], list[int]()
     is_written = np.zeros(max(mixer.out_step, *(mixture.outputs.max() + 1 for mixture in mixer.mixtures)), bool)
     for outputs, matrix, inputs in mixer.mixtures:
         code = as_sizes(matrix), tuple(is_written[outputs].tolist())
         is_written[outputs] = True
         for out, x in mixer.columns:
-            # The neighbours in a row of shared values go into the lanes.
-            for start in range(0, len(out), lanes) if is_shared else [0]:
-                width, count = (min(lanes, len(out) - start), 1) if is_shared else (lanes, len(out))
+            # The neighbours in a row of unbatched values go into the lanes.
+            for start in range(0, len(out), lanes) if unbatched else [0]:
+                width, count = (min(lanes, len(out) - start), 1) if unbatched else (lanes, len(out))
                 jobs.append([kernels.mixing.mix(*code, width), len(offsets), count, floats * out.step, floats * x.step])
                 offsets += (floats * np.r_[outputs + out[start], inputs + x[start]]).tolist()
     blanks = np.zeros(0, np.int32)
-    if not is_shared:
+    if not unbatched:
         written = np.flatnonzero(is_written)[:, None] + np.concatenate([out for out, _ in mixer.columns])
         blanks = (lanes * np.flatnonzero(np.bincount(written.ravel(), minlength=mixer.out_step) == 0)).astype(np.int32)
     sizes = floats * mixer.out_step, floats * mixer.x_step, -(-ELEMENTS_AT_ONCE * lanes // (floats * mixer.x_step))

@@ -1,30 +1,35 @@
 """Cuts a convolution into jobs that fill the registers.
 
 The input is first arranged by phase (the remainder of a row or column after dividing by the stride), so that every
-job has stride 1. A job takes one block of the table, and lists its taps: the offsets of the inputs at which a run of
-neighbouring weights begins.
+job has stride 1. A job takes one block of the connections, and lists its taps: the offsets of the inputs at which
+a run of neighbouring weights begins.
 """
 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import kernels
-from ..graph import Argument, Pair, Shape
-from .table_blocks import MAX_TARGETS, Block, Work, blocks_of, correlated_blocks, even_parts
+from ..connectivity import Block, Connectivity
+from ..graph import Pair, Shape
+from ..steps import Argument
+from .blocks import MAX_TARGETS, Work, blocks_of, correlated_blocks, even_parts
 
 BAND = 384  # vectors of the output gradient that the first-level cache can hold
 LINES_IN_A_JOB = 64  # of the weight gradient, whose jobs are what threads share
-LONGEST_STRETCH = 8
+MAX_STRETCH = 8
+MAX_CACHED_PLANS = 128  # of each pass. Layers of the same sizes share theirs
 
 
 @dataclass(frozen=True)
 class Geometry:
-    table: np.ndarray
+    """The sizes of a convolution: its input maps, and the rows and columns of its output."""
+
+    connectivity: Connectivity
     inputs: int
     kernel: Pair
     stride: Pair
@@ -32,19 +37,18 @@ class Geometry:
     columns: int
     copies: int = 1  # see `kernels.convolution`
 
-    @cached_property
+    @property
     def outputs(self) -> int:
-        return int(self.table[:, 1].max()) + 1
+        return self.connectivity.outputs
 
     @property
-    def is_full(self) -> bool:
-        """All pairs, in the order in which the kernels are also the rows of a matrix."""
-        order = self.table[:, 1] * self.inputs + self.table[:, 0]
-        return len(order) == self.inputs * self.outputs and np.array_equal(order, np.arange(len(order)))
+    def is_matrix(self) -> bool:
+        """Whether the kernels, as they lie, are the rows of a matrix over all the input maps."""
+        return self.connectivity.is_matrix and self.connectivity.inputs == self.inputs
 
     @property
     def input_shape(self) -> Shape:
-        """Once it is arranged."""
+        """The shape of the input once it is arranged."""
         return self.inputs, self.copies * self.phases(0) * self.span(0), self.phases(1) * self.span(1)
 
     @property
@@ -53,7 +57,7 @@ class Geometry:
 
     @property
     def weights(self) -> int:
-        return self.copies * len(self.table) * self.kernel[0] * self.kernel[1]
+        return self.copies * self.connectivity.kernel_count * self.kernel[0] * self.kernel[1]
 
     @property
     def multiply_adds(self) -> int:
@@ -89,14 +93,14 @@ class Geometry:
     def taps(self, block: Block) -> np.ndarray:
         """[source, u, v]: where each of a target's weights is, from its first."""
         size = self.kernel[0] * self.kernel[1]
-        return (block.links[:, 0, None, None] - block.links[0, 0]) * size + np.arange(size).reshape(self.kernel)
+        return block.source_kernels[:, None, None] * size + np.arange(size).reshape(self.kernel)
 
     def kernels_of(self, block: Block) -> np.ndarray:
         """For each target, the place to which its `taps` are added."""
-        return block.links[0] * self.kernel[0] * self.kernel[1]
+        return block.target_kernels * self.kernel[0] * self.kernel[1]
 
     def sizes(self, is_transposed: bool = False) -> np.ndarray:
-        """As `kernels.convolution` reads them."""
+        """Returns the sizes in the order in which `kernels.convolution` reads them."""
         (_, height, width), size = self.input_shape, self.rows * self.columns
         out, x = (self.rows, self.columns, size), (self.span(0), width, height * width // self.copies)
         out, x = (x, out) if is_transposed else (out, x)
@@ -134,7 +138,7 @@ class _Jobs:
         """Starts these rows from their biases."""
         for part in even_parts(len(rows), MAX_TARGETS):
             routine, nothing = kernels.blocks.convolve(len(part), 1, 1, 1, False, True), np.zeros((1, 0))
-            self.add(routine, [rows[part], 0 * part, biases[part]], [nothing, nothing], 0, width, group)
+            self.add(routine, [rows[part], np.zeros(len(part)), biases[part]], [nothing, nothing], 0, width, group)
 
     def plan(self, units: int | None, sizes: np.ndarray) -> Plan:
         jobs, offsets = np.array(self._records, np.int64), np.frombuffer(b"".join(self._lists), np.int64)
@@ -142,18 +146,19 @@ class _Jobs:
 
 
 def _groups(blocks: list[Block], maps: int) -> np.ndarray:
-    """For each output map. No block lies in two groups, so threads can take different ones."""
+    """Numbers the group of each output map. No block lies in two groups, so threads can take different ones."""
     begins = np.ones(maps, bool)
     for block in blocks:
         begins[block.targets.min() + 1 : block.targets.max() + 1] = False
     return np.cumsum(begins) - 1
 
 
+@lru_cache(MAX_CACHED_PLANS)
 def plan_forward(geometry: Geometry) -> Plan:
     runs, jobs, (_, rows, width) = geometry.runs, _Jobs(), geometry.output_shape
     plane = geometry.input_shape[1] * geometry.input_shape[2]
     work = Work(width, max(runs), geometry.kernel[0] * sum(map(len, runs.values())), False, plane)
-    blocks = blocks_of(geometry.table, work)
+    blocks = blocks_of(geometry.connectivity, work)
     groups, is_new = _groups(blocks, geometry.outputs), np.ones(geometry.outputs, bool)
     for block in blocks:
         targets, group, starts = block.targets, groups[block.targets[0]], is_new[block.targets].all()
@@ -170,12 +175,13 @@ def plan_forward(geometry: Geometry) -> Plan:
     return jobs.plan((groups[-1] + 1) * geometry.rows, geometry.sizes())
 
 
+@lru_cache(MAX_CACHED_PLANS)
 def plan_input_gradient(geometry: Geometry) -> Plan:
     """Rows of dy are scattered along each run of the kernel, so no zero is multiplied."""
     jobs, (down, across), (_, rows, width) = _Jobs(), geometry.stride, geometry.output_shape
     work = Work(width, max(geometry.runs), -(-geometry.kernel[0] // down), True, rows * width)
     runs = [run for columns in geometry.runs.values() for run in columns]
-    blocks = blocks_of(geometry.table[:, ::-1], work)
+    blocks = blocks_of(geometry.connectivity.transposed(), work)
     groups, is_new = _groups(blocks, geometry.inputs), np.ones(geometry.inputs, bool)
 
     def clear(maps: np.ndarray) -> None:
@@ -198,18 +204,19 @@ def plan_input_gradient(geometry: Geometry) -> Plan:
     return jobs.plan((groups[-1] + 1) * geometry.span(0), geometry.sizes(is_transposed=True))
 
 
+@lru_cache(MAX_CACHED_PLANS)
 def plan_weight_gradient(geometry: Geometry) -> Plan:
     """A call takes some lines, each a run of one row of one source's kernels, for a few targets."""
     jobs, (_, rows, width) = _Jobs(), geometry.output_shape
-    runs, span, blocks = correlated_blocks(geometry.table, geometry.kernel)
-    stretch = min(range(min(LONGEST_STRETCH, width), min(4, width) - 1, -1), key=lambda size: width % size)
+    runs, span, blocks = correlated_blocks(geometry.connectivity, geometry.kernel)
+    stretch = min(range(min(MAX_STRETCH, width), min(4, width) - 1, -1), key=lambda size: width % size)
     for block, run in itertools.product(blocks, runs):
         reads = tuple((geometry.tap_offsets[0, 0, run] - geometry.tap_offsets[0, 0, run[0]]).tolist())
         lines = [places[..., run[0]].ravel() for places in (geometry.tap_offsets[block.sources], geometry.taps(block))]
         maps, places = len(block.targets), [block.targets * rows * width, geometry.kernels_of(block)]
         band = len(even_parts(geometry.rows, max(1, BAND // (maps * width)))[0])
-        whole, most = len(lines[0]) // span * span, LINES_IN_A_JOB // span * span
-        for start, stop in itertools.pairwise(sorted({*range(0, whole, most), whole, len(lines[0])})):
+        whole, job_lines = len(lines[0]) // span * span, LINES_IN_A_JOB // span * span
+        for start, stop in itertools.pairwise(sorted({*range(0, whole, job_lines), whole, len(lines[0])})):
             count, taps = min(span, stop - start), [values[None, start:stop] for values in lines]
             routine = kernels.blocks.correlate(maps, count, stretch, width % stretch, reads)
             jobs.add(routine, places, taps, width // stretch, (stop - start) // count, band)

@@ -1,0 +1,291 @@
+"""The table that says how each kind of operation is computed: by one step, as a view, or by lying somewhere already.
+
+Composite operations have no row, since they are expanded first. Nor has "outer", which `gradients` forms.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from . import kernels
+from .graph import Pair, Shape, Tensor
+from .memory import LINE, Layout, aligned_zeros, whole_lines
+from .ops.pointwise import STDSIG_HEIGHT, STDSIG_STEEPNESS
+from .ops.pooling import slide, windows_are_tiled
+from .plans import convolution, few_channels
+from .plans.mixing import plan_mixing
+from .steps import Address, Argument, Step
+
+COPY, ADD, MULTIPLY = range(3)  # what `kernels.pointwise.combine_shared` does
+INPUT_GRADIENT_DEPTH = 32  # few rows of weights at a time, so that each is read in order
+
+
+class Call(NamedTuple):
+    """The tensor is computed by `step(y, out, *operands)`, which is given the addresses of its buffers."""
+
+    step: Callable[..., Step]
+    in_place: bool = False  # the step may write over an operand of the same size
+    operands: tuple[int, ...] | None = None  # the positions of the inputs that it reads, if not all
+    size: Callable[[Tensor], int] = lambda y: y.size  # the elements of its buffer
+
+
+class View(NamedTuple):
+    """The tensor lies in the buffer of its first input."""
+
+    offset: Callable[[Tensor], int] = lambda _: 0  # in elements
+
+
+class Given(NamedTuple):
+    """The tensor's values are there before the program runs."""
+
+    place: Callable[[Tensor, Layout], Address | np.ndarray]
+
+
+def _vectors(count: int) -> int:
+    return -(-count // kernels.vectors.LANES)
+
+
+def _pointwise(kernel: str, settings: Callable[[Tensor], tuple[Argument, ...]] = lambda _: ()) -> Call:
+    def step(y: Tensor, *places: Argument) -> Step:
+        return Step(getattr(kernels.pointwise, kernel), y.size, *places, *settings(y))
+
+    return Call(step, in_place=True)
+
+
+def _for_each_map(kernel: str, in_place: bool = False) -> Call:
+    """Lowers an operation whose units are the leading axis of an input, or the elements of an unbatched result."""
+
+    def step(y: Tensor, *places: Argument) -> Step:
+        maps = y.size if y.unbatched else y.shape[0]
+        return Step(getattr(kernels.maps, kernel), maps, *places, y.inputs[0].size // maps)
+
+    return Call(step, in_place)
+
+
+def _along_axis(y: Tensor, *places: Argument) -> Step:
+    axis = y.attrs.axis
+    outer, inner = math.prod(y.shape[:axis]), math.prod(y.shape[axis + 1 :])
+    return Step(getattr(kernels.maps, y.kind), outer, *places, max(y.shape[axis], y.inputs[0].shape[axis]), inner)
+
+
+def _one_of_k_distances(y: Tensor, *places: Argument) -> Step:
+    classes, positions = y.shape[0], y.size // y.shape[0]
+    return Step(kernels.maps.one_of_k_distances, positions, *places, classes, positions)
+
+
+def _first_lane(*_: object) -> np.ndarray:
+    values = aligned_zeros(LINE)
+    values[0] = 1
+    return values
+
+
+def _remapping(y: Tensor, source_shape: Shape) -> tuple[Argument, ...]:
+    (_, height, width), rows, columns = source_shape, y.attrs.rows, y.attrs.columns
+    row_offsets = np.where((rows >= 0) & (rows < height), rows * width, -1).astype(np.int64)
+    column_offsets = np.where((columns >= 0) & (columns < width), columns, -1).astype(np.int64)
+    return row_offsets, column_offsets, len(rows), len(columns), height * width
+
+
+def _remap(y: Tensor, *places: Argument) -> Step:
+    return Step(kernels.maps.remap, y.shape[0], *places, *_remapping(y, y.inputs[0].shape), y.attrs.fill)
+
+
+def _paste(y: Tensor, out: Argument, whole: Argument, band: Argument) -> Step:
+    (maps, rows, columns), height = y.shape, y.inputs[1].shape[1]
+    sizes = rows * columns, y.attrs.top * columns, height * columns
+    return Step(kernels.maps.paste, maps, out, whole, band, *sizes, out != whole)
+
+
+def _move(y: Tensor, *places: Argument) -> Step:
+    targets, sources = y.attrs.targets, y.attrs.sources
+    lists = targets.floats.astype(np.int32), sources.floats.astype(np.int32), len(targets.floats)
+    sizes = y.size, targets.step, sources.step, y.attrs.samples
+    return Step(kernels.samples.move, 1, *places, *lists, *sizes, y.attrs.fills)
+
+
+def _load(y: Tensor, out: Argument) -> Step:
+    kernel = kernels.samples.load_bytes if y.attrs.dtype == np.uint8 else kernels.samples.load_floats
+    return Step(kernel, _vectors(y.size), out, Address(y.attrs.source), Address(y.attrs.rows), y.size)
+
+
+def _store(y: Tensor, *places: Argument) -> Step:
+    target, rows = Address(y.attrs.target), Address(y.attrs.rows)
+    return Step(kernels.samples.store, kernels.vectors.LANES, *places, target, rows, y.inputs[0].size)
+
+
+def _noise(y: Tensor, *places: Argument) -> Step:
+    kernel = kernels.pointwise.normal if y.attrs.normal else kernels.pointwise.noise
+    return Step(kernel, y.size, *places, Address("keys"), y.attrs.stream, y.size)
+
+
+def _warp(y: Tensor, *places: Argument) -> Step:
+    amounts, knots = np.array(y.attrs.amounts, np.float32), y.inputs[2]
+    return Step(kernels.warp.warp, y.shape[1], *places, amounts, *y.shape, *knots.shape[1:])
+
+
+def _delay(y: Tensor, *places: Argument) -> Step:
+    (maps, height, width), saved = y.inputs[0].shape, Address("memory", y.attrs.offset * kernels.vectors.LANES)
+    return Step(kernels.maps.delay, maps, *places, saved, y.attrs.history, y.shape[1], height, width, 0, width)
+
+
+def _pooling_step(y: Tensor, routine: str, flags: list[bool], places: list[Argument], *settings: float) -> Step:
+    """`places` are two large maps and two small ones. A routine that goes back writes the large ones."""
+    goes_back, window, stride = routine.endswith("back"), y.attrs.window, y.attrs.stride
+    large = y.shape if goes_back else y.inputs[0].shape
+    rows, columns = slide(large, window, stride)
+    kept = large[1:]
+    if goes_back:  # where windows are tiled, derivatives are written once, and need not be added up from zero
+        is_tiled = windows_are_tiled(large, window, stride)
+        kept = (rows * window[0], columns * window[1]) if is_tiled else (0, 0)
+        flags = [not is_tiled, *flags]
+    numbers = np.zeros(4, np.float32)
+    numbers[: len(settings)] = settings
+    sizes = np.array([*large[1:], rows, columns, *window, *stride], np.int64)
+    code = getattr(kernels.pooling, routine)(*flags, *window)
+    return Step(kernels.pooling.slide, large[0], *places, numbers, sizes, code, *kept)
+
+
+def _max_pool(y: Tensor, out: Address, x: Argument) -> Step:
+    winners = out.moved(y.size * kernels.vectors.LANES)
+    return _pooling_step(y, "maximum", [y.attrs.rectifies, y.attrs.keeps_winners], [x, x, out, winners])
+
+
+def _sum_pool_back_times_quadratic(y: Tensor, dx: Argument, activation: Argument, dy: Argument) -> Step:
+    return _pooling_step(y, "total_back", [True], [dx, activation, dy, dy], y.attrs.scale, *y.attrs.terms)
+
+
+def _product(y: Tensor, places: tuple[Argument, ...], strides: Pair, depth: int) -> Step:
+    rows = 16 if kernels.vectors.LANES == 16 else 12
+    if strides[0] % 512 == 0:  # such rows share a cache set
+        rows = 8
+    routines = kernels.dense.matrix_routines(y.size, rows, *strides)
+    return Step(
+        kernels.dense.product, -(-y.size // rows), *places, y.size, y.inputs[0].size, *strides, depth, *routines
+    )
+
+
+def _matrix_product(y: Tensor, *places: Argument) -> Step:
+    return _product(y, places, (y.inputs[0].size, 1), kernels.dense.DEPTH)
+
+
+def _matrix_product_back(y: Tensor, *places: Argument) -> Step:
+    return _product(y, (*places, np.zeros(y.size, np.float32)), (1, y.size), INPUT_GRADIENT_DEPTH)
+
+
+def _small_batch_product(y: Tensor, *places: Argument) -> Step:
+    return Step(kernels.dense.product_for_few, y.size, *places, y.inputs[0].size, y.attrs.samples)
+
+
+def _sparse_dense(y: Tensor, *places: Argument) -> Step:
+    sizes = y.size, y.inputs[0].size, y.attrs.samples or kernels.vectors.LANES
+    routines = kernels.dense.sparse_routines(y.size, True)
+    return Step(kernels.dense.sparse_forward, -(-y.size // kernels.dense.SPAN), *places, *sizes, *routines)
+
+
+def _transposed_matrix(y: Tensor, *places: Argument) -> Step:
+    rows, columns = y.inputs[0].shape
+    return Step(kernels.dense.transposed_matrix, _vectors(rows), *places, rows, columns)
+
+
+def _transpose_lanes(y: Tensor, *places: Argument) -> Step:
+    return Step(kernels.dense.turn, _vectors(y.inputs[0].size), *places, y.inputs[0].size)
+
+
+def _convolve(y: Tensor, *places: Argument) -> Step:
+    plan, zeros = convolution.plan_forward(y.attrs.geometry), np.zeros(y.inputs[2].size, np.float32)
+    return Step(kernels.convolution.convolve, plan.units, *places, zeros, *plan.arguments, False)
+
+
+def _convolve_input_gradient(y: Tensor, *places: Argument) -> Step:
+    plan = convolution.plan_input_gradient(y.attrs.geometry)
+    return Step(kernels.convolution.convolve, plan.units, *places, 0.0, 0.0, *plan.arguments, True)
+
+
+def _convolve_weight_gradient(y: Tensor, *places: Argument) -> Step:
+    plan = convolution.plan_weight_gradient(y.attrs.geometry)
+    return Step(kernels.convolution.weight_gradient, plan.units, *places, plan.jobs, plan.offsets, plan.sizes)
+
+
+def _mix_rows(y: Tensor, *places: Argument) -> Step:
+    return Step(kernels.mixing.mix_rows, y.attrs.mixer.maps, *places, *plan_mixing(y.attrs.mixer, y.unbatched))
+
+
+def _few_channel_convolve(y: Tensor, *places: Argument) -> Step:
+    return Step(kernels.thin.convolve_thin, y.shape[0], *places, *few_channels.plan_forward(y.attrs.method))
+
+
+def _few_channel_gradient(y: Tensor, *places: Argument) -> Step:
+    jobs = few_channels.plan_gradient(y.attrs.method)
+    return Step(kernels.thin.thin_gradient, len(jobs), *places, jobs)
+
+
+_FUNCTIONS = ["tanh", "sigmoid", "exp", "softplus", "relu", "absolute", "sqrt", "log"]
+LOWERINGS: dict[str, Call | View | Given] = {
+    "parameter": Given(lambda y, layout: Address("weights", layout.offsets[y.attrs.name])),
+    "constant": Given(lambda y, _: y.attrs.values),
+    "external": Given(lambda y, _: Address(y.attrs.source, y.attrs.offset)),
+    "batch_share": Given(lambda y, _: Address("share")),
+    "first_lane": Given(_first_lane),
+    **dict.fromkeys(["reshape", "detach", "with_derivative_of", "streamed_rows", "winograd"], View()),
+    "part": View(lambda y: y.attrs.start),
+    "remap_view": View(lambda y: int(y.attrs.rows[0]) * y.shape[2]),
+    "max_pool_winners": View(lambda y: y.size),
+    # Each element alone.
+    **{kind: _pointwise(kind) for kind in [*_FUNCTIONS, "multiply", "divide", "above", "shrink", "times_sign"]},
+    "stdsig": _pointwise("stdsig", lambda _: (STDSIG_HEIGHT, STDSIG_STEEPNESS)),
+    "affine": _pointwise("affine", lambda y: (y.attrs.scale, y.attrs.shift)),
+    "add": _pointwise("add", lambda y: (y.attrs.times,)),
+    "keep_where_positive": _pointwise("times_sign"),
+    "times_quadratic": _pointwise("times_quadratic", lambda y: (np.array(y.attrs.terms, np.float32),)),
+    "copy_unbatched": _pointwise("combine_shared", lambda _: (COPY,))._replace(operands=(0, 0)),
+    "add_unbatched": _pointwise("combine_shared", lambda _: (ADD,)),
+    "multiply_unbatched": _pointwise("combine_shared", lambda _: (MULTIPLY,)),
+    "choose": _pointwise("choose")._replace(in_place=False),
+    # Along axes.
+    "scale_and_shift": _for_each_map("scale_and_shift", in_place=True),
+    "total_of_maps": _for_each_map("total"),
+    "dot_of_maps": _for_each_map("dot"),
+    "sum_axis": Call(_along_axis),
+    "repeat_axis": Call(_along_axis),
+    "standardize": Call(lambda y, *at: Step(kernels.maps.standardize, 1, *at, y.size, y.attrs.epsilon), in_place=True),
+    "broadcast": Call(lambda y, *at: Step(kernels.maps.spread, y.size, *at)),
+    "one_hot": Call(lambda y, *at: Step(kernels.maps.one_hot, y.attrs.classes, *at, y.inputs[0].size)),
+    "one_of_k_distances": Call(_one_of_k_distances),
+    # Moving elements.
+    "remap": Call(_remap),
+    "remap_back": Call(lambda y, *at: Step(kernels.maps.remap_back, y.shape[0], *at, *_remapping(y, y.shape))),
+    "join": Call(lambda y, *at: Step(kernels.maps.join, y.size, *at, y.inputs[0].size)),
+    "blank": Call(lambda y, out: Step(kernels.pointwise.affine, 0, out, out, 0.0, 0.0)),
+    "paste": Call(_paste, in_place=True),
+    "move": Call(_move),
+    # Samples.
+    "samples": Call(_load),
+    "store": Call(_store),
+    "noise": Call(_noise),
+    "warp": Call(_warp),
+    "delay": Call(_delay),
+    # This step only copies the first state. `program` writes the body after it.
+    "loop": Call(lambda y, out, first, *_: Step(kernels.pointwise.affine, y.size, out, first, 1.0, 0.0)),
+    # Pooling.
+    "sum_pool": Call(lambda y, out, x: _pooling_step(y, "total", [], [x, x, out, out], y.attrs.scale)),
+    "sum_pool_back": Call(lambda y, dx, dy: _pooling_step(y, "total_back", [False], [dx, dx, dy, dy], y.attrs.scale)),
+    "sum_pool_back_times_quadratic": Call(_sum_pool_back_times_quadratic, in_place=True),
+    "max_pool": Call(_max_pool, size=lambda y: 2 * y.size),
+    "max_pool_back": Call(lambda y, dx, dy, winners: _pooling_step(y, "maximum_back", [], [dx, dx, dy, winners])),
+    # Matrices.
+    "matrix_product": Call(_matrix_product, operands=(0, 1, 2)),
+    "small_batch_product": Call(_small_batch_product, operands=(3, 1, 2)),
+    "matrix_product_back": Call(_matrix_product_back),
+    "sparse_dense": Call(_sparse_dense, size=lambda y: whole_lines(y.size)),
+    "transposed_matrix": Call(_transposed_matrix),
+    "transpose_lanes": Call(_transpose_lanes),
+    # Convolutions.
+    "convolve_arranged": Call(_convolve),
+    "convolve_input_gradient": Call(_convolve_input_gradient),
+    "convolve_weight_gradient": Call(_convolve_weight_gradient),
+    "mix_rows": Call(_mix_rows),
+    "few_channel_convolve": Call(_few_channel_convolve),
+    "few_channel_gradient": Call(_few_channel_gradient),
+}

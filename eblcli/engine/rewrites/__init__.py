@@ -1,0 +1,43 @@
+"""The optimisations, as one list of named rewrites. With any of them left out, a graph gives the same values, but for
+rounding. The functions say when each one applies and why it pays.
+"""
+
+from collections.abc import Sequence
+
+from ..graph import Tensor
+from . import local, pieces
+from .rewriter import Graph, GraphRewrite, NodeRewrite, differentiate
+
+REWRITES: list[GraphRewrite | NodeRewrite] = [
+    # These see the graph as the layers wrote it.
+    GraphRewrite(pieces.bands),
+    GraphRewrite(pieces.patches),
+    GraphRewrite(pieces.small_batch_dense),
+    # These see each record as it is made, also those of derivatives.
+    NodeRewrite(local.max_pool_before_activation, "max_pool"),
+    NodeRewrite(local.relu_into_max_pool, "relu"),
+    NodeRewrite(local.slope_into_sum_pool_derivative, "times_quadratic"),
+    NodeRewrite(local.rows_as_view, "remap"),
+    NodeRewrite(local.convolution_as_dense, "convolve"),
+    NodeRewrite(local.few_channel_winograd, "convolve"),
+    NodeRewrite(local.winograd, "convolve"),
+    # This sees the finished graph.
+    GraphRewrite(local.drop_unread_winners, after_derivatives=True),
+]
+
+
+def optimize(results: Sequence[Tensor], batch: int | None = None) -> list[Tensor]:
+    """Returns the results in a graph that can be lowered: it is rewritten, expanded and differentiated.
+
+    `batch` promises that no tile has more samples than that.
+    """
+    graph = Graph(list(results), batch)
+    whole_graph = [rewrite for rewrite in REWRITES if isinstance(rewrite, GraphRewrite)]
+    for rewrite in whole_graph:
+        if not rewrite.after_derivatives:
+            graph = graph.rewritten(rewrite)
+    graph = differentiate(graph, [rewrite for rewrite in REWRITES if isinstance(rewrite, NodeRewrite)])
+    for rewrite in whole_graph:
+        if rewrite.after_derivatives:
+            graph = graph.rewritten(rewrite)
+    return graph.results
