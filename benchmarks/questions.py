@@ -16,6 +16,7 @@ from eblcli.data.fields import QUESTION, TOPIC
 from eblcli.data.generators.babyai.generator import BabyAi
 from eblcli.data.generators.shapes import Shapes
 from eblcli.engine.graph import ancestors
+from eblcli.engine.rewrites import optimize
 from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import find_net, read_recipe
 from eblcli.learning.records.checkpoint import Checkpoint
@@ -108,9 +109,9 @@ def curriculum():
 def multiply_adds(stage, description):
     """In training on one sample. The gradient of a matrix is formed outside the graph."""
     objective = Objective(stage.model(description), stage.loss, stage.train.distortions)
+    computed = optimize([objective.loss, *objective.derivatives(1).values()])
     return sum(
-        x.multiply_adds + x.size * bool(x.outer)
-        for x in ancestors([objective.loss, *objective.derivatives(1).values()])
+        x.multiply_adds for x in ancestors(computed, inputs_of=lambda x: x.inputs[:1] if x.is_view else x.inputs)
     )
 
 

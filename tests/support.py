@@ -67,7 +67,7 @@ def ebl(*arguments, status=0, **options):
 
 def _in_a_fork(arguments, given):
     """A process of its own, which is spared two seconds of imports."""
-    assert kernels.player.play.address
+    assert kernels.interpreter.run.address
 
     def run():
         for number, (name, stream) in enumerate(zip(("stdin", "stdout", "stderr"), streams, strict=True)):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from test_layers import CHOICES, assert_close, convolving_by, model_of, run
 
 from eblcli.engine import compiler, executor, kernels, memory, ops, program
-from eblcli.engine.bounds import BoundsError
 from eblcli.engine.executor import Executor
+from eblcli.engine.kernels.extents import BoundsError
 from eblcli.engine.lowering import LOWERINGS, Call
 from eblcli.engine.memory import Layout
 from eblcli.engine.rewrites import pieces
@@ -154,7 +154,7 @@ def test_a_patch_of_one_position_is_a_matrix_product_in_every_lane():
 
 def test_the_compiler_refuses_a_step_that_overruns_and_the_guards_would_see_it(monkeypatch):
     def one_too_many(y, out, _):
-        return Step(kernels.maps.spread, y.size + 1, out, np.ones(y.size + 1, np.float32))
+        return Step(kernels.maps.broadcast, y.size + 1, out, np.ones(y.size + 1, np.float32))
 
     monkeypatch.setitem(LOWERINGS, "relu", Call(one_too_many))
     x = ops.samples("x", (4, 1, 1), FLOATS)  # whole cache lines at any vector width, so that no padding takes the spill

@@ -82,6 +82,32 @@ def test_feed_forward_graphs(name):
     assert_agrees(recipe.model(described_as((1, 28, 28), label, question=question)))
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "rbm: {hidden: 4, centered: true}",
+        "rbm: {hidden: 4, visible: gaussian}",
+        "rbm: {hidden: 4, visible: softmax}",
+        "convolutional_rbm: {kernel: 3, maps: 2, pool: 2, centered: true, binarize: threshold}",
+    ],
+)
+def test_free_energies(layer):
+    assert_agrees(recipe_from(f"layers: [{layer}]").model(described((2, 6, 6))))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "message"),
+    [
+        ("temporal-rbm", (3, 8, 8), "temporal RBM"),
+        ("siamese", (1, 28, 28), "siamese"),
+        ("rbm-joint", (1, 8, 8), "label"),
+    ],
+)
+def test_what_is_no_single_pass_is_refused(name, shape, message):
+    with pytest.raises(InputError, match=message):
+        to_onnx(read_recipe(shipped_nets()[name]).model(described(shape)))
+
+
 @pytest.mark.parametrize("kind", ["convolution", "transposed_convolution"])
 def test_transposed_convolutions(kind):
     net = f"nodes: {{x: {{from: input, layers: [{kind}: {{kernel: 3, stride: 2, maps: 3}}, transposed: x.0]}}}}"

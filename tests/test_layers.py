@@ -84,10 +84,28 @@ def assert_close(actual, expected, tolerance=2e-5):
     np.testing.assert_allclose(np.ravel(actual), np.ravel(expected), atol=tolerance * (np.abs(expected).max() + 1e-3))
 
 
+def assert_gradients_match_differences(model):
+    """Checks a net that has no twin against finite differences of its own outputs, along random directions."""
+    random, step = np.random.default_rng(0), 1e-3
+    inputs = random.normal(size=(16, *model.shapes["input"])).astype(np.float32)
+    dy = random.normal(size=run(model, inputs).shape).astype(np.float32)
+    for name, gradient in run(model, inputs, dy).items():
+        values = inputs if name == "input" else model.parameters[name]
+        start, direction, heights = values.copy(), random.normal(size=values.shape), []
+        for distance in (step, -step, 0):
+            values[...] = start + distance * direction
+            heights.append((run(model, inputs) * dy).sum(dtype=np.float64))
+        slope = (heights[0] - heights[1]) / (2 * step)
+        assert (gradient * direction).sum() == pytest.approx(slope, abs=0.05 * float(np.linalg.norm(gradient)))
+
+
 @pytest.mark.parametrize("layer", EVERY_CASE, ids=str)
 def test_layer_agrees_with_its_twin(layer):
     (name,), random = layer, np.random.default_rng(1)
     model = model_of([layer], (4, 6, 7))
+    if name not in twins.LAYERS:  # test_export.py checks its values against ONNX Runtime
+        assert_gradients_match_differences(model)
+        return
     arrays = twins.arrays_of(model)
     distinct = random.normal(size=(2, 4, 6, 7)).astype(np.float32)
     inputs = np.tile(distinct, (16, 1, 1, 1))

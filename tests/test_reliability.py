@@ -106,7 +106,7 @@ def test_only_the_first_run_compiles_and_only_what_it_uses(tmp_path):
     small = ["train", "linear-regression", "data.generate.linear.train=50", "train.epochs=1", "layers=[full: 2, full]"]
     assert "Compiling" in ebl(*small, env=environment).stderr
     compiled = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nb?")}
-    assert {"dense", "player"} <= {path.name.split(".")[0] for path in compiled}
+    assert {"dense", "interpreter"} <= {path.name.split(".")[0] for path in compiled}
     assert not {"convolution", "pooling"} & {path.name.split(".")[0] for path in compiled}
     assert "Compiling" not in ebl(*small, "layers=[{full: 77}, full]", "train.batch=7", env=environment).stderr
     assert compiled == {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nb?")}

@@ -41,14 +41,14 @@ class Distortions(Options):
 
     def _distorted(self, x: Tensor, color: Color | None, name: str) -> Tensor:
         maps, rows, columns = x.shape
-        reach = [self.shift, math.log1p(self.scale), math.log1p(self.stretch), math.radians(self.rotation)]
-        reach += [math.tan(math.radians(self.shear)), self.flip, self.flip_vertical]
-        if any(reach) or self.elastic:
+        amounts = [self.shift, math.log1p(self.scale), math.log1p(self.stretch), math.radians(self.rotation)]
+        amounts += [math.tan(math.radians(self.shear)), self.flip, self.flip_vertical]
+        if any(amounts) or self.elastic:
             if (rows, columns) == (1, 1):
                 raise self.error("only pictures can be moved or turned, and these samples are flat. Use noise alone.")
             knots = (2, *(math.ceil((side - 1) / self.elastic_grid) + 1 + (side == 1) for side in (rows, columns)))
             x = ops.warp(
-                x, _signed(f"{name}geometry", (8, 1, 1), 1), reach, _signed(f"{name}elastic", knots, self.elastic)
+                x, _signed(f"{name}geometry", (8, 1, 1), 1), amounts, _signed(f"{name}elastic", knots, self.elastic)
             )
         if self.blur:
             change = ops.subtract(_blurred(x, self.blur), x)
@@ -69,12 +69,12 @@ class Distortions(Options):
 
 
 def _blurred(x: Tensor, deviation: float) -> Tensor:
-    reach = math.ceil(2 * deviation)
-    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / deviation) ** 2)
+    radius = math.ceil(2 * deviation)
+    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / deviation) ** 2)
     weights /= weights.sum()
-    rows, columns = (np.arange(-reach, side + reach).clip(0, side - 1) for side in x.shape[1:])
+    rows, columns = (np.arange(-radius, side + radius).clip(0, side - 1) for side in x.shape[1:])
     return ops.convolve_fixed(ops.convolve_fixed(ops.remap(x, rows, columns), weights[:, None]), weights[None, :])
 
 
-def _signed(name: str, shape: tuple[int, ...], reach: float) -> Tensor:
-    return ops.affine(ops.noise(name, shape), 2 * reach, -reach)
+def _signed(name: str, shape: tuple[int, ...], limit: float) -> Tensor:
+    return ops.affine(ops.noise(name, shape), 2 * limit, -limit)

@@ -1,4 +1,4 @@
-"""Plays a compiled graph over many samples: cuts batches into tiles, and shares the tiles among threads."""
+"""Runs a graph over many samples: cuts batches into tiles, and shares the tiles among threads."""
 
 import ctypes
 import functools
@@ -9,34 +9,36 @@ from concurrent import futures
 import numpy as np
 
 from . import kernels, program
-from .bounds import BoundsError
 from .compiler import compile_graph
-from .gradients import UPDATE, Gradients, Meeting, Update
+from .gradients import UPDATE, Gradients, Reduction, Update
 from .graph import Tensor
+from .kernels.extents import BoundsError
 from .memory import Layout, aligned_zeros
 from .ranks import ALONE, Ranks
 from .resources import require_memory
 from .rewrites import optimize
 from .steps import Address, Step
 
-TILES_PER_MEETING = 4, 16  # for each team. Each needs a gradient buffer until the threads meet and add them up
-BUFFERED = 1 << 16  # floats in a team's buffers, if that allows more than the fewest tiles
-# In units of `program.WORK_FOR_A_THREAD`: the least in a batch for tiles to go side by side, and in a mean step for
+MIN_TILES, MAX_TILES = 4, 16  # of a thread group in a round. Each needs a gradient buffer until the reduction
+BUFFERED = 1 << 16  # floats in a group's buffers, if that allows more than the fewest tiles
+# In units of `program.WORK_FOR_A_THREAD`: the minimum in a batch for tiles to go side by side, and in a mean step for
 # each thread that shares a tile, since they all wait at every step.
-WORK_FOR_TEAMS, WORK_FOR_A_MEMBER = 40, 4
+WORK_FOR_GROUPS, WORK_FOR_A_MEMBER = 40, 4
 NO_ARRAYS: Mapping[str, np.ndarray] = {}
 
 
 def lanes() -> int:
+    """Returns the number of samples in a tile. Asking loads Numba."""
     return kernels.vectors.LANES
 
 
 class Executor:
     """Computes `outputs` for each sample and, given `gradients`, their mean over each batch.
 
-    A round gives each team of threads its tiles, and then all threads add the tiles' gradients in the tiles' order,
-    so no bit depends on the number of threads. An `update` (an optimiser) consumes the sum at the end of a batch;
-    without one, the last batch's sum is left in `total`. `constraints` then correct the new weights.
+    It first optimises the graph for its `batch`. A round gives each group of threads its tiles, and then all
+    threads add the tiles' gradients in the tiles' order, so no bit depends on the number of threads. An `update` (an
+    optimiser) consumes the sum at the end of a batch; without one, the last batch's sum is left in `total`.
+    `constraints` then correct the new weights.
 
     Without a `batch`, sample i takes lane i modulo (threads × lanes), and each lane has `memory` values that last from
     one of its samples to the next.
@@ -61,36 +63,36 @@ class Executor:
         results = {Address(f"output {name}"): tensor for name, tensor in zip(outputs, optimized, strict=False)}
         results |= sums.results
         self._spaces: list[str] = []
-        self.programs = preparing, self._tile, meeting = [program.Program(self._spaces) for _ in range(3)]
+        self.programs = preparing, self._tile, reducing = [program.Program(self._spaces) for _ in range(3)]
         prepared, scratch = compile_graph(preparing, self._tile, results, layout)
 
         self.tiles_at_once = self._tiles_of_a_rank(batch) if batch else threads
         size = layout.size if gradients is not None else 0
         work = (self._tile.work * self.tiles_at_once + UPDATE * size // lanes()) // program.WORK_FOR_A_THREAD
-        teams = 1 if batch and work < WORK_FOR_TEAMS else min(threads, self.tiles_at_once)
+        groups = 1 if batch and work < WORK_FOR_GROUPS else min(threads, self.tiles_at_once)
         self._members = max(1, work // (WORK_FOR_A_MEMBER * max(len(self._tile), 1) * self.tiles_at_once))
-        each = int(np.clip(BUFFERED // max(sums.buffered, 1), *TILES_PER_MEETING))
-        self._teams, self._slots = teams, min(self.tiles_at_once, teams * each)
-        self.threads = min(threads, teams * self._members)
+        tiles_in_a_round = int(np.clip(BUFFERED // max(sums.buffered, 1), MIN_TILES, MAX_TILES))
+        self._groups, self._slots = groups, min(self.tiles_at_once, groups * tiles_in_a_round)
+        self.threads = min(threads, groups * self._members)
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
-        floats = 2 * size + prepared + teams * scratch + self._slots * sum(per_slot.values())
+        floats = 2 * size + prepared + groups * scratch + self._slots * sum(per_slot.values())
         require_memory(4 * floats, ranks.neighbours)
         self.total = aligned_zeros(size)
-        self._own = {"total": self.total, "products": aligned_zeros(size), "prepared": aligned_zeros(prepared)}
-        self._scratch = aligned_zeros(teams, scratch)
+        self._buffers = {"total": self.total, "products": aligned_zeros(size), "prepared": aligned_zeros(prepared)}
+        self._scratch = aligned_zeros(groups, scratch)
         self._per_slot = {name: aligned_zeros(self._slots, floats) for name, floats in per_slot.items()}
 
-        self._own["all operands"] = self._per_slot["operands"]
+        self._buffers["all operands"] = self._per_slot["operands"]
 
-        how = Meeting(self.threads, self._slots, self._slots == self.tiles_at_once)
-        sums.write(meeting, how, update, _exchange(ranks, self.total) if ranks.size > 1 and size else None)
+        reduction = Reduction(self.threads, self._slots, self._slots == self.tiles_at_once)
+        sums.write(reducing, reduction, update, _exchange(ranks, self.total) if ranks.size > 1 and size else None)
         for step in constraints:
-            meeting.add_barrier()
-            meeting.add(step, 400 * step.units)
+            reducing.add_barrier()
+            reducing.add(step, 400 * step.units)
         needed = [kernel for one in self.programs for kernel, _ in one.made.values()]
-        kernels.jit.compile_side_by_side([kernels.player.play, *needed], ranks.cores())
+        kernels.jit.compile_side_by_side([kernels.interpreter.run, *needed], ranks.cores())
         self.tables = [one.table() for one in self.programs]
-        self._player = kernels.player.play.function
+        self._interpreter = kernels.interpreter.run.function
 
     def _tiles_of_a_rank(self, batch: int) -> int:
         return -(-batch // (lanes() * self._ranks.size))
@@ -120,19 +122,21 @@ class Executor:
         per_round = {name: np.repeat(values, rounds // len(values), axis=0) for name, values in per_batch.items()}
         per_round["schedule"] = schedule
 
-        # For each space: its address, and how far that moves for each team, slot and round.
-        spaces = {name: (array.ctypes.data, 0, 0, 0) for name, array in {**arrays, **self._own}.items()}
+        # For each space: its address, and how far that moves for each group, slot and round.
+        spaces = {name: (array.ctypes.data, 0, 0, 0) for name, array in {**arrays, **self._buffers}.items()}
         spaces |= {name: (a.ctypes.data, 0, a[0, 0].nbytes, a[0].nbytes) for name, a in per_tile.items()}
         spaces |= {name: (a.ctypes.data, 0, 0, a[0].nbytes) for name, a in per_round.items()}
         spaces["scratch"] = (self._scratch.ctypes.data, self._scratch[0].nbytes, 0, 0)
         spaces |= {name: (a.ctypes.data, 0, a[0].nbytes, 0) for name, a in self._per_slot.items()}
         assert all(array.flags.c_contiguous for array in arrays.values())
-        assert schedule[:, kernels.player.TILES].max() <= slots and all(len(a) == rounds for a in per_round.values())
-        sizes = {name: array.nbytes for name, array in {**arrays, **self._own}.items()}
+        assert schedule[:, kernels.interpreter.TILES].max() <= slots and all(
+            len(a) == rounds for a in per_round.values()
+        )
+        sizes = {name: array.nbytes for name, array in {**arrays, **self._buffers}.items()}
         self._check_bounds(
             {name: next(filter(None, place[1:]), sizes.get(name, 0)) for name, place in spaces.items()}, per_tile
         )
-        self._play(np.array([(0, 0, 0, 0), *(spaces[name] for name in self._spaces)], np.int64), schedule)
+        self._run_threads(np.array([(0, 0, 0, 0), *(spaces[name] for name in self._spaces)], np.int64), schedule)
 
         real, results = share > 0, {}
         for name, tensor in self._outputs.items():
@@ -146,7 +150,7 @@ class Executor:
     def _check_bounds(self, sizes: Mapping[str, int], per_tile: Mapping[str, np.ndarray]) -> None:
         """`sizes` are the bytes of each space that one tile may use."""
         for one in self.programs:
-            short = [name for name, reach in one.reach.items() if reach > sizes[name]]
+            short = [name for name, extent in one.extents.items() if extent > sizes[name]]
             for name, rows, each in one.gathers:
                 if per_tile[rows].min() < 0 or (int(per_tile[rows].max()) + 1) * each > sizes[name]:
                     short.append(name)
@@ -154,37 +158,39 @@ class Executor:
                 raise BoundsError(f"The program would reach outside '{short[0]}'.")
 
     def _deal(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each [round, slot, lane], a sample and its share of its batch's mean; and each round's schedule.
+        """Returns the sample at each [round, slot, lane], its share of its batch's mean, and each round's schedule.
 
         Spare lanes repeat the batch's last sample with no share, which keeps their arithmetic as finite as its own.
         """
         width, slots = lanes(), self._slots
         batch = min(self.batch or count, count)
-        own = self._tiles_of_a_rank(batch) * width
-        rounds, first = -(-own // (slots * width)), own * self._ranks.rank
+        lanes_of_a_rank = self._tiles_of_a_rank(batch) * width
+        rounds, first = -(-lanes_of_a_rank // (slots * width)), lanes_of_a_rank * self._ranks.rank
         starts = np.arange(0, count, batch)[:, None]
         sizes = np.minimum(batch, count - starts)
-        lane, ends = first + np.arange(rounds * slots * width), np.minimum(sizes, first + own)
+        lane, ends = first + np.arange(rounds * slots * width), np.minimum(sizes, first + lanes_of_a_rank)
         position = (starts + np.minimum(lane, sizes - 1)).reshape(-1, slots, width)
         share = ((lane < ends) / sizes).reshape(-1, slots, width)
 
-        schedule = np.zeros((len(starts), rounds, kernels.player.SCHEDULE), np.int64)
+        schedule = np.zeros((len(starts), rounds, kernels.interpreter.SCHEDULE), np.int64)
         tiles = -((first - ends) // width)
-        schedule[..., kernels.player.TILES] = np.clip(tiles - np.arange(rounds) * slots, 0, slots)
-        schedule[:, 1:, kernels.player.CARRIES] = True
-        schedule[:, -1, kernels.player.ENDS] = True
-        return position, share, schedule.reshape(-1, kernels.player.SCHEDULE)
+        schedule[..., kernels.interpreter.TILES] = np.clip(tiles - np.arange(rounds) * slots, 0, slots)
+        schedule[:, 1:, kernels.interpreter.CARRIES] = True
+        schedule[:, -1, kernels.interpreter.ENDS] = True
+        return position, share, schedule.reshape(-1, kernels.interpreter.SCHEDULE)
 
-    def _play(self, spaces: np.ndarray, schedule: np.ndarray) -> None:
-        teams = max(1, min(self._teams, int(schedule[0, kernels.player.TILES])))
-        threads = min(self.threads, teams * self._members)
-        signals = np.zeros((2 + teams, kernels.player.SIGNAL), np.int64)
+    def _run_threads(self, spaces: np.ndarray, schedule: np.ndarray) -> None:
+        groups = max(1, min(self._groups, int(schedule[0, kernels.interpreter.TILES])))
+        threads = min(self.threads, groups * self._members)
+        signals = np.zeros((2 + groups, kernels.interpreter.SIGNAL), np.int64)
         tables = [word for table in (*self.tables, spaces, schedule) for word in (table.ctypes.data, len(table))]
-        shared = (threads, teams, *tables, signals.ctypes.data, kernels.player.YIELD)
+        arguments = (threads, groups, *tables, signals.ctypes.data, kernels.interpreter.YIELD)
         helpers = list[futures.Future[None]]()
         try:
-            helpers += (_crew(os.getpid()).submit(self._player, thread, *shared) for thread in range(1, threads))
-            self._player(0, *shared)
+            helpers += (
+                _thread_pool(os.getpid()).submit(self._interpreter, thread, *arguments) for thread in range(1, threads)
+            )
+            self._interpreter(0, *arguments)
             futures.wait(helpers)
         finally:
             signals[0, 0] = 1  # after an interrupt, frees the threads that wait for one that never started
@@ -192,17 +198,19 @@ class Executor:
 
 
 @functools.cache
-def _crew(process: int) -> futures.ThreadPoolExecutor:
-    """Threads stay up, since a new one begins on its parent's core. A forked process needs its own."""
+def _thread_pool(process: int) -> futures.ThreadPoolExecutor:
+    """Keeps threads alive, since a new one begins on its parent's core. A forked process needs a pool of its own."""
     return futures.ThreadPoolExecutor(1 << 16, "ebl")
 
 
 def _exchange(ranks: Ranks, total: np.ndarray) -> Step:
     def add_up(first: int, last: int, schedule: int) -> None:
-        if ctypes.c_int64.from_address(schedule + 8 * kernels.player.ENDS).value:
+        if ctypes.c_int64.from_address(schedule + 8 * kernels.interpreter.ENDS).value:
             ranks.add_up(total)
 
-    return Step(kernels.jit.Callback(add_up), 1, Address("schedule"))
+    return Step(
+        kernels.jit.Callback(add_up, lambda *_: {"schedule": kernels.interpreter.SCHEDULE}), 1, Address("schedule")
+    )
 
 
 def _aligned(values: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Adds up a batch's gradients when the threads meet.
+"""The gradient reduction: the steps that add up a batch's gradients, and hand the sum to the optimiser.
 
 Most gradients are formed by each tile, in a buffer of its own. That of a matrix is as large as its whole cost for one
 sample, so the tiles hand over the two vectors of its outer product, and the threads form it once for all of them.
@@ -29,16 +29,18 @@ class Sum(NamedTuple):
 
 
 class Update(NamedTuple):
-    """An optimiser."""
+    """An optimiser, as the reduction needs it."""
 
     step: Callable[[Sum, bool], Step]  # also takes whether to write the weights past the caches
     state: str  # a space that it reads beside the weights
 
 
-class Meeting(NamedTuple):
+class Reduction(NamedTuple):
+    """How the reduction after each round of tiles is run."""
+
     threads: int
     tiles: int  # at most
-    ends_batch: bool  # always
+    ends_batch: bool  # a batch takes only one round
 
     @property
     def skips_caches(self) -> bool:
@@ -50,7 +52,7 @@ class _Product(NamedTuple):
     rows: int
     columns: int
     places: list[int]  # of a and b in a tile's operands, for each term
-    is_sparse: bool
+    a_is_sparse: bool  # most of a is zero, so those rows are skipped
     samples: int  # lanes that count
 
 
@@ -81,19 +83,19 @@ class Gradients:
         self.results[Address("operands", start)] = operand
         return start
 
-    def write(self, program: Program, meeting: Meeting, update: Update | None, exchange: Step | None) -> None:
-        """The steps of a meeting. Without `update`, or before an `exchange`, the whole sum is left in "total"."""
+    def write(self, program: Program, reduction: Reduction, update: Update | None, exchange: Step | None) -> None:
+        """Adds the steps to the program. Without `update`, or before an `exchange`, the sum is left in "total"."""
         leaves_total = bool(exchange or not update)
-        only_products = [name for name, own in self._sources.items() if own == kernels.update.PRODUCTS]
-        in_pieces = only_products if meeting.ends_batch and not leaves_total else []
+        only_products = [name for name, kind in self._sources.items() if kind == kernels.update.PRODUCTS]
+        in_pieces = only_products if reduction.ends_batch and not leaves_total else []
         others = [name for name in self._sources if name not in in_pieces]
         for name in (name for name in self._products if name not in in_pieces):
             program.add(
-                *self._multiplication(meeting, name, range(self._products[name].rows), self._layout.offsets[name])
+                *self._multiplication(reduction, name, range(self._products[name].rows), self._layout.offsets[name])
             )
             program.add_barrier()
         for sources, (span, sums) in self._sums(others):
-            if leaves_total or (sources & kernels.update.TILED and not meeting.ends_batch):
+            if leaves_total or (sources & kernels.update.TILED and not reduction.ends_batch):
                 units = len(span) // kernels.vectors.LANES
                 program.add(Step(kernels.update.carry, units, *sums, leaves_total), UPDATE * units)
         if exchange:
@@ -102,44 +104,44 @@ class Gradients:
             program.add_barrier()
         if update:
             for _, total in self._sums(others, kernels.update.TOTAL if exchange else 0):
-                program.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units)
-            loads = [0] * meeting.threads
+                program.add(step := update.step(total, reduction.skips_caches), UPDATE * step.units)
+            loads = [0] * reduction.threads
             for name in in_pieces:
-                self._update_in_pieces(program, meeting, name, update, loads)
+                self._update_in_pieces(program, reduction, name, update, loads)
 
     def _update_in_pieces(
-        self, program: Program, meeting: Meeting, name: str, update: Update, loads: list[int]
+        self, program: Program, reduction: Reduction, name: str, update: Update, loads: list[int]
     ) -> None:
         """The least loaded thread forms a piece of the gradient, always in one place, and uses it from its cache."""
         (rows, columns, *_), start = self._products[name], self._layout.offsets[name]
-        each = LINE if rows < 2 * LINE * meeting.threads else 2 * LINE  # rows
-        most = max(PIECE // columns, rows // MAX_PIECES)
-        height, places = each * max(1, min(most, rows // meeting.threads) // each), dict[int, int]()
+        each = LINE if rows < 2 * LINE * reduction.threads else 2 * LINE  # rows
+        max_rows = max(PIECE // columns, rows // MAX_PIECES)
+        height, places = each * max(1, min(max_rows, rows // reduction.threads) // each), dict[int, int]()
         for top in range(0, rows, height):
             piece, thread = range(top, min(top + height, rows)), loads.index(min(loads))
             span = range(start + top * columns, start + whole_lines(piece.stop * columns))
             is_padded = len(span) > len(piece) * columns  # then it needs its own place, where the padding is zero
-            own = span.start if is_padded else places.setdefault(thread, span.start)
+            place = span.start if is_padded else places.setdefault(thread, span.start)
             wanted = Address("weights", span.start), Address(update.state, span.start)
-            program.add(*self._multiplication(meeting, name, piece, own, wanted), thread)
-            total = Sum(span, self._arguments(span.start, own, kernels.update.PRODUCTS))
-            program.add(step := update.step(total, meeting.skips_caches), UPDATE * step.units, None, thread)
+            program.add(*self._multiplication(reduction, name, piece, place, wanted), thread)
+            total = Sum(span, self._arguments(span.start, place, kernels.update.PRODUCTS))
+            program.add(step := update.step(total, reduction.skips_caches), UPDATE * step.units, None, thread)
             loads[thread] += len(span)
 
     def _multiplication(
-        self, meeting: Meeting, name: str, piece: range, out: int, wanted: tuple[Address, ...] = ()
+        self, reduction: Reduction, name: str, piece: range, out: int, wanted: tuple[Address, ...] = ()
     ) -> tuple[Step, int, Tensor]:
         """The `wanted` arrays, which are as long as the piece, are brought into the cache meanwhile."""
         (_, columns, places, is_sparse, samples), lanes = self._products[name], kernels.vectors.LANES
         kernel = kernels.dense.sparse_outer_products if is_sparse else kernels.dense.outer_products
         terms, routines = len(places) // 2, kernels.dense.outer_routines(len(piece), columns, is_sparse)
-        pairs = np.add.outer(np.arange(meeting.tiles) * self.operands, places).astype(np.int64).ravel()
+        pairs = np.add.outer(np.arange(reduction.tiles) * self.operands, places).astype(np.int64).ravel()
         arrays = Address("products", out), Address("all operands", piece.start * lanes), Address("all operands"), pairs
-        sizes = terms, meeting.tiles, samples, Address("schedule"), len(piece), columns
+        sizes = terms, reduction.tiles, samples, Address("schedule"), len(piece), columns
         ahead = () if is_sparse else wanted or (arrays[0], arrays[0])
         step = Step(kernel, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64), *ahead)
         made = Tensor((terms, len(piece), columns), "outer", part=Part(name.rpartition(".")[0], is_derivative=True))
-        return step, made.multiply_adds * meeting.tiles * samples // lanes, made
+        return step, made.multiply_adds * reduction.tiles * samples // lanes, made
 
     def _sums(self, names: list[str], instead: int = 0) -> Iterator[tuple[int, Sum]]:
         for sources in sorted({self._sources[name] for name in names}):

@@ -18,7 +18,7 @@ from .plans import convolution, few_channels
 from .plans.mixing import plan_mixing
 from .steps import Address, Argument, Step
 
-COPY, ADD, MULTIPLY = range(3)  # what `kernels.pointwise.combine_shared` does
+COPY, ADD, MULTIPLY = range(3)  # what `kernels.pointwise.combine_unbatched` does
 INPUT_GRADIENT_DEPTH = 32  # few rows of weights at a time, so that each is read in order
 
 
@@ -175,7 +175,7 @@ def _matrix_product_back(y: Tensor, *places: Argument) -> Step:
 
 
 def _small_batch_product(y: Tensor, *places: Argument) -> Step:
-    return Step(kernels.dense.product_for_few, y.size, *places, y.inputs[0].size, y.attrs.samples)
+    return Step(kernels.dense.small_batch_product, y.size, *places, y.inputs[0].size, y.attrs.samples)
 
 
 def _sparse_dense(y: Tensor, *places: Argument) -> Step:
@@ -190,7 +190,7 @@ def _transposed_matrix(y: Tensor, *places: Argument) -> Step:
 
 
 def _transpose_lanes(y: Tensor, *places: Argument) -> Step:
-    return Step(kernels.dense.turn, _vectors(y.inputs[0].size), *places, y.inputs[0].size)
+    return Step(kernels.dense.transpose_lanes, _vectors(y.inputs[0].size), *places, y.inputs[0].size)
 
 
 def _convolve(y: Tensor, *places: Argument) -> Step:
@@ -213,12 +213,14 @@ def _mix_rows(y: Tensor, *places: Argument) -> Step:
 
 
 def _few_channel_convolve(y: Tensor, *places: Argument) -> Step:
-    return Step(kernels.thin.convolve_thin, y.shape[0], *places, *few_channels.plan_forward(y.attrs.method))
+    return Step(
+        kernels.few_channels.few_channel_convolve, y.shape[0], *places, *few_channels.plan_forward(y.attrs.method)
+    )
 
 
 def _few_channel_gradient(y: Tensor, *places: Argument) -> Step:
     jobs = few_channels.plan_gradient(y.attrs.method)
-    return Step(kernels.thin.thin_gradient, len(jobs), *places, jobs)
+    return Step(kernels.few_channels.few_channel_gradient, len(jobs), *places, jobs)
 
 
 _FUNCTIONS = ["tanh", "sigmoid", "exp", "softplus", "relu", "absolute", "sqrt", "log"]
@@ -239,9 +241,9 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "add": _pointwise("add", lambda y: (y.attrs.times,)),
     "keep_where_positive": _pointwise("times_sign"),
     "times_quadratic": _pointwise("times_quadratic", lambda y: (np.array(y.attrs.terms, np.float32),)),
-    "copy_unbatched": _pointwise("combine_shared", lambda _: (COPY,))._replace(operands=(0, 0)),
-    "add_unbatched": _pointwise("combine_shared", lambda _: (ADD,)),
-    "multiply_unbatched": _pointwise("combine_shared", lambda _: (MULTIPLY,)),
+    "copy_unbatched": _pointwise("combine_unbatched", lambda _: (COPY,))._replace(operands=(0, 0)),
+    "add_unbatched": _pointwise("combine_unbatched", lambda _: (ADD,)),
+    "multiply_unbatched": _pointwise("combine_unbatched", lambda _: (MULTIPLY,)),
     "choose": _pointwise("choose")._replace(in_place=False),
     # Along axes.
     "scale_and_shift": _for_each_map("scale_and_shift", in_place=True),
@@ -250,7 +252,7 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "sum_axis": Call(_along_axis),
     "repeat_axis": Call(_along_axis),
     "standardize": Call(lambda y, *at: Step(kernels.maps.standardize, 1, *at, y.size, y.attrs.epsilon), in_place=True),
-    "broadcast": Call(lambda y, *at: Step(kernels.maps.spread, y.size, *at)),
+    "broadcast": Call(lambda y, *at: Step(kernels.maps.broadcast, y.size, *at)),
     "one_hot": Call(lambda y, *at: Step(kernels.maps.one_hot, y.attrs.classes, *at, y.inputs[0].size)),
     "one_of_k_distances": Call(_one_of_k_distances),
     # Moving elements.

@@ -4,31 +4,32 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from . import bounds, kernels
+from . import kernels
 from .graph import Tensor
+from .kernels.extents import BoundsError
 from .steps import Address, Argument, Step
 
 if TYPE_CHECKING:
     from .kernels.jit import Kernel
 
 WORK_FOR_A_THREAD = 1000  # vector operations in a step. A share of even a small one keeps its maps in one cache
-TYPICAL_TURNS = 10  # of a loop
+TYPICAL_ITERATIONS = 10  # of a loop
 
 
 class Program:
-    """Steps as the player reads them. Each argument is a number plus the address of one of `spaces`."""
+    """Steps as the interpreter reads them. Each argument is a number plus the address of one of `spaces`."""
 
     def __init__(self, spaces: list[str]) -> None:
         self.spaces = spaces  # shared by the programs of one executor, and extended by them
         self.work = 0
         self.made: dict[int, tuple[Kernel, Tensor | None]] = {}  # what each row calls, and for what
-        self.reach: dict[str, int] = {}  # bytes of each space
+        self.extents: dict[str, int] = {}  # the bytes of each space that the steps touch
         self.gathers: set[tuple[str, str, int]] = set()  # a space of samples, that of their rows, and the bytes of each
         self._rows: list[list[int]] = []
         self._constants: list[np.ndarray] = []  # kept alive, because the rows hold their addresses
 
     def add(self, step: Step, work: int, tensor: Tensor | None = None, thread: int | None = None) -> None:
-        """In a meeting, a step may be given whole to one `thread`."""
+        """Appends a step. In a gradient reduction, it may be given whole to one `thread`."""
         self._check(step)
         parts = max(1, min(step.units, work // WORK_FOR_A_THREAD)) if thread is None else ~thread
         self.work += work
@@ -37,36 +38,38 @@ class Program:
 
     def _check(self, step: Step) -> None:
         """Proves that the step stays inside its buffers, and notes what it needs of the spaces that come later."""
-        assert len(step.arguments) <= kernels.player.ARGUMENTS
+        assert len(step.arguments) <= kernels.interpreter.ARGUMENTS
         named = dict(zip(step.kernel.element_sizes, step.arguments, strict=True))
-        for (name, argument), reach in zip(named.items(), bounds.reaches(step), strict=True):
-            room = 4 if isinstance(argument, float) else getattr(argument, "nbytes", 0)
-            if isinstance(argument, Address) and reach is not None:
-                room = reach if argument.capacity is None else 4 * argument.capacity
-                self.reach[argument.space] = max(self.reach.get(argument.space, 0), 4 * argument.offset + reach)
+        for name, extent in step.kernel.extents(step.units, step.arguments).items():
+            pointer = named[name]
+            if isinstance(pointer, Address):
+                capacity = extent if pointer.capacity is None else 4 * pointer.capacity
+                self.extents[pointer.space] = max(self.extents.get(pointer.space, 0), 4 * pointer.offset + extent)
                 if isinstance(rows := named.get("rows"), Address) and name in ("source", "target"):
-                    self.gathers.add((argument.space, rows.space, reach))
-            if reach is not None and reach > room:
-                raise bounds.BoundsError(f"{step.kernel.name} would reach {reach} bytes into {name}, which has {room}.")
+                    self.gathers.add((pointer.space, rows.space, extent))
+            else:
+                capacity = 4 if isinstance(pointer, float) else getattr(pointer, "nbytes", 0)
+            if extent > capacity:
+                raise BoundsError(f"{step.kernel.name} would reach {extent} bytes into {name}, which has {capacity}.")
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def add_jump(self, row: int, condition: Argument) -> None:
-        """Back to `row`, while any lane of the condition is positive."""
-        self._add_row([kernels.player.CONTROL, row, 2], condition)
-        self.work *= TYPICAL_TURNS if self.work < 1 << 40 else 1
+        """Appends a jump back to `row`, which is taken while any lane of the condition is positive."""
+        self._add_row([kernels.interpreter.CONTROL, row, 2], condition)
+        self.work *= TYPICAL_ITERATIONS if self.work < 1 << 40 else 1
 
     def add_barrier(self) -> None:
-        """Among the steps of a meeting: the threads wait for each other."""
-        self._add_row([kernels.player.CONTROL, 0, 0])
+        """Makes all threads wait for each other. A tile's program cannot have one."""
+        self._add_row([kernels.interpreter.CONTROL, 0, 0])
 
     def _add_row(self, row: list[int], *arguments: Argument) -> None:
         row += [word for argument in arguments for word in self._encode(argument)]
-        self._rows.append(row + [0] * (kernels.player.ROW - len(row)))
+        self._rows.append(row + [0] * (kernels.interpreter.ROW - len(row)))
 
     def table(self) -> np.ndarray:
-        table = np.array(self._rows, np.int64).reshape(-1, kernels.player.ROW)
+        table = np.array(self._rows, np.int64).reshape(-1, kernels.interpreter.ROW)
         table[list(self.made), 0] = [kernel.address for kernel, _ in self.made.values()]
         return table
 

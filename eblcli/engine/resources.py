@@ -15,15 +15,15 @@ RESERVE = 1 << 27  # bytes to leave for the compiler and for threads, which abor
 
 
 def cpuset() -> set[int]:
-    """The numbers of the cores that this process may run on."""
+    """Returns the numbers of the cores that this process may run on."""
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
 def usable_cores(cpusets: Sequence[set[int]] = ()) -> int:
-    """The number of threads worth running. `cpusets` are those of all ranks on this computer, including this one."""
-    own = cpuset()
-    cpusets = cpusets or [own]
-    share = sum(Fraction(1, max(1, sum(core in other for other in cpusets))) for core in own)
+    """Counts the threads worth running. `cpusets` are those of all ranks on this computer, including this one."""
+    cores = cpuset()
+    cpusets = cpusets or [cores]
+    share = sum(Fraction(1, max(1, sum(core in other for other in cpusets))) for core in cores)
     # Both round down, because threads wait for each other at every step, so one that is throttled holds up all.
     return max(1, int(min([share, *(quota / len(cpusets) for quota in _cpu_quotas())])))
 
@@ -36,12 +36,12 @@ def require_memory(needed: int, processes: int = 1) -> None:
 
 
 def free_memory(processes: int = 1) -> int:
-    """The bytes that this process may still allocate. What other programs use now is not counted."""
+    """Returns the bytes that this process may still allocate. What other programs use now is not counted."""
     import psutil
 
     used = psutil.Process().memory_info()
-    own = used.rss - getattr(used, "shared", 0)  # mapped files can be paged out
-    free = [min([psutil.virtual_memory().total, *_memory_limits()]) // processes - own]
+    private = used.rss - getattr(used, "shared", 0)  # mapped files can be paged out
+    free = [min([psutil.virtual_memory().total, *_memory_limits()]) // processes - private]
     if sys.platform == "linux":
         import resource
 
@@ -73,13 +73,13 @@ def _cgroups(controller: str) -> Iterator[Path]:
     for line in _text(PROC / "mountinfo").splitlines():
         _, _, _, root, mount_point, *_, kind, _, options = line.split(" ")
         if kind == "cgroup2":
-            own = paths.get("")
+            cgroup = paths.get("")
         elif kind == "cgroup" and controller in options.split(","):
-            own = paths.get(controller)
+            cgroup = paths.get(controller)
         else:
             continue
         # A container sees only its own part of the tree, from `root` down.
-        below = own.relative_to(root) if own and own.is_relative_to(root) else PurePosixPath()
+        below = cgroup.relative_to(root) if cgroup and cgroup.is_relative_to(root) else PurePosixPath()
         yield from (Path(mount_point, part) for part in (below, *below.parents))
 
 

@@ -20,7 +20,7 @@ class Timing(NamedTuple):
 
 
 def step_times(executor: Executor, run: Callable[[], object]) -> list[Timing]:
-    """`run` plays the executor, which has one thread. A call back to the clock goes before every step."""
+    """`run` runs the executor, which has one thread. A call back to the clock goes before every step."""
     ticks, plain = list[tuple[int, float]](), executor.tables
     clock = kernels.jit.Callback(lambda _, __, row: ticks.append((row, time.perf_counter())))
     tables, made = list[np.ndarray](), dict[int, tuple[kernels.jit.Kernel, Tensor | None]]()
@@ -31,7 +31,7 @@ def step_times(executor: Executor, run: Callable[[], object]) -> list[Timing]:
         timed[:, :3] = clock.address, 1, 1
         timed[::2, 4], timed[-2:, 4] = first + np.arange(len(table) + 1), (-1, -2)  # the last two time the clock itself
         timed[1:-1:2] = table
-        timed[timed[:, 0] == kernels.player.CONTROL, 1] *= 2
+        timed[timed[:, 0] == kernels.interpreter.CONTROL, 1] *= 2
         tables.append(timed)
     executor.tables = tables
     try:
@@ -49,14 +49,14 @@ def step_times(executor: Executor, run: Callable[[], object]) -> list[Timing]:
 
 
 def spinner() -> Callable[[int], int]:
-    """A function that does nothing but multiply-adds for so many turns, and returns how many it did."""
+    """Returns a function that does only multiply-adds for so many iterations, and says how many it did."""
     sums = aligned_zeros(kernels.blocks.SUMS, kernels.vectors.LANES)
     spin = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(kernels.blocks.spin())
-    return lambda turns: spin(sums.ctypes.data, turns) or turns * sums.size
+    return lambda iterations: spin(sums.ctypes.data, iterations) or iterations * sums.size
 
 
 def peak_rate() -> float:
-    """The multiply-adds in a second of one core that does nothing else."""
+    """Measures the multiply-adds in a second of one core that does nothing else."""
     spin, rates = spinner(), []
     for _ in range(20):
         began = time.perf_counter()

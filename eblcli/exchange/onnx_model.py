@@ -25,7 +25,7 @@ from eblcli.modules.stream import WholeImage
 from eblcli.tasks.detect.detector import Detector
 from eblcli.tasks.detect.pyramid import DEFAULT_RATIO
 from eblcli.tasks.detect.scanner import Scanner
-from eblcli.tasks.detect.windows import detection_fault, scan_fault
+from eblcli.tasks.detect.windows import detection_refusal, scan_obstacle
 
 from .onnx_graph import DOUBLE, FLOAT, INT64, IR_VERSION, OPSET, Graph
 from .onnx_operations import Translator
@@ -38,7 +38,7 @@ def to_onnx(model: Model, node: str | None = None) -> Any:
     fields, exporter = model.fields, _Exporter(model)
     metadata: dict[str, Any] = {"classes": fields.classes, "beta": model.beta, "background": fields.background}
     scanner = None
-    if fields.background and not node and not detection_fault(model):
+    if fields.background and not node and not detection_refusal(model):
         detector = Detector(model, 1)
         metadata["detect"], scanner = _detect_settings(detector), _scanner(detector)
     if scanner:
@@ -58,7 +58,7 @@ def to_onnx(model: Model, node: str | None = None) -> Any:
 
 def _scanner(detector: Detector) -> Scanner | None:
     """Returns the detector's scanner, if neighbouring windows can share their work."""
-    obstacle = scan_fault(detector.model)
+    obstacle = scan_obstacle(detector.model)
     if not obstacle and isinstance(detector.scanner, Scanner):
         return detector.scanner
     rows, columns = detector.window

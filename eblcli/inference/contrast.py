@@ -24,7 +24,7 @@ class Contrast:
         return total(tables)
 
     def minimum(self, beta: float | None = None) -> Tensor:
-        """Over all answers. With `beta`, it is −(1/β) log Σ exp(−βE)."""
+        """Returns the least energy of any answer, or with `beta` the soft minimum −(1/β) log Σ exp(−βE)."""
         return total(eliminated(self.tables, self.truth, beta))
 
     def best_wrong(self) -> Tensor:

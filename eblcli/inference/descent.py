@@ -14,7 +14,7 @@ TINY = 1e-30
 
 
 def descend(smooth: Energy, start: Tensor, l1: np.ndarray, momentum: bool, steps: int, tolerance: float) -> Tensor:
-    """The z of least smooth(z) + Σ l1·|z|, by proximal gradient steps. With momentum, that is FISTA.
+    """Finds the z of least smooth(z) + Σ l1·|z|, by proximal gradient steps. With momentum, that is FISTA.
 
     A step is taken only if a parabola of the present curvature lies above the energy there. The curvature rises when
     it does not and sinks otherwise, quickly until the first refusal. Momentum restarts when it points uphill.
@@ -51,19 +51,19 @@ def descend(smooth: Energy, start: Tensor, l1: np.ndarray, momentum: bool, steps
 
 
 def langevin(energy: Energy, start: Tensor, beta: float, steps: int) -> Tensor:
-    """A draw from exp(−β·energy), by Langevin steps with a Metropolis test. The first half also tunes their size."""
+    """Draws from exp(−β·energy), by Langevin steps with a Metropolis test. The first half also tunes their size."""
 
-    def advance(turn: Tensor, z: Tensor, height: Tensor, slope: Tensor, size: Tensor) -> list[Tensor]:
-        kick = ops.noise("langevin", z.shape, turn, normal=True)
+    def advance(iteration: Tensor, z: Tensor, height: Tensor, slope: Tensor, size: Tensor) -> list[Tensor]:
+        kick = ops.noise("langevin", z.shape, iteration, normal=True)
         tried = ops.add(ops.add(z, ops.scaled(slope, size), -beta), ops.scaled(kick, ops.sqrt(ops.affine(size, 2))))
         new_height, new_slope = _with_slope(energy, tried)
         back = ops.add(ops.subtract(z, tried), ops.scaled(new_slope, size), beta)
         balance = ops.add(ops.affine(ops.dot(kick, kick), 0.5), ops.divide(ops.dot(back, back), size), -0.25)
         odds = ops.exp(ops.add(balance, ops.subtract(height, new_height), beta))
-        is_taken = ops.above(odds, ops.noise("metropolis", (1, 1, 1), turn))
+        is_taken = ops.above(odds, ops.noise("metropolis", (1, 1, 1), iteration))
         tuned = ops.multiply(size, ops.affine(is_taken, 0.6, 0.7))  # steady where 57% are taken, which is best
         pairs = [(tried, z), (new_height, height), (new_slope, slope)]
-        is_tuning = ops.affine(turn, -1, steps / 2)
+        is_tuning = ops.affine(iteration, -1, steps / 2)
         return [*(ops.choose(is_taken, *pair) for pair in pairs), ops.choose(is_tuning, tuned, size)]
 
     return ops.loop([start, *_with_slope(energy, start), ops.fixed(0.1 / beta)], advance, steps)[0]

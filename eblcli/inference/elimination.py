@@ -21,7 +21,7 @@ OUT_OF_REACH = 1e30
 
 
 def joined(tables: Sequence[EnergyTable], first: Sequence[Site] = ()) -> EnergyTable:
-    """Their sum, over the sites `first` and then all others."""
+    """Returns their sum, over the sites `first` and then all others."""
     sites = tuple(dict.fromkeys([*first, *(site for table in tables for site in table.sites)]))
     shape = tuple(site.states for site in sites)
     if math.prod(shape) > MAX_ENTRIES:
@@ -32,10 +32,10 @@ def joined(tables: Sequence[EnergyTable], first: Sequence[Site] = ()) -> EnergyT
         )
 
     def stretched(table: EnergyTable) -> Tensor:
-        own = np.arange(table.energies.size).reshape([site.states for site in table.sites])
-        own = own.transpose(np.argsort([sites.index(site) for site in table.sites]).tolist())
-        own = own.reshape([site.states if site in table.sites else 1 for site in sites])
-        return ops.take(table.energies, np.broadcast_to(own, shape).reshape(shape or 1))
+        indices = np.arange(table.energies.size).reshape([site.states for site in table.sites])
+        indices = indices.transpose(np.argsort([sites.index(site) for site in table.sites]).tolist())
+        indices = indices.reshape([site.states if site in table.sites else 1 for site in sites])
+        return ops.take(table.energies, np.broadcast_to(indices, shape).reshape(shape or 1))
 
     return EnergyTable(
         sites, functools.reduce(ops.add, map(stretched, tables)) if tables else ops.fixed(np.zeros(shape or 1))
@@ -43,7 +43,7 @@ def joined(tables: Sequence[EnergyTable], first: Sequence[Site] = ()) -> EnergyT
 
 
 def eliminated(tables: Iterable[EnergyTable], sites: Iterable[Site], beta: float | None = None) -> list[EnergyTable]:
-    """Without the sites: by least energy, or with `beta` by marginalising. The smallest tables come first."""
+    """Removes the sites by minimising, or with `beta` by marginalising. Those with the smallest tables go first."""
     left, waiting = dict(enumerate(tables)), list(sites)
     holders: dict[Site, set[int]] = defaultdict(set)
     for number, table in left.items():
@@ -63,19 +63,19 @@ def eliminated(tables: Iterable[EnergyTable], sites: Iterable[Site], beta: float
 
 
 def clamped(table: EnergyTable, site: Site, shares: Tensor) -> EnergyTable:
-    """At the state where `shares` is 1."""
+    """Returns the table with the site held at the state where `shares` is 1."""
     sites, energies = joined([table], [site])
     weights = ops.repeat(reshape(shares, (site.states, *[1] * (len(sites) - 1))), energies.shape)
     return EnergyTable(sites[1:], ops.sum_over(ops.multiply(energies, weights), 0))
 
 
 def total(tables: Sequence[EnergyTable]) -> Tensor:
-    """Of tables that have no sites left."""
+    """Adds up tables that have no sites left."""
     return reshape(joined(tables).energies, (1, 1, 1))
 
 
 def forbidding(sites: Sequence[Site], truth: Sequence[Tensor]) -> list[EnergyTable]:
-    """Tables that rule out one joint state, and keep a chain a chain.
+    """Returns tables that rule out one joint state, and keep a chain a chain.
 
     A flag beside each site may be up only if the flag before is, or the site differs from its truth. The last is up.
     """
@@ -85,6 +85,6 @@ def forbidding(sites: Sequence[Site], truth: Sequence[Tensor]) -> list[EnergyTab
         entries = np.full((2, 2, site.states), -1)
         entries[0, 1] = np.arange(site.states)
         entries = entries[: 1 + (place > 0), place == len(sites) - 1 :]
-        own = (*flags[place - 1 : place], *flags[:-1][place : place + 1], site)
-        tables.append(EnergyTable(own, ops.take(ops.affine(right, OUT_OF_REACH), entries)))
+        scope = (*flags[place - 1 : place], *flags[:-1][place : place + 1], site)
+        tables.append(EnergyTable(scope, ops.take(ops.affine(right, OUT_OF_REACH), entries)))
     return tables

@@ -16,7 +16,7 @@ from eblcli.modules.units import Binary
 
 MAX_ENUMERATED = 25
 STATES_AT_ONCE = 1 << 16
-TURNS = 50  # temperatures between returns to Python, where the weights are added up in float64
+ITERATIONS = 50  # temperatures between returns to Python, where the weights are added up in float64
 # Salakhutdinov and Murray's spacing: of 14,500 temperatures, 500 lie below 0.5, and 10,000 above 0.9.
 SPACING = np.array([0, 500, 4500, 14_500]) / 14_500, [0, 0.5, 0.9, 1]
 
@@ -39,10 +39,10 @@ class Enumeration:
         state = ops.samples("states", (self._rbm.hidden if self._is_hidden else self._rbm.visible).shape, FLOATS)
         return self._rbm.free_energy_of_hidden(state) if self._is_hidden else self._rbm.free_energy(state)
 
-    def states(self, most: int = STATES_AT_ONCE) -> Iterator[np.ndarray]:
+    def states(self, at_once: int = STATES_AT_ONCE) -> Iterator[np.ndarray]:
         count, bits = 2 ** int(self.units), np.arange(int(self.units))
-        for start in range(0, count, most):
-            yield (np.arange(start, min(start + most, count))[:, None] >> bits & 1).astype(np.float32)
+        for start in range(0, count, at_once):
+            yield (np.arange(start, min(start + at_once, count))[:, None] >> bits & 1).astype(np.float32)
 
     def log_partition(self, model: Model, threads: int) -> float:
         executor, total = Executor(model.layout, {"energy": self.free_energy()}, threads), -math.inf
@@ -66,12 +66,15 @@ class Annealing:
         self._model, base = model, base_rates(model, rbm)
         start, step = (ops.samples(name, (1, 1, 1), FLOATS) for name in ("beta", "step"))
 
-        def advance(turn: Tensor, v: Tensor, gain: Tensor) -> list[Tensor]:
-            before, after = (ops.add(start, ops.multiply(step, ops.affine(turn, 1, k))) for k in (0, 1))
+        def advance(iteration: Tensor, v: Tensor, gain: Tensor) -> list[Tensor]:
+            before, after = (ops.add(start, ops.multiply(step, ops.affine(iteration, 1, k))) for k in (0, 1))
             change = ops.subtract(rbm.free_energy(v, before, base), rbm.free_energy(v, after, base))
-            return [rbm.visible.draw(rbm.bounce(v, turn, after, base), "annealing", turn), ops.add(gain, change)]
+            return [
+                rbm.visible.draw(rbm.bounce(v, iteration, after, base), "annealing", iteration),
+                ops.add(gain, change),
+            ]
 
-        state, gain = ops.loop([ops.samples("state", rbm.visible.shape, FLOATS), ops.fixed(0)], advance, TURNS)
+        state, gain = ops.loop([ops.samples("state", rbm.visible.shape, FLOATS), ops.fixed(0)], advance, ITERATIONS)
         self._executor = Executor(model.layout, {"state": state, "gain": gain}, threads)
         free = rbm.hidden.log_partition(ops.fixed(np.zeros(rbm.hidden.shape)))
         outputs = {"state": rbm.visible.draw(base, "start"), "log": ops.add(rbm.visible.log_partition(base), free)}
@@ -91,13 +94,13 @@ class Annealing:
         return Estimate(float(logs.mean()), float(logs.std() / math.sqrt(len(logs))))
 
     def _gains(self, state: np.ndarray, temperatures: int, direction: int) -> np.ndarray:
-        calls, count = -(-temperatures // TURNS), len(state)
+        calls, count = -(-temperatures // ITERATIONS), len(state)
         betas, gains = np.interp(np.linspace(0, 1, calls + 1), *SPACING)[::direction], np.zeros(count)
-        with progress.meter("Annealing" + " in reverse" * (direction < 0), calls) as advance:
+        with progress.meter("Annealing in reverse" if direction < 0 else "Annealing", calls) as advance:
             for beta, change in zip(betas, np.diff(betas), strict=False):
                 schedule = {
                     "beta": np.full(count, beta, np.float32),
-                    "step": np.full(count, change / TURNS, np.float32),
+                    "step": np.full(count, change / ITERATIONS, np.float32),
                 }
                 results = self._run(self._executor, count, state=state, **schedule)
                 state, gains = results["state"], gains + results["gain"].ravel()

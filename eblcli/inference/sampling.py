@@ -28,7 +28,7 @@ class Known(NamedTuple):
 
 
 def top_factor(model: Model) -> FreeEnergy:
-    """The RBM with the most layers below it."""
+    """Returns the RBM with the most layers below it."""
     factors = [factor for factor in model.structure.all_factors if isinstance(factor, FreeEnergy)]
     if not factors:
         raise InputError("This model has no RBM with a `free_energy` factor, so there is nothing to draw from.")
@@ -43,24 +43,24 @@ class Sampler:
         values = {name: ops.samples(name, model.shapes[name], FLOATS) for name in names}
         self._builder = GraphBuilder(model, values | {INPUT: model.normalized(values[INPUT])})
         self._top = self._factor.rbm(self._builder)
-        self._arrays = {name: np.ascontiguousarray(own.values, np.float32) for name, own in known.items()}
-        assert all(own.shape == (count, *model.shapes[name]) for name, own in self._arrays.items())
+        self._arrays = {name: np.ascontiguousarray(given.values, np.float32) for name, given in known.items()}
+        assert all(array.shape == (count, *model.shapes[name]) for name, array in self._arrays.items())
 
     def chain(self, steps: int, threads: int) -> Iterator[dict[str, np.ndarray]]:
-        """The means of the variables, at even intervals up to the last step."""
-        top, base, turns = self._top, base_rates(self._model, self._top), -(-steps // MAX_FRAMES)
+        """Yields the means of the variables, at even intervals up to the last step."""
+        top, base, iterations = self._top, base_rates(self._model, self._top), -(-steps // MAX_FRAMES)
         reached = [set(self._leaves(part, part, None)) for part in top.parts]
         if unknown := self._known.keys() - set().union(*reached):
             raise InputError(f"The model's RBM does not read the {min(unknown)}, so that cannot be given.")
         beta = ops.samples("beta", (1, 1, 1), FLOATS)
 
-        def advance(turn: Tensor, v: Tensor, _: Tensor) -> list[Tensor]:
-            sums = top.bounce(v, turn, beta, base)
-            drawn = [value for _, value in top.visible.split(top.visible.draw(sums, "chain", turn))]
+        def advance(iteration: Tensor, v: Tensor, _: Tensor) -> list[Tensor]:
+            sums = top.bounce(v, iteration, beta, base)
+            drawn = [value for _, value in top.visible.split(top.visible.draw(sums, "chain", iteration))]
             leaves = {
                 n: x
-                for part, own in zip(top.parts, drawn, strict=True)
-                for n, x in self._leaves(part, own, turn).items()
+                for part, piece in zip(top.parts, drawn, strict=True)
+                for n, x in self._leaves(part, piece, iteration).items()
             }
             clamped = top.visible.split(self._factor.rbm(self._builder.given(self._clamped(leaves))).data)
             parts = zip(drawn, clamped, reached, strict=True)
@@ -69,23 +69,23 @@ class Sampler:
                 sums,
             ]
 
-        state, sums = ops.loop([ops.samples("state", top.visible.shape, FLOATS), base], advance, turns)
+        state, sums = ops.loop([ops.samples("state", top.visible.shape, FLOATS), base], advance, iterations)
         means = self._clamped(self._below(top, sums, None))
         means |= {INPUT: self._model.standardized(means[INPUT], INPUT, undo=True)} if INPUT in means else {}
         executor = Executor(self._model.layout, {"state": state, **means}, threads)
         results = {"state": np.zeros((self._count, top.visible.size), np.float32)}
-        for done in range(turns, steps + turns, turns):
+        for done in range(iterations, steps + iterations, iterations):
             warmth = np.full(self._count, min(1, done / steps / WARMING), np.float32)
             yield (results := self._run(executor, beta=warmth, state=results["state"]))
 
     def sequence(self, frames: int, steps: int, threads: int) -> np.ndarray:
-        """[sample, map, row, column]: the given frames, and then each new one, drawn given those before it."""
+        """Returns [sample, map, row, column]: the given frames, and then new ones, each drawn given those before it."""
         top, known = self._top, self._arrays[INPUT]
         if self._model.net.input.normalize != "none" or top.data.size + getattr(top.past, "size", 0) != known[0].size:
             raise InputError("Only a temporal RBM that reads the input as it is can continue a sequence.")
 
-        def advance(turn: Tensor, v: Tensor) -> list[Tensor]:
-            return [top.visible.mean(top.bounce(v, turn))]
+        def advance(iteration: Tensor, v: Tensor) -> list[Tensor]:
+            return [top.visible.mean(top.bounce(v, iteration))]
 
         executor = Executor(self._model.layout, {"frame": ops.loop([top.last_frame()], advance, steps)[0]}, threads)
         new = top.visible.shape[0]
@@ -107,22 +107,24 @@ class Sampler:
             leaves[name] = given if mask is None else ops.add(given, ops.multiply(change, ops.fixed(1 - mask)))
         return leaves
 
-    def _below(self, rbm: Boltzmann, sums: Tensor, turn: Tensor | None) -> dict[str, Tensor]:
+    def _below(self, rbm: Boltzmann, sums: Tensor, iteration: Tensor | None) -> dict[str, Tensor]:
         """Units between RBMs are drawn, and those of variables take their means."""
         leaves: dict[str, Tensor] = {}
-        for part, (units, own) in zip(rbm.parts, rbm.visible.split(sums), strict=True):
+        for part, (units, piece) in zip(rbm.parts, rbm.visible.split(sums), strict=True):
             is_between = rbm_behind(self._model.store, part) is not None
             leaves |= self._leaves(
-                part, units.draw(own, f"{rbm.name} down", turn) if is_between else units.mean(own), turn
+                part, units.draw(piece, f"{rbm.name} down", iteration) if is_between else units.mean(piece), iteration
             )
         return leaves
 
-    def _leaves(self, part: Tensor, value: Tensor, turn: Tensor | None) -> dict[str, Tensor]:
-        """The variables from which a part follows, for a value of it."""
+    def _leaves(self, part: Tensor, value: Tensor, iteration: Tensor | None) -> dict[str, Tensor]:
+        """Returns the variables from which a part follows, for a value of it."""
         if rbm := rbm_behind(self._model.store, part):
-            h = rbm.hidden.spread_out(value) if isinstance(rbm.hidden, Pooled) else value
+            h = rbm.hidden.unpooled(value) if isinstance(rbm.hidden, Pooled) else value
             generative = self._model.parameters.get(f"{rbm.name}.generative_weight")
-            return self._below(rbm, rbm.untied(h) if generative is not None and generative.any() else rbm.down(h), turn)
+            return self._below(
+                rbm, rbm.untied(h) if generative is not None and generative.any() else rbm.down(h), iteration
+            )
         for name, variable in self._builder.values.items():
             if variable is part:
                 return {name: reshape(value, part.shape)}

@@ -68,13 +68,13 @@ class Structure:
 
     def require_known(self, names: Iterable[str], section: Options, key: str = "") -> None:
         for name in names:
-            if fault := self._unknown(name):
-                raise section.error(fault, key)
+            if problem := self._unknown(name):
+                raise section.error(problem, key)
 
     def require_typed(self, name: str) -> None:
         """As `require_known`, for a name that comes from an option or an argument, and so has no line in a file."""
-        if fault := self._unknown(name):
-            raise InputError(fault[0].upper() + fault[1:])
+        if problem := self._unknown(name):
+            raise InputError(problem[0].upper() + problem[1:])
 
     def _unknown(self, name: str) -> str | None:
         """Why a name stands for nothing, if it does."""

@@ -36,7 +36,7 @@ def parts_of(model: Model) -> list[tuple[str, str, list[str], list[Tensor]]]:
             parts.append((f"{name}.{index}", kind, [] if index else sources, [output]))
     for index, factor in enumerate(structure.factors):
         name = "energy" if model.net.energy else f"factors.{index}"
-        kind = factor.name + f" × {factor.weight:g}" * (factor.weight != 1)
+        kind = factor.name if factor.weight == 1 else f"{factor.name} × {factor.weight:g}"
         parts.append((name, kind, factor.variables, [table.energies for table in trial.terms(factor)]))
     return parts
 
@@ -44,9 +44,9 @@ def parts_of(model: Model) -> list[tuple[str, str, list[str], list[Tensor]]]:
 def summarize(model: Model) -> list[Row]:
     rows, seen = [], set[Tensor]()
     for name, kind, sources, results in parts_of(model):
-        own = set(ancestors(results, known=seen))
-        seen |= own
-        weights, work = sum(t.size for t in own if t.parameter), sum(t.multiply_adds for t in own)
+        new = set(ancestors(results, known=seen))
+        seen |= new
+        weights, work = sum(t.size for t in new if t.parameter), sum(t.multiply_adds for t in new)
         rows.append(Row(name, kind, sources, (*results[0].shape, 1, 1)[:3], weights, work))
     return rows
 

@@ -29,7 +29,7 @@ class Link(ABC):
         """A state that `is_drawn` has many zeros, and needs no derivative."""
 
     def less(self, product: Callable[[Tensor], Tensor], offset: Tensor) -> Callable[[Tensor], Tensor]:
-        """x ↦ product(x − offset)"""
+        """Returns the function x ↦ product(x − offset)."""
         return lambda x: product(ops.subtract(x, offset))
 
 
@@ -87,7 +87,7 @@ class Boltzmann:
         self._pulls: dict[Tensor, Tensor] = {}
 
     def _for_each(self, name: str, units: Units, initial: float) -> Tensor:
-        """A learnt number for each unit, or in a convolution for each map."""
+        """Declares a learnt number for each unit, or in a convolution for each map."""
         maps = units.size if isinstance(self._link, FullLink) else units.shape[0]
         values = ops.broadcast(self._scope.parameter(name, (maps,), initial), (maps, 1))
         return reshape(ops.repeat(values, (maps, units.size // maps)), units.shape)
@@ -120,15 +120,15 @@ class Boltzmann:
         return self._pulls[v]
 
     def up(self, v: Tensor) -> Tensor:
-        """The sums of the hidden units."""
+        """Returns the sums of the hidden units."""
         return ops.add(self.hidden_bias, self._pull(v))
 
     def down(self, h: Tensor, is_drawn: bool = True) -> Tensor:
-        """The sums of the visible units."""
+        """Returns the sums of the visible units."""
         return ops.add(self.visible_bias, (self._drawn_down if is_drawn else self._down)(h))
 
     def state(self) -> Tensor:
-        """The data, as a state of the visible units."""
+        """Returns the data as a state of the visible units."""
         return self.visible.observed(self.data, f"{self.name} data")
 
     def free_energy(self, v: Tensor, beta: Tensor | None = None, base: Tensor | None = None) -> Tensor:
@@ -143,13 +143,15 @@ class Boltzmann:
         energy = ops.add(energy, ops.dot(pull, detach(self.visible_mean))) if self._centered else energy
         return ops.subtract(energy, self.visible.log_partition(ops.add(self.visible_bias, pull)))
 
-    def bounce(self, v: Tensor, turn: Tensor | None, beta: Tensor | None = None, base: Tensor | None = None) -> Tensor:
-        """Most of a Gibbs step: the visible units' sums, for a draw of the hidden ones."""
-        h = self.hidden.draw(_blended(self.up(v), beta), f"{self.name} bounce", turn)
+    def bounce(
+        self, v: Tensor, iteration: Tensor | None, beta: Tensor | None = None, base: Tensor | None = None
+    ) -> Tensor:
+        """Takes most of a Gibbs step, and returns the visible units' sums, for a draw of the hidden ones."""
+        h = self.hidden.draw(_blended(self.up(v), beta), f"{self.name} bounce", iteration)
         return _blended(self.down(h), beta, base)
 
     def rebuilt(self, v: Tensor) -> Tensor:
-        """The visible units' sums, for the means of the hidden ones."""
+        """Returns the visible units' sums for the means of the hidden ones."""
         return self.down(self.hidden.mean(self.up(v)), is_drawn=False)
 
     def last_frame(self) -> Tensor:
@@ -157,7 +159,7 @@ class Boltzmann:
         return ops.part(self.past, self.past.size - self.visible.size, self.visible.shape)
 
     def next_frame(self) -> Tensor:
-        """By mean field, starting from the last frame."""
+        """Predicts the next frame by mean field, starting from the last frame."""
         return ops.loop([self.last_frame()], lambda _, v: [self.visible.mean(self.rebuilt(v))], 10)[0]
 
     def untied(self, h: Tensor) -> Tensor:

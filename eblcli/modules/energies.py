@@ -33,7 +33,7 @@ class TwoClass(Factor):
     """−Y·G for one output, with Y = −1 for the first class and +1 for the second."""
 
     name = "two_class"
-    flaw = "the energy can fall without bound, or saturate the output, whatever the input"
+    collapse_risk = "the energy can fall without bound, or saturate the output, whatever the input"
 
     def outputs(self, classes: int) -> int:
         if classes != 2:
@@ -48,7 +48,7 @@ class MultiClass(Factor):
     """The Y-th output."""
 
     name = "multi_class"
-    flaw = "all the energies can fall together without bound, or to the same floor"
+    collapse_risk = "all the energies can fall together without bound, or to the same floor"
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         return output
@@ -59,17 +59,17 @@ class Rbf(Factor):
 
     name = "rbf"
     neutral = 1
-    flaw = "the prototypes and the output can collapse to one point, which makes the energy flat"
+    collapse_risk = "the prototypes and the output can collapse to one point, which makes the energy flat"
 
     def outputs(self, classes: int) -> None:
         return None
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         values, rows, columns = output.shape
-        shape, spread = (classes, values), (classes, values, rows * columns)
+        shape, broadcast_shape = (classes, values), (classes, values, rows * columns)
         prototypes = scope.parameter("prototypes", shape, lambda random: random.uniform(-1, 1, shape))
-        copies = ops.repeat(reshape(output, (1, *spread[1:])), spread)
-        offsets = ops.subtract(copies, ops.repeat(ops.broadcast(prototypes, (*shape, 1)), spread))
+        copies = ops.repeat(reshape(output, (1, *broadcast_shape[1:])), broadcast_shape)
+        offsets = ops.subtract(copies, ops.repeat(ops.broadcast(prototypes, (*shape, 1)), broadcast_shape))
         return reshape(ops.sum_over(ops.half_square(offsets), 1), (classes, rows, columns))
 
     def rebuilt(self, scope: Scope, other: Tensor) -> Tensor | None:

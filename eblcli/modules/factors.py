@@ -18,7 +18,9 @@ class Factor(Kind):
     shorthand = "between"
     alternatives: ClassVar[tuple[str, ...]] = ("between", "of")
     counts: ClassVar[tuple[int, ...]] = (2,)  # of its variables
-    flaw: ClassVar[str | None] = None  # what goes wrong when the loss only pushes the right answer's energy down
+    collapse_risk: ClassVar[str | None] = (
+        None  # what goes wrong when the loss only pushes the right answer's energy down
+    )
     neutral: ClassVar[float] = 0  # the energy of an answer that is neither likely nor unlikely
 
     between: Names | None = Field(None, description="two names of variables, nodes or layers")
@@ -35,11 +37,11 @@ class Factor(Kind):
         return "energy" if self.variables == ["layers", "label"] else ".".join(["factors", self.name, *self.variables])
 
     def outputs(self, classes: int) -> int | None:
-        """How many values it compares with a discrete variable, if that matters."""
+        """Says how many values it compares with a discrete variable, if that matters."""
         return classes
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
-        """The energy of each state of a discrete variable, [state, rows, columns], for [values, rows, columns]."""
+        """Returns the energy of each state of a discrete variable, as [state, row, column]."""
         raise self.error(f"{self.name} takes real values, and no discrete variable.")
 
     def of_outputs(self, scope: Scope, *outputs: Tensor) -> Tensor:
@@ -48,15 +50,15 @@ class Factor(Kind):
         return self.of_values(first, *(reshape(other, first.shape) for other in others))
 
     def of_values(self, *values: Tensor) -> Tensor:
-        """The energy of real values, which have equal sizes."""
+        """Returns the energy of real values, which have equal sizes."""
         raise self.error(f"{self.name} needs classes, or a latent variable with `states`.")
 
     def of_states(self, scope: Scope, states: Shape) -> Tensor:
-        """The energy of each joint state of discrete variables."""
+        """Returns the energy of each joint state of discrete variables."""
         raise self.error(f"{self.name} needs real values on one side. For discrete variables alone, use `table`.")
 
     def rebuilt(self, scope: Scope, other: Tensor) -> Tensor | None:
-        """What it takes one of its variables to be, given the other, if it implies that."""
+        """Returns what it takes one of its variables to be, given the other, if it implies that."""
         return None
 
 
@@ -100,7 +102,7 @@ class Dot(Factor):
     """−a·b. A discrete variable counts as 1 at its state, and 0 at the others."""
 
     name = "dot"
-    flaw = "the energy can fall without bound as the values grow"
+    collapse_risk = "the energy can fall without bound as the values grow"
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         return ops.affine(output, -1)
@@ -115,7 +117,7 @@ class LearntTable(Factor):
     name = "table"
     alternatives = ("between", "of", "along")
     counts = (1, 2)
-    flaw = "the table's energies can fall without bound"
+    collapse_risk = "the table's energies can fall without bound"
 
     along: str | None = Field(None, description="a chain, whose neighbours all share the table")
 

@@ -14,8 +14,8 @@ from .base import Layer, Scope, register_layer
 
 def gaussian(size: int, coefficient: float) -> np.ndarray:
     """One axis of EBLearn's window."""
-    spread = coefficient * size / 4 if coefficient else (size / 4) ** 2
-    weights = np.exp(-((np.arange(size) - size // 2) ** 2) / spread)
+    variance = coefficient * size / 4 if coefficient else (size / 4) ** 2
+    weights = np.exp(-((np.arange(size) - size // 2) ** 2) / variance)
     return weights / weights.sum()
 
 

@@ -28,7 +28,7 @@ class Pooling(Layer):
         return not any(self.padding)
 
     def windows(self, scope: Scope, x: Tensor, fill: float = 0) -> tuple[Tensor, Pair]:
-        """The input and the stride."""
+        """Returns what the windows slide over, and their stride."""
         stride = self.stride or self.size
         if not scope.stream:
             self.check_window(x, self.size, self.padding)

@@ -134,7 +134,7 @@ class FreeEnergy(Factor):
     name = "free_energy"
     shorthand = "of"
     counts = (1,)
-    flaw = "the free energy can fall without bound"
+    collapse_risk = "the free energy can fall without bound"
 
     def rbm(self, graph: BuiltGraph) -> Boltzmann:
         return self._rbm(graph.store, graph[self.variables[0]])

@@ -1,4 +1,4 @@
-"""The kinds of stochastic unit. Given its `sums`, a layer has the state s with chance ∝ exp(sums·s − own energy)."""
+"""The kinds of stochastic unit. Given its `sums`, a layer has the state s with chance ∝ exp(sums·s − its energy)."""
 
 import itertools
 import math
@@ -21,8 +21,8 @@ class Units(ABC):
     def mean(self, sums: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def draw(self, sums: Tensor, name: str, turn: Tensor | None = None) -> Tensor:
-        """No derivative passes through it. `name` and `turn` are those of `ops.noise`."""
+    def draw(self, sums: Tensor, name: str, iteration: Tensor | None = None) -> Tensor:
+        """No derivative passes through it. `name` and `iteration` are those of `ops.noise`."""
 
     @abstractmethod
     def log_partition(self, sums: Tensor) -> Tensor: ...
@@ -50,8 +50,8 @@ class Binary(Units):
     def mean(self, sums: Tensor) -> Tensor:
         return ops.sigmoid(sums)
 
-    def draw(self, sums: Tensor, name: str, turn: Tensor | None = None) -> Tensor:
-        return ops.above(self.mean(sums), ops.noise(name, self.shape, turn))
+    def draw(self, sums: Tensor, name: str, iteration: Tensor | None = None) -> Tensor:
+        return ops.above(self.mean(sums), ops.noise(name, self.shape, iteration))
 
     def log_partition(self, sums: Tensor) -> Tensor:
         return ops.total(ops.softplus(sums))
@@ -70,8 +70,8 @@ class Gaussian(Units):
     def mean(self, sums: Tensor) -> Tensor:
         return sums
 
-    def draw(self, sums: Tensor, name: str, turn: Tensor | None = None) -> Tensor:
-        return ops.add(detach(sums), ops.noise(name, self.shape, turn, normal=True))
+    def draw(self, sums: Tensor, name: str, iteration: Tensor | None = None) -> Tensor:
+        return ops.add(detach(sums), ops.noise(name, self.shape, iteration, normal=True))
 
     def log_partition(self, sums: Tensor) -> Tensor:
         return ops.affine(ops.total(ops.half_square(sums)), 1, self.size * math.log(2 * math.pi) / 2)
@@ -83,20 +83,20 @@ class Gaussian(Units):
 class Softmax(Units):
     """At each position, exactly one map is on."""
 
-    def _most(self, values: Tensor, beta: float | None = None) -> Tensor:
-        most = ops.affine(ops.min_over(ops.affine(reshape(values, self.shape), -1), beta), -1)
-        return reshape(most, (1, *self.shape[1:]))
+    def _maximum(self, values: Tensor, beta: float | None = None) -> Tensor:
+        maximum = ops.affine(ops.min_over(ops.affine(reshape(values, self.shape), -1), beta), -1)
+        return reshape(maximum, (1, *self.shape[1:]))
 
     def mean(self, sums: Tensor) -> Tensor:
-        return ops.exp(ops.subtract(sums, ops.repeat(self._most(sums, 1), self.shape)))
+        return ops.exp(ops.subtract(sums, ops.repeat(self._maximum(sums, 1), self.shape)))
 
-    def draw(self, sums: Tensor, name: str, turn: Tensor | None = None) -> Tensor:
-        waits = ops.affine(ops.log(ops.noise(name, self.shape, turn)), -1)
+    def draw(self, sums: Tensor, name: str, iteration: Tensor | None = None) -> Tensor:
+        waits = ops.affine(ops.log(ops.noise(name, self.shape, iteration)), -1)
         scores = ops.subtract(sums, ops.log(waits))  # Gumbel's trick
-        return ops.affine(ops.above(reshape(ops.repeat(self._most(scores), self.shape), sums.shape), scores), -1, 1)
+        return ops.affine(ops.above(reshape(ops.repeat(self._maximum(scores), self.shape), sums.shape), scores), -1, 1)
 
     def log_partition(self, sums: Tensor) -> Tensor:
-        return ops.total(self._most(sums, 1))
+        return ops.total(self._maximum(sums, 1))
 
     def sums_for(self, means: np.ndarray) -> np.ndarray:
         return np.log(means.clip(MIN_CHANCE / self.shape[0]))
@@ -119,8 +119,8 @@ class Pooled(Units):
     def mean(self, sums: Tensor) -> Tensor:
         return ops.take(self._choice.mean(ops.take(sums, self._order)), self._back)
 
-    def draw(self, sums: Tensor, name: str, turn: Tensor | None = None) -> Tensor:
-        return ops.take(self._choice.draw(ops.take(sums, self._order), name, turn), self._back)
+    def draw(self, sums: Tensor, name: str, iteration: Tensor | None = None) -> Tensor:
+        return ops.take(self._choice.draw(ops.take(sums, self._order), name, iteration), self._back)
 
     def log_partition(self, sums: Tensor) -> Tensor:
         return self._choice.log_partition(ops.take(sums, self._order))
@@ -128,7 +128,7 @@ class Pooled(Units):
     def output(self, sums: Tensor) -> Tensor:
         return ops.sum_pool(self.mean(sums), self.block, self.block)
 
-    def spread_out(self, pools: Tensor) -> Tensor:
+    def unpooled(self, pools: Tensor) -> Tensor:
         """The mean state, given the pools'."""
         rows, columns = (np.arange(self.shape[1 + i]) // self.block[i] for i in (0, 1))
         return ops.affine(ops.remap(reshape(pools, self._blocks), rows, columns), 1 / math.prod(self.block))
@@ -150,24 +150,26 @@ class Mixed(Units):
         return reshape(ops.concatenate(values), self.shape)
 
     def mean(self, sums: Tensor) -> Tensor:
-        return self.joined([part.mean(own) for part, own in self.split(sums)])
+        return self.joined([part.mean(piece) for part, piece in self.split(sums)])
 
-    def draw(self, sums: Tensor, name: str, turn: Tensor | None = None) -> Tensor:
-        return self.joined([part.draw(own, f"{name} {k}", turn) for k, (part, own) in enumerate(self.split(sums))])
+    def draw(self, sums: Tensor, name: str, iteration: Tensor | None = None) -> Tensor:
+        return self.joined(
+            [part.draw(piece, f"{name} {k}", iteration) for k, (part, piece) in enumerate(self.split(sums))]
+        )
 
     def log_partition(self, sums: Tensor) -> Tensor:
-        return ops.total(ops.concatenate([part.log_partition(own) for part, own in self.split(sums)]))
+        return ops.total(ops.concatenate([part.log_partition(piece) for part, piece in self.split(sums)]))
 
     def sums_for(self, means: np.ndarray) -> np.ndarray:
         pieces = np.split(means.ravel(), self._starts[1:-1])
-        return np.concatenate([part.sums_for(own) for part, own in zip(self.parts, pieces, strict=True)])
+        return np.concatenate([part.sums_for(piece) for part, piece in zip(self.parts, pieces, strict=True)])
 
     def observed(self, values: Tensor, name: str) -> Tensor:
-        return self.joined([part.observed(own, f"{name} {k}") for k, (part, own) in enumerate(self.split(values))])
+        return self.joined([part.observed(piece, f"{name} {k}") for k, (part, piece) in enumerate(self.split(values))])
 
     def energy(self, sums: Tensor, state: Tensor) -> Tensor:
         pairs = zip(self.split(sums), self.split(state), strict=True)
-        return ops.total(ops.concatenate([part.energy(own, value) for (part, own), (_, value) in pairs]))
+        return ops.total(ops.concatenate([part.energy(piece, value) for (part, piece), (_, value) in pairs]))
 
     def mask(self, kind: type[Units]) -> np.ndarray:
         return np.repeat([isinstance(part, kind) for part in self.parts], np.diff(self._starts))

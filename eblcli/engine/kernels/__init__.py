@@ -1,6 +1,7 @@
 """The compiled code. A kernel takes a range of independent units, then pointers and sizes, and checks no bounds.
+Its extents stand beside it, and are checked when a program is written.
 
-Modules load on first use, as in `kernels.dense.forward`, so that building a graph does not import Numba.
+Modules load on first use, as in `kernels.dense.product`, so that building a graph does not import Numba.
 """
 
 import importlib
@@ -12,17 +13,17 @@ if TYPE_CHECKING:
         blocks,
         convolution,
         dense,
+        few_channels,
+        interpreter,
         jit,
         maps,
         mixing,
-        player,
         pointwise,
         pooling,
         resample,
         routines,
         samples,
         store,
-        thin,
         update,
         vectors,
         warp,
@@ -32,17 +33,17 @@ __all__ = [
     "blocks",
     "convolution",
     "dense",
+    "few_channels",
+    "interpreter",
     "jit",
     "maps",
     "mixing",
-    "player",
     "pointwise",
     "pooling",
     "resample",
     "routines",
     "samples",
     "store",
-    "thin",
     "update",
     "vectors",
     "warp",

@@ -16,13 +16,13 @@ SUMS = REGISTERS * 3 // 4  # the other registers hold operands
 MAX_RUNS = 8
 
 
-def most_positions(maps: int, taps: int, scatters: bool) -> int:
-    """That `convolve` has registers for: the sums, one input for each position, and a weight."""
+def max_positions(maps: int, taps: int, scatters: bool) -> int:
+    """Counts the positions that `convolve` has registers for: sums, an input for each position, and a weight."""
     return (REGISTERS - 1 - maps * (taps - 1) * scatters) // (maps + 1)
 
 
-def most_correlated(taps: int) -> int:
-    """The maps that `correlate` has registers for: the sums, one input for each tap, and a derivative."""
+def max_correlated_maps(taps: int) -> int:
+    """Counts the maps that `correlate` has registers for: the sums, an input for each tap, and a derivative."""
     return (REGISTERS - 1) // taps - 1
 
 
@@ -190,10 +190,10 @@ def sparse(builder: ir.IRBuilder, arguments: Values, columns: int, out_step: int
 def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int) -> None:
     """out[i·pitch + j] = Σ over `count` pairs of places, and the first `samples` lanes, of a[i] · b[j].
 
-    a has samples in its lanes, and b is turned. With `adds`, out is added to. For each sample, `pace` more floats of
-    the `wanted` arrays are prefetched.
+    a has samples in its lanes, and b is transposed. With `adds`, out is added to. For each sample, `stride` more floats
+    of the `wanted` arrays are prefetched.
     """
-    out, pitch, adds, a, b, first_pair, count, samples, pace, *wanted = arguments
+    out, pitch, adds, a, b, first_pair, count, samples, stride, *wanted = arguments
     lines = (at(builder, out, builder.mul(pitch, INT64(i))) for i in range(rows))
     places = [place for line in lines for place in _runs(builder, line, columns, LANES)]
     width = len(places) // rows
@@ -207,7 +207,7 @@ def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int) -> 
             for place, value in enumerate(held, i * width):
                 sums[place] = multiply_add(builder, factor, value, sums[place])
             keep_order(builder)
-        return [at(builder, left, 1), at(builder, right, 1), builder.add(ahead, pace), *sums]
+        return [at(builder, left, 1), at(builder, right, 1), builder.add(ahead, stride), *sums]
 
     def add_pair(pair: ir.Value, ahead: ir.Value, *sums: ir.Value) -> Values:
         left, right = at(builder, a, load(builder, pair)), at(builder, b, load(builder, pair, 1))
@@ -220,9 +220,11 @@ def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int) -> 
 
 @routine(VECTORS, INT64)
 def spin(builder: ir.IRBuilder, arguments: Values) -> None:
-    """SUMS multiply-adds in each turn, which touch no memory: for measuring the processor's peak."""
-    out, turns = arguments
+    """SUMS multiply-adds in each iteration, which touch no memory: for measuring the processor's peak."""
+    out, iterations = arguments
     start = [load(builder, out, j) for j in range(SUMS)]
-    sums = repeated(builder, turns, start, lambda *sums: [multiply_add(builder, start[0], start[0], s) for s in sums])
+    sums = repeated(
+        builder, iterations, start, lambda *sums: [multiply_add(builder, start[0], start[0], s) for s in sums]
+    )
     for j, total in enumerate(sums):
         builder.store(total, at(builder, out, j))

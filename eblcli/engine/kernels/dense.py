@@ -1,12 +1,14 @@
 """Products of a weight matrix and a tile."""
 
 import itertools
+from functools import partial
 
 from . import blocks
 from .blocks import MAX_RUNS
-from .jit import Kernel, inline
-from .player import CARRIES, TILES
-from .routines import call_routine
+from .extents import Arguments, Extents, extent_of, require, same
+from .interpreter import CARRIES, SCHEDULE, TILES
+from .jit import inline, kernel
+from .routines import ROUTINE_SIZES, call_routine
 from .vectors import (
     LANES,
     LOCAL,
@@ -31,27 +33,40 @@ SPARSE_SAMPLES = 512 // LANES  # SPAN floats of so many stay in the first-level 
 
 
 def matrix_routines(count: int, rows: int, row_stride: int, column_stride: int) -> tuple[int, int, int]:
-    """For `product`: the rows in a unit, and the code for a whole unit and for the last of `count` rows."""
-    usual, last = (blocks.matrix(n, row_stride, column_stride) for n in (min(rows, count), count % rows or rows))
-    return rows, usual, last
+    """Returns the rows in a unit of `product`, and the code for a whole unit and for the last of `count` rows."""
+    whole, last = (blocks.matrix(n, row_stride, column_stride) for n in (min(rows, count), count % rows or rows))
+    return rows, whole, last
 
 
-def sparse_routines(columns: int, is_out_turned: bool) -> tuple[int, int]:
-    """The code for SPAN columns, and for the last ones. Either the results are turned, or the rows that are added."""
-    steps = (LANES * LANES, LANES) if is_out_turned else (LANES, LANES * LANES)
-    usual, last = (blocks.sparse(n, *steps) for n in (min(SPAN, columns), columns % SPAN or SPAN))
-    return usual, last
+def sparse_routines(columns: int, out_is_transposed: bool) -> tuple[int, int]:
+    """Returns the code for SPAN columns and for the last ones. The results are transposed, or else the rows added."""
+    steps = (LANES * LANES, LANES) if out_is_transposed else (LANES, LANES * LANES)
+    whole, last = (blocks.sparse(n, *steps) for n in (min(SPAN, columns), columns % SPAN or SPAN))
+    return whole, last
 
 
 def outer_routines(rows: int, columns: int, is_sparse: bool) -> list[int]:
-    """For the usual block of an outer product, and then those at the right, the bottom and the corner."""
+    """Returns the code for a whole block of an outer product, and for those at the right, bottom and corner."""
     if is_sparse:
         return [*sparse_routines(columns, False)]
-    heights, widths = ((min(n, most), n % most or most) for n, most in ((rows, OUTER_ROWS), (columns, OUTER_COLUMNS)))
+    heights = min(rows, OUTER_ROWS), rows % OUTER_ROWS or OUTER_ROWS
+    widths = min(columns, OUTER_COLUMNS), columns % OUTER_COLUMNS or OUTER_COLUMNS
     return list(itertools.starmap(blocks.outer, itertools.product(heights, widths)))
 
 
-@Kernel
+def _whole_squares(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def _product_extents(units: int, a: Arguments) -> Extents:
+    for code, rows in ((a.routine, min(a.rows, a.outputs)), (a.last_routine, a.outputs % a.rows or a.rows)):
+        require(ROUTINE_SIZES[code] == (rows, a.row_stride, a.column_stride))
+    require((units - 1) * a.rows < a.outputs)
+    weights = (a.outputs - 1) * a.row_stride + (a.inputs - 1) * a.column_stride + 1
+    return same(a.outputs, "out", "bias") | {"x": a.inputs, "weights": weights}
+
+
+@kernel(_product_extents)
 def product(
     first: int,
     last: int,
@@ -79,8 +94,8 @@ def product(
             call_routine(code, out + row, corner, x + start, min(depth, inputs - start))
 
 
-@Kernel
-def turn(first: int, last: int, out: Vectors, x: Vectors, size: int) -> None:
+@kernel(lambda units, a: {"out": units * LANES, "x": a.size})
+def transpose_lanes(first: int, last: int, out: Vectors, x: Vectors, size: int) -> None:
     """Transposes each square of LANES vectors, filling the last with zeros. A unit is a square."""
     square = local_vectors()
     for start in range(first * LANES, last * LANES, LANES):
@@ -89,7 +104,19 @@ def turn(first: int, last: int, out: Vectors, x: Vectors, size: int) -> None:
         transpose(out + start, square)
 
 
-@Kernel
+def _outer_extents(units: int, a: Arguments, is_sparse: bool) -> Extents:
+    require(a.samples <= LANES and a.routines.tolist() == outer_routines(a.rows, a.columns, is_sparse))
+    pairs = a.pairs[: 2 * a.terms * a.max_tiles]
+    return same(a.rows * a.columns, "out", "wanted", "also_wanted") | {
+        "a": extent_of(pairs[::2]) - 1 + a.rows * LANES,
+        "b": extent_of(pairs[1::2]) - 1 + _whole_squares(a.columns) * LANES,
+        "pairs": 2 * a.terms * a.max_tiles,
+        "schedule": SCHEDULE,
+        "routines": len(a.routines),
+    }
+
+
+@kernel(partial(_outer_extents, is_sparse=False))
 def outer_products(
     first: int,
     last: int,
@@ -98,7 +125,7 @@ def outer_products(
     b: Floats,
     pairs: Ints,
     terms: int,
-    most_tiles: int,
+    max_tiles: int,
     samples: int,
     schedule: Ints,
     rows: int,
@@ -109,22 +136,22 @@ def outer_products(
 ) -> None:
     """out = Σ a · bᵀ over a batch's samples, strictly in their order. A unit is LANES rows.
 
-    For each tile, `pairs` has the places of a and of turned b in each of `terms` products. The `wanted` arrays are
-    laid out like `out`, and are prefetched at the step_sizes at which it is written.
+    For each tile, `pairs` has the places of a and of transposed b in each of `terms` products. The `wanted` arrays are
+    laid out like `out`, and are prefetched at the rate at which it is written.
     """
-    count, done = min(schedule[TILES], most_tiles) * terms, first * LANES * columns
+    count, done = min(schedule[TILES], max_tiles) * terms, first * LANES * columns
     for top in range(first * LANES, last * LANES, 2 * LANES):
         for column in range(0, columns, OUTER_COLUMNS):
             for row in range(top, min(top + 2 * LANES, last * LANES, rows), OUTER_ROWS):
                 code = routines[2 * (row + OUTER_ROWS > rows) + (column + OUTER_COLUMNS > columns)]
                 corner, left, right = out + (row * columns + column), a + row * LANES, b + column * LANES
                 size = min(OUTER_ROWS, rows - row) * min(OUTER_COLUMNS, columns - column)
-                step_sizes, one, other = size // max(count * samples, 1), wanted + done, also_wanted + done
+                stride, one, other = size // max(count * samples, 1), wanted + done, also_wanted + done
                 adds, done = schedule[CARRIES], done + size
-                call_routine(code, corner, columns, adds, left, right, pairs, count, samples, step_sizes, one, other)
+                call_routine(code, corner, columns, adds, left, right, pairs, count, samples, stride, one, other)
 
 
-@Kernel
+@kernel(partial(_outer_extents, is_sparse=True))
 def sparse_outer_products(
     first: int,
     last: int,
@@ -133,7 +160,7 @@ def sparse_outer_products(
     b: Floats,
     pairs: Ints,
     terms: int,
-    most_tiles: int,
+    max_tiles: int,
     samples: int,
     schedule: Ints,
     rows: int,
@@ -142,15 +169,15 @@ def sparse_outer_products(
 ) -> None:
     """The same, a row at a time, so that zeros in `a` cost nothing."""
     offsets, values, counts = local_ints(), local_floats(), local_ints()
-    count = min(schedule[TILES], most_tiles) * terms
+    count = min(schedule[TILES], max_tiles) * terms
     for top in range(first * LANES, last * LANES, LANES):
         height = min(LANES, rows - top)
         for begin in range(0, max(count, 1), SPARSE_SAMPLES // LANES):
             for r in range(height):
                 end = r * SPARSE_SAMPLES
                 for pair in range(begin, min(begin + SPARSE_SAMPLES // LANES, count)):
-                    own = a + (pairs[2 * pair] + (top + r) * LANES)
-                    end = list_nonzero(offsets, values, end, own, 1, samples, pairs[2 * pair + 1], LANES)
+                    source = a + (pairs[2 * pair] + (top + r) * LANES)
+                    end = list_nonzero(offsets, values, end, source, 1, samples, pairs[2 * pair + 1], LANES)
                 counts[r] = end - r * SPARSE_SAMPLES
             adds = int(begin > 0 or schedule[CARRIES] > 0)
             for column in range(0, columns, SPAN):
@@ -160,9 +187,14 @@ def sparse_outer_products(
                     call_routine(code, row, adds, squares, offsets + at, values + at, counts[r])
 
 
-@Kernel
-def product_for_few(
-    first: int, last: int, out: Vectors, turned: Vectors, weights: Floats, bias: Floats, inputs: int, samples: int
+def _small_batch_extents(units: int, a: Arguments) -> Extents:
+    require(a.samples <= LANES)
+    return same(units, "out", "bias") | {"transposed_x": _whole_squares(a.inputs), "weights": units * a.inputs}
+
+
+@kernel(_small_batch_extents)
+def small_batch_product(
+    first: int, last: int, out: Vectors, transposed_x: Vectors, weights: Floats, bias: Floats, inputs: int, samples: int
 ) -> None:
     """As `product`, with the inputs in the lanes. A unit is an output, and spare lanes repeat the last sample."""
     whole = inputs // LANES * LANES
@@ -171,16 +203,21 @@ def product_for_few(
         for sample in range(samples - 1, -1, -1):
             sums, rest = splat(0), bias[row]
             for start in range(0, whole, LANES):
-                sums += load_run(line + start) * turned[start + sample]
+                sums += load_run(line + start) * transposed_x[start + sample]
             for column in range(whole, inputs):
-                rest += line[column] * as_floats(turned + (whole + sample))[column - whole]
+                rest += line[column] * as_floats(transposed_x + (whole + sample))[column - whole]
             if sample == samples - 1:
                 out[row] = splat(lane_sum(sums) + rest)
             else:
                 as_floats(out + row)[sample] = lane_sum(sums) + rest
 
 
-@Kernel
+def _sparse_extents(units: int, a: Arguments) -> Extents:
+    require((a.routine, a.last_routine) == sparse_routines(a.outputs, True) and a.samples <= LANES)
+    return {"out": _whole_squares(a.outputs), "x": a.inputs, "weights": a.inputs * a.outputs, "bias": a.outputs}
+
+
+@kernel(_sparse_extents)
 def sparse_forward(
     first: int,
     last: int,
@@ -202,8 +239,8 @@ def sparse_forward(
     low, high, depth = first * SPAN, min(last * SPAN, outputs), LOCAL // LANES
     for start in range(0, inputs, depth):
         for lane in range(samples):
-            at, own, size = lane * depth, as_floats(x + start) + lane, min(depth, inputs - start)
-            counts[lane] = list_nonzero(offsets, values, at, own, LANES, size, start * outputs, outputs) - at
+            at, source, size = lane * depth, as_floats(x + start) + lane, min(depth, inputs - start)
+            counts[lane] = list_nonzero(offsets, values, at, source, LANES, size, start * outputs, outputs) - at
         for column in range(low, high, SPAN):
             code, matrix = routine if column + SPAN <= high else last_routine, weights + column
             for lane in range(samples):
@@ -228,7 +265,7 @@ def list_nonzero(
     return end
 
 
-@Kernel
+@kernel(lambda _, a: same(a.rows * a.columns, "out", "matrix"))
 def transposed_matrix(first: int, last: int, out: Floats, matrix: Floats, rows: int, columns: int) -> None:
     """A unit is LANES rows of `matrix`."""
     square = local_vectors()

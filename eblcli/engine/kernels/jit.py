@@ -6,7 +6,7 @@ import logging
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 
 from . import store
+from .extents import Arguments, Rule, require
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +31,11 @@ KERNELS_FOR_A_PROCESS = 6  # fewer do not repay its start
 @contextmanager
 def _jit_enabled() -> Iterator[None]:
     """Kernels cannot run as Python, so NUMBA_DISABLE_JIT holds only for a program's own functions."""
-    usual, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+    setting, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
     try:
         yield
     finally:
-        numba.config.DISABLE_JIT = usual
+        numba.config.DISABLE_JIT = setting
 
 
 def helper(function: Callable[..., Any], **options: bool) -> Any:
@@ -50,21 +51,30 @@ def inline(function: Callable[..., Any]) -> Any:
 class Kernel:
     """A C function whose arguments are all one machine word: an `int`, or a pointer type from `vectors`."""
 
-    def __init__(self, source: Callable[..., None]) -> None:
-        self._source, self.name, self.room = source, source.__name__, source.__module__.rpartition(".")[2]
+    def __init__(self, source: Callable[..., None], rule: Rule | None = None) -> None:
+        self._source, self.name, self.module = source, source.__name__, source.__module__.rpartition(".")[2]
+        self._rule = rule  # a kernel without one is called from Python, and cannot be a step
         kinds = {name: kind for name, kind in source.__annotations__.items() if name != "return"}
         self._types = [numba.int64 if kind is int else kind.__metadata__[0] for kind in kinds.values()]
         # For each argument after the range of units: the bytes of what it points to, or 0 for an int.
         self.element_sizes = {name: 0 if kind is int else kind.__metadata__[1] for name, kind in [*kinds.items()][2:]}
 
+    def extents(self, units: int, arguments: Sequence[Any]) -> dict[str, int]:
+        """Returns the bytes that a call may touch from each of its pointers."""
+        named, sizes = dict(zip(self.element_sizes, arguments, strict=True)), self.element_sizes
+        require(units >= 0 and all(named[name] >= 0 for name, size in sizes.items() if not size))
+        assert self._rule
+        counts = self._rule(units, Arguments(**named))
+        return {name: int(counts[name]) * size for name, size in sizes.items() if size}
+
     @property
     def is_new(self) -> bool:
-        """It is neither loaded nor intact in the cache."""
+        """Whether it is neither loaded nor intact in the cache."""
         return "_compiled" not in vars(self) and store.load(self._file_name) is None
 
     @property
     def _file_name(self) -> str:
-        return f"{self.room}.{self.name}.nbc"
+        return f"{self.module}.{self.name}.nbc"
 
     def compile_if_new(self) -> None:
         _ = self.is_new and self._compiled
@@ -87,11 +97,17 @@ class Kernel:
         return function
 
 
+def kernel(rule: Rule) -> Callable[[Callable[..., None]], Kernel]:
+    """Makes a function a kernel that programs may call. The `rule` states its extents, as `extents` describes."""
+    return lambda source: Kernel(source, rule)
+
+
 class Callback(Kernel):
     """A Python function in place of a kernel. It takes the range of units, and one more word."""
 
-    def __init__(self, source: Callable[[int, int, int], None]) -> None:
-        self.name, self.room, self.element_sizes = "callback", "python", {"schedule": 8}
+    def __init__(self, source: Callable[[int, int, int], None], rule: Rule | None = None) -> None:
+        self.name, self.module, self.element_sizes = "callback", "python", {"schedule": 8}
+        self._rule = rule
         self._pointer = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(source)
 
     @property
@@ -106,24 +122,23 @@ class Callback(Kernel):
 def compile_side_by_side(kernels: Iterable[Kernel], cores: int) -> None:
     """Other processes put a share of the new kernels into the cache. What they fail at compiles when it is needed."""
     new = [kernel for kernel in dict.fromkeys(kernels) if store.kernel_cache() and kernel.is_new]
-    ways = min(cores, len(new) // KERNELS_FOR_A_PROCESS)
-    if ways < 2:
+    processes = min(cores, len(new) // KERNELS_FOR_A_PROCESS)
+    if processes < 2:
         return
     program = f"import sys; sys.path[0] = sys.argv[1]; import {__name__} as jit; jit.compile_named(sys.argv[2:])"
     command = [sys.executable, "-c", program, str(Path(__file__).parents[3])]
     quiet: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     with ExitStack() as helpers:
-        for way in range(1, ways):
-            names = [f"{kernel.room}.{kernel.name}" for kernel in new[way::ways]]
+        for process in range(1, processes):
+            names = [f"{kernel.module}.{kernel.name}" for kernel in new[process::processes]]
             helpers.enter_context(subprocess.Popen([*command, *names], **quiet))
-        for kernel in [*new[::ways], *reversed(new)]:  # when its own share is done, it helps from the other end
+        for kernel in [*new[::processes], *reversed(new)]:  # when this share is done, it helps from the other end
             kernel.compile_if_new()
 
 
 def compile_named(names: list[str]) -> None:
-    for room, _, name in (name.partition(".") for name in names):
-        kernel = getattr(importlib.import_module(f"{__package__}.{room}"), name)
-        kernel.compile_if_new()
+    for module, _, name in (name.partition(".") for name in names):
+        getattr(importlib.import_module(f"{__package__}.{module}"), name).compile_if_new()
 
 
 class _Cache:

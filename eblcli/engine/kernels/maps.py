@@ -1,10 +1,11 @@
 """Sums, copies and scalings along one axis of a tensor."""
 
-from .jit import Kernel, inline
+from .extents import Arguments, Extents, require, same
+from .jit import inline, kernel
 from .vectors import Floats, Ints, Vector, Vectors, lane_sum, magnitude, splat, square_root, where
 
 
-@Kernel
+@kernel(lambda units, a: same(units * a.size, "out", "x") | same(units, "gain", "bias"))
 def scale_and_shift(first: int, last: int, out: Vectors, x: Vectors, gain: Floats, bias: Floats, size: int) -> None:
     """A unit is a map of `size` elements."""
     for unit in range(first, last):
@@ -13,7 +14,7 @@ def scale_and_shift(first: int, last: int, out: Vectors, x: Vectors, gain: Float
             out[i] = x[i] * a + b
 
 
-@Kernel
+@kernel(lambda units, a: {"out": units, "x": units * a.size})
 def total(first: int, last: int, out: Floats, x: Vectors, size: int) -> None:
     """The sum of each map over its elements and the lanes."""
     for unit in range(first, last):
@@ -23,7 +24,7 @@ def total(first: int, last: int, out: Floats, x: Vectors, size: int) -> None:
         out[unit] = lane_sum(even + odd + values[size - 1] if size & 1 else even + odd)
 
 
-@Kernel
+@kernel(lambda units, a: {"out": units} | same(units * a.size, "a", "b"))
 def dot(first: int, last: int, out: Floats, a: Vectors, b: Vectors, size: int) -> None:
     for unit in range(first, last):
         products = splat(0)
@@ -44,7 +45,7 @@ def moments(x: Vectors, size: int, middle: Vector) -> tuple[Vector, Vector]:
     return first / size, second / size
 
 
-@Kernel
+@kernel(lambda _, a: same(a.size, "out", "x") | {"epsilon": 1})
 def standardize(first: int, last: int, out: Vectors, x: Vectors, size: int, epsilon: Floats) -> None:
     """There is one unit. The second pass finds the rounding error of the first, which a flat sample would magnify."""
     mean = moments(x, size, splat(0))[0]
@@ -54,13 +55,13 @@ def standardize(first: int, last: int, out: Vectors, x: Vectors, size: int, epsi
         out[i] = (x[i] - mean - rest) * gain
 
 
-@Kernel
-def spread(first: int, last: int, out: Vectors, values: Floats) -> None:
+@kernel(lambda units, _: same(units, "out", "values"))
+def broadcast(first: int, last: int, out: Vectors, values: Floats) -> None:
     for i in range(first, last):
         out[i] = splat(values[i])
 
 
-@Kernel
+@kernel(lambda units, a: {"out": units * a.inner, "x": units * a.length * a.inner})
 def sum_axis(first: int, last: int, out: Vectors, x: Vectors, length: int, inner: int) -> None:
     """x is [units, length, inner] and out is [units, inner]."""
     for unit in range(first, last):
@@ -71,7 +72,7 @@ def sum_axis(first: int, last: int, out: Vectors, x: Vectors, length: int, inner
             out[unit * inner + i] = result
 
 
-@Kernel
+@kernel(lambda units, a: {"out": units * a.length * a.inner, "x": units * a.inner})
 def repeat_axis(first: int, last: int, out: Vectors, x: Vectors, length: int, inner: int) -> None:
     """x is [units, inner] and out is [units, length, inner]."""
     for unit in range(first, last):
@@ -80,7 +81,14 @@ def repeat_axis(first: int, last: int, out: Vectors, x: Vectors, length: int, in
                 out[(unit * length + k) * inner + i] = x[unit * inner + i]
 
 
-@Kernel
+def _remap_extents(units: int, a: Arguments) -> Extents:
+    last_row = a.row_offsets[: a.rows].max()
+    require(last_row < 0 or last_row + a.columns[: a.width].max() < a.x_size)
+    maps = same(units * a.rows * a.width, "out", "dy") | same(units * a.x_size, "x", "dx")
+    return maps | {"row_offsets": a.rows, "columns": a.width, "fill": 1}
+
+
+@kernel(_remap_extents)
 def remap(
     first: int,
     last: int,
@@ -103,7 +111,7 @@ def remap(
                 line[c] = source[columns[c]] if inside and columns[c] >= 0 else outside
 
 
-@Kernel
+@kernel(_remap_extents)
 def remap_back(
     first: int,
     last: int,
@@ -126,13 +134,18 @@ def remap_back(
                         target[columns[c]] += line[c]
 
 
-@Kernel
+@kernel(lambda units, a: {"out": units, "a": a.a_size, "b": units - a.a_size})
 def join(first: int, last: int, out: Vectors, a: Vectors, b: Vectors, a_size: int) -> None:
     for i in range(first, last):
         out[i] = a[i] if i < a_size else b[i - a_size]
 
 
-@Kernel
+def _paste_extents(units: int, a: Arguments) -> Extents:
+    require(a.start + a.count <= a.size and a.copies <= 1)
+    return same(units * a.size, "out", "whole") | {"band": units * a.count}
+
+
+@kernel(_paste_extents)
 def paste(
     first: int, last: int, out: Vectors, whole: Vectors, band: Vectors, size: int, start: int, count: int, copies: int
 ) -> None:
@@ -144,14 +157,14 @@ def paste(
             out[unit * size + start + i] = band[unit * count + i]
 
 
-@Kernel
+@kernel(lambda units, a: {"out": units * a.length, "labels": a.length})
 def one_hot(first: int, last: int, out: Vectors, labels: Vectors, length: int) -> None:
     for state in range(first, last):
         for site in range(length):
             out[state * length + site] = where(labels[site] == state, 1, 0)
 
 
-@Kernel
+@kernel(lambda units, a: same((a.classes - 1) * a.positions + units, "out", "x"))
 def one_of_k_distances(first: int, last: int, out: Vectors, x: Vectors, classes: int, positions: int) -> None:
     """out[k] = ½‖x − t‖², where t is +1 at k and −1 elsewhere. A unit is a position in the maps."""
     for unit in range(first, last):
@@ -167,7 +180,16 @@ def one_of_k_distances(first: int, last: int, out: Vectors, x: Vectors, classes:
             before += (x[i] + 1) * (x[i] + 1)
 
 
-@Kernel
+def _delay_extents(units: int, a: Arguments) -> Extents:
+    require(a.out_rows <= a.history + a.rows and a.left + a.columns <= a.width)
+    return {
+        "out": units * a.out_rows * a.columns,
+        "x": units * a.rows * a.width,
+        "saved": units * a.history * a.columns,
+    }
+
+
+@kernel(_delay_extents)
 def delay(
     first: int,
     last: int,

@@ -1,12 +1,25 @@
-"""Replaces rows by fixed sums of rows. `ops.mixing` writes the jobs."""
+"""Replaces rows by fixed sums of rows. `plans.mixing` writes the jobs."""
 
 from functools import partial
 
 from llvmlite import ir
 
-from .jit import Kernel
-from .routines import FLOATS, INTS, Values, as_run, at, call_routine, load, multiply_add, repeated, routine
-from .vectors import INT64, Floats, Indices, Ints, splat, store_run
+from .extents import Arguments, Extents, extent_of, require, widest
+from .jit import kernel
+from .routines import (
+    FLOATS,
+    INTS,
+    ROUTINE_SIZES,
+    Values,
+    as_run,
+    at,
+    call_routine,
+    load,
+    multiply_add,
+    repeated,
+    routine,
+)
+from .vectors import INT64, LANES, Floats, Indices, Ints, splat, store_run
 
 # The record of a job, in floats. ROWS is the place of its rows in the list of offsets: those of out, then those of x.
 ROUTINE, ROWS, COLUMNS, OUT_STEP, X_STEP, JOB = range(6)
@@ -43,7 +56,7 @@ def mix(builder: ir.IRBuilder, arguments: Values, matrix: Matrix, adds: list[boo
         for factors, row, is_added in zip(matrix, offsets, adds, strict=False):
             place = as_run(builder, at(builder, out, row), width)
             earlier = [builder.load(place, align=4)] if is_added else []
-            builder.store(_dot(builder, [1] * is_added + factors, earlier + inputs), place, align=4)
+            builder.store(_dot(builder, [1, *factors] if is_added else factors, earlier + inputs), place, align=4)
         return at(builder, out, out_step), at(builder, x, x_step)
 
     def mix_map(out: ir.Value, x: ir.Value) -> Values:
@@ -53,7 +66,23 @@ def mix(builder: ir.IRBuilder, arguments: Values, matrix: Matrix, adds: list[boo
     repeated(builder, maps, [first_out, first_x], mix_map)
 
 
-@Kernel
+def _extents(units: int, a: Arguments) -> Extents:
+    last_blank = extent_of(a.blanks[: a.blank_count]) - 1
+    parts = [{"out": last_blank + LANES if a.blank_count else 0, "x": 0, "offsets": 0}]
+    for routine_address, start, columns, out_step, x_step in a.jobs[: a.job_count].tolist():
+        matrix, _, width = ROUTINE_SIZES[routine_address]
+        require(min(start, out_step, x_step) >= 0 and min(columns, a.at_once) > 0)
+        middle, stop = start + len(matrix), start + len(matrix) + len(matrix[0])
+        out = extent_of(a.offsets[start:middle]) - 1 + (columns - 1) * out_step + width
+        x = extent_of(a.offsets[middle:stop]) - 1 + (columns - 1) * x_step + width
+        parts.append({"out": out, "x": x, "offsets": stop})
+    extents = widest(parts) | {"jobs": a.job_count * JOB, "blanks": a.blank_count}
+    extents["out"] += (units - 1) * a.out_size
+    extents["x"] += (units - 1) * a.x_size
+    return extents
+
+
+@kernel(_extents)
 def mix_rows(
     first: int,
     last: int,
@@ -70,11 +99,11 @@ def mix_rows(
 ) -> None:
     """A unit is a map. `blanks` are the vectors of it that no job writes."""
     while first < last:
-        maps, own = min(at_once, last - first), out + first * out_size
+        maps, target = min(at_once, last - first), out + first * out_size
         for number in range(job_count):
             job = jobs + number * JOB
-            call_routine(job[ROUTINE], own, x + first * x_size, job, offsets + job[ROWS], maps, out_size, x_size)
+            call_routine(job[ROUTINE], target, x + first * x_size, job, offsets + job[ROWS], maps, out_size, x_size)
         for unit in range(maps):
             for i in range(blank_count):
-                store_run(own + (unit * out_size + blanks[i]), splat(0))
+                store_run(target + (unit * out_size + blanks[i]), splat(0))
         first += at_once

@@ -2,7 +2,8 @@
 
 import math
 
-from .jit import Kernel, inline
+from .extents import Rule, same
+from .jit import inline, kernel
 from .vectors import (
     Floats,
     Vector,
@@ -18,6 +19,11 @@ from .vectors import (
 )
 
 LOG_2 = math.log(2)
+
+
+def _elementwise(**settings: int) -> Rule:
+    """Every pointer has an element for each unit, except the `settings`, which have the stated lengths."""
+    return lambda units, a: same(units, *vars(a)) | settings
 
 
 @inline
@@ -55,23 +61,23 @@ def log_one_plus(x: Vector) -> Vector:
 @inline
 def log_of(x: Vector) -> Vector:
     exponent = exponent_of(x * math.sqrt(2))
-    usual = exponent * LOG_2 + log_one_plus(x * power_of_two(0 - exponent) - 1)
-    return where(x > 0, where(x < 1e38, usual, math.inf), where(x == 0, -math.inf, math.nan))
+    value = exponent * LOG_2 + log_one_plus(x * power_of_two(0 - exponent) - 1)
+    return where(x > 0, where(x < 1e38, value, math.inf), where(x == 0, -math.inf, math.nan))
 
 
-@Kernel
+@kernel(_elementwise())
 def softplus(first: int, last: int, out: Vectors, x: Vectors) -> None:
     for i in range(first, last):
         out[i] = where(x[i] < 0, 0, x[i]) + log_one_plus(exp_of(0 - magnitude(x[i])))
 
 
-@Kernel
+@kernel(_elementwise())
 def tanh(first: int, last: int, out: Vectors, x: Vectors) -> None:
     for i in range(first, last):
         out[i] = tanh_of(x[i])
 
 
-@Kernel
+@kernel(_elementwise(height=1, steepness=1))
 def stdsig(first: int, last: int, out: Vectors, x: Vectors, height: Floats, steepness: Floats) -> None:
     """EBLearn's polynomial for height · tanh(steepness · x)."""
     top, slope = height[0], steepness[0]
@@ -84,19 +90,19 @@ def stdsig(first: int, last: int, out: Vectors, x: Vectors, height: Floats, stee
         out[i] = with_sign_of(top * less_one / (less_one + 2), x[i])
 
 
-@Kernel
+@kernel(_elementwise())
 def sigmoid(first: int, last: int, out: Vectors, x: Vectors) -> None:
     for i in range(first, last):
         out[i] = 1 / (1 + exp_of(0 - x[i]))
 
 
-@Kernel
+@kernel(_elementwise())
 def exp(first: int, last: int, out: Vectors, x: Vectors) -> None:
     for i in range(first, last):
         out[i] = exp_of(x[i])
 
 
-@Kernel
+@kernel(_elementwise(terms=3))
 def times_quadratic(first: int, last: int, out: Vectors, dy: Vectors, y: Vectors, terms: Floats) -> None:
     """The slopes of tanh, stdsig, sigmoid and exp are all quadratic in their outputs."""
     constant, linear, square = terms[0], terms[1], terms[2]
@@ -104,70 +110,70 @@ def times_quadratic(first: int, last: int, out: Vectors, dy: Vectors, y: Vectors
         out[i] = dy[i] * (constant + y[i] * (linear + y[i] * square))
 
 
-@Kernel
+@kernel(_elementwise())
 def relu(first: int, last: int, out: Vectors, x: Vectors) -> None:
     for i in range(first, last):
         out[i] = where(x[i] < 0, 0, x[i])
 
 
-@Kernel
+@kernel(_elementwise())
 def absolute(first: int, last: int, out: Vectors, x: Vectors) -> None:
     for i in range(first, last):
         out[i] = magnitude(x[i])
 
 
-@Kernel
+@kernel(_elementwise())
 def times_sign(first: int, last: int, out: Vectors, dy: Vectors, x: Vectors) -> None:
     for i in range(first, last):
         out[i] = where(x[i] > 0, dy[i], where(x[i] < 0, 0 - dy[i], 0))
 
 
-@Kernel
+@kernel(_elementwise())
 def sqrt(first: int, last: int, out: Vectors, x: Vectors) -> None:
     for i in range(first, last):
         out[i] = square_root(x[i])
 
 
-@Kernel
+@kernel(_elementwise())
 def log(first: int, last: int, out: Vectors, x: Vectors) -> None:
     for i in range(first, last):
         out[i] = log_of(x[i])
 
 
-@Kernel
+@kernel(_elementwise(scale=1, shift=1))
 def affine(first: int, last: int, out: Vectors, x: Vectors, scale: Floats, shift: Floats) -> None:
     a, b = scale[0], shift[0]
     for i in range(first, last):
         out[i] = x[i] * a + b
 
 
-@Kernel
+@kernel(_elementwise(factor=1))
 def add(first: int, last: int, out: Vectors, a: Vectors, b: Vectors, factor: Floats) -> None:
     times = factor[0]
     for i in range(first, last):
         out[i] = a[i] + b[i] * times
 
 
-@Kernel
+@kernel(_elementwise())
 def multiply(first: int, last: int, out: Vectors, a: Vectors, b: Vectors) -> None:
     for i in range(first, last):
         out[i] = a[i] * b[i]
 
 
-@Kernel
+@kernel(_elementwise())
 def divide(first: int, last: int, out: Vectors, a: Vectors, b: Vectors) -> None:
     """Zero where b is zero: that is the slope which a square root is given there."""
     for i in range(first, last):
         out[i] = where(b[i] == 0, 0, a[i] / b[i])
 
 
-@Kernel
+@kernel(_elementwise())
 def above(first: int, last: int, out: Vectors, a: Vectors, b: Vectors) -> None:
     for i in range(first, last):
         out[i] = where(a[i] > b[i], 1, 0)
 
 
-@Kernel
+@kernel(_elementwise(gate=1))
 def choose(first: int, last: int, out: Vectors, gate: Vectors, yes: Vectors, no: Vectors) -> None:
     """One gate for all elements."""
     is_open = gate[0] > 0
@@ -175,24 +181,24 @@ def choose(first: int, last: int, out: Vectors, gate: Vectors, yes: Vectors, no:
         out[i] = where(is_open, yes[i], no[i])
 
 
-@Kernel
+@kernel(_elementwise())
 def shrink(first: int, last: int, out: Vectors, x: Vectors, amount: Vectors) -> None:
     for i in range(first, last):
         left = magnitude(x[i]) - amount[i]
         out[i] = where(left < 0, 0, with_sign_of(left, x[i]))
 
 
-@Kernel
-def noise(first: int, last: int, out: Vectors, turn: Floats, keys: Vectors, stream: int, size: int) -> None:
-    key, start = keys[0], stream + int(turn[0]) * size
+@kernel(_elementwise(iteration=1, keys=1))
+def noise(first: int, last: int, out: Vectors, iteration: Floats, keys: Vectors, stream: int, size: int) -> None:
+    key, start = keys[0], stream + int(iteration[0]) * size
     for i in range(first, last):
         out[i] = uniform(key, start + i)
 
 
-@Kernel
-def normal(first: int, last: int, out: Vectors, turn: Floats, keys: Vectors, stream: int, size: int) -> None:
+@kernel(_elementwise(iteration=1, keys=1))
+def normal(first: int, last: int, out: Vectors, iteration: Floats, keys: Vectors, stream: int, size: int) -> None:
     """Box and Muller's method."""
-    key, start = keys[0], stream + 2 * int(turn[0]) * size
+    key, start = keys[0], stream + 2 * int(iteration[0]) * size
     for i in range(first, last):
         radius = square_root(-2 * log_of(1 - uniform(key, start + 2 * i)))
         angle = (uniform(key, start + 2 * i + 1) - 0.5) * math.pi
@@ -200,8 +206,8 @@ def normal(first: int, last: int, out: Vectors, turn: Floats, keys: Vectors, str
         out[i] = radius * angle * (1 - t * (1 / 6 - t * (1 / 120 - t * (1 / 5040 - t * (1 / 362880)))))
 
 
-@Kernel
-def combine_shared(first: int, last: int, out: Floats, a: Floats, b: Floats, how: int) -> None:
+@kernel(_elementwise())
+def combine_unbatched(first: int, last: int, out: Floats, a: Floats, b: Floats, how: int) -> None:
     """For weights and their gradients: a copy of a (0), a + b (1) or a · b (2)."""
     for i in range(first, last):
         out[i] = a[i] if how == 0 else a[i] + b[i] if how == 1 else a[i] * b[i]

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from .jit import Kernel
-from .routines import FLOATS, VECTORS, Values, at, call_routine, load, multiply_add, repeated, routine
+from .extents import Arguments, Extents, require, same
+from .jit import kernel
+from .routines import FLOATS, ROUTINE_SIZES, VECTORS, Values, at, call_routine, load, multiply_add, repeated, routine
 from .vectors import FLOAT, INT64, LANES, REGISTER, Floats, Ints, Vectors, broadcast, splat
 
 UNROLLED = 4  # sides of a window up to this take no loop
@@ -14,7 +15,15 @@ UNROLLED = 4  # sides of a window up to this take no loop
 row_routine = routine(VECTORS, VECTORS, VECTORS, VECTORS, FLOATS, INT64, INT64, INT64)
 
 
-@Kernel
+def _extents(units: int, a: Arguments) -> Extents:
+    height, width, rows, columns, tall, wide, down, across = a.sizes.tolist()
+    require(a.sizes.min() > 0 and (rows - 1) * down + tall <= height and (columns - 1) * across + wide <= width)
+    require(ROUTINE_SIZES[a.code][-2:] == (tall, wide))
+    large = same(units * height * width, "large", "other_large")
+    return large | same(units * rows * columns, "small", "other_small") | {"sizes": 8, "settings": 4}
+
+
+@kernel(_extents)
 def slide(
     first: int,
     last: int,
@@ -108,7 +117,7 @@ def total_back(builder: ir.IRBuilder, arguments: Values, adds: bool, is_sloped: 
     dx, y, dy, _, settings, *_, width = arguments
     scale, *terms = (broadcast(builder, load(builder, settings, i)) for i in range(4 if is_sloped else 1))
 
-    def spread(corner: ir.Value, column: ir.Value) -> None:
+    def distribute(corner: ir.Value, column: ir.Value) -> None:
         share = builder.fmul(load(builder, dy, column), scale)
 
         def give(offset: ir.Value, _: ir.Value) -> Values:
@@ -122,7 +131,7 @@ def total_back(builder: ir.IRBuilder, arguments: Values, adds: bool, is_sloped: 
 
         _fold(builder, corner, width, [*window], [], give)
 
-    _each_window(builder, arguments, spread)
+    _each_window(builder, arguments, distribute)
 
 
 @row_routine

@@ -29,10 +29,10 @@ TAPS = 4
 @inline
 def find_taps(places: Indices, weights: Floats, middle: float, scale: float, size: int) -> None:
     """Beyond the image, its edge is repeated."""
-    reach, start, total = min(max(scale, 1.0), TAPS / 2), math.floor(middle - 0.5) - 1, 0.0
+    radius, start, total = min(max(scale, 1.0), TAPS / 2), math.floor(middle - 0.5) - 1, 0.0
     for tap in range(TAPS):
         places[tap] = min(max(start + tap, 0), size - 1)
-        weights[tap] = max(0.0, 1 - abs(start + tap + 0.5 - middle) / reach)
+        weights[tap] = max(0.0, 1 - abs(start + tap + 0.5 - middle) / radius)
         total += weights[tap]
     for tap in range(TAPS):
         weights[tap] /= total

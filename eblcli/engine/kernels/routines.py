@@ -37,7 +37,7 @@ def routine(*kinds: ir.Type) -> Callable[[Callable[..., None]], Callable[..., in
             text = json.dumps(sizes, default=int)
             name = f"{emit.__name__}_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
             found = _load(name, lambda: source(name, json.loads(text)))
-            SIZES[found] = sizes
+            ROUTINE_SIZES[found] = sizes
             return found
 
         return address
@@ -45,7 +45,7 @@ def routine(*kinds: ir.Type) -> Callable[[Callable[..., None]], Callable[..., in
     return define
 
 
-SIZES: dict[int, tuple[Any, ...]] = {}  # for which the routine at each address was written
+ROUTINE_SIZES: dict[int, tuple[Any, ...]] = {}  # for which the routine at each address was written
 
 
 @functools.cache
@@ -53,8 +53,8 @@ def _target() -> tuple[Any, Any]:
     """A compiler for the processor that Numba compiles for, and a loader."""
     cpu_target.target_context.codegen()  # starts LLVM
     cpu, target = numba.config.CPU_NAME or llvm.get_host_cpu_name(), llvm.Target.from_triple(llvm.get_process_triple())
-    compiler, own = (target.create_target_machine(cpu, FEATURES, opt=2, jit=True) for _ in range(2))
-    return compiler, llvm.create_mcjit_compiler(llvm.parse_assembly(""), own)
+    compiler, machine = (target.create_target_machine(cpu, FEATURES, opt=2, jit=True) for _ in range(2))
+    return compiler, llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
 
 
 def _load(name: str, source: Callable[[], str]) -> int:

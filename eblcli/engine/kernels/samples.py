@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .jit import Kernel, inline
+from .extents import Arguments, Extents, extent_of, require, same
+from .jit import inline, kernel
 from .vectors import LANES, Bytes, Floats, Indices, Ints, Vectors, as_floats, load_run, local_vectors, splat, transpose
 
 
@@ -21,17 +22,21 @@ def load(first: int, last: int, out: Vectors, source: Any, rows: Ints, size: int
                 out[i] *= 1 / divisor
 
 
-@Kernel
+def _load_extents(units: int, a: Arguments) -> Extents:
+    return {"out": min(units * LANES, a.size), "source": a.size, "rows": LANES}
+
+
+@kernel(_load_extents)
 def load_bytes(first: int, last: int, out: Vectors, source: Bytes, rows: Ints, size: int) -> None:
     load(first, last, out, source, rows, size, 255.0)
 
 
-@Kernel
+@kernel(_load_extents)
 def load_floats(first: int, last: int, out: Vectors, source: Floats, rows: Ints, size: int) -> None:
     load(first, last, out, source, rows, size, 1.0)
 
 
-@Kernel
+@kernel(lambda units, a: {"out": 0, "x": a.size, "target": a.size, "rows": units})
 def store(first: int, last: int, out: Vectors, x: Vectors, target: Floats, rows: Ints, size: int) -> None:
     """The way back. A unit is a lane."""
     for lane in range(first, last):
@@ -40,7 +45,14 @@ def store(first: int, last: int, out: Vectors, x: Vectors, target: Floats, rows:
             row[i] = values[i * LANES]
 
 
-@Kernel
+def _move_extents(units: int, a: Arguments) -> Extents:
+    out = extent_of(a.targets[: a.count]) + (a.samples - 1) * a.out_step
+    require(a.samples > 0 and out <= a.size * LANES)
+    x = extent_of(a.sources[: a.count]) + (a.samples - 1) * a.x_step
+    return {"out": a.size, "x": x} | same(a.count, "targets", "sources")
+
+
+@kernel(_move_extents)
 def move(
     first: int,
     last: int,
@@ -64,6 +76,6 @@ def move(
     for i in range(size * (1 - fills)):
         out[i] = splat(0)
     for sample in range(samples - fills):
-        own, given = as_floats(out) + sample * out_step, x + sample * x_step
+        sums, given = as_floats(out) + sample * out_step, x + sample * x_step
         for i in range(count):
-            own[targets[i]] = given[sources[i]] if fills else own[targets[i]] + given[sources[i]]
+            sums[targets[i]] = given[sources[i]] if fills else sums[targets[i]] + given[sources[i]]

@@ -1,4 +1,4 @@
-"""What happens when the threads meet: adding up the tiles' gradients, and stepping the weights.
+"""The gradient reduction: adding up the tiles' gradients, and stepping the weights.
 
 A unit is a vector of weights. `step_sizes` holds the numbers that change with each batch, and `settings` the others.
 A weight is loaded before its state is stored: their addresses agree in the low bits, so a later load would wait.
@@ -6,8 +6,9 @@ A weight is loaded before its state is stored: their addresses agree in the low 
 
 import math
 
-from .jit import Kernel, inline
-from .player import CARRIES, ENDS, TILES
+from .extents import Arguments, Extents, extent_of, same
+from .interpreter import CARRIES, ENDS, SCHEDULE, TILES
+from .jit import inline, kernel
 from .vectors import Floats, Indices, Ints, Vector, Vectors, splat, square_root, store_past_caches, where
 
 TILED, PRODUCTS, TOTAL = 1, 2, 4  # the sources of a gradient: the tiles' buffers, outer products, or a finished sum
@@ -40,7 +41,11 @@ def put(place: Vectors, weight: Vector, skips_caches: int) -> None:
         place[0] = weight
 
 
-@Kernel
+def _sum_extents(units: int, a: Arguments) -> Extents:
+    return same(units, "gradients", "total", "products") | {"schedule": SCHEDULE}
+
+
+@kernel(_sum_extents)
 def carry(
     first: int,
     last: int,
@@ -58,7 +63,12 @@ def carry(
             total[i] = summed(i, gradients, total, products, stride, sources, tiles, carries)
 
 
-@Kernel
+def _sgd_extents(units: int, a: Arguments) -> Extents:
+    state = same(units, "weights", "velocity") | {"scales": units if a.has_scales else 0}
+    return _sum_extents(units, a) | state | {"step_sizes": 1, "settings": 3}
+
+
+@kernel(_sgd_extents)
 def sgd(
     first: int,
     last: int,
@@ -88,7 +98,11 @@ def sgd(
             put(weights + i, weight - (move * scales[i] if has_scales else move) * rate, skips_caches)
 
 
-@Kernel
+def _adam_extents(units: int, a: Arguments) -> Extents:
+    return _sum_extents(units, a) | same(units, "weights", "mean", "mean_square") | {"step_sizes": 2, "settings": 4}
+
+
+@kernel(_adam_extents)
 def adam(
     first: int,
     last: int,
@@ -118,7 +132,12 @@ def adam(
             put(weights + i, weight - average * rate / (square_root(square) + epsilon), skips_caches)
 
 
-@Kernel
+def _unit_norm_extents(units: int, a: Arguments) -> Extents:
+    members, weights = extent_of(a.starts) - 1, extent_of(a.members)
+    return {"schedule": SCHEDULE, "starts": units + 1, "members": members, "weights": weights}
+
+
+@kernel(_unit_norm_extents)
 def unit_norm(first: int, last: int, schedule: Ints, weights: Floats, members: Indices, starts: Indices) -> None:
     """A unit is a group of weights, listed in `members` from its start, which is brought to length 1."""
     if schedule[ENDS]:

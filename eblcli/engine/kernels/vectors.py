@@ -178,9 +178,9 @@ def uniform(builder: ir.IRBuilder, keys: ir.Value, counter: ir.Value) -> ir.Valu
             bits = builder.mul(builder.xor(bits, builder.lshr(bits, every_lane(shift))), every_lane(factor))
         return bits
 
-    spread = builder.mul(builder.trunc(counter, INT32), INT32(0x9E3779B1))
+    scattered = builder.mul(builder.trunc(counter, INT32), INT32(0x9E3779B1))
     key = builder.bitcast(keys, INTEGERS)
-    bits = scramble(builder.xor(scramble(builder.add(key, broadcast(builder, spread))), key))
+    bits = scramble(builder.xor(scramble(builder.add(key, broadcast(builder, scattered))), key))
     return builder.fmul(builder.sitofp(builder.lshr(bits, every_lane(8)), REGISTER), REGISTER([FLOAT(2**-24)] * LANES))
 
 

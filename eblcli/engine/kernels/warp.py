@@ -1,6 +1,7 @@
 """Resamples each lane's picture through a map of its own."""
 
-from .jit import Kernel, inline
+from .extents import Arguments, Extents, require, same
+from .jit import inline, kernel
 from .pointwise import exp_of
 from .vectors import Floats, Vector, Vectors, cosine, floor, gather, sine, where
 
@@ -16,7 +17,13 @@ def blend(a: Vector, b: Vector, share: Vector) -> Vector:
     return a + (b - a) * share
 
 
-@Kernel
+def _extents(units: int, a: Arguments) -> Extents:
+    require(units <= a.rows and min(a.knot_rows, a.knot_columns) >= 2)
+    pictures = same(a.maps * a.rows * a.columns, "out", "x")
+    return pictures | {"draws": 8, "knots": 2 * a.knot_rows * a.knot_columns, "amounts": 7}
+
+
+@kernel(_extents)
 def warp(
     first: int,
     last: int,
@@ -24,7 +31,7 @@ def warp(
     x: Vectors,
     draws: Vectors,
     knots: Vectors,
-    reach: Floats,
+    amounts: Floats,
     maps: int,
     rows: int,
     columns: int,
@@ -32,18 +39,18 @@ def warp(
     knot_columns: int,
 ) -> None:
     """A unit is a row. `draws` are in [−1, 1), and `knots` displace a coarse grid, along x and then along y."""
-    zoom, stretch, angle = exp_of(draws[2] * reach[1]), exp_of(draws[3] * reach[2] / 2), draws[4] * reach[3]
-    wide = where(draws[6] * reach[5] < 0, -1, 1) * zoom * stretch
-    tall = where(draws[7] * reach[6] < 0, -1, 1) * zoom / stretch
-    cos, sin, shear = cosine(angle), sine(angle), draws[5] * reach[4]
+    zoom, stretch, angle = exp_of(draws[2] * amounts[1]), exp_of(draws[3] * amounts[2] / 2), draws[4] * amounts[3]
+    wide = where(draws[6] * amounts[5] < 0, -1, 1) * zoom * stretch
+    tall = where(draws[7] * amounts[6] < 0, -1, 1) * zoom / stretch
+    cos, sin, shear = cosine(angle), sine(angle), draws[5] * amounts[4]
     xx, xy, yx, yy = wide * cos, wide * (shear * cos - sin), tall * sin, tall * (shear * sin + cos)
     middle_x, middle_y = (columns - 1) / 2, (rows - 1) / 2
     plane, knot_plane = rows * columns, knot_rows * knot_columns
     knot_step_x, knot_step_y = (knot_columns - 1) / max(columns - 1, 1), (knot_rows - 1) / max(rows - 1, 1)
 
     for row in range(first, last):
-        start_x = draws[0] * reach[0] + middle_x + xy * (row - middle_y)
-        start_y = draws[1] * reach[0] + middle_y + yy * (row - middle_y)
+        start_x = draws[0] * amounts[0] + middle_x + xy * (row - middle_y)
+        start_y = draws[1] * amounts[0] + middle_y + yy * (row - middle_y)
         i = min(int(row * knot_step_y), knot_rows - 2)
         down = row * knot_step_y - i
         for column in range(columns):

@@ -34,7 +34,7 @@ class Work:
 
     def stretches(self, maps: int) -> list[tuple[int, int, int]]:
         """Cuts the row evenly. A stretch is its first column, the positions in a block, and the number of blocks."""
-        count = -(-self.width // kernels.blocks.most_positions(maps, self.run, self.scatters))
+        count = -(-self.width // kernels.blocks.max_positions(maps, self.run, self.scatters))
         positions, longer = divmod(self.width, count)
         stretches = [(0, positions + 1, longer)] if longer else []
         return [*stretches, (longer * (positions + 1), positions, count - longer)]
@@ -72,7 +72,7 @@ def correlated_blocks(connectivity: Connectivity, kernel: Pair) -> tuple[list[np
     """Plans the weights' gradient. Returns the runs of a kernel's row, how many lines a call takes, and the blocks."""
 
     def cut(groups: list[Group], runs: list[np.ndarray], span: int) -> tuple[float, list[Group]]:
-        max_targets = min(MAX_TARGETS, kernels.blocks.most_correlated(span * len(runs[0])))
+        max_targets = min(MAX_TARGETS, kernels.blocks.max_correlated_maps(span * len(runs[0])))
         parts, cost = [part for group in groups for part in _split(group, max_targets)], 0.0
         sizes = Counter((len(part.sources) * kernel[0], len(part.targets)) for part in parts)
         for (lines, maps), count in sizes.items():
@@ -104,7 +104,7 @@ def _best_split(work: Work, sources: int, targets: int, load: int, out_load: int
         return total
 
     sizes = range(1, min(MAX_TARGETS, targets) + 1)
-    costs = {maps: cost(maps) for maps in sizes if kernels.blocks.most_positions(maps, work.run, work.scatters) > 0}
+    costs = {maps: cost(maps) for maps in sizes if kernels.blocks.max_positions(maps, work.run, work.scatters) > 0}
     return min((sum(costs[len(part)] for part in even_parts(targets, limit)), limit) for limit in costs)
 
 

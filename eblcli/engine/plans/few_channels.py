@@ -39,7 +39,7 @@ def plan_forward(method: Winograd) -> tuple[Argument, ...]:
     for tile, top in enumerate(range(0, rows, method.m)):
         stages = as_sizes(butterflies), as_sizes(powers[: rows - top])
         for column, size, blocks in stretches:
-            routine = kernels.thin.interpolate(size, stages, tuple(lines.reads), width, *lines.steps)
+            routine = kernels.few_channels.interpolate(size, stages, tuple(lines.reads), width, *lines.steps)
             jobs.append([routine, top * width + column, tile * lines.x_width + column, blocks])
     return np.array(jobs, np.int64), len(jobs), lines.starts, len(lines.starts), rows * width, lines.map_step
 
@@ -53,6 +53,6 @@ def plan_gradient(method: Winograd) -> np.ndarray:
     for targets, points, (line, start), run in itertools.product(groups, method.pairs, enumerate(lines.starts), runs):
         sizes = tuple(lines.reads[run]), (rows, width), lines.x_width, *lines.steps, lines.map_step
         out = targets[0] * lines.map_step + line * len(lines.reads) + run[0]
-        routine = kernels.thin.correlate(len(targets), points, stages, *sizes)
+        routine = kernels.few_channels.correlate(len(targets), points, stages, *sizes)
         jobs.append([routine, out, start, targets[0] * rows * width])
     return np.array(jobs, np.int64)

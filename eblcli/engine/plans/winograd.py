@@ -39,19 +39,19 @@ class Winograd:
 
     @cached_property
     def pieces(self) -> list[int]:
-        """The first row of the kernel in each."""
+        """The first row of the kernel in each piece."""
         down = self.direct.stride[0]
         return [row for row in range(self.direct.kernel[0]) if row // down % self.r == 0]
 
     @cached_property
     def geometry(self) -> Geometry:
-        """Of the convolutions at the points. Its phases are the pieces."""
+        """The sizes of the convolutions at the points. Their phases are the pieces."""
         direct, pieces = self.direct, len(self.pieces)
         kernel, stride = (pieces, direct.kernel[1]), (pieces, direct.stride[1])
         return replace(direct, kernel=kernel, stride=stride, rows=-(-direct.rows // self.m), copies=self.points)
 
     def inputs(self, shape: Shape, padding: Pair) -> Mixer:
-        """From the input as it is, to its values at the points, padded and arranged by phase."""
+        """Maps the input as it is to its values at the points, padded and arranged by phase."""
         (maps, height, width), direct, at_points = shape, self.direct, self.geometry
         (down, across), matrix = direct.stride, _input_matrix(self.points)
         height = min(height, (direct.rows - 1) * down + direct.kernel[0] - padding[0])
@@ -72,7 +72,7 @@ class Winograd:
         return Mixer(mixtures, columns, maps, at_points.input_shape[1] * at_points.input_shape[2], shape[1] * width)
 
     def weights(self) -> Mixer:
-        """From [link, u, v] to [point, link, piece, v]."""
+        """Maps the weights from [kernel, u, v] to [point, kernel, piece, v]."""
         (tall, wide), at_points, nodes = self.direct.kernel, self.geometry, POINTS[: self.points - 1]
         scales = np.array([np.prod(node - np.delete(nodes, j)) for j, node in enumerate(nodes)])
         matrix, mixtures = _powers(nodes, self.r) / np.r_[scales, 1][:, None], []
@@ -103,7 +103,7 @@ class Winograd:
         return butterflies, _powers(POINTS[: self.points - 1], self.m).T @ butterflies / np.abs(butterflies).sum(0)
 
     def outputs(self) -> Mixer:
-        """From the results at the points to the rows of the output."""
+        """Maps the results at the points to the rows of the output."""
         at_points, matrix, mixtures = self.geometry, _powers(POINTS[: self.points - 1], self.m).T, []
         for tile in range(at_points.rows):
             rows = np.arange(tile * self.m, self.direct.rows)[: self.m]
@@ -115,14 +115,14 @@ class Winograd:
 
 @cache
 def _input_matrix(points: int) -> np.ndarray:
-    """[point, row]: how the rows of the input mix into its value at each point."""
+    """Returns [point, row], which says how the rows of the input mix into its value at each point."""
     nodes = POINTS[: points - 1]
     others = [np.r_[0, np.poly(np.delete(nodes, j))] for j in range(len(nodes))]
     return np.array([*others, np.poly(nodes)])[:, ::-1]
 
 
 def _powers(nodes: np.ndarray, count: int) -> np.ndarray:
-    """[point, power]. At infinity, only the highest power counts."""
+    """Returns [point, power]. At infinity, only the highest power counts."""
     return np.vstack([nodes[:, None] ** np.arange(count), np.arange(count) == count - 1])
 
 

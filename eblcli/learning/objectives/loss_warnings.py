@@ -38,7 +38,7 @@ def warnings_for(structure: Structure, loss: Loss) -> Iterator[str]:
 
     for factor in without(factors, answering):
         if isinstance(factor, SIGNED):
-            yield f"No wrong answer is pushed up against the factor '{factor.name}', so {factor.flaw}."
+            yield f"No wrong answer is pushed up against the factor '{factor.name}', so {factor.collapse_risk}."
         if isinstance(factor, L1) and (name := factor.variables[0]) in structure.latent and len(factor.variables) == 1:
             layers = [x for node in structure.nodes if name in structure.reads([node]) for x in structure.layers(node)]
             if layers and not any(getattr(layer, "unit_norm", False) or layer.borrows for layer in layers):
@@ -78,7 +78,7 @@ def _unopposed(structure: Structure, factors: list[Factor]) -> Iterator[tuple[Fa
         yield factor, "every input can collapse to one embedding"
     labelled = structure.tied_to(LABEL, factors)
     for factor in labelled:
-        if factor.flaw:
-            yield factor, factor.flaw
+        if factor.collapse_risk:
+            yield factor, factor.collapse_risk
     if labelled and not _is_anchored(labelled):
         yield labelled[0], FREE_ON_ALL_SIDES

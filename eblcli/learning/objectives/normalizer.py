@@ -11,7 +11,7 @@ from eblcli.model.model import FLOATS, Model
 
 class Normalizer:
     def __init__(self, model: Model, enumeration: Enumeration, threads: int) -> None:
-        self._model, self._states = model, next(enumeration.states(most=2 ** int(enumeration.units)))
+        self._model, self._states = model, next(enumeration.states(at_once=2 ** int(enumeration.units)))
         energy = enumeration.free_energy()
         seed = ops.multiply(ops.batch_share(), ops.samples("pulls", (1, 1, 1), FLOATS))
         slopes = {x.parameter or "": dx for x, dx in derivatives(energy, seed, model.store.parameters.values()).items()}

@@ -88,7 +88,9 @@ class ContrastiveDivergence(RbmLoss):
         h = ops.samples(CHAINS + name, rbm.hidden.shape, FLOATS, PLACES) if self.persistent else h
         v = rbm.visible.draw(rbm.down(h), f"{name} first")
         if self.steps > 1:
-            (v,) = ops.loop([v], lambda turn, v: [rbm.visible.draw(rbm.bounce(v, turn), name, turn)], self.steps - 1)
+            (v,) = ops.loop(
+                [v], lambda iteration, v: [rbm.visible.draw(rbm.bounce(v, iteration), name, iteration)], self.steps - 1
+            )
         rbm_state.fantasy, rbm_state.chains = v, rbm.hidden.draw(rbm.up(v), f"{name} next") if self.persistent else None
         return ops.subtract(rbm.free_energy(rbm_state.data), rbm.free_energy(v))
 

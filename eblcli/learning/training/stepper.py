@@ -65,10 +65,10 @@ class Stepper:
     def fresh_state(model: Model, train: Train) -> dict[str, np.ndarray]:
         return {name: aligned_zeros(model.layout.size) for name in train.optimizer.state}
 
-    def advance(self, epoch: int, first: int, most: int, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Trains on up to `most` batches from batch `first` of a stage's epoch. Returns each sample's loss."""
+    def advance(self, epoch: int, first: int, max_batches: int, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Trains on up to `max_batches` from batch `first` of a stage's epoch. Returns each sample's loss."""
         train, start = self._train, first * self.batch
-        last = min(first + (1 if self._exact else most), self.batches)
+        last = min(first + (1 if self._exact else max_batches), self.batches)
         if isinstance(train.optimizer, LevenbergMarquardt):
             period = max(1, train.optimizer.period // self.batch)
             last = min(last, (first // period + 1) * period)

@@ -21,7 +21,7 @@ from .detector import Detector, Search
 from .evaluation import as_array
 from .pyramid import Pyramid
 from .sizes import measured_min_size, warn_of_unreachable
-from .windows import detection_fault
+from .windows import detection_refusal
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def is_detector(model: Model, recipe: Recipe) -> bool:
 
 
 def require_scannable(model: Model, recipe: Recipe) -> None:
-    if is_detector(model, recipe) and (fault := detection_fault(model)):
+    if is_detector(model, recipe) and (fault := detection_refusal(model)):
         raise InputError(fault)
 
 

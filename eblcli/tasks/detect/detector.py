@@ -19,7 +19,7 @@ from eblcli.model.net import Detect
 from .boxes import Found, log_odds, scaled, suppress
 from .pyramid import Levels, Pyramid, plan_levels
 from .scanner import Scanner
-from .windows import OneByOne, detection_fault, exact_scanner
+from .windows import OneByOne, detection_refusal, exact_scanner
 
 OVERHANG = 0.25  # of the window, beyond each edge
 PIXELS_AT_ONCE = 1 << 22
@@ -68,7 +68,7 @@ class Band:
 
 class Detector:
     def __init__(self, model: Model, threads: int) -> None:
-        if fault := detection_fault(model):
+        if fault := detection_refusal(model):
             raise InputError(fault)
         self.model, self.settings, self._threads = model, model.net.detect or Detect(), threads
         self._predictor, (_, rows, columns) = Predictor(model, threads), model.net.input.net_shape
@@ -163,7 +163,7 @@ class Detector:
     def _groups(self, size: tuple[int, int], levels: Levels) -> Iterator[list[Cut]]:
         """The levels, in bands that overlap by all that a window can depend on."""
         (width, height), down = size, self.scanner.stride[0]
-        spare = -(-self.scanner.reach // down) + 1
+        spare = -(-self.scanner.margin // down) + 1
         group, pixels = list[Cut](), 0
         for level in levels.heights:
             rows, columns = (max(1, round(side * self._enlargement(level))) for side in (height, width))

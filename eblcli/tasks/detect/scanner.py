@@ -28,7 +28,7 @@ class _Run:
 
 
 class Scanner:
-    """Shares the work of neighbouring windows, for a net that has no `windows.scan_fault`.
+    """Shares the work of neighbouring windows, for a net that has no `windows.scan_obstacle`.
 
     Runs are whole rounds, and begin at the same place in one, so no bit depends on how threads cut the strips.
     """
@@ -63,17 +63,17 @@ class Scanner:
         return rows + -rows % self._cells[0]
 
     @property
-    def reach(self) -> int:
+    def margin(self) -> int:
         """Rows of pixels beyond a window that can change the rounding of its energies."""
         return max(self._first_exact_row, 1 - self._top_row - self.window[0] // self.stride[0]) * self.stride[0]
 
     def grid(self, size: Pair, overhang: Pair) -> Pair:
-        """The rows and columns of windows on a picture, which may hang so many cells over each edge."""
+        """Counts the rows and columns of windows on a picture, which may hang so many cells over each edge."""
         rows, columns = ((size[i] - self.window[i]) // self.stride[i] + 1 + 2 * overhang[i] for i in (0, 1))
         return max(rows, 0), max(columns, 0)
 
     def energies(self, pictures: Sequence[np.ndarray], overhang: Pair = (0, 0)) -> list[np.ndarray]:
-        """[class, row, column] for each [map, row, column] picture. Beyond its edges, the edge is repeated."""
+        """Returns [class, row, column] for each [map, row, column] picture, whose edges are repeated outwards."""
         grids = [self.grid(picture.shape[1:], overhang) for picture in pictures]
         results = [np.empty((len(self.model.fields.classes), *grid), np.float32) for grid in grids]
         width, lag = self._threads * lanes(), self._first_exact_row - self._top_row

@@ -22,8 +22,8 @@ VALUES_AT_ONCE = 1 << 22
 TOLERANCE = 1e-4  # of the largest energy. Rounding stays well below it
 
 
-def detection_fault(model: Model) -> str | None:
-    """Why the model cannot search an image, if it cannot."""
+def detection_refusal(model: Model) -> str | None:
+    """Says why the model cannot search an image, if it cannot."""
     if not model.net.energy:
         return "Only a list of `layers` with an `energy` can scan an image."
     if not isinstance(model.fields.label, ClassField) or min(model.net.input.net_shape[1:]) == 1:
@@ -31,8 +31,8 @@ def detection_fault(model: Model) -> str | None:
     return None
 
 
-def scan_fault(model: Model) -> str | None:
-    """Why neighbouring windows cannot share their work, as far as that shows without running the net."""
+def scan_obstacle(model: Model) -> str | None:
+    """Says why neighbouring windows cannot share their work, as far as that shows without running the net."""
     if model.net.input.normalize in ("global", "local"):
         return f"`normalize: {model.net.input.normalize}` depends on the whole window"
     states = model.trial.states(LAYERS)
@@ -45,14 +45,14 @@ def scan_fault(model: Model) -> str | None:
 
 
 def _keeps_positions(x: Tensor, y: Tensor) -> bool:
-    """Whether every step from x to y has x's rows and columns, which no pooling or mean over them has."""
+    """Says whether every step from x to y has x's rows and columns, which no pooling or mean over them has."""
     return all(step.unbatched or step.shape[1:] == x.shape[1:] for step in ancestors([y], after=x.serial))
 
 
 class OneByOne:
     """Does a `Scanner`'s job for any net, by running it on each window alone."""
 
-    reach = 0
+    margin = 0
 
     def __init__(self, predictor: Predictor, stride: Pair | None = None) -> None:
         self._predictor, self._shape = predictor, predictor.model.net.input.net_shape
@@ -60,7 +60,7 @@ class OneByOne:
         self.stride = stride or (-(-rows // STEPS_IN_A_WINDOW), -(-columns // STEPS_IN_A_WINDOW))
 
     def energies(self, pictures: Sequence[np.ndarray], overhang: Pair = (0, 0)) -> list[np.ndarray]:
-        """[class, row, column] for each [map, row, column] picture. Beyond its edges, the edge is repeated."""
+        """Returns [class, row, column] for each [map, row, column] picture, whose edges are repeated outwards."""
         down, across = np.multiply(overhang, self.stride)
         return [self._of_picture(np.pad(each, [(0, 0), (down, down), (across, across)], "edge")) for each in pictures]
 
@@ -77,16 +77,16 @@ class OneByOne:
 
 
 def exact_scanner(predictor: Predictor, threads: int) -> Scanner | OneByOne:
-    """The faster way that gives each window the energy that the net gives it alone."""
-    fault = scan_fault(predictor.model)
-    if not fault and (scanner := _tested_scanner(predictor, threads)):
+    """Returns the faster way that gives each window the energy that the net gives it alone."""
+    obstacle = scan_obstacle(predictor.model)
+    if not obstacle and (scanner := _tested_scanner(predictor, threads)):
         return scanner
-    log.info(f"Windows are judged one by one, which is slower, since {fault or 'a scan gives other energies'}.")
+    log.info(f"Windows are judged one by one, which is slower, since {obstacle or 'a scan gives other energies'}.")
     return OneByOne(predictor)
 
 
 def _tested_scanner(predictor: Predictor, threads: int) -> Scanner | None:
-    """A scanner, if it agrees with the net on noise. A user's layer may mix positions in a way that no shape shows."""
+    """Returns a scanner if it agrees with the net on noise, since a layer may mix positions and keep its shape."""
     maps, rows, columns = predictor.model.net.input.net_shape
     try:
         scanner = Scanner(predictor.model, threads)

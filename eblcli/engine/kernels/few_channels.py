@@ -1,4 +1,4 @@
-"""Winograd's method with the results at the points in registers. `ops.thin` writes the jobs.
+"""Winograd's method with the results at the points in registers. `plans.few_channels` writes the jobs.
 
 `stages` are matrices that lead, one after another, from the points to the rows of a tile. Column v of a kernel reads
 `reads[v]` vectors along a line of x, and a point's lines and weights lie `x_step` and `weight_step` after the last's.
@@ -8,9 +8,22 @@ from functools import cache, partial
 
 from llvmlite import ir
 
-from .jit import Kernel
+from .extents import Arguments, Extents, extent_of, require, widest
+from .jit import kernel
 from .mixing import Matrix, times
-from .routines import FLOATS, INTS, VECTORS, Values, at, call_routine, load, multiply_add, repeated, routine
+from .routines import (
+    FLOATS,
+    INTS,
+    ROUTINE_SIZES,
+    VECTORS,
+    Values,
+    at,
+    call_routine,
+    load,
+    multiply_add,
+    repeated,
+    routine,
+)
 from .vectors import INT32, INT64, LANES, REGISTER, Floats, Ints, Vectors, broadcast, keep_order, lane_sums
 
 ROUTINE, OUT, X, BLOCKS, JOB = range(5)  # the record of a job
@@ -73,8 +86,10 @@ def correlate(
     places = [p * weight_step + i * map_step + k for p in points for k in range(len(reads)) for i in range(maps)]
 
     def add_column(height: int, dy: ir.Value, x: ir.Value, *earlier: ir.Value) -> Values:
-        own = [[row[:height] for row in stages[0]], *stages[1:]]
-        slopes = [times(builder, own, [get(dy, (i * rows + r) * width) for r in range(height)]) for i in range(maps)]
+        cropped = [[row[:height] for row in stages[0]], *stages[1:]]
+        slopes = [
+            times(builder, cropped, [get(dy, (i * rows + r) * width) for r in range(height)]) for i in range(maps)
+        ]
         inputs = [(point, get(x, point * x_step + read)) for point in points for read in reads]
         terms = zip(((slope[point], value) for point, value in inputs for slope in slopes), earlier, strict=True)
         return [at(builder, dy, 1), at(builder, x, 1), *(multiply_add(builder, *pair, total) for pair, total in terms)]
@@ -92,8 +107,23 @@ def correlate(
             builder.store(builder.extract_element(totals, INT32(lane)), at(builder, out, place))
 
 
-@Kernel
-def convolve_thin(
+def _convolve_extents(units: int, a: Arguments) -> Extents:
+    parts, last_line = [], extent_of(a.lines[: a.line_count]) - 1
+    for routine_address, out, x, blocks in a.jobs[: a.job_count].tolist():
+        positions, stages, reads, width, x_step, weight_step = ROUTINE_SIZES[routine_address]
+        require(min(out, x, *reads, width, x_step, weight_step) >= 0 and a.line_count > 0)
+        columns, last_point = blocks * positions, len(stages[0]) - 1
+        extents = {
+            "out": (units - 1) * a.out_size + out + (len(stages[-1]) - 1) * width + columns,
+            "x": x + last_line + last_point * x_step + max(reads) + columns,
+            "weights": (units - 1) * a.map_step + last_point * weight_step + a.line_count * len(reads),
+        }
+        parts.append(extents)
+    return widest(parts) | {"bias": units, "jobs": a.job_count * JOB, "lines": a.line_count}
+
+
+@kernel(_convolve_extents)
+def few_channel_convolve(
     first: int,
     last: int,
     out: Vectors,
@@ -111,12 +141,27 @@ def convolve_thin(
     for number in range(job_count):
         job = jobs + number * JOB
         for unit in range(first, last):
-            own, kernels = out + (unit * out_size + job[OUT]), weights + unit * map_step
-            call_routine(job[ROUTINE], own, x + job[X], kernels, bias + unit, lines, line_count, job[BLOCKS])
+            rows, kernels = out + (unit * out_size + job[OUT]), weights + unit * map_step
+            call_routine(job[ROUTINE], rows, x + job[X], kernels, bias + unit, lines, line_count, job[BLOCKS])
 
 
-@Kernel
-def thin_gradient(first: int, last: int, out: Floats, dy: Vectors, x: Vectors, jobs: Ints) -> None:
+def _gradient_extents(units: int, a: Arguments) -> Extents:
+    parts = []
+    for routine_address, out, x, dy in a.jobs[:units].tolist():
+        maps, points, stages, reads, (rows, width), *steps = ROUTINE_SIZES[routine_address]
+        require(min(out, x, dy, *points, *reads, *steps) >= 0 and min(rows, width) > 0)
+        (x_width, x_step, weight_step, map_step), last_tile = steps, (rows - 1) // len(stages[0][0])
+        extents = {
+            "out": out + max(points) * weight_step + (maps - 1) * map_step + len(reads),
+            "dy": dy + maps * rows * width,
+            "x": x + max(points) * x_step + last_tile * x_width + max(reads) + width,
+        }
+        parts.append(extents)
+    return widest(parts) | {"jobs": units * JOB}
+
+
+@kernel(_gradient_extents)
+def few_channel_gradient(first: int, last: int, out: Floats, dy: Vectors, x: Vectors, jobs: Ints) -> None:
     """A unit is a job."""
     for number in range(first, last):
         job = jobs + number * JOB

@@ -1,4 +1,4 @@
-"""The loop that every thread runs: prepare the weights, take tiles through the net, meet. Python stays out of it."""
+"""The loop that every thread runs, without Python: prepare the weights, run the tiles, and reduce the gradients."""
 
 import ctypes
 import platform
@@ -90,7 +90,7 @@ def set_float_mode(builder: ir.IRBuilder, value: ir.Value) -> None:
 
 
 @helper
-def meet(counter: Ints, parties: int, stop: Ints, yield_core: int) -> None:
+def barrier(counter: Ints, parties: int, stop: Ints, yield_core: int) -> None:
     if parties > 1:
         everyone, spins = (arrive(counter) // parties + 1) * parties, 0
         while observe(counter) < everyone and not observe(stop):
@@ -102,37 +102,44 @@ def meet(counter: Ints, parties: int, stop: Ints, yield_core: int) -> None:
 
 
 @helper
-def play_share(row: Ints, member: int, members: int, spaces: Ints, team: int, slot: int, turn: int) -> None:
+def run_share(row: Ints, member: int, members: int, spaces: Ints, group: int, slot: int, round_number: int) -> None:
     units, parts = row[1], min(row[2], members)
     if parts < 0:  # the whole step is one thread's
         member, parts = int(member != ~parts % members), 1
     if member < parts:
         first, last = (0, units) if parts == 1 else (units * member // parts, units * (member + 1) // parts)
-        call_step(row, first, last, spaces, team, slot, turn)
+        call_step(row, first, last, spaces, group, slot, round_number)
 
 
 @helper
-def play_together(
-    program: Ints, steps: int, thread: int, threads: int, spaces: Ints, turn: int, signals: Ints, yield_core: int
+def run_together(
+    program: Ints,
+    steps: int,
+    thread: int,
+    threads: int,
+    spaces: Ints,
+    round_number: int,
+    signals: Ints,
+    yield_core: int,
 ) -> None:
     for step in range(steps):
         if program[step * ROW] == CONTROL:
-            meet(signals + SIGNAL, threads, signals, yield_core)
-        play_share(program + step * ROW, thread, threads, spaces, 0, 0, turn)
-    meet(signals + SIGNAL, threads, signals, yield_core)
+            barrier(signals + SIGNAL, threads, signals, yield_core)
+        run_share(program + step * ROW, thread, threads, spaces, 0, 0, round_number)
+    barrier(signals + SIGNAL, threads, signals, yield_core)
 
 
 @Kernel
-def play(
+def run(
     thread: int,
     threads: int,
-    teams: int,
+    groups: int,
     preparing_program: Ints,
     preparing_steps: int,
     tile_program: Ints,
     tile_steps: int,
-    meeting_program: Ints,
-    meeting_steps: int,
+    reduction_program: Ints,
+    reduction_steps: int,
     spaces: Ints,
     space_count: int,
     schedule: Ints,
@@ -140,31 +147,33 @@ def play(
     signals: Ints,
     yield_core: int,
 ) -> None:
-    """A team takes one tile at a time, and its members share the large steps. `signals[0]` stops everyone."""
-    team, member = thread % teams, thread // teams
-    members = (threads - team + teams - 1) // teams
-    usual_mode = float_mode()
-    set_float_mode(usual_mode | _FLUSH_DENORMALS)
+    """A group of threads takes one tile at a time, and its members share the large steps. `signals[0]` stops all."""
+    group, member = thread % groups, thread // groups
+    members = (threads - group + groups - 1) // groups
+    callers_mode = float_mode()
+    set_float_mode(callers_mode | _FLUSH_DENORMALS)
     was_shared = False
-    for turn in range(rounds):
-        if preparing_steps and not schedule[turn * SCHEDULE + CARRIES]:
-            play_together(preparing_program, preparing_steps, thread, threads, spaces, turn, signals, yield_core)
-        slot = team
-        while slot < schedule[turn * SCHEDULE + TILES]:
+    for round_number in range(rounds):
+        if preparing_steps and not schedule[round_number * SCHEDULE + CARRIES]:
+            run_together(preparing_program, preparing_steps, thread, threads, spaces, round_number, signals, yield_core)
+        slot = group
+        while slot < schedule[round_number * SCHEDULE + TILES]:
             step = 0
             while step < tile_steps:
                 row, step = tile_program + step * ROW, step + 1
                 if was_shared or row[2] > 1:
-                    meet(signals + (2 + team) * SIGNAL, members, signals, yield_core)
+                    barrier(signals + (2 + group) * SIGNAL, members, signals, yield_core)
                 was_shared = row[2] > 1
                 if row[0] != CONTROL:
-                    play_share(row, member, members, spaces, team, slot, turn)
-                elif any_positive(spaces[4 * row[3]] + team * spaces[4 * row[3] + 1] + row[4]) and not observe(signals):
+                    run_share(row, member, members, spaces, group, slot, round_number)
+                elif any_positive(spaces[4 * row[3]] + group * spaces[4 * row[3] + 1] + row[4]) and not observe(
+                    signals
+                ):
                     step = row[1]
-            slot += teams
-        if meeting_steps:
-            meet(signals + SIGNAL, threads, signals, yield_core)
-            play_together(meeting_program, meeting_steps, thread, threads, spaces, turn, signals, yield_core)
+            slot += groups
+        if reduction_steps:
+            barrier(signals + SIGNAL, threads, signals, yield_core)
+            run_together(reduction_program, reduction_steps, thread, threads, spaces, round_number, signals, yield_core)
         if observe(signals):
             break
-    set_float_mode(usual_mode)
+    set_float_mode(callers_mode)
