@@ -20,10 +20,10 @@ from threadpoolctl import threadpool_limits
 
 from eblcli.data.storage import as_floats
 from eblcli.inference.answers import Predictor
-from eblcli.learning.measuring.evaluation import Evaluator
 from eblcli.learning.recipes.recipe import recipe_of
 from eblcli.model import file
 from eblcli.model.model import Model
+from eblcli.tasks.registry import task_of
 
 
 class Trained:
@@ -42,7 +42,7 @@ class Trained:
         return as_floats(split.inputs[rows]), split.targets[rows]
 
     def measure(self, key):
-        return Evaluator(self.model, self.recipe.loss, self.splits[SETTINGS.split], 1).measure().means[key]
+        return task_of(self.model, self.recipe, 1).validator(self.splits[SETTINGS.split], None)()[key]
 
 
 def flat(x):

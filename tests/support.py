@@ -27,6 +27,7 @@ from eblcli.learning.recipes.recipe import read_recipe
 from eblcli.learning.records.run import Run
 from eblcli.learning.training import start
 from eblcli.learning.training.trainer import Trainer
+from eblcli.tasks.registry import task_of
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "eblcli"]
@@ -111,7 +112,9 @@ def described_as(shape, label=None, **others):
 
 
 def trainer_for(net, *assignments, threads=1, out="run"):
-    begun = start.begin(net if isinstance(net, Path) else write(net), typed(assignments), Run(Path(out)), None, threads)
+    begun = start.begin(
+        net if isinstance(net, Path) else write(net), typed(assignments), Run(Path(out)), None, threads, task_of
+    )
     return Trainer(begun, threads)
 
 
@@ -122,7 +125,7 @@ def stop_at_every_turn(trainer, trainer_after, net=None):
             list(trainer.epochs(lambda _, trainer=trainer: trainer.stop.set()))
             return stops
         except Interrupted:
-            trainer = trainer_after(start.resume(net, [], Run(Path("run")), 1), stops)
+            trainer = trainer_after(start.resume(net, [], Run(Path("run")), 1, task_of), stops)
 
 
 def idx_bytes(array):

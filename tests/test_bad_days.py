@@ -16,6 +16,7 @@ import eblcli
 from eblcli.learning.records.run import Run
 from eblcli.learning.training import start
 from eblcli.learning.training.trainer import Trainer
+from eblcli.tasks.registry import task_of
 
 
 @pytest.mark.parametrize("saves", range(3))
@@ -31,7 +32,7 @@ def test_a_full_disk_loses_nothing(saves, monkeypatch):
         patch.setattr(os, "fsync", fsync)
         list(trainer.epochs())
     assert not list(Path("run").glob("*partial*"))
-    list(Trainer(start.resume(None, [], Run(Path("run")), 1), 1).epochs())
+    list(Trainer(start.resume(None, [], Run(Path("run")), 1, task_of), 1).epochs())
     assert Path("run/last.safetensors").read_bytes() == Path("unbroken/last.safetensors").read_bytes()
     assert len(Run(Path("run")).history()) == 2
 

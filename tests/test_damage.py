@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import TINY, described, idx_bytes, load, mat_bytes, recipe_from, save_image
 
-from eblcli.display.detections import DetectionWriter
 from eblcli.errors import InputError
 from eblcli.exchange.conf import Conf
 from eblcli.exchange.eblearn import convert
 from eblcli.learning.recipes.recipe import read_recipe
 from eblcli.model import file
+from eblcli.tasks.detect.writer import DetectionWriter
 
 FIXTURES = Path(__file__).with_name("fixtures") / "format-1"
 PIXELS = np.arange(96, dtype=np.uint8).reshape(6, 4, 4)

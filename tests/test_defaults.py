@@ -12,6 +12,7 @@ from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout
 from eblcli.learning.training.best_model import is_clearly_better
+from eblcli.tasks.registry import task_of
 
 LINEAR = "layers: [full]\ntrain: {epochs: 30, learning_rate: 3e-2, schedule: cosine}\n"
 
@@ -127,7 +128,8 @@ def test_an_earlier_model_is_kept_only_if_it_is_better_by_more_than_chance():
     for model, boundary in zip(models, (50, 52, 70), strict=True):
         model.parameters["layers.0.weight"][:, 0], model.parameters["layers.0.bias"][:] = [1, 0], [0.5 - boundary, 0]
     split = Split.whole(np.arange(100, dtype=np.float32).reshape(-1, 1, 1, 1), np.arange(100) // 50)
-    assert [is_clearly_better(models[0], last, recipe.loss, split, 1) for last in models] == [False, False, True]
+    tasks = [task_of(model, recipe, 1) for model in models]
+    assert [is_clearly_better(tasks[0], last, split) for last in tasks] == [False, False, True]
 
 
 def test_the_last_model_is_kept_unless_it_has_overfitted():

@@ -16,7 +16,7 @@ from eblcli.learning.training import start
 from eblcli.learning.training.trainer import Trainer
 from eblcli.model import file
 from eblcli.tasks.detect.boxes import overlaps, scaled, shares_inside
-from eblcli.tasks.detect.callback import DetectorCallback
+from eblcli.tasks.registry import task_of
 
 
 @pytest.fixture(scope="module")
@@ -88,12 +88,12 @@ def test_bootstrapping_from_crops_and_scenes_resumes_exactly():
     net, data = write(TINY + stages), typed(["data.path=crops", "data.scenes=scenes"])
 
     def trainer_of(begun, _stops=0):
-        return Trainer(begun, 2, DetectorCallback(begun.checkpoint.model, begun.stages.datasets[0], 2))
+        return Trainer(begun, 2)
 
-    unbroken = trainer_of(start.begin(net, data, Run(Path("unbroken")), None, 1))
+    unbroken = trainer_of(start.begin(net, data, Run(Path("unbroken")), None, 1, task_of))
     assert [line["stage"] for line in unbroken.epochs()] == [0, 0, 1, 1, 2, 2]
     assert len(unbroken.checkpoint.extras["false_alarms"]) >= 90
-    trainer = trainer_of(start.begin(net, data, Run(Path("run")), None, 1))
+    trainer = trainer_of(start.begin(net, data, Run(Path("run")), None, 1, task_of))
     assert stop_at_every_turn(trainer, trainer_of, net) > 3
     assert Path("run/best.safetensors").read_bytes() == Path("unbroken/best.safetensors").read_bytes()
     model = file.load(Path("run")).model
@@ -142,9 +142,9 @@ def test_no_background_is_mined_in_crowds_or_where_a_box_was_lost():
     crowd = {"bbox": [0, 0, 40, 60], "iscrowd": 1}
     net = squares(16, more=lambda number: [{"bbox": [None, 1, 9, 9]} if number % 2 else crowd])
     ebl("dataset", "build", "boxes.json", "size=24", "--out", "built")
-    begun = start.begin(net, typed(["data={path: built}"]), Run(Path("run")), None, 1)
+    begun = start.begin(net, typed(["data={path: built}"]), Run(Path("run")), None, 1, task_of)
     dataset, checkpoint = begun.stages.datasets[0], begun.checkpoint
-    DetectorCallback(checkpoint.model, dataset, 1).begin_stage(checkpoint, 1)
+    task_of(checkpoint.model, checkpoint.recipe.staged(0), 1).after_stage(checkpoint, dataset)
     scenes, mined = [scene for scene in dataset.scenes if scene.split != "test"], checkpoint.extras["false_alarms"]
     assert len(mined) > 20 and {int(Path(scenes[int(row[0])].path).stem) % 2 for row in mined} == {0}
     boxes = scaled(mined[:, 2:], 1 / (1 + 2 * dataset.fields.boxes.context))

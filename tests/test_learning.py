@@ -14,7 +14,6 @@ from eblcli.engine.executor import Executor
 from eblcli.engine.graph import OPERATIONS
 from eblcli.errors import EblError
 from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
-from eblcli.learning.measuring.evaluation import main_measure
 from eblcli.learning.objectives.losses import LOSSES
 from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import Recipe, shipped_nets
@@ -222,7 +221,8 @@ def test_shipped_nets_learn(name):
     elif "validation_mse" in last:
         assert last["validation_mse"] < 0.05
     else:
-        assert main_measure(validated(last)) < main_measure(validated(first))
+        main = trainer.task.main_measure(validated(last))
+        assert main.as_cost(validated(last)[main.name]) < main.as_cost(validated(first)[main.name])
         assert last["validation_reconstruction_error"] < (0.5 if name == "sparse-coding" else 0.06)
 
 

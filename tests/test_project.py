@@ -7,12 +7,15 @@ from importlib.util import resolve_name
 
 from support import ROOT, described, recipe_from
 
-ROOMS = [
+from eblcli.tasks.density.task import MEASURES as RBM_MEASURES
+from eblcli.tasks.registry import TASKS
+
+FOLDERS = [
     "cli",
-    "display",
     "api",
     "exchange",
     "tasks",
+    "display",
     "learning",
     "inference",
     "model",
@@ -40,15 +43,38 @@ def imported_by(path):
 
 
 def test_imports_point_down_the_list_of_folders():
-    assert {path.parent.name for path in ROOT.glob("eblcli/*/__init__.py")} == set(ROOMS)
+    assert {path.parent.name for path in ROOT.glob("eblcli/*/__init__.py")} == set(FOLDERS)
     upward, seen = [], 0
-    for rank, room in enumerate(ROOMS):
-        for path in (ROOT / "eblcli" / room).rglob("*.py"):
-            rooms = [name.split(".")[1] for name in imported_by(path) if name.startswith("eblcli.")]
-            upward += [(path.name, other) for other in rooms if other in ROOMS[:rank]]
-            seen += len(rooms)
+    for rank, folder in enumerate(FOLDERS):
+        for path in (ROOT / "eblcli" / folder).rglob("*.py"):
+            folders = [name.split(".")[1] for name in imported_by(path) if name.startswith("eblcli.")]
+            upward += [(path.name, other) for other in folders if other in FOLDERS[:rank]]
+            seen += len(folders)
     assert seen > 50
     assert not upward
+
+
+def test_the_core_names_no_task():
+    """It neither imports a task nor spells the name of a task's class, or of one of its measures."""
+    classes = {kind.__name__ for kind in TASKS.values()} - {"Detect"}  # which is also the section `detect` of a net
+    measures = {measure.name for kind in TASKS.values() for measure in getattr(kind, "measures", ())}
+    measures |= {measure.name for measure in RBM_MEASURES}
+    measures -= {"loss", "reconstruction_error", "free_energy", "error"}  # the graph's outputs, and `best: error`
+    assert len(classes) > 5 and {"mse", "log_likelihood"} <= measures
+    found = []
+    for folder in FOLDERS[FOLDERS.index("tasks") + 1 :]:
+        for path in (ROOT / "eblcli" / folder).rglob("*.py"):
+            found += [(path.name, name) for name in imported_by(path) if name.startswith("eblcli.tasks")]
+            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+                if isinstance(node, ast.Name) and node.id in classes:
+                    found.append((path.name, node.id))
+                elif isinstance(node, ast.Constant) and node.value in measures:
+                    found.append((path.name, node.value))
+    assert set(found) <= {("recipe.py", "mse"), ("registry.py", "mse")}  # advice for those who write `loss: mse`
+
+
+def test_every_task_folder_is_in_the_registry():
+    assert {path.parent.name for path in ROOT.glob("eblcli/tasks/*/task.py")} <= set(TASKS)
 
 
 def test_links_in_the_manual_lead_somewhere_and_its_graphs_are_sound():

@@ -18,11 +18,12 @@ from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.inference.partition import Annealing, Enumeration
 from eblcli.inference.sampling import Known, Sampler
-from eblcli.learning.measuring.rbm_measures import RbmMeter
 from eblcli.learning.records.run import Run
 from eblcli.learning.training import start
 from eblcli.learning.training.stepper import Stepper
 from eblcli.learning.training.trainer import Trainer
+from eblcli.tasks.density.meter import RbmMeter
+from eblcli.tasks.registry import task_of
 
 TINY = {
     "binary": ("rbm: {hidden: 3}", (5, 1, 1)),
@@ -203,7 +204,7 @@ def test_persistent_chains_survive_threads_and_stops(monkeypatch):
     list(trainer_for(MOVING, out="unbroken").epochs())
     stops = stop_at_every_turn(trainer_for(MOVING, threads=5), lambda begun, stops: Trainer(begun, 1 + stops % 4))
     assert stops > 8
-    assert start.resume(None, [], Run(Path("run")), 1).checkpoint.state["chains.layers.0"].any()
+    assert start.resume(None, [], Run(Path("run")), 1, task_of).checkpoint.state["chains.layers.0"].any()
     assert Path("run/last.safetensors").read_bytes() == Path("unbroken/last.safetensors").read_bytes()
 
 

@@ -18,6 +18,7 @@ from eblcli.errors import InputError
 from eblcli.learning.records.run import Run
 from eblcli.learning.training import start
 from eblcli.learning.training.trainer import Trainer
+from eblcli.tasks.registry import task_of
 
 IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
 EPOCHS = 1000 if IS_LONG else 200
@@ -95,10 +96,10 @@ def test_resuming_refuses_other_settings_and_other_data():
     np.savez("data.npz", x=np.eye(40, dtype=np.float32), y=np.arange(40) % 2)
     list(trainer_for("data: {path: data.npz}\nlayers: [full]").epochs())
     with pytest.raises(InputError, match=r"train\.batch = 32, so it cannot resume with 8"):
-        start.resume(Path("net.yaml"), [("train.batch=8", ".")], Run(Path("run")), 1)
+        start.resume(Path("net.yaml"), [("train.batch=8", ".")], Run(Path("run")), 1, task_of)
     np.savez("data.npz", x=2 * np.eye(40, dtype=np.float32), y=np.arange(40) % 2)
     with pytest.raises(InputError, match="data has changed"):
-        start.resume(Path("net.yaml"), [], Run(Path("run")), 1)
+        start.resume(Path("net.yaml"), [], Run(Path("run")), 1, task_of)
 
 
 def test_only_the_first_run_compiles_and_only_what_it_uses(tmp_path):

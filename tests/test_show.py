@@ -18,17 +18,18 @@ from PIL import Image
 from support import ROOT, TINY, described, ebl, recipe_from, save_image, trainer_for, write
 from test_rbms import MOVING
 
+from eblcli.api.report import report
 from eblcli.display import charts, content
 from eblcli.display.kernels import kernel_panels
 from eblcli.display.page import render
-from eblcli.display.report import report
 from eblcli.display.states import state_panels
 from eblcli.display.subject import Subject
 from eblcli.errors import Collapsed
 from eblcli.inference.answers import Predictor
 from eblcli.learning.diagnostics.surface import Surface
-from eblcli.learning.measuring.evaluation import WORST, Evaluator
 from eblcli.learning.recipes.recipe import find_net
+from eblcli.tasks.classify.task import MAX_MISTAKES_SHOWN, worst_mistakes
+from eblcli.tasks.registry import task_of
 
 HOSTILE = '<img src=x onerror="document.title=1">&amp;'
 
@@ -154,8 +155,8 @@ def test_the_worst_mistakes_are_those_where_the_right_answer_is_furthest_behind(
     model, split = subject.model, subject.split
     scores = Predictor(model, 1).all_of("scores", split.inputs, split.rows)
     gaps = scores[np.arange(len(split)), split.targets[split.rows]] - scores.min(1)
-    expected = [(split.rows[k], scores[k].argmin()) for k in np.argsort(-gaps)[:WORST]]
-    assert Evaluator(model, subject.recipe.loss, split, 1).measure().mistakes == expected
+    expected = [(split.rows[k], scores[k].argmin()) for k in np.argsort(-gaps)[:MAX_MISTAKES_SHOWN]]
+    assert worst_mistakes(split, task_of(model, subject.recipe, 1).scores(split)) == expected
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")

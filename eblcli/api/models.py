@@ -1,24 +1,27 @@
 """A trained model, as programs use it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from eblcli.data.arrays.conversion import samples_of, whole_picture
+from eblcli.data.fields import INPUT
 from eblcli.data.pictures.opening import Still
 from eblcli.data.queries import stills_of
 from eblcli.data.questions import QuestionReader
+from eblcli.data.sources.further_fields import fitted_field
 from eblcli.engine.resources import usable_cores
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
+from eblcli.learning.recipes.recipe import recipe_of
 from eblcli.model import file
+from eblcli.tasks.detect.detection import Detection, detections_of
 from eblcli.tasks.detect.detector import Detector, Search
-
-from .detecting import Detection, detections_of
-from .predicting import Prediction, prediction_of
+from eblcli.tasks.prediction import Prediction
+from eblcli.tasks.registry import task_of
 
 Location = str | os.PathLike[str]
 
@@ -27,7 +30,9 @@ class Model:
     """`load` and `train` return one. Only one thread at a time may use it."""
 
     def __init__(self, path: Path, threads: int) -> None:
-        self.path, self._threads, self._core = path, threads, file.load(path).model
+        stored = file.load(path)
+        self.path, self._threads, self._core = path, threads, stored.model
+        self._task = task_of(stored.model, recipe_of(stored), threads)
         self._predictors: dict[str | None, Predictor] = {}  # by the node that is the output
         self._questions = QuestionReader(self._core.fields.question)
 
@@ -41,17 +46,29 @@ class Model:
         return self._core.net.input.sample_shape
 
     def predict(
-        self, inputs: np.ndarray, question: str | Sequence[str] | None = None, node: str | None = None
+        self,
+        inputs: np.ndarray,
+        question: str | Sequence[str] | None = None,
+        node: str | None = None,
+        fields: Mapping[str, np.ndarray] | None = None,
     ) -> Prediction:
         """`inputs` are rows of values, signals, or pictures of any one size and any type.
 
         There is one `question` for all, or one for each. The value of a named `node` becomes the output.
+        `fields` has an array for each further field that the net reads, with a row for each input.
         """
         samples, node = samples_of(as_array(inputs), self._core.net.input, "The inputs"), node or self._core.net.output
         asked = self._questions.read(question, len(samples))
         if node not in self._predictors:
             self._predictors[node] = Predictor(self._core, self._threads, node)
-        return prediction_of(self._predictors[node], samples, asked)
+        arrays = {INPUT: samples, **asked.arrays, **self._fitted_fields(fields or {}, len(samples))}
+        return self._task.predict(self._predictors[node], arrays, asked.unknown)
+
+    def _fitted_fields(self, arrays: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+        wanted = self._core.further_fields
+        if arrays.keys() != wanted.keys():
+            raise InputError(f"The model reads the further fields {list(wanted)}, and `fields` has {list(arrays)}.")
+        return {name: fitted_field(as_array(arrays[name]), kind, count, f"'{name}'") for name, kind in wanted.items()}
 
     def detect(
         self,

@@ -6,7 +6,7 @@ import statistics
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -14,7 +14,7 @@ from eblcli.config.options import Count, Options
 from eblcli.engine.ranks import Ranks
 from eblcli.errors import EblError, InputError, suggest
 from eblcli.files import write_atomically
-from eblcli.learning.measuring.evaluation import is_better_higher, main_measure
+from eblcli.learning.measuring.measures import Measure, main_measure
 from eblcli.learning.recipes.recipe import Override, read_recipe
 from eblcli.learning.records.run import VALIDATION, Run, metrics_of, validation_measures
 
@@ -24,7 +24,16 @@ from .trials import space_of, trials_of
 log = logging.getLogger(__name__)
 
 FORMAT, FILE = 1, "sweep.json"
-Outcome = dict[str, float] | str  # the validation measures of the best model, or why the run failed
+
+
+class Result(NamedTuple):
+    """What a run's best model scored on validation data."""
+
+    values: dict[str, float]
+    measures: tuple[Measure, ...]  # of its task
+
+
+Outcome = Result | str  # or why the run failed
 
 
 class Sweep(Options):
@@ -116,7 +125,8 @@ class Sweep(Options):
             training.finish()
             if not (best := metrics_of(training.run.history(), training.checkpoint.progress.best_epoch)):
                 return f"{training.run.metrics} lacks the best epoch. Delete the run to train it again."
-            return validation_measures(best) or "The last stage has no validation data."
+            values = validation_measures(best)
+            return Result(values, training.task.measures) if values else "The last stage has no validation data."
         except (EblError, MemoryError) as error:
             return str(error) or "Out of memory."
 
@@ -133,19 +143,20 @@ def ranking(
     trials: Sequence[dict[str, str]], runs: Sequence[list[tuple[Path, Outcome]]], measure: str | None
 ) -> list[dict[str, Any]]:
     """The best first. Trials with a failed run come after those with none."""
-    found = [outcome for own in runs for _, outcome in own if isinstance(outcome, dict)]
-    shared = {key: value for outcome in found[:1] for key, value in outcome.items() if all(key in own for own in found)}
-    measure = (measure or (main_measure(shared)[0] if shared else "loss")).lower().removeprefix(VALIDATION)
+    results = [outcome for own in runs for _, outcome in own if isinstance(outcome, Result)]
+    found, known = [result.values for result in results], [each for result in results for each in result.measures]
+    shared = {key: value for values in found[:1] for key, value in values.items() if all(key in own for own in found)}
+    measure = (measure or main_measure(known, shared).name).lower().removeprefix(VALIDATION)
     if found and measure not in shared:
         raise InputError(f"Not all runs have the measure '{measure}'. {suggest(measure, shared)} Add --resume to rank.")
     records: list[dict[str, Any]] = []
     for trial, own in zip(trials, runs, strict=True):
-        values = [outcome[measure] for _, outcome in own if isinstance(outcome, dict)]
+        values = [outcome.values[measure] for _, outcome in own if isinstance(outcome, Result)]
         spread = {"mean": statistics.fmean(values) if values else None}
         spread |= {"deviation": statistics.stdev(values) if len(values) > 1 else None}
         failures = [outcome for _, outcome in own if isinstance(outcome, str)]
         about = {"values": values, "runs": [str(folder) for folder, _ in own], "failures": failures}
         records.append({"settings": trial, "measure": VALIDATION + measure, **spread, **about})
-    sign = -1 if is_better_higher(measure) else 1
-    records.sort(key=lambda record: (not record["values"], len(record["failures"]), sign * (record["mean"] or 0)))
+    cost = next((each for each in known if each.name == measure), Measure(measure)).as_cost
+    records.sort(key=lambda record: (not record["values"], len(record["failures"]), cost(record["mean"] or 0)))
     return [{"rank": rank, **record} for rank, record in enumerate(records, 1)]

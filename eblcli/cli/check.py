@@ -32,11 +32,14 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
     from eblcli.learning.diagnostics.profile import profile
     from eblcli.learning.recipes.recipe import find_net, read_recipe, typed_here
     from eblcli.model.summary import summarize
+    from eblcli.tasks.registry import task_of
 
     recipe = read_recipe(find_net(net), typed_here(assignments))
     description, stages = recipe.describe_data(threads), _different_stages(recipe)
     models = [stage.model(description) for stage in stages]
     model = models[-1]
+    for staged, stage in zip(models, stages, strict=True):
+        task_of(staged, stage, threads).check()
     for warning in recipe.warnings():
         note(f"Warning: {warning}")
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
+from eblcli.config.command_line import Number
 from eblcli.display.output import note, outlive_reader, wants_tables
 from eblcli.errors import InputError
 
@@ -24,7 +25,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
 @click.option("--model", "model_path", type=options.PATH, envvar="EBL_MODEL", help="Default: EBL_MODEL, or else faces.")
 @options.search
-@click.option("--threshold", type=options.Number(0, 1), metavar="T", help="The least score. Default: the model's.")
+@click.option("--threshold", type=Number(0, 1), metavar="T", help="The least score. Default: the model's.")
 @click.option("--format", type=click.Choice(["table", "json", "csv", "coco"], case_sensitive=False))
 @click.option("--draw", type=FOLDER, metavar="DIR", help="Write each image with its boxes.")
 @click.option("--crops", type=FOLDER, metavar="DIR", help="Write each object as an image.")
@@ -59,11 +60,11 @@ def detect(
       find . -name '*.jpg' | ebl detect - --model runs/cars | jq .box
     """
     from eblcli.data.queries import files_of
-    from eblcli.display.detection_pictures import PictureWriter
-    from eblcli.display.detections import DetectionWriter
     from eblcli.engine.ranks import launched
     from eblcli.model import file
     from eblcli.tasks.detect.detector import Detector, Search
+    from eblcli.tasks.detect.pictures import PictureWriter
+    from eblcli.tasks.detect.writer import DetectionWriter
 
     model, ranks = file.load(model_path or file.BUNDLED / "faces.safetensors").model, launched()
     detector, search = Detector(model, threads), Search(min_size, max_size, scales, threshold)
@@ -109,8 +110,8 @@ class _Findings(NamedTuple):
 
 def _examine(source: "Still", detector: "Detector", search: "Search", with_map: bool) -> _Findings | InputError:
     """Any rank may do it. An error is returned, so that the leader reports it in its turn."""
-    from eblcli.api.detecting import detections_of
-    from eblcli.display.detection_pictures import EnergyMap
+    from eblcli.tasks.detect.detection import detections_of
+    from eblcli.tasks.detect.pictures import EnergyMap
 
     try:
         if not isinstance(source.file, bytes) and Path(source.file).is_dir():

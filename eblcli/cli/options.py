@@ -2,7 +2,6 @@
 
 import glob
 import io
-import math
 import shlex
 import subprocess
 import sys
@@ -13,14 +12,9 @@ from typing import Any, cast
 import click
 from click.shell_completion import CompletionItem
 
+from eblcli.config.command_line import Number
+
 SHARED_BY_RANKS = ("train", "sweep", "detect")  # only these commands start MPI
-
-
-class Number(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if math.isnan(number := super().convert(value, param, ctx)):
-            self.fail(f"{value} is not a number.", param, ctx)
-        return number
 
 
 def _threads_or_cores(context: click.Context, _: click.Parameter, threads: int | None) -> int:

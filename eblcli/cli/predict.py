@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from eblcli.data.fields import ClassField
+from eblcli.config.command_line import Number
 from eblcli.display.output import note, wants_tables
 from eblcli.errors import InputError
 from eblcli.files import OutputFile
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.option("--top", type=click.IntRange(1), metavar="K", help="Give the K most probable classes.")
 @click.option("--node", metavar="NAME", help="Give this node, layer (NODE.NUMBER) or latent variable as the output.")
 @click.option("--out", type=options.PATH, metavar="NPY", help="Write only the outputs, as one array.")
-@click.option("--reject", type=options.Number(), metavar="ENERGY", help="Mark inputs of higher energy as `rejected`.")
+@click.option("--reject", type=Number(), metavar="ENERGY", help="Mark inputs of higher energy as `rejected`.")
 @click.option("--rank", is_flag=True, help="Wait for all inputs, and give those of the highest energy first.")
 @click.option("--format", type=click.Choice(["table", "json", "csv"], case_sensitive=False))
 @options.force
@@ -55,16 +55,19 @@ def predict(
       ebl predict runs/babyai scene.png --question "What color is the triangle?"
       ebl predict runs/psd patches.npy --node guess --out codes.npy
     """
-    from eblcli.api.predicting import prediction_of
+    from eblcli.data.fields import INPUT
     from eblcli.data.queries import files_of, queries
     from eblcli.data.questions import QuestionReader
     from eblcli.data.storage import Pile
     from eblcli.display.predictions import PredictionWriter, records_of
     from eblcli.inference.answers import Predictor, default_output
+    from eblcli.learning.recipes.recipe import recipe_of
     from eblcli.model import file
+    from eblcli.tasks.registry import task_of
 
-    model = file.load(model_path).model
-    if top and not (model.answer and isinstance(model.fields.label, ClassField)):
+    stored = file.load(model_path)
+    model, task = stored.model, task_of(stored.model, recipe_of(stored), threads)
+    if top and not task.ranks_answers:
         raise InputError("--top ranks classes, and this model gives real values or strings.")
     if out and (top or rank or reject is not None or format):
         raise InputError("--out writes the outputs alone, so it does not go with --top, --rank, --reject or --format.")
@@ -80,7 +83,7 @@ def predict(
 
     writer = PredictionWriter(format or ("table" if wants_tables(as_json) else "json"))
     held, pile, status = list[dict](), Pile(), 0
-    for query in queries(files_of(inputs, options.stdin()), model.net.input, threads):
+    for query in queries(files_of(inputs, options.stdin()), model.net.input, threads, model.further_fields):
         if isinstance(query, InputError):
             if out:  # a missing row would shift all later ones
                 raise query
@@ -88,14 +91,17 @@ def predict(
             status = query.exit_status
             continue
         for start in range(0, len(query.samples), predictor.at_once):
-            samples = query.samples[start : start + predictor.at_once]
-            asked = questions.read(question, len(samples))
+            rows = range(start, min(start + predictor.at_once, len(query.samples)))
+            asked = questions.read(question, len(rows))
+            arrays = query.part(slice(rows.start, rows.stop)) | asked.arrays
             if out:
-                pile.add(predictor.all(samples, given=asked.arrays)["output"])
+                pile.add(predictor.all_of("output", arrays[INPUT], given=arrays))
                 continue
-            rows = range(start, start + len(samples))
-            names, frames = list(map(query.name, rows)), list(map(query.frame, rows))
-            records = records_of(names, frames, prediction_of(predictor, samples, asked), model.fields.classes, top)
+            columns: dict = {"input": list(map(query.name, rows)), "frame": list(map(query.frame, rows))}
+            columns |= task.columns(task.predict(predictor, arrays), top)
+            if asked.unknown:
+                columns["unknown_words"] = [list(asked.unknown)] * len(rows)
+            records = records_of(columns)
             if reject is not None:
                 records = [record | {"rejected": not record["energy"] <= reject} for record in records]
             (held.extend if rank else writer.write)(records)

@@ -3,7 +3,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from eblcli.data.fields import CategoricalField
 from eblcli.display.output import note, wants_tables, write_json, write_table
 from eblcli.errors import InputError
 
@@ -59,7 +58,7 @@ def sample(
     """
     import numpy as np
 
-    from eblcli.data.fields import INPUT, LABEL, QUESTION
+    from eblcli.data.fields import INPUT, LABEL, QUESTION, CategoricalField
     from eblcli.display import samples
     from eblcli.files import OutputFile
     from eblcli.inference import clamping

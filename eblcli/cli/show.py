@@ -38,7 +38,8 @@ def show(
       ebl show runs/shapes drawing.png --out states.png
       ebl show runs/spirals --out digging.gif
     """
-    from eblcli.display import report, samples
+    from eblcli.api import report
+    from eblcli.display import samples
     from eblcli.display.subject import Subject
     from eblcli.files import OutputFile
 
@@ -103,13 +104,14 @@ def _film(subject: "Subject") -> list["Image"]:
     from eblcli.learning.recipes.recipe import Recipe
     from eblcli.learning.records.run import Run
     from eblcli.model import file
+    from eblcli.tasks.registry import task_of
 
     if not has_surface(subject.model):
         raise InputError(
             "Only a problem of one or two inputs has an energy surface. For an RBM's chain, use ebl sample."
         )
     surface, last = Surface(subject.model, subject.split, subject.threads), Run(Path(subject.name)).last
-    frames, model = surface.film(Recipe.model_validate(subject.settings), len(subject.dataset.splits["train"]))
+    frames, model = surface.film(Recipe.model_validate(subject.settings), len(subject.dataset.splits["train"]), task_of)
     if last.exists() and not np.array_equal(model.weights, file.load(last, may_be_collapsed=True).model.weights):
         note("The film is of a new run from the same seed. It ends elsewhere: is the run unfinished, or begun --from?")
     return charts.to_frames(film_charts(surface, model, frames))

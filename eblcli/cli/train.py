@@ -82,7 +82,7 @@ def train(
         signal.signal(signal.SIGTERM, stop)
         with TrainingDisplay(epochs, trainer.epochs_done, as_json) as display:
             for metrics in trainer.epochs(display.status):
-                display.epoch(metrics)
+                display.epoch(metrics, trainer.task)
     except (Interrupted, KeyboardInterrupt) as stopped:
         raise Interrupted(f"{str(stopped) or 'Stopped.'} To go on: ebl train {folder} --resume") from None
     if progress.epochs - progress.stage_start < checkpoint.train.epochs and not progress.is_reached:

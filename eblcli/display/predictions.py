@@ -1,12 +1,7 @@
 """The results of `ebl predict`."""
 
 import sys
-from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
-
-from eblcli.api import Prediction
 
 from .output import write_csv, write_json, write_table
 
@@ -18,26 +13,11 @@ def name_with_frame(name: str, frame: int | None) -> str:
     return name if frame is None else f"{name}[{frame}]"
 
 
-def records_of(
-    names: list[str], frames: list[int | None], prediction: Prediction, classes: list[str], top: int | None
-) -> list[dict[str, Any]]:
-    chances, output = (None if x is None else x.tolist() for x in (prediction.probability, prediction.output))
-    columns: dict[str, Any] = {"input": names, "frame": frames}
-    columns |= {"label": prediction.labels, "probability": chances, "energy": prediction.energy.tolist()}
-    columns |= {"top": list(_ranked(prediction, classes, top)) if top else None, "output": output}
-    columns |= {"unknown_words": [list(prediction.unknown_words)] * len(names) if prediction.unknown_words else None}
+def records_of(columns: dict[str, list[Any] | None]) -> list[dict[str, Any]]:
+    """Returns a record for each row of the columns, without the keys that have no value in it."""
     present = {key: column for key, column in columns.items() if column is not None}
     rows = (zip(present, row, strict=True) for row in zip(*present.values(), strict=True))
     return [{key: value for key, value in row if value is not None} for row in rows]
-
-
-def _ranked(prediction: Prediction, classes: list[str], top: int) -> Iterator[list[dict[str, Any]]]:
-    energies, chances = prediction.class_energies, prediction.class_probabilities
-    assert energies is not None and chances is not None
-    ranks = np.argsort(energies, axis=1, kind="stable")[:, :top]
-    chances, energies = (np.take_along_axis(values, ranks, 1) for values in (chances, energies))
-    for row in zip(ranks.tolist(), chances.tolist(), energies.tolist(), strict=True):
-        yield [{"label": classes[k], "probability": p, "energy": e} for k, p, e in zip(*row, strict=True)]
 
 
 class PredictionWriter:

@@ -7,14 +7,12 @@ from datetime import timedelta
 from typing import Any, Self
 
 from eblcli.learning.records.run import validation_measures
+from eblcli.learning.training.task import TrainedTask
 from eblcli.learning.training.trainer import Status
 
 from .output import console, note, printable, wants_tables, write_json
 
 LOG_SECONDS = 60  # between lines within a long epoch
-# Of the validation measures, the first that a run has is shown.
-SHOWN = {"error": "error", "mse": "mse", "log_likelihood": "log-likelihood", "next_frame_error": "next frame"}
-SHOWN |= {"pseudo_likelihood": "pseudo-likelihood", "reconstruction_error": "reconstruction", "loss": "loss"}
 
 
 class TrainingDisplay:
@@ -46,12 +44,12 @@ class TrainingDisplay:
         elif time.monotonic() - self._logged > LOG_SECONDS:
             self._log(line)
 
-    def epoch(self, metrics: dict[str, Any]) -> None:
+    def epoch(self, metrics: dict[str, Any], task: TrainedTask) -> None:
         cells = {"epoch": str(metrics["epoch"]), "loss": f"{metrics['loss']:.4g}"}
-        measures = validation_measures(metrics)
-        if key := next((key for key in SHOWN if key in measures), None):
-            cells[f"validation {SHOWN[key]}"] = value = format(measures[key], ".2%" if key == "error" else ".4g")
-            self._validation = f"  {SHOWN[key]} {value}"
+        if values := validation_measures(metrics):
+            measure = task.progress_measure(values)
+            cells[f"validation {measure.title}"] = value = measure.text(values[measure.name], 4)
+            self._validation = f"  {measure.title} {value}"
         cells["samples/s"] = f"{metrics['samples_per_second']:,.0f}"
 
         if not self._bar:

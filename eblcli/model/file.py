@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from eblcli.data.arrays.column import with_means
 from eblcli.data.fields import Fields, format_1
+from eblcli.engine.connectivity import SparseTable
 from eblcli.engine.resources import require_memory
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
@@ -108,5 +109,8 @@ def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Sto
     for name, shape in model.layout.shapes.items():
         if model.store.fixed.pop(name).shape != shape:
             raise ValueError(f"{name} has the shape {arrays[name].shape}, and the net needs {shape}")
+    for name, connectivity in model.store.connectivity.items():
+        if not isinstance(connectivity, SparseTable):  # format 1 listed the pairs of every convolution
+            model.store.fixed.pop(f"{name}.table", None)
     model.weights = model.layout.pack(arrays)
     return Stored(model, notes, state)

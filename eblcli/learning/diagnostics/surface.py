@@ -22,6 +22,7 @@ from ..objectives.objective import Objective
 from ..recipes.recipe import Recipe
 from ..records.run import Run
 from ..training.start import begin
+from ..training.task import TaskChooser
 from ..training.trainer import Trainer
 
 CELLS, MAX_POINTS, MAX_CLASSES = 96, 400, 8
@@ -72,11 +73,11 @@ class Surface:
         title, key = ("the answer of least energy", "output") if model.answer else ("E(x)", "energy")
         return [Sheet(title, results[key].reshape(shape), self._points)]
 
-    def film(self, recipe: Recipe, samples: int) -> tuple[list[tuple[float, list[Sheet]]], Model]:
+    def film(self, recipe: Recipe, samples: int, task_of: TaskChooser) -> tuple[list[tuple[float, list[Sheet]]], Model]:
         """Trains again from the seed, which takes the same steps. Returns sheets by epoch, and the last model."""
         epochs, frames = sum(stage.train.epochs for stage in recipe.all_stages), list[tuple[float, list[Sheet]]]()
         with tempfile.TemporaryDirectory() as folder:
-            trainer = Trainer(begin(recipe, [], Run(Path(folder)), None, self._threads), self._threads)
+            trainer = Trainer(begin(recipe, [], Run(Path(folder)), None, self._threads, task_of), self._threads)
 
             def look(_: object = None, is_last: bool = False) -> None:
                 if is_last or trainer.epochs_done >= epochs * (len(frames) / FRAMES) ** 2.5:  # closest at the start

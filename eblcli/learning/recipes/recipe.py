@@ -102,6 +102,8 @@ class Recipe(Net):
     stages: list[Stage] | None = Field(None, min_length=1, max_length=1000)
 
     _is_loss_chosen: bool = PrivateAttr(False)  # and not named by the user
+    _whole: "Recipe | None" = PrivateAttr(None)  # the recipe of which this is one stage
+    _is_last_stage: bool = PrivateAttr(True)
 
     @classmethod
     def _known_keys(cls, table: dict[str, Any]) -> Any:
@@ -177,7 +179,19 @@ class Recipe(Net):
             idle = [factor for key, factor in known.items() if key not in (f.key for f in active)]
             own |= {"factors": stage.factors, "energy": None} if stage.factors else {}
             own |= {"idle_factors": idle or None}
-        return self.model_copy(update=own)
+        staged = self.model_copy(update=own)
+        staged._whole = self.whole
+        staged._is_last_stage = self._is_last_stage and number in (-1, len(self.all_stages) - 1)
+        return staged
+
+    @property
+    def is_last_stage(self) -> bool:
+        return self._is_last_stage
+
+    @property
+    def whole(self) -> "Recipe":
+        """The recipe with all stages, also for one that `staged` returned."""
+        return self._whole or self
 
     def model(self, data: Description, fixed: dict | None = None) -> Model:
         """An untrained model for such data, and the last stage."""

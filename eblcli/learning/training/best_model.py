@@ -7,21 +7,21 @@ So it is kept only if it is better by more than the noise of the samples.
 import numpy as np
 
 from eblcli.data.dataset import Split
-from eblcli.model.model import Model
 
-from ..measuring.evaluation import Evaluator
-from ..objectives.losses import Loss
+from .task import TrainedTask
 
 # By how many standard errors of the paired differences. Counts of mistakes are coarse, so they need more.
-STANDARD_ERRORS = {"error": 2, "mse": 1.5, "loss": 1.5}
+STANDARD_ERRORS, STANDARD_ERRORS_OF_A_SHARE = 1.5, 2
 
 
-def is_clearly_better(earlier: Model, last: Model, loss: Loss, validation: Split, threads: int) -> bool:
-    of_earlier, of_last = (Evaluator(model, loss, validation, threads).of_each_sample() for model in (earlier, last))
-    measure = next((key for key in STANDARD_ERRORS if key in of_last), None)
-    if measure is None:  # an RBM's measures are of the whole set, and smooth
+def is_clearly_better(earlier: TrainedTask, last: TrainedTask, validation: Split) -> bool:
+    """Compares the models of two tasks, sample by sample. The earlier one had the better mean."""
+    of_earlier, of_last = earlier.main_scores(validation), last.main_scores(validation)
+    if of_earlier is None or of_last is None:  # a measure of the whole set is smooth, so its best is no fluke
         return True
-    gains = of_last[measure].astype(np.float64) - of_earlier[measure]
-    if len(gains) < 2:
+    measure, differences = of_last[0], of_last[1].astype(np.float64) - of_earlier[1]
+    if len(differences) < 2:
         return False
-    return bool(gains.mean() > STANDARD_ERRORS[measure] * gains.std(ddof=1) / np.sqrt(len(gains)))
+    standard_error = differences.std(ddof=1) / np.sqrt(len(differences))
+    needed = STANDARD_ERRORS_OF_A_SHARE if measure.is_share else STANDARD_ERRORS
+    return bool(measure.as_cost(differences.mean()) > needed * standard_error)

@@ -6,10 +6,8 @@ from eblcli.data.dataset import Split
 from eblcli.data.fields import INPUT, LABEL
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
-from eblcli.inference import neighbours
 from eblcli.inference.answers import VALUES_AT_ONCE, Predictor
 from eblcli.model.model import Model
-from eblcli.model.net import PARTNER
 from eblcli.modules.energies import Rbf
 from eblcli.modules.factors import CrossEntropy, Factor
 from eblcli.modules.rbm import UpDown, below
@@ -21,17 +19,6 @@ from ..objectives.observed import Observed
 MAX_SAMPLES = 3000
 ROUNDING = 1e-4
 CANDIDATES = 30  # for each prototype
-
-
-def remember_partners(model: Model, split: Split, threads: int) -> None:
-    """The embeddings of some samples of every class, for a siamese net to compare new inputs with."""
-    if model.answer == PARTNER:
-        rows = np.random.default_rng(0).permutation(split.labelled_rows)
-        labels, each = split.targets[rows], -(-MAX_SAMPLES // len(model.fields.classes))
-        rows = np.concatenate([rows[labels == label][:each] for label in np.unique(labels)])
-        embedder = Predictor(model, threads, neighbours.comparison(model)[1], alone=True)
-        model.store.fixed[neighbours.EMBEDDINGS] = embedder.all_of("output", split.inputs, rows, split.arrays)
-        model.store.fixed[neighbours.CLASSES] = split.targets[rows].astype(np.int32)
 
 
 def place_prototypes(model: Model, factor: Factor, split: Split, threads: int) -> None:

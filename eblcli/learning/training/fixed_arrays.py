@@ -5,22 +5,17 @@ import numpy as np
 from eblcli.data.arrays.statistics import limits, statistics
 from eblcli.data.dataset import Split
 from eblcli.data.fields import LABEL, RowField, ValuesField
-from eblcli.model.model import CLASS_OFFSETS, LIMITS, Model
+from eblcli.model.model import LIMITS, Model
 from eblcli.modules.factors import CrossEntropy
 
-from ..objectives.losses import EnergyLoss, NegativeLogLikelihood
-from ..recipes.recipe import Recipe
 
-
-def fixed_arrays(model: Model, recipe: Recipe, train: Split, source: Model | None) -> dict[str, np.ndarray]:
-    """`model` is an untrained one of the stage's `recipe`, and `source` the one whose weights it will take."""
+def fixed_arrays(model: Model, train: Split, source: Model | None) -> dict[str, np.ndarray]:
+    """`model` is an untrained one of the stage, and `source` the one whose weights it will take."""
     arrays = model.store.fixed | _statistics(model, train) | (_inherited(model, source) if source else {})
-    if _reads_probabilities(model) and "output.statistics" in arrays:
+    if reads_probabilities(model) and "output.statistics" in arrays:
         arrays["output.statistics"] = model.store.fixed["output.statistics"]  # they stay from 0 to 1
     if model.answer and model.net.input.normalize == "standard" and isinstance(model.fields.input, RowField):
         arrays[LIMITS] = _limits(model, train, source)
-    if recipe.train.balance and _gives_probabilities(model, recipe):
-        arrays[CLASS_OFFSETS] = _class_offsets(model, train)
     return arrays
 
 
@@ -71,20 +66,6 @@ def _limits(model: Model, train: Split, source: Model | None) -> np.ndarray:
     return np.stack([np.minimum(own[0], earlier[0]), np.maximum(own[1], earlier[1])])
 
 
-def _reads_probabilities(model: Model) -> bool:
+def reads_probabilities(model: Model) -> bool:
+    """Says whether the net takes its targets for probabilities, by a cross-entropy."""
     return any(isinstance(factor, CrossEntropy) and LABEL in factor.variables for factor in model.structure.factors)
-
-
-def _gives_probabilities(model: Model, recipe: Recipe) -> bool:
-    """Whether its loss calibrates them. How often a detector's crops are background says nothing of the world."""
-    is_likelihood = isinstance(recipe.loss, NegativeLogLikelihood)
-    is_cross_entropy = type(recipe.loss) is EnergyLoss and _reads_probabilities(model)
-    is_detector = recipe.detect or recipe.data.background or recipe.data.scenes or model.fields.boxes
-    return model.answer == LABEL and (is_likelihood or is_cross_entropy) and not is_detector
-
-
-def _class_offsets(model: Model, train: Split) -> np.ndarray:
-    """The energies that restore each class's share of the data, after training in which all were equally common."""
-    counts = np.bincount(train.targets[train.labelled_rows], minlength=len(model.fields.classes))
-    shares = np.maximum(counts, 1) / counts[counts > 0].mean()
-    return (-np.log(shares) / model.beta).astype(np.float32)

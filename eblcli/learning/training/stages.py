@@ -20,6 +20,7 @@ from ..objectives.objective import Objective
 from ..recipes.recipe import Recipe
 from .data_dependent import place_prototypes, require_probabilities, start_rbms
 from .fixed_arrays import fixed_arrays
+from .task import TaskChooser
 
 log = logging.getLogger(__name__)
 
@@ -72,9 +73,12 @@ class Stages:
         first, *others = (dataset.fingerprint(self._is_format_1) for dataset in self._whole.values())
         return zlib.crc32(repr(others).encode() if others else b"", first)
 
-    def first_model(self) -> Model:
+    def first_model(self, task_of: TaskChooser) -> Model:
+        """Returns the model to start from, once the task of every stage has accepted its own."""
+        for recipe, description in zip(self._recipes, self._descriptions, strict=True):
+            task_of(recipe.model(description), recipe, self._threads).check()
         source = self._source
-        model, taken = self._model(0, source)
+        model, taken = self._model(0, source, task_of)
         if source and not taken:
             raise InputError(
                 "No weights of the --from model fit this net. They are matched by name, shape and classes."
@@ -84,13 +88,15 @@ class Stages:
             log.info(f"Took {_listed(taken)}." + (f" These start anew: {_listed(left)}." if left else ""))
         return model
 
-    def next_model(self, stage: int, source: Model) -> Model:
-        return self._model(stage, source)[0]
+    def next_model(self, stage: int, source: Model, task_of: TaskChooser) -> Model:
+        return self._model(stage, source, task_of)[0]
 
-    def _model(self, stage: int, source: Model | None) -> tuple[Model, list[str]]:
+    def _model(self, stage: int, source: Model | None, task_of: TaskChooser) -> tuple[Model, list[str]]:
         recipe, description = self._recipes[stage], self._descriptions[stage]
         train = self.datasets[stage].splits["train"]
-        fixed = fixed_arrays(recipe.model(description), recipe, train, source)
+        untrained = recipe.model(description)
+        fixed = fixed_arrays(untrained, train, source)
+        fixed |= task_of(untrained, recipe, self._threads).fixed_arrays(self.datasets[stage])
         model = recipe.model(description, fixed | self.seen.arrays())
         taken = model.take_weights(source) if source else []
         trained = {factor.key for factor in source.structure.factors} if source else set()
@@ -143,8 +149,6 @@ def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model) -> Non
         raise stage.data.error(f"there are no training samples, only: {', '.join(dataset.splits)}.")
     if model.answer and not fields.label:
         raise stage.data.error(f"the samples have no labels, and this stage's factors read `{model.answer}`.")
-    if model.answer and len(fields.classes) == 1:
-        raise stage.data.error(f"every sample has the class '{fields.classes[0]}'. Training needs two or more.")
     if not model.layout.size:
         raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
     copies = 6 + 3 * len(train.optimizer.state)  # with gradients, and a second set while a checkpoint is saved

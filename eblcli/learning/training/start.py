@@ -1,6 +1,5 @@
 """Starts or resumes a run. Everything that can be wrong is checked before a folder is made or a kernel compiled."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,6 @@ from eblcli.data.splits.seen import Seen
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.model import file
-from eblcli.model.model import Model
 
 from ..recipes.recipe import Override, Recipe, read_recipe
 from ..records.checkpoint import Checkpoint, Progress
@@ -17,6 +15,7 @@ from ..records.run import Run
 from .format_1 import seen_by
 from .stages import Stages
 from .stepper import Stepper
+from .task import TaskChooser
 
 
 @dataclass
@@ -25,6 +24,7 @@ class Start:
     stages: Stages
     run: Run
     claim: ExitStack  # on the run's folder. Whoever trains does so in a `with` block over it
+    task_of: TaskChooser
 
 
 def begin(
@@ -33,11 +33,11 @@ def begin(
     where: Run | str,
     weights_from: Path | None,
     threads: int,
+    task_of: TaskChooser,
     ranks: Ranks = ALONE,
-    check: Callable[[Model, Recipe], None] = lambda *_: None,
     force: bool = False,
 ) -> Start:
-    """`where` is a run, or the name for a numbered one. `check` may refuse the model for reasons of the caller's.
+    """`where` is a run, or the name for a numbered one.
 
     With `force`, an earlier run in that folder is replaced, once the new one is ready to begin.
     """
@@ -46,11 +46,12 @@ def begin(
         where.require_unused()
     if weights_from:
         source = file.load(weights_from, may_be_collapsed=True)
-        stages = Stages(recipe, threads, source.model, seen_by(source, weights_from, threads))
+        stages = Stages(
+            recipe, threads, source.model, seen_by(source, weights_from, threads, recipe.staged(-1).data.path)
+        )
     else:
         stages = Stages(recipe, threads)
-    model = stages.first_model()
-    check(model, recipe)
+    model = stages.first_model(task_of)
     state = Stepper.fresh_state(model, recipe.all_stages[0].train)
     checkpoint = Checkpoint(model, recipe, overrides, stages.fingerprint(), state, Progress())
     run = where if isinstance(where, Run) else Run.create(where, ranks)
@@ -60,10 +61,10 @@ def begin(
         run.require_unused()  # again, since loading the data takes time
         run.save(checkpoint.whole(), run.last)
         run.restart(recipe, 0)
-        return Start(checkpoint, stages, run, claim.pop_all())
+        return Start(checkpoint, stages, run, claim.pop_all(), task_of)
 
 
-def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) -> Start:
+def resume(net: Path | None, overrides: list[Override], run: Run, threads: int, task_of: TaskChooser) -> Start:
     """The overrides that the run began with still hold, so they need not be typed again.
 
     Without `net`, the run's own is used.
@@ -79,7 +80,7 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int) 
         run.ranks.collect(None)  # all have read the files that are now written
         run.restart(checkpoint.recipe, checkpoint.progress.epochs)
         run.save(checkpoint.whole(), run.last)
-        return Start(checkpoint, stages, run, claim.pop_all())
+        return Start(checkpoint, stages, run, claim.pop_all(), task_of)
 
 
 def _adapted_checkpoint(net: Path | None, overrides: list[Override], run: Run) -> Checkpoint:

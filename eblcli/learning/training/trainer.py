@@ -5,26 +5,24 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from eblcli.data.dataset import Dataset
 from eblcli.engine.executor import lanes
 from eblcli.errors import Collapsed, EblError, InputError, Interrupted
 from eblcli.model import file
 from eblcli.model.model import Model
 
 from ..diagnostics.collapse import collapse_of
-from ..measuring.evaluation import Evaluator, main_measure
 from ..objectives.losses import EnergyLoss
 from ..records.checkpoint import Checkpoint
 from ..records.run import VALIDATION
 from .best_model import is_clearly_better
-from .data_dependent import remember_partners
 from .order import epoch_order
 from .start import Start
 from .stepper import Stepper
+from .task import TrainedTask
 
 log = logging.getLogger(__name__)
 
@@ -39,28 +37,18 @@ class Status(NamedTuple):
     samples_per_second: float
 
 
-class TrainingCallback(Protocol):
-    """What a kind of model adds to training. `detection` supplies one."""
-
-    def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
-        """May add to the checkpoint's `extras`."""
-
-    def data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset:
-        """The data, with what the extras stand for."""
-
-    def calibrate(self, model: Model) -> None: ...
-
-
 class Trainer:
-    def __init__(self, start: Start, threads: int, callback: TrainingCallback | None = None) -> None:
+    def __init__(self, start: Start, threads: int) -> None:
         self.checkpoint, self.run, self._claim = start.checkpoint, start.run, start.claim
         self.stop = threading.Event()  # once set, the trainer saves and raises Interrupted
         self.is_training = False  # otherwise there is no unsaved progress, and it may simply be interrupted
         self.longest_turn = MAX_BATCHES_IN_A_TURN  # between reports
-        self._stages, self._threads, self._callback, self._ranks = start.stages, threads, callback, start.run.ranks
+        self._stages, self._threads, self._ranks = start.stages, threads, start.run.ranks
         if len(set(self._ranks.collect(lanes()))) > 1:
             raise InputError("Only some of the ranks' processors have AVX-512. Run on computers of one kind.")
+        self._task_of = start.task_of
         self._enter_stage()
+        self.task.before_training(self._dataset)
         workers = threads * self._ranks.size
         if self._stepper.batch <= (workers - 1) * lanes() and workers * lanes() <= len(self._split):
             log.info(
@@ -88,7 +76,7 @@ class Trainer:
     def _epoch(self, report: Callable[[Status], None]) -> dict[str, Any]:
         checkpoint, progress, until = self.checkpoint, self.checkpoint.progress, self.checkpoint.train.until
         loss, speed = self._train_epoch(report)
-        remember_partners(checkpoint.model, self._split, self._threads)
+        self.task.after_epoch(self._split)
         validation, score = self._validate()
         metrics: dict[str, Any] = {"epoch": progress.epochs + 1, "loss": loss, "samples_per_second": round(speed, 1)}
         metrics |= validation | ({"stage": progress.stage} if checkpoint.recipe.stages else {})
@@ -115,27 +103,31 @@ class Trainer:
         replaces = False
         if self._ranks.rank == 0:
             best = file.load(self.run.best, may_be_collapsed=True).model
-            replaces = not is_clearly_better(best, checkpoint.model, self._loss, self._validation, self._threads)
+            replaces = not is_clearly_better(self._task_for(best), self.task, self._validation)
         return self._ranks.leaders(replaces)
 
     def _examine(self) -> str | None:
         """Says how the finished run has collapsed, if it has, and marks its best model so."""
-        if not (collapse := collapse_of(self.checkpoint.model, self._loss, self._split, self._threads)):
+        if not (collapse := self._collapse_of(self.checkpoint.model)):
             return None
         best = file.load(self.run.best, may_be_collapsed=True)
-        if not isinstance(self._loss, EnergyLoss) and not collapse_of(
-            best.model, self._loss, self._split, self._threads
-        ):
+        if not isinstance(self._recipe.loss, EnergyLoss) and not self._collapse_of(best.model):
             return None  # a loss without a margin wanders, and the model that is kept is from a good moment
         best.notes[file.COLLAPSE] = collapse
         self.run.save(best, self.run.best)
         return collapse
 
+    def _collapse_of(self, model: Model) -> str | None:
+        return collapse_of(model, self._recipe.loss, self._split, self._task_for(model).collapse_symptom)
+
+    def _task_for(self, model: Model) -> TrainedTask:
+        """Returns the task for a model of the current stage."""
+        return self._task_of(model, self._recipe, self._threads)
+
     def _calibrate(self) -> None:
-        if self._callback and not self.checkpoint.progress.is_calibrated and self._ranks.rank == 0:
+        if self.task.needs_calibration and not self.checkpoint.progress.is_calibrated and self._ranks.rank == 0:
             best = file.load(self.run.best, may_be_collapsed=True)
-            best.model.net.detect = self.checkpoint.recipe.detect
-            self._callback.calibrate(best.model)
+            self._task_for(best.model).calibrate(self._dataset)
             file.save(best, self.run.best)
             self.checkpoint.progress.is_calibrated = True
             self._save()
@@ -143,10 +135,10 @@ class Trainer:
     def _next_stage(self) -> None:
         """A stage may change the validation data, so it chooses its own best model."""
         checkpoint, progress = self.checkpoint, self.checkpoint.progress
-        if self._callback:
-            self._callback.begin_stage(checkpoint, progress.stage + 1)
+        self.task.after_stage(checkpoint, self._dataset)
         progress.stage, progress.stage_start, progress.best_score = progress.stage + 1, progress.epochs, ()
-        progress.is_reached, checkpoint.model = False, self._stages.next_model(progress.stage, checkpoint.model)
+        progress.is_reached = False
+        checkpoint.model = self._stages.next_model(progress.stage, checkpoint.model, self._task_of)
         checkpoint.state = Stepper.fresh_state(checkpoint.model, checkpoint.train)
         self._save()
         self._enter_stage()
@@ -154,12 +146,13 @@ class Trainer:
     def _enter_stage(self) -> None:
         checkpoint, threads = self.checkpoint, self._threads
         model, recipe = checkpoint.model, checkpoint.recipe.staged(checkpoint.progress.stage)
-        dataset = self._stages.datasets[checkpoint.progress.stage]
-        dataset = self._callback.data(checkpoint, dataset) if self._callback else dataset
-        self._split, self._loss = dataset.splits["train"], recipe.loss
+        self._recipe, self._dataset = recipe, self._stages.datasets[checkpoint.progress.stage]
+        self.task = self._task_for(model)
+        dataset = self.task.training_data(checkpoint, self._dataset)
+        self._split = dataset.splits["train"]
         self._validation = validation = dataset.splits.get("validation")
         self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads, self._ranks)
-        self._evaluator = validation and Evaluator(model, recipe.loss, validation, threads, self._split, self._ranks)
+        self._validator = self.task.validator(validation, self._split, self._ranks) if validation else None
         self._turn, self._saved_at = 1, time.monotonic()
 
     def _train_epoch(self, report: Callable[[Status], None]) -> tuple[float, float]:
@@ -198,12 +191,13 @@ class Trainer:
 
     def _validate(self) -> tuple[dict[str, Any], tuple[float, ...]]:
         """The metrics, and a score by which lower is better."""
-        if not self._evaluator:
+        if not self._validator:
             return {}, ()
-        measures = self._ranks.leaders(self._evaluator.means())
+        measures = self._ranks.leaders(self._validator())
         if not math.isfinite(loss := measures["loss"]):
             raise self._diverged("the validation loss", self._stepper.batches - 1)
-        error = main_measure(measures)[1]
+        main = self.task.main_measure(measures)
+        error = main.as_cost(measures[main.name])
         score = {"auto": (error, loss), "error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]
         return {VALIDATION + key: value for key, value in measures.items()}, score
 

@@ -17,6 +17,7 @@ from .detector import DOUBT, Detector, Search
 from .evaluation import cases_by_class, detect_all
 from .pyramid import DEFAULT_RATIO, Pyramid
 from .scoring import Curve, by_overlap, outcomes
+from .sizes import measured_min_size
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +26,10 @@ RATIOS = (2, 1.9, 1.8, 1.7, 1.6, 1.5, 1.4, 1.3)
 STILL_SEEN = 0.93  # of the objects, between two levels
 
 
-def calibrate(model: Model, dataset: Dataset, threads: int, min_size: float | None) -> None:
-    """Fills in the blanks of the model's `detect` section. `min_size` was measured before training."""
+def calibrate(model: Model, dataset: Dataset, threads: int) -> None:
+    """Fills in the blanks of the model's `detect` section."""
+    scenes = [scene for scene in dataset.scenes if scene.split != "test"]
+    min_size = measured_min_size(Detector(model, threads), scenes)
     model.net.detect = settings = (model.net.detect or Detect()).model_copy()
     settings.min_size = settings.min_size or min_size
     settings.boxes = settings.boxes or _box_shares(model, dataset)

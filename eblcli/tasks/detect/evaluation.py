@@ -34,7 +34,7 @@ def cases_by_class(scenes: Sequence[Picture], results: Sequence[Found], names: S
     A class has no case in an image where it is neither present nor found. With many classes, that is most images.
     """
     cases: dict[str, list[Case]] = {name: [] for name in names}
-    for scene, found in zip(scenes, results, strict=True):
+    for picture, (scene, found) in enumerate(zip(scenes, results, strict=True)):
         found, rows, truth = found.best(), defaultdict(list), defaultdict(list)
         for row, label in enumerate(found.labels.tolist()):
             rows[names[label]].append(row)
@@ -42,11 +42,11 @@ def cases_by_class(scenes: Sequence[Picture], results: Sequence[Found], names: S
             truth[box.label].append(box)
         for name in {*rows, *truth}:
             if name in cases:
-                cases[name].append(_case(found[np.array(rows[name], int)], truth[name]))
+                cases[name].append(_case(found[np.array(rows[name], int)], truth[name], picture))
     return {name: own for name, own in cases.items() if own}
 
 
-def _case(found: Found, truth: list[Box]) -> Case:
+def _case(found: Found, truth: list[Box], picture: int) -> Case:
     return Case(
         found.boxes,
         found.margins,
@@ -54,6 +54,7 @@ def _case(found: Found, truth: list[Box]) -> Case:
         np.array([box.difficult for box in truth], bool),
         np.array([box.is_crowd for box in truth], bool),
         np.array([box.width * box.height if box.area is None else box.area for box in truth], float),
+        picture,
     )
 
 

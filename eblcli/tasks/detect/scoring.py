@@ -21,6 +21,7 @@ class Case(NamedTuple):
     difficult: np.ndarray  # the rest have an entry for each true box
     is_crowd: np.ndarray
     areas: np.ndarray
+    picture: int = 0  # its place among the images that are scored
 
 
 class Outcomes(NamedTuple):

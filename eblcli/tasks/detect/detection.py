@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from eblcli.tasks.detect.boxes import Found
+from .boxes import Found
 
 
 @dataclass(frozen=True)

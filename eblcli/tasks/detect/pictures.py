@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from eblcli.api import Detection
 from eblcli.data.pictures.collection import Box
 from eblcli.data.pictures.images import FloatImage
 from eblcli.data.pictures.opening import STDIN, Still
+from eblcli.display.drawing import as_image, draw_boxes
 from eblcli.files import OutputFile
 from eblcli.model.model import Model
-from eblcli.tasks.detect.detector import Band, Detector
 
-from .drawing import as_image, draw_boxes
+from .detection import Detection
+from .detector import Band, Detector
 
 MAP_SIDE = 1024
 LONGEST_STEM = 56  # of a written picture, so that its name fits 255 bytes in any script

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from eblcli.config import document
+from eblcli.display import page
+from eblcli.display.content import Cell, Code, Figure, Gallery, LineChart, Paragraph, Section, Series, Table
+from eblcli.display.diagram import net_diagram
+from eblcli.display.kernels import kernel_panels
+from eblcli.display.subject import Subject
 from eblcli.errors import InputError
-from eblcli.learning.measuring.evaluation import main_measure
 from eblcli.learning.records.run import metrics_of, validation_measures
 from eblcli.model.summary import summarize, weight_count
-
-from . import page, task_sections
-from .content import Cell, Code, Figure, Gallery, LineChart, Paragraph, Section, Series, Table
-from .diagram import net_diagram
-from .kernels import kernel_panels
-from .subject import Subject
+from eblcli.tasks.base import Task
+from eblcli.tasks.registry import TASKS, task_of
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def report(subjects: Sequence[Subject]) -> str:
         _overview(subjects),
         _curves(subjects),
         *_sections_from_data(subject),
-        *task_sections.samples(subject),
+        *(section for kind in TASKS.values() for section in kind.report_on_any_model(subject)),
         Section("The net", [Figure(net_diagram(summarize(subject.model)))]),
         Section("Kernels", [Figure(image, caption) for caption, image in kernel_panels(subject.model)]),
         Section("Settings", [Code(document.dump(subject.settings))]),
@@ -39,12 +39,10 @@ def report(subjects: Sequence[Subject]) -> str:
 
 def _sections_from_data(subject: Subject) -> list[Section]:
     """Returns the sections that need the run's data, or says why they are missing."""
-    sections = []
+    sections: list[Section] = []
     try:
-        sections += task_sections.precision_and_recall(subject)
-        sections += task_sections.answers(subject)
-        sections += task_sections.energy_surface(subject)
-        sections += task_sections.codes(subject)
+        for section in _task(subject).report(subject):
+            sections.append(section)  # one by one, so that those before an error stay
     except InputError as error:
         reason = f"The parts that need the data are left out. {error}"
         log.warning(reason)
@@ -65,9 +63,12 @@ def _validation_result(subject: Subject) -> str:
     measures = validation_measures(metrics_of(subject.history, subject.epoch))
     if not measures:
         return ""
-    key = main_measure(measures)[0]
-    value = f"{measures[key]:.2%}" if key == "error" else f"{measures[key]:.5g}"
-    return f"{key.replace('_', ' ')} {value}"
+    main = _task(subject).main_measure(measures)
+    return f"{main.title} {main.text(measures[main.name], 5)}"
+
+
+def _task(subject: Subject) -> Task:
+    return task_of(subject.model, subject.recipe, subject.threads)
 
 
 def _curves(subjects: Sequence[Subject]) -> Section:

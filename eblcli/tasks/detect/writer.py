@@ -4,12 +4,12 @@ import json
 import sys
 from typing import Any
 
-from eblcli.api import Detection
 from eblcli.data.fields import Fields
 from eblcli.data.pictures.opening import Still
+from eblcli.display.output import write_csv, write_json, write_table
+from eblcli.display.predictions import name_with_frame
 
-from .output import write_csv, write_json, write_table
-from .predictions import name_with_frame
+from .detection import Detection
 
 
 class DetectionWriter:

@@ -10,12 +10,11 @@ from eblcli.engine.executor import Executor
 from eblcli.engine.graph import Tensor
 from eblcli.inference.answers import VALUES_AT_ONCE
 from eblcli.inference.partition import MAX_ENUMERATED, Annealing, Enumeration
+from eblcli.learning.objectives.feed import Feed
+from eblcli.learning.objectives.observed import Observed
 from eblcli.model.model import Model
 from eblcli.modules.boltzmann import Boltzmann
 from eblcli.modules.units import Binary
-
-from ..objectives.feed import Feed
-from ..objectives.observed import Observed
 
 FLIPS = 4  # of units in each sample, for the pseudo-likelihood
 COMPARED = 5000  # training samples, for the free-energy gap

@@ -10,18 +10,15 @@ from eblcli import progress
 from eblcli.config.options import LARGEST
 from eblcli.data.dataset import Dataset, Split
 from eblcli.data.storage import Pile, pieces
-from eblcli.errors import InputError
-from eblcli.learning.recipes.recipe import Bootstrap, Recipe
+from eblcli.learning.recipes.recipe import Bootstrap
 from eblcli.learning.records.checkpoint import Checkpoint
 from eblcli.model.model import Model
 
 from .boxes import best_matches, log_odds, overlaps, scaled, shares_inside, suppress
-from .calibration import calibrate
 from .detector import Detector, Search
 from .evaluation import as_array
 from .pyramid import Pyramid
-from .sizes import measured_min_size, warn_of_unreachable
-from .windows import detection_refusal
+from .sizes import measured_min_size
 
 log = logging.getLogger(__name__)
 
@@ -31,31 +28,17 @@ MOSAIC_SIDE = 5
 FAIR_SHARES = 8  # one scene may give this many times its share of the false alarms
 
 
-def is_detector(model: Model, recipe: Recipe) -> bool:
-    is_wanted = recipe.detect or recipe.data.background or recipe.data.scenes or model.fields.boxes
-    bootstraps = any(stage.bootstrap for stage in recipe.all_stages)
-    return bool(model.fields.background and model.net.energy and (is_wanted or bootstraps))
+class Miner:
+    """Does hard-negative mining, which the YAML calls `bootstrap`, with one stage's model."""
 
-
-def require_scannable(model: Model, recipe: Recipe) -> None:
-    if is_detector(model, recipe) and (fault := detection_refusal(model)):
-        raise InputError(fault)
-
-
-class DetectorCallback:
     def __init__(self, model: Model, dataset: Dataset, threads: int) -> None:
-        self._dataset, self._threads, self._detector = dataset, threads, Detector(model, threads)
+        self._dataset, self._detector = dataset, Detector(model, threads)
         self._scenes = [scene for scene in dataset.scenes if scene.split != "test"]
         self._background = model.fields.classes.index(model.fields.background or "")
         self._min_size = measured_min_size(self._detector, self._scenes)
-        if self._min_size:
-            log.info(f"Some boxes are smaller than the window, so objects are sought from {self._min_size:g} pixels.")
-        warn_of_unreachable(self._detector, self._scenes, Search(self._min_size), "detect.min_size=")
 
-    def begin_stage(self, checkpoint: Checkpoint, stage: int) -> None:
-        if not (settings := checkpoint.recipe.all_stages[stage].bootstrap):
-            return
-        self._detector = Detector(checkpoint.model, self._threads)  # each stage has its own model
+    def mine(self, checkpoint: Checkpoint, stage: int, settings: Bootstrap) -> None:
+        """Adds the false alarms that the coming `stage` is to learn from to the checkpoint."""
         numbers = [number for number, scene in enumerate(self._scenes) if scene.has_all_boxes]
         numbers += [-1 - stage * LARGEST - k for k in range(settings.mosaics)]
         if not numbers:
@@ -104,8 +87,9 @@ class DetectorCallback:
         found = np.concatenate(rows)
         return found[np.argsort(-found[:, 6], kind="stable")[:most]]
 
-    def data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset:
-        """Those from validation scenes join the validation data, which keeps it as hard as the training data."""
+    def with_false_alarms(self, checkpoint: Checkpoint) -> Dataset:
+        """Returns the data with the checkpoint's false alarms. Those from validation scenes keep validation as hard."""
+        dataset = self._dataset
         rows = checkpoint.extras.get(FALSE_ALARMS, np.zeros((0, 6)))
         rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
         splits = dict(dataset.splits)
@@ -123,6 +107,3 @@ class DetectorCallback:
                 pile.finish(), np.r_[split.targets[split.rows], np.full(len(mine), self._background)]
             )
         return replace(dataset, splits=splits)
-
-    def calibrate(self, model: Model) -> None:
-        calibrate(model, self._dataset, self._threads, self._min_size)

@@ -1,0 +1,1 @@
+"""Models the density of the samples with an RBM."""

@@ -1,0 +1,26 @@
+"""The report's section of pictures that an RBM draws."""
+
+from eblcli.data.fields import INPUT, PictureField
+from eblcli.display.content import Figure, Paragraph, Section
+from eblcli.display.samples import sheet
+from eblcli.display.subject import Subject
+from eblcli.errors import InputError
+from eblcli.inference.sampling import Sampler, top_factor
+from eblcli.modules.rbm import FreeEnergy
+
+SAMPLE_COUNT, GIBBS_STEPS = 25, 1000
+
+
+def drawn_samples(subject: Subject) -> list[Section]:
+    """Returns pictures drawn from an RBM. They need no data."""
+    model = subject.model
+    has_rbm = any(isinstance(factor, FreeEnergy) for factor in model.structure.all_factors)
+    if not has_rbm or not isinstance(model.fields.input, PictureField):
+        return []
+    try:
+        if top_factor(model).rbm(model.trial).past:
+            return []
+        *_, last = Sampler(model, {}, SAMPLE_COUNT, 0).chain(GIBBS_STEPS, subject.threads)
+    except InputError as error:
+        return [Section("Samples", [Paragraph(str(error), aside=True)])]
+    return [Section("Samples", [Figure(sheet(last[INPUT], model.net.input), f"After {GIBBS_STEPS:,} Gibbs steps.")])]

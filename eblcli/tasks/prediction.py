@@ -1,0 +1,18 @@
+"""A model's answers, as programs get them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Arrays with a row for each sample. Those that do not apply to the model are None."""
+
+    energy: np.ndarray  # after inference
+    labels: list[str] | None = None
+    probability: np.ndarray | None = None  # of each label
+    class_energies: np.ndarray | None = None  # [sample, class]
+    class_probabilities: np.ndarray | None = None
+    output: np.ndarray | None = None  # [sample, value]
+    unknown_words: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Gives each sample some real values."""

@@ -1,0 +1,1 @@
+"""Reads a string of classes from each sample."""

@@ -1,0 +1,1 @@
+"""Learns codes or an energy from samples that have no labels."""
