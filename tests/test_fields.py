@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from support import described_as, ebl, load, recipe_from, write
 
 import eblcli
@@ -55,7 +56,7 @@ def test_further_fields_go_through_build_train_eval_and_predict(test_arrays):
     stored = json.loads(Path("built/manifest.json").read_text(encoding="utf-8"))["fields"]
     assert stored["pulse"] == {"type": "signal", "shape": [2, 1, 6]}
     assert stored["site"] == {"type": "class", "classes": ["north", "south"]}
-    assert Fields.from_plain(stored) == load("built").fields
+    assert Fields.from_plain(stored) == load("built", fields=yaml.safe_load(FIELDS)).fields
 
     ebl("check", write(NET))
     ebl("train", "net.yaml", "data.path=built", "--out", "run")
@@ -69,6 +70,15 @@ def test_further_fields_go_through_build_train_eval_and_predict(test_arrays):
 
     np.save("alone.npy", test_arrays["x"])
     assert "also reads age" in ebl("predict", "run", "alone.npy", status=2).stderr
+
+
+def test_training_samples_are_known_again_if_the_net_reads_fewer_fields_than_were_built():
+    np.savez("d.npz", **patients(100, 0))
+    ebl("dataset", "build", "d.npz", f"fields={FIELDS}", "test=20", "--out", "built")
+    net = "fields: {age: row}\nnodes: {a: {from: [input, age], layers: [full]}}\nfactors: [euclidean: [a, label]]"
+    ebl("train", write(net), "data.path=built", "train.epochs=1", "--out", "run")
+    np.savez("again.npz", **{name: array for name, array in patients(100, 0).items() if name != "depth_image"})
+    assert ebl("eval", "run", "--data", "again.npz").records[0]["samples"] == 20
 
 
 def test_further_fields_in_the_api_are_fitted_as_their_types_say():

@@ -216,7 +216,7 @@ def test_the_pictures_show_the_table_and_the_states():
         [True, False],
         [True, True],
     ]
-    captions = [caption for caption, _ in state_panels(model, np.zeros((1, 2, 5, 5), np.float32), None)]
+    captions = [caption for caption, _ in state_panels(model, {"input": np.zeros((1, 2, 5, 5), np.float32)})]
     assert [caption.split()[0] for caption in captions[1:5]] == ["input", "layers.0", "layers.1", "layers.2"]
     ebl("show", "faces", save_image("face.png"))
     ebl("show", "faces")

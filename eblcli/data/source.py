@@ -15,7 +15,7 @@ from .arrays.encoding import encoded
 from .built.folder import is_built, read_built
 from .dataset import Dataset, Description, missing_field
 from .fetch import CATALOG, Name, fetch
-from .fields import CategoricalField, ClassField, Fields, FieldType, StringField
+from .fields import QUESTION, CategoricalField, ClassField, Fields, FieldType, StringField
 from .fitting import Input
 from .generators.registry import AnyGenerator
 from .names import files_below, suffix_of
@@ -102,11 +102,7 @@ class Data(Selection):
                 found, divide = divide_pictures(found, self), False
             dataset = decode(found, self, input, threads, skips)
         skips.summarize()
-        for name, type_name in (self.further_fields or {}).items():
-            if name not in dataset.fields:
-                raise missing_field(name)
-            if dataset.fields[name].name != type_name:
-                raise self.error(f"'{name}' was built as a {dataset.fields[name].name}, not a {type_name}.", "fields")
+        dataset = self._with_asked_fields(dataset)
 
         dataset = marked(dataset)
         splits, classes = dataset.splits, dataset.fields.classes
@@ -127,6 +123,18 @@ class Data(Selection):
         dataset = replace(dataset, splits=splits, fields=fields, skipped=dataset.skipped + skips.reasons)
         _warn_of_odd_classes(dataset)
         return with_content_marks(encoded(dataset, input.columns), dataset) if dataset.preparation.columns else dataset
+
+    def _with_asked_fields(self, dataset: Dataset) -> Dataset:
+        """Drops a built dataset's other further fields, so that a sample is the same as when its source is read."""
+        asked = self.further_fields or {}
+        for name, type_name in asked.items():
+            if name not in dataset.fields:
+                raise missing_field(name)
+            if dataset.fields[name].name != type_name:
+                raise self.error(f"'{name}' was built as a {dataset.fields[name].name}, not a {type_name}.", "fields")
+        dropped = dict.fromkeys(dataset.fields.given.keys() - {QUESTION, *asked})
+        splits = {name: split.replaced(**dropped) for name, split in dataset.splits.items()}
+        return replace(dataset, splits=splits, fields=dataset.fields.replaced(**dropped))
 
     def _with_roles_of_classes(self, fields: Fields) -> Fields:
         """Records which class is the background, and what the classes were renamed from."""

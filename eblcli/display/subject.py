@@ -29,9 +29,8 @@ class Subject:
         if not data.has_source or (data.path and not data.path.exists()):
             raise InputError(f"{data.path or 'Its data'} is not there.")
         dataset = data.load(input, self.threads).only("train", "validation")
-        seen = Seen.stored_in(self.model.store.fixed) or Seen()
-        dataset = seen.with_new_validation(dataset)
-        return input.fit_dataset(dataset).with_given_fields_of(self.model.fields)
+        dataset = input.fit_dataset(dataset).with_given_fields_of(self.model.fields)
+        return (Seen.stored_in(self.model.store.fixed) or Seen()).with_new_validation(dataset)
 
     @property
     def split_name(self) -> str:

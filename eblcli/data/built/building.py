@@ -77,7 +77,11 @@ class Build(Selection):
         data.resolve()
         input = Input(size=self.size, fit=self.fit, color=self.color, backdrop=self.backdrop, white=self.white)
         skips = Skips(self.strict)
-        return data, input, skips, data.open(input, skips)
+        found = data.open(input, skips)
+        if isinstance(found, Dataset) and data.further_fields is None:  # a built dataset keeps those that it has
+            kinds = found.fields.given
+            data = data.model_copy(update={"further_fields": {name: kinds[name].name for name in kinds}})
+        return data, input, skips, found
 
     def inspect(self, threads: int) -> tuple[Dataset, list[tuple[float, float]]]:
         """The source with only its own splits, and the width and height of its image files."""
