@@ -86,16 +86,16 @@ class Sweep(Options):
     def check(self) -> None:
         """A mistake that all trials share stops the sweep before it begins."""
         self._require_same_net()
-        faults = []
+        errors = []
         for trial in self.trials:
             try:
                 data = read_recipe(Path(self.net), self._overrides(trial)).staged(-1).data
                 if data.validation == 0:
                     raise data.error("a sweep ranks by validation data. Raise this.", "validation")
                 return
-            except InputError as fault:
-                faults.append(fault)
-        raise faults[0]
+            except InputError as error:
+                errors.append(error)
+        raise errors[0]
 
     def run(self, home: Run, threads: int, ranks: Ranks) -> list[list[tuple[Path, Outcome]]]:
         """Each trial's runs. Those that are finished are not trained again."""

@@ -68,8 +68,8 @@ def detect(
 
     model, ranks = file.load(model_path or file.BUNDLED / "faces.safetensors").model, launched()
     detector, search = Detector(model, threads), Search(min_size, max_size, scales, threshold)
-    least = detector.threshold if threshold is None else threshold
-    note(f"Model: {model_path or 'faces, the bundled detector'}. Threshold: {least:.4g}.")
+    min_score = detector.threshold if threshold is None else threshold
+    note(f"Model: {model_path or 'faces, the bundled detector'}. Threshold: {min_score:.4g}.")
     if not model.fields.background:
         note("This model has no background class, so windows are judged by their energy alone. Expect false alarms.")
     outputs = [folder for folder in (draw, crops, energy_map) if folder]

@@ -50,11 +50,11 @@ def search(command: Callable[..., Any]) -> Callable[..., Any]:
     scales = click.option(
         "--scales", type=click.IntRange(1, 200), metavar="N", help="Exactly N levels. Default: 1.2 apart."
     )
-    least = click.option(
+    min_size = click.option(
         "--min-size", type=HEIGHT, metavar="HEIGHT", help="Of objects, in pixels. Default: the window's."
     )
-    most = click.option("--max-size", type=HEIGHT, metavar="HEIGHT", help="Default: the whole image's.")
-    return scales(least(most(command)))
+    max_size = click.option("--max-size", type=HEIGHT, metavar="HEIGHT", help="Default: the whole image's.")
+    return scales(min_size(max_size(command)))
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON Lines, as in a pipe, also on a terminal.")

@@ -58,7 +58,7 @@ def sample(
     """
     import numpy as np
 
-    from eblcli.data.fields import INPUT, LABEL, QUESTION, CategoricalField
+    from eblcli.data.fields import INPUT, LABEL, QUESTION, CategoricalField, RowField
     from eblcli.display import samples
     from eblcli.files import OutputFile
     from eblcli.inference import clamping
@@ -71,8 +71,10 @@ def sample(
     origin = ("sample", model_path) if out else ()
     output = OutputFile(out or Path("samples.png"), force, origin=origin, inputs=inputs, numbered=not out)
     input, suffix, top = model.net.input, output.path.suffix.lower(), top_factor(model).rbm(model.trial)
-    if suffix not in (".png", ".gif", ".npy") or (suffix != ".npy" and input.sample_shape[1:] == (1, 1)):
+    if suffix not in (".png", ".gif", ".npy") or (suffix != ".npy" and isinstance(model.fields.input, RowField)):
         raise InputError("--out must end in .png or .gif for pictures, or in .npy for any samples.")
+    if model.further_fields:
+        raise InputError(f"Samples cannot be drawn from a net that reads the field '{min(model.further_fields)}'.")
     if frames and not top.past:
         raise InputError("Only a temporal RBM, one with a `history`, can continue a sequence.")
     if keep != "all" and not images:

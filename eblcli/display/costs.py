@@ -39,7 +39,11 @@ def show_table(records: list[dict[str, Any]], with_sources: bool) -> None:
     for record in records:
         sources = ", ".join(record.get("sources", ())) * with_sources
         cells.append(
-            [record["name"], record.get("layer", "") + f" ← {sources}" * bool(sources), show(record.get("shape", ()))]
+            [
+                record["name"],
+                record.get("layer", "") + (f" ← {sources}" if sources else ""),
+                show(record.get("shape", ())),
+            ]
         )
         cells[-1] += [f"{record[key]:,}" if key in record else "" for key in ("parameters", "multiply_adds")]
         if is_timed:

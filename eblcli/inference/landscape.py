@@ -100,14 +100,14 @@ class Landscape:
     def _least_energy(self, builder: GraphBuilder) -> Tensor:
         """In training, marginalised variables leave that value, and take the gradient at a draw from their density."""
         best = self.minimized(builder)
-        least, names = _energy(best, self._inner), [name for name, v in self._continuous.items() if v.marginalize]
+        minimum, names = _energy(best, self._inner), [name for name, v in self._continuous.items() if v.marginalize]
         if not names or not builder.training:
-            return least
+            return minimum
         start = ops.concatenate([best[name] for name in names])
         steps = max(self._continuous[name].langevin_steps for name in names)
         drawn = langevin(lambda z: _energy(self._with(best, names, z), self._inner), start, self._model.beta, steps)
         there = _energy(self._with(best, names, drawn), self._inner)
-        return ops.add(detach(least), ops.subtract(there, detach(there)))
+        return ops.add(detach(minimum), ops.subtract(there, detach(there)))
 
     def _with(self, builder: GraphBuilder, names: list[str], values: Tensor) -> GraphBuilder:
         shapes = [self._model.shapes[name] for name in names]

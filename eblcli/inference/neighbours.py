@@ -29,5 +29,5 @@ def class_energies(model: Model, embeddings: np.ndarray) -> np.ndarray:
         raise InputError("This model keeps no training samples to compare with. Train it for an epoch.")
     mine, kept = embeddings.astype(np.float64), kept.astype(np.float64)
     distances = (np.square(mine).sum(1)[:, None] + np.square(kept).sum(1)) / 2 - mine @ kept.T
-    least = [distances[:, classes == k].min(1, initial=np.inf) for k in range(len(model.fields.classes))]
-    return comparison(model)[0].weight * np.maximum(np.stack(least, 1), 0).astype(np.float32)
+    nearest = [distances[:, classes == k].min(1, initial=np.inf) for k in range(len(model.fields.classes))]
+    return comparison(model)[0].weight * np.maximum(np.stack(nearest, 1), 0).astype(np.float32)

@@ -30,7 +30,7 @@ def build(arguments: tuple[str, ...], out: Path | None, force: bool, strict: boo
     from eblcli.data.names import SPLIT_WORDS
     from eblcli.display.datasets import record_of, show_tables
 
-    settings = read_build([*arguments, *["strict=true"] * strict])
+    settings = read_build([*arguments, "strict=true"] if strict else arguments)
     name = settings.source.name if settings.source.is_dir() else settings.source.name.partition(".")[0]
     if name.lower() in (*SPLIT_WORDS, "data", "images", "labels", "annotations"):  # which many sources share
         name = f"{settings.source.parent.name}-{name}"

@@ -40,6 +40,7 @@ def show(
     from eblcli.config.overrides import from_assignments
     from eblcli.data.built.building import identities, read_build, straddling
     from eblcli.data.distortions import Distortions
+    from eblcli.data.fields import RowField
     from eblcli.display import datasets
     from eblcli.files import OutputFile
     from eblcli.learning.recipes.recipe import find_net, read_recipe
@@ -64,7 +65,7 @@ def show(
     record |= {
         key: datasets.spread_of(found) for key, found in (("image_sizes", sizes), ("box_sizes", box_sizes)) if found
     }
-    if dataset.description.shape[1:] != (1, 1):
+    if not isinstance(dataset.fields.input, RowField):
         output = output or sheet_file(Path(f"{settings.source.stem}-sheet.png"), numbered=True)
         output.write_picture(datasets.scene_sheet(dataset) if boxes else datasets.sample_sheet(dataset, distortions))
         record["sheet"] = str(output.path)

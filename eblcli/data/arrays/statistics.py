@@ -7,7 +7,7 @@ from ..storage import as_floats, pieces
 
 MAX_FITTED_VALUES, MAX_FITTED_COLUMNS = 4_000_000, 1000  # of the linear fit that looks for trends
 CLEAR_TREND = 5  # standard errors of a slope
-REACH, REACH_WITH_TREND = 0.5, 1e6  # beyond each end of a column's training range, as shares of that range
+MARGIN, MARGIN_WITH_TREND = 0.5, 1e6  # beyond each end of a column's training range, as shares of that range
 
 
 def statistics(values: np.ndarray, rows: np.ndarray, maps: int) -> np.ndarray:
@@ -32,9 +32,9 @@ def limits(train: Split) -> np.ndarray:
     for piece in pieces(train.rows, train.inputs[0].nbytes):
         values = as_floats(train.inputs[train.rows[piece]]).reshape(-1, train.inputs[0].size).astype(np.float64)
         low, high = np.minimum(low, values.min(0)), np.maximum(high, values.max(0))
-    reach = (high - low) * np.where(_has_trend(train), REACH_WITH_TREND, REACH)
+    margin = (high - low) * np.where(_has_trend(train), MARGIN_WITH_TREND, MARGIN)
     largest = np.finfo(np.float32).max
-    return np.stack([low - reach, high + reach]).clip(-largest, largest).astype(np.float32)
+    return np.stack([low - margin, high + margin]).clip(-largest, largest).astype(np.float32)
 
 
 def _has_trend(train: Split) -> np.ndarray:

@@ -170,7 +170,8 @@ def write_scenes(dataset: Dataset, folder: Path) -> None:
         copies, taken = [], set()
         for number, scene in enumerate(scene for scene in dataset.scenes if scene.split == name):
             file = Path(scene.path).name
-            copy = f"images/{name}/{f'{number}-' * (file.lower() in taken)}{file}"
+            prefix = f"{number}-" if file.lower() in taken else ""
+            copy = f"images/{name}/{prefix}{file}"
             shutil.copyfile(scene.path, folder / copy)
             copies.append(replace(scene, path=copy))
             taken.add(file.lower())

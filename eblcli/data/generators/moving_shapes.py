@@ -23,11 +23,11 @@ class MovingShapes(ArrayGenerator):
 
     def draw(self, numbers: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         count, radius = len(numbers), self.size / 5
-        kinds, room = numbers % len(figures.FIGURES), self.size - 2 * radius
-        maps, start = figures.random_maps(kinds, True, random) * radius, random.uniform(0, 2 * room, (count, 2))
+        kinds, span = numbers % len(figures.FIGURES), self.size - 2 * radius
+        maps, start = figures.random_maps(kinds, True, random) * radius, random.uniform(0, 2 * span, (count, 2))
         heading = random.uniform(0, 2 * np.pi, count)
         velocity, frames = self.speed * np.stack([np.cos(heading), np.sin(heading)], 1), []
         for time in range(self.frames):
-            centers = radius + np.abs((start + time * velocity) % (2 * room) - room)
+            centers = radius + np.abs((start + time * velocity) % (2 * span) - span)
             frames.append(figures.coverage(kinds, maps, centers, (self.size, self.size)))
         return np.rint(255 * np.stack(frames, 1)).astype(np.uint8), np.zeros((count, 0), np.float32)

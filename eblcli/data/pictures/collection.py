@@ -51,7 +51,7 @@ class Box(NamedTuple):
         x, y = self.x + (self.width - width) / 2, self.y + (self.height - height) / 2
         return self._replace(x=x, y=y, width=width, height=height)
 
-    def flaw(self) -> str | None:
+    def defect(self) -> str | None:
         """What is wrong with it, as far as that shows without the image."""
         if not self.label:
             return "has no class"

@@ -117,8 +117,8 @@ def _is_plausible(box: Box, size: tuple[int, int]) -> bool:
     """Objects may overhang the edge. But corners given in place of sizes overhang far, to the right and below."""
     width = min(box.x + box.width, size[0]) - max(box.x, 0)
     height = min(box.y + box.height, size[1]) - max(box.y, 0)
-    least = MIN_INSIDE if min(box.x, box.y) >= 0 else MIN_INSIDE / 4
-    return min(width, height) > 0 and width * height >= least * box.width * box.height
+    min_share = MIN_INSIDE if min(box.x, box.y) >= 0 else MIN_INSIDE / 4
+    return min(width, height) > 0 and width * height >= min_share * box.width * box.height
 
 
 def window_round(box: Box, size: tuple[int, int], context: float) -> Region:

@@ -109,19 +109,19 @@ def _add_boxes(
         if records and not any(key in record for record in records):  # such as COCO's captions
             raise KeyError(key)
     boxes = [_box(record, names.get(id_text(record.get("category_id")), "")) for record in records]
-    is_in_pixels = not all(box.flaw() for box in boxes)
+    is_in_pixels = not all(box.defect() for box in boxes)
     for number, (record, box) in enumerate(zip(records, boxes, strict=True), 1):
         place = f"{file}: annotation {record.get('id', f'number {number}')}"
         picture = pictures.get(id_text(record.get("image_id")))
         if not picture or not box.label:
             ids = f"the image {record.get('image_id')} and the category {record.get('category_id')}"
             skips.add(f"{place} has {ids}, and one of them is not listed.")
-        elif flaw := box.flaw():
+        elif defect := box.defect():
             is_scored = math.isfinite(sum(box[1:5])) and (is_in_pixels or min(box.width, box.height) <= 0)
             if is_scored:
                 picture.flawed_boxes += (box,)
             if is_for_cropping or not is_scored:
-                skips.add(f"{place}: the box {json.dumps(record.get('bbox'))} {flaw}.")
+                skips.add(f"{place}: the box {json.dumps(record.get('bbox'))} {defect}.")
         else:
             assert picture.boxes is not None
             picture.boxes.append(box)
@@ -138,7 +138,7 @@ def _box(annotation: dict[str, Any], label: str) -> Box:
     is_crowd = is_difficult and not annotation.get("ebl_is_single")
     box = Box(label, x, y, width, height, is_difficult, is_crowd=is_crowd, area=area if math.isfinite(area) else None)
     rotation = attributes.get("rotation") if isinstance(attributes, dict) else None  # CVAT's, in degrees
-    return box.turned(_number(rotation)) if rotation and not box.flaw() else box
+    return box.turned(_number(rotation)) if rotation and not box.defect() else box
 
 
 def _number(value: Any) -> float:

@@ -89,7 +89,7 @@ def without_keypoints(boxes: list[Box]) -> list[Box]:
             0 <= point.x - box.x <= box.width and 0 <= point.y - box.y <= box.height for box in whole
         )
 
-    whole = [box for box in boxes if not box.flaw()]
+    whole = [box for box in boxes if not box.defect()]
     return [box for box in boxes if not is_keypoint(box)]
 
 
@@ -126,7 +126,7 @@ def _pictures(found: list[tuple[Path, Entry]], contents: Contents) -> Iterator[t
 
 def _sound(boxes: list[Box], file: Path, image: str, skips: Skips) -> list[Box]:
     for box in boxes:
-        if flaw := box.flaw():
+        if defect := box.defect():
             corners = ", ".join(f"{value:g}" for value in (box.x, box.y, box.x + box.width, box.y + box.height))
-            skips.add(f"{file}: the box '{box.label}' with the corners {corners} in {Path(image).name} {flaw}.")
-    return [box for box in boxes if not box.flaw()]
+            skips.add(f"{file}: the box '{box.label}' with the corners {corners} in {Path(image).name} {defect}.")
+    return [box for box in boxes if not box.defect()]

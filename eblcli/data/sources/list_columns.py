@@ -177,7 +177,7 @@ def layout_of(sheet: Sheet, contents: Contents) -> Layout:
     label = None if one_hot else _label_column(sheet, choice, others if answer is None else [answer], bool(corners))
     if corners:
         meaning = "from the top left corner, in pixels" if headings in SIZED else "in pixels"
-        kind = ", of the one class 'object'" * (label is None)
+        kind = ", of the one class 'object'" if label is None else ""
         log.info(f"{sheet.path}: {', '.join(headings)} are read as boxes {meaning}{kind}.")
     return Layout(sheet, path, label, one_hot, split, question, topic, corners, headings in SIZED)
 

@@ -112,7 +112,7 @@ def _problem(picture: Picture) -> str | None:
         return f"{picture.path} has no label"
     if picture.question is not None and not 0 < len(words_of(picture.question)) <= LONGEST_QUESTION:
         return f"a question needs from 1 to {LONGEST_QUESTION} words"
-    return next((f"the box {flaw}" for box in picture.boxes or () if (flaw := box.flaw())), None)
+    return next((f"the box {defect}" for box in picture.boxes or () if (defect := box.defect())), None)
 
 
 def _is_spaced(sheet: Sheet) -> bool:

@@ -138,9 +138,9 @@ def _rows(file: Path, contents: Contents) -> Iterator[tuple[str, str]]:
         return
     if path is None:
         return
-    stated, usual = stated_split(sheet, contents.choice, [path]), split_named_in(file.stem) or UNSPLIT
+    stated, default = stated_split(sheet, contents.choice, [path]), split_named_in(file.stem) or UNSPLIT
     if not stated.columns:
         sheet.without_header()  # which may be data, and otherwise names no image
     for line, cells in sheet.rows():
-        if (split := stated.of(line, cells, usual)) != UNSPLIT:
+        if (split := stated.of(line, cells, default)) != UNSPLIT:
             yield split, cells[path]

@@ -42,7 +42,7 @@ class StatedSplit:
     named: tuple[int, dict[str, str]] | None = None  # a column, and the split of each of its cells in lower case
     flags: dict[str, int] = field(default_factory=dict)  # for a split, the column that is true in its rows
 
-    def of(self, line: int, cells: list[str] | dict[int, str], usual: str) -> str:
+    def of(self, line: int, cells: list[str] | dict[int, str], default: str) -> str:
         """The split of a row, in a file whose rows are otherwise in the `usual` one."""
         if self.named:
             column, splits = self.named
@@ -53,8 +53,8 @@ class StatedSplit:
                     "Write train, validation or test."
                 )
             return splits.get(cell, UNSPLIT)
-        if not self.flags or usual in ("validation", "test"):
-            return usual
+        if not self.flags or default in ("validation", "test"):
+            return default
         raised = [split for split, column in self.flags.items() if FLAGS.get(cells[column].lower())]
         if len(raised) > 1:
             raise InputError(f"{self.sheet.path}, line {line}: the row is marked for both {' and '.join(raised)}.")

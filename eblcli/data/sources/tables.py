@@ -142,25 +142,25 @@ def _samples(
     grid.columns.update({place: grid.columns[place].with_numbers(sheet) for place in targets})
 
     if choice.is_format_1:
-        faults = _faults_in_format_1(grid, inputs, targets, choice)
+        skip_reasons = _skip_reasons_in_format_1(grid, inputs, targets, choice)
     else:
         named = [place for place in (*inputs, *targets) if not is_named_as_id(sheet.header[place])]
-        faults = _rows_without_target(grid, targets, choice) | summary_rows(grid, named, _categories(columns))
+        skip_reasons = _rows_without_target(grid, targets, choice) | summary_rows(grid, named, _categories(columns))
     is_kept = np.ones(len(grid.lines), bool)
-    for row in sorted(faults):
-        skips.add(faults[row])
+    for row in sorted(skip_reasons):
+        skips.add(skip_reasons[row])
         is_kept[row] = False
     grid = grid.only(is_kept)
     return _Table(grid, inputs, targets, _splits(grid, stated, split))
 
 
-def _splits(grid: Grid, stated: StatedSplit, usual: str) -> np.ndarray:
+def _splits(grid: Grid, stated: StatedSplit, default: str) -> np.ndarray:
     if not stated.columns:
-        return np.full(len(grid.lines), usual, object)
+        return np.full(len(grid.lines), default, object)
     codes = np.column_stack([grid.columns[place].codes for place in stated.columns])
     _, examples, which = np.unique(codes, axis=0, return_index=True, return_inverse=True)
     splits = [
-        stated.of(grid.lines[row], {place: grid.columns[place].text(row) for place in stated.columns}, usual)
+        stated.of(grid.lines[row], {place: grid.columns[place].text(row) for place in stated.columns}, default)
         for row in examples
     ]
     return np.array(splits, object)[which.ravel()]
@@ -177,29 +177,29 @@ def _is_numeric(cells: Cells) -> bool:
 
 
 def _rows_without_target(grid: Grid, targets: list[int], choice: Selection) -> dict[int, str]:
-    faults = dict[int, str]()
+    skip_reasons = dict[int, str]()
     for place in targets:
         cells = grid.columns[place]
         if choice.task == "regression" or _is_numeric(cells):
-            faults |= _lacking(grid, place, cells.are(may_be_blank))
+            skip_reasons |= _lacking(grid, place, cells.are(may_be_blank))
         else:
             blanks = blanks_among_words(cells.texts, blank_spellings(grid.columns.values()))
-            faults |= _lacking(grid, place, cells.are(blanks.__contains__))
-    return faults
+            skip_reasons |= _lacking(grid, place, cells.are(blanks.__contains__))
+    return skip_reasons
 
 
-def _faults_in_format_1(grid: Grid, inputs: list[int], targets: list[int], choice: Selection) -> dict[int, str]:
+def _skip_reasons_in_format_1(grid: Grid, inputs: list[int], targets: list[int], choice: Selection) -> dict[int, str]:
     """The rows that a run of format 1 did without, and must do without to find its splits again."""
-    faults = dict[int, str]()
+    skip_reasons = dict[int, str]()
     is_numeric = choice.task == "regression" or len(targets) != 1 or are_numbers(grid.sheet, targets[0])
     for place in targets:
-        faults |= _lacking(grid, place, grid.columns[place].are(lambda text: lacks_target(text, is_numeric)))
+        skip_reasons |= _lacking(grid, place, grid.columns[place].are(lambda text: lacks_target(text, is_numeric)))
     for place in inputs:
-        faults |= _lacking(grid, place, grid.columns[place].are(lambda text: text.lower() in MISSING))
+        skip_reasons |= _lacking(grid, place, grid.columns[place].are(lambda text: text.lower() in MISSING))
     if 0 not in (*inputs, *targets):
         is_summary = grid.columns[0].are(lambda text: text.lower().rstrip(":") in FORMAT_1_SUMMARIES)
-        faults |= {row: f"{grid.place(row)} sums up other rows." for row in np.flatnonzero(is_summary).tolist()}
-    return faults
+        skip_reasons |= {row: f"{grid.place(row)} sums up other rows." for row in np.flatnonzero(is_summary).tolist()}
+    return skip_reasons
 
 
 def _with_kinds(grid: Grid, columns: list[Column]) -> list[Column]:

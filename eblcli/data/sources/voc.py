@@ -38,7 +38,7 @@ def _upright(name: str, element: Element, path: str) -> Box:
     """VOC counts from 1 and includes both ends. Files that count from 0 then overhang by a pixel, which is clipped."""
     left, top, right, bottom = _numbers(element, *(f"{path}/{key}" for key in ("xmin", "ymin", "xmax", "ymax")))
     as_written = Box(name, left, top, right - left, bottom - top)
-    if as_written.flaw():  # equal corners are a stray click, and not a box of one pixel
+    if as_written.defect():  # equal corners are a stray click, and not a box of one pixel
         return as_written
     return Box(name, left - 1, top - 1, right - left + 1, bottom - top + 1)
 

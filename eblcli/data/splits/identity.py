@@ -211,8 +211,8 @@ def groups_of(marks: np.ndarray) -> np.ndarray:
     while True:
         before = groups
         for sharer in sharers:
-            least = np.full(len(marks), np.iinfo(np.uint64).max, np.uint64)
-            np.minimum.at(least, sharer, groups)
-            groups = least[sharer]
+            minima = np.full(len(marks), np.iinfo(np.uint64).max, np.uint64)
+            np.minimum.at(minima, sharer, groups)
+            groups = minima[sharer]
         if np.array_equal(before, groups):
             return groups

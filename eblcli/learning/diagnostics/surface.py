@@ -52,8 +52,8 @@ class Surface:
         self._is_joint = model.answer == LABEL and isinstance(model.fields.label, ValuesField) and points.shape[1] == 1
         points = np.c_[points, self._targets] if self._is_joint else points
         low, high = np.nanmin(points, 0), np.nanmax(points, 0)
-        room = np.where(high > low, 0.25 * (high - low), 1)
-        self.ranges = np.stack([low - room, high + room], 1)
+        margin = np.where(high > low, 0.25 * (high - low), 1)
+        self.ranges = np.stack([low - margin, high + margin], 1)
         shares = (points - self.ranges[:, 0]) / np.ptp(self.ranges, axis=1)
         self._points = np.c_[shares, np.full(len(rows), 0.5)][:, :2]
         axes = [np.linspace(start, stop, CELLS) for start, stop in (self.ranges[0], self.ranges[-1][::-1])]

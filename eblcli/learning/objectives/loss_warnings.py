@@ -27,8 +27,8 @@ def warnings_for(structure: Structure, loss: Loss) -> Iterator[str]:
     factors = _contrasted_or_plain(structure, loss)
     answering = _answering(structure, factors)
     if isinstance(loss, EnergyLoss):
-        for factor, flaw in _unopposed(structure, factors):
-            yield f"{_pair(loss, factor)} pushes no wrong answer up: {flaw}. Use nll or hinge."
+        for factor, risk in _unopposed(structure, factors):
+            yield f"{_pair(loss, factor)} pushes no wrong answer up: {risk}. Use nll or hinge."
     for factor in answering:
         pair = _pair(loss, factor)
         if isinstance(loss, Perceptron) or (isinstance(loss, Hinge) and not loss.margin):

@@ -66,11 +66,13 @@ class Objective:
             if tied := structure.tied_to(answer, rest):
                 rest, part = without(rest, tied), self._contrasted(builder, tied, answer, loss)
                 if lacks_labels:
-                    unaided = _least(builder, [f for f in tied if not structure.read_by([f]) & {LABEL, PARTNER}])
+                    unaided = _minimum_energy(
+                        builder, [f for f in tied if not structure.read_by([f]) & {LABEL, PARTNER}]
+                    )
                     part = tuple(ops.choose(observed.has_label, value, unaided) for value in part)
                 parts.append(part)
         if rest:
-            parts.append((energy := _least(builder, rest), energy))
+            parts.append((energy := _minimum_energy(builder, rest), energy))
         self.loss, self._energy = (functools.reduce(ops.add, column) for column in zip(*parts, strict=True))
 
     def _rbm_term(self, loss: RbmLoss, factor: FreeEnergy) -> Tensor:
@@ -93,7 +95,7 @@ class Objective:
         """The loss, and the right answer's energy."""
         model, right, partners = self._model, self._observed.label, []
         if not model.fields.classes:
-            return (_least(builder.given({LABEL: right}), factors),) * 2
+            return (_minimum_energy(builder.given({LABEL: right}), factors),) * 2
         if answer == PARTNER:
             builder, right = builder.given({LABEL: right}), ops.fixed(np.array([1, 0]))
             partners = [model.normalized(self._observed.sample(rows)) for rows in PARTNERS]
@@ -112,6 +114,6 @@ class Objective:
         return {name: found[tensor] for name, tensor in wanted.items() if tensor in found}
 
 
-def _least(builder: GraphBuilder, factors: Sequence[Factor]) -> Tensor:
+def _minimum_energy(builder: GraphBuilder, factors: Sequence[Factor]) -> Tensor:
     landscape = Landscape(builder, factors)
     return total(landscape.without_latent(landscape.tables))

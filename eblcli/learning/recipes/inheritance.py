@@ -22,12 +22,12 @@ def with_defaults(stage: Any, net: dict[str, Any]) -> Any:
     return result
 
 
-def _merged(usual: Any, own: Any, stage: Any, exclusive: tuple[str, ...] = (), depth: int = 0) -> Any:
+def _merged(inherited: Any, stated: Any, stage: Any, exclusive: tuple[str, ...] = (), depth: int = 0) -> Any:
     """Of the `exclusive` keys, the last stays. To `depth` more levels, those are merged too, if they are alike."""
-    if is_null(own) or not isinstance(own, dict) or not isinstance(usual, dict):
-        return usual if is_null(own) else own
+    if is_null(stated) or not isinstance(stated, dict) or not isinstance(inherited, dict):
+        return inherited if is_null(stated) else stated
     merged: dict[str, tuple[str, Any]] = {}
-    for key, value in sorted([*usual.items(), *own.items()], key=lambda item: origin_of(item[0]).is_override):
+    for key, value in sorted([*inherited.items(), *stated.items()], key=lambda item: origin_of(item[0]).is_override):
         name = spelling(key)
         if name in exclusive and not is_null(value):
             merged = {other: pair for other, pair in merged.items() if other == name or other not in exclusive}

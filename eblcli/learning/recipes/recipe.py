@@ -174,8 +174,8 @@ class Recipe(Net):
         own |= {"train": train, "stages": None}
         if any(other.factors for other in self.all_stages):
             active = stage.factors or self.active_factors
-            usual = self.active_factors if self.factors or self.energy else []
-            known = {f.key: f for f in (*usual, *(f for other in self.all_stages for f in other.factors or ()))}
+            of_net = self.active_factors if self.factors or self.energy else []
+            known = {f.key: f for f in (*of_net, *(f for other in self.all_stages for f in other.factors or ()))}
             idle = [factor for key, factor in known.items() if key not in (f.key for f in active)]
             own |= {"factors": stage.factors, "energy": None} if stage.factors else {}
             own |= {"idle_factors": idle or None}
@@ -240,7 +240,9 @@ class Recipe(Net):
 
     def warnings(self) -> list[str]:
         recipes = map(self.staged, range(len(self.all_stages)))
-        return list(dict.fromkeys(flaw for recipe in recipes for flaw in warnings_for(Structure(recipe), recipe.loss)))
+        return list(
+            dict.fromkeys(warning for recipe in recipes for warning in warnings_for(Structure(recipe), recipe.loss))
+        )
 
 
 def typed_here(assignments: Iterable[str]) -> list[Override]:

@@ -54,8 +54,8 @@ class RbmMeter:
         if train := self._train:
             rows = train.labelled_rows if self._model.answer else train.rows
             pieces = Feed(self._model, train).outputs(self._on_train, rows[:: len(rows) // COMPARED + 1])
-            usual = np.concatenate([results["free_energy"] for _, results in pieces]).mean(dtype=np.float64)
-            means["free_energy_gap"] = means["free_energy"] - float(usual)
+            on_train = np.concatenate([results["free_energy"] for _, results in pieces]).mean(dtype=np.float64)
+            means["free_energy_gap"] = means["free_energy"] - float(on_train)
         if self._enumeration.cost <= CHEAP:
             means["log_likelihood"] = -means["free_energy"] - self._enumeration.log_partition(
                 self._model, self._threads

@@ -15,7 +15,7 @@ def drawn_samples(subject: Subject) -> list[Section]:
     """Returns pictures drawn from an RBM. They need no data."""
     model = subject.model
     has_rbm = any(isinstance(factor, FreeEnergy) for factor in model.structure.all_factors)
-    if not has_rbm or not isinstance(model.fields.input, PictureField):
+    if not has_rbm or model.further_fields or not isinstance(model.fields.input, PictureField):
         return []
     try:
         if top_factor(model).rbm(model.trial).past:

@@ -106,12 +106,12 @@ def scaled(boxes: np.ndarray, factors: np.ndarray | float) -> np.ndarray:
     return np.c_[boxes[:, :2] + (boxes[:, 2:] - sizes) / 2, sizes]
 
 
-def suppress(found: Found, overlap: float, most: int | None = None, nested: bool = True) -> Found:
+def suppress(found: Found, overlap: float, max_kept: int | None = None, nested: bool = True) -> Found:
     """Keeps the best box of each cluster of one class, moved to the mean of the boxes that nearly coincide with it."""
     found, kept = found.best(), list[Found]()
     (left, top), (right, bottom) = found.boxes[:, :2].T.copy(), (found.boxes[:, :2] + found.boxes[:, 2:]).T.copy()
     remains = np.ones(len(found), bool)
-    while remains.any() and len(kept) != most:
+    while remains.any() and len(kept) != max_kept:
         i = remains.argmax()
         touches = remains & (left <= right[i]) & (right >= left[i]) & (top <= bottom[i]) & (bottom >= top[i])
         near = found[places := np.flatnonzero(touches & (found.labels == found.labels[i]))]

@@ -89,8 +89,8 @@ def _margins(detector: Detector, crops: np.ndarray) -> np.ndarray:
 
 def _widest_ratio(detector: Detector, crops: np.ndarray) -> float:
     """The widest at which objects that are found at their own size are nearly always refined from the nearest level."""
-    least, (rows, columns) = log_odds(detector.threshold), detector.window
-    crops = crops[detector.judge(crops)[1] >= least]
+    min_margin, (rows, columns) = log_odds(detector.threshold), detector.window
+    crops = crops[detector.judge(crops)[1] >= min_margin]
     for ratio in RATIOS if len(crops) else ():
         errors = ratio ** np.resize(np.linspace(-0.5, 0.5, 7), len(crops))
         regions = [(columns * (1 - e) / 2, rows * (1 - e) / 2, columns * e, rows * e) for e in errors]
@@ -100,6 +100,6 @@ def _widest_ratio(detector: Detector, crops: np.ndarray) -> float:
                 for c, r in zip(crops, regions, strict=True)
             ]
         )
-        if np.mean(detector.judge(zoomed)[1] > least - DOUBT) >= STILL_SEEN:
+        if np.mean(detector.judge(zoomed)[1] > min_margin - DOUBT) >= STILL_SEEN:
             return ratio
     return DEFAULT_RATIO

@@ -35,8 +35,8 @@ def coco_measures(classes: Iterable[Sequence[Case]]) -> dict[str, float | None]:
             if not size:
                 found["ap50"].append(precisions[0])
                 found["ap75"].append(precisions[5])
-                for most in (1, 10, 100):
-                    found[f"ar{most}"].append((outcomes[:, ranks < most] == HIT).sum() / len(OVERLAPS) / objects)
+                for limit in (1, 10, 100):
+                    found[f"ar{limit}"].append((outcomes[:, ranks < limit] == HIT).sum() / len(OVERLAPS) / objects)
     return {key: float(np.mean(values)) if values else None for key, values in found.items()}
 
 

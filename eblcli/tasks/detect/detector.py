@@ -68,8 +68,8 @@ class Band:
 
 class Detector:
     def __init__(self, model: Model, threads: int) -> None:
-        if fault := detection_refusal(model):
-            raise InputError(fault)
+        if refusal := detection_refusal(model):
+            raise InputError(refusal)
         self.model, self.settings, self._threads = model, model.net.detect or Detect(), threads
         self._predictor, (_, rows, columns) = Predictor(model, threads), model.net.input.net_shape
         self.window = rows, columns
@@ -111,17 +111,21 @@ class Detector:
         """Boxes round the objects, best first."""
         pyramid = Pyramid(image)
         levels = self.levels(pyramid.size, search)
-        least = log_odds(self.threshold if search.threshold is None else search.threshold)
-        usual = log_odds(self.threshold)
-        peaks = self.peaks(pyramid, levels, max(min(least, usual) - DOUBT, usual - 2 * DOUBT), watch)
+        min_margin = log_odds(self.threshold if search.threshold is None else search.threshold)
+        default_margin = log_odds(self.threshold)
+        peaks = self.peaks(
+            pyramid, levels, max(min(min_margin, default_margin) - DOUBT, default_margin - 2 * DOUBT), watch
+        )
         megapixels = image[0].size * self._enlargement(levels.heights[0]) ** 2 / 1e6
-        most = int((peaks.margins >= max(least, usual - 2)).sum() + CANDIDATES * (1 + megapixels))
-        candidates = suppress(peaks, max(self.settings.overlap, 0.4), most, nested=False)
+        max_candidates = int(
+            (peaks.margins >= max(min_margin, default_margin - 2)).sum() + CANDIDATES * (1 + megapixels)
+        )
+        candidates = suppress(peaks, max(self.settings.overlap, 0.4), max_candidates, nested=False)
         refined = self._refine(pyramid, candidates, levels)
         margins = self.basin_margins(pyramid, refined.boxes, refined.labels)
         objects = Found(scaled(refined.boxes, self.box_shares[refined.labels]), refined.labels, margins)
         found = suppress(objects, self.settings.overlap)
-        return found[found.margins >= least]
+        return found[found.margins >= min_margin]
 
     def peaks(
         self, pyramid: Pyramid, levels: Levels, floor: float, watch: Callable[[Band], None] | None = None
@@ -188,10 +192,10 @@ class Detector:
         """For [class, ...] energies, the best class other than the background, and its log-odds against that."""
         objects = [label for label in range(len(energies)) if label != self._background]
         if len(objects) == 1:
-            labels, least = np.broadcast_to(objects[0], energies.shape[1:]), energies[objects[0]]
+            labels, best_energy = np.broadcast_to(objects[0], energies.shape[1:]), energies[objects[0]]
         else:
-            labels, least = np.array(objects)[energies[objects].argmin(0)], energies[objects].min(0)
-        return labels, self.model.beta * (self._against(energies) - least)
+            labels, best_energy = np.array(objects)[energies[objects].argmin(0)], energies[objects].min(0)
+        return labels, self.model.beta * (self._against(energies) - best_energy)
 
     def judge(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The class and the margin of each sample, taken alone as in training."""

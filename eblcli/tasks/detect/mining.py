@@ -68,7 +68,7 @@ class Miner:
         pixels = split.inputs[chosen].transpose(2, 0, 3, 1, 4).reshape(-1, MOSAIC_SIDE * rows, MOSAIC_SIDE * columns)
         return pixels, scaled(windows, self._detector.box_shares[split.targets[chosen[tops, lefts]]])
 
-    def _false_alarms(self, number: int, other_turn: int, settings: Bootstrap, most: int) -> np.ndarray:
+    def _false_alarms(self, number: int, other_turn: int, settings: Bootstrap, limit: int) -> np.ndarray:
         detector, (image, truth), rows = self._detector, self._scene(number), []
         labelled = self._scenes[number].boxes if number >= 0 else None
         crowds = as_array(box for box in labelled or () if box.is_crowd)
@@ -82,10 +82,10 @@ class Miner:
             boxes = scaled(peaks.boxes, detector.box_shares[peaks.labels])
             is_wrong = best_matches(boxes, truth, overlaps)[1] <= settings.overlap
             is_wrong &= best_matches(boxes, crowds, shares_inside)[1] <= settings.overlap
-            wrong = suppress(peaks[is_wrong], 0.5, most, nested=False)
+            wrong = suppress(peaks[is_wrong], 0.5, limit, nested=False)
             rows.append(np.c_[np.tile([number, turn], (len(wrong), 1)), wrong.boxes, wrong.margins])
         found = np.concatenate(rows)
-        return found[np.argsort(-found[:, 6], kind="stable")[:most]]
+        return found[np.argsort(-found[:, 6], kind="stable")[:limit]]
 
     def with_false_alarms(self, checkpoint: Checkpoint) -> Dataset:
         """Returns the data with the checkpoint's false alarms. Those from validation scenes keep validation as hard."""

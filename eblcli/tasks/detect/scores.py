@@ -116,11 +116,10 @@ def _show_tables(record: dict[str, Any]) -> None:
     rows += [(f"average precision ({record['rule']})", f"{record['ap']:.4f}")]
     rows += [("  95% interval", "{:.4f} to {:.4f}".format(*record["interval"]))]
     rows += [
-        (f"  baseline: the best fixed box {BASELINE_SOURCES[record['baseline_from']]}", f"{record['baseline']:.4f}")
-    ]
-    rows += [
         (f"  of {name}", f"{ap:.4f}") for name, ap in record["ap_by_class"].items() if len(record["ap_by_class"]) > 1
     ]
+    baseline = f"baseline: the best fixed box {BASELINE_SOURCES[record['baseline_from']]}"
+    rows += [(baseline, f"{record['baseline']:.4f}")]
     rows += [("recall at equal error", f"{record['recall_at_equal_error']:.1%}")]
     rows += [(f"recall at {count} false alarms", f"{r:.1%}") for count, r in record["recall_at_false_alarms"].items()]
     if record["coco"]["ap"] is not None:

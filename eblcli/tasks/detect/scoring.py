@@ -37,8 +37,8 @@ class Outcomes(NamedTuple):
         return cls(np.concatenate(scores), np.concatenate(is_hit), sum(objects))
 
 
-def by_overlap(least: float) -> Rule:
-    return lambda found, truth: overlaps(found, truth) - least
+def by_overlap(min_iou: float) -> Rule:
+    return lambda found, truth: overlaps(found, truth) - min_iou
 
 
 def uiuc_single(found: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -36,10 +36,10 @@ def measured_min_size(detector: Detector, scenes: Sequence[Picture]) -> float | 
 
 def warn_of_unreachable(detector: Detector, scenes: Sequence[Picture], search: Search, remedy: str) -> None:
     """Counts the boxes that the search cannot find. `remedy` names the setting for the least height."""
-    least, sizes = search.min_size or detector.min_size, [_size(box, detector) for box in _objects(scenes)]
-    if small := [size for size in sizes if size < least / REACH]:
+    min_size, sizes = search.min_size or detector.min_size, [_size(box, detector) for box in _objects(scenes)]
+    if small := [size for size in sizes if size < min_size / REACH]:
         log.warning(
-            f"{len(small):,} of {len(sizes):,} boxes are too small for any scale, which starts at {least:.0f} pixels, "
+            f"{len(small):,} of {len(sizes):,} boxes are too small for any scale, which starts at {min_size:.0f} pixels, "
             f"so the detector cannot find them. {remedy}{max(1, int(min(small)))} would reach them."
         )
     if large := [size for size in sizes if search.max_size and size > REACH * search.max_size]:

@@ -63,8 +63,8 @@ def _attempt(
     fixed = np.concatenate([said, np.full_like(said[:, :1], UNSAID)], 1)
     fixed[np.arange(len(rows)), 0, plan.traits[rows]] = np.where(is_pair, UNSAID, values)
 
-    def chosen(name: str, trait: int, count: int, usual: int) -> np.ndarray:
-        free = random.integers(0, count, size) if name in varied else usual
+    def chosen(name: str, trait: int, count: int, default: int) -> np.ndarray:
+        free = random.integers(0, count, size) if name in varied else default
         return np.where(fixed[..., trait] == UNSAID, free, fixed[..., trait])
 
     colors, shapes = chosen("color", COLOR, len(COLORS), len(COLORS) - 1), chosen("shape", SHAPE, 3, 0)
@@ -77,16 +77,16 @@ def _attempt(
     sides = np.stack([stretch, 1 / stretch], 2) * np.sqrt(areas / UNIT_AREAS[shapes])[..., None]
     angle, skew = random.uniform(0, 2 * np.pi, (2, *size)) * ("rotation" in varied)
     maps = figures.turns(angle) @ (sides[..., None] * figures.turns((skew + np.pi / 6) * (shapes == 2)))
-    reach = _reach(shapes, maps)
-    centers = _centers(fixed[..., PLACE], reach, random) if "place" in varied else _slots(plan.objects[rows])
+    extents = _extents(shapes, maps)
+    centers = _centers(fixed[..., PLACE], extents, random) if "place" in varied else _slots(plan.objects[rows])
     layout = Layout(np.arange(MAX_OBJECTS) < plan.objects[rows, None], colors, shapes, areas, centers, maps)
 
     ratio = (areas[:, 0] / areas[:, 1]) ** (2.0 * values - 1)
-    fits = _are_apart(layout, reach) & _is_only(layout, 0, said[:, 0])
+    fits = _are_apart(layout, extents) & _is_only(layout, 0, said[:, 0])
     return layout, fits & (~is_pair | (_is_only(layout, 1, said[:, 1]) & (ratio >= MIN_RATIO)))
 
 
-def _reach(shapes: np.ndarray, maps: np.ndarray) -> np.ndarray:
+def _extents(shapes: np.ndarray, maps: np.ndarray) -> np.ndarray:
     """[scene, figure, direction]: how far it extends from its centre."""
     maps, directions = maps.astype(np.float32), DIRECTIONS.astype(np.float32)
     x, y = ((maps[..., axis].reshape(-1, 2) @ directions).reshape(*shapes.shape, -1) for axis in (0, 1))
@@ -95,9 +95,9 @@ def _reach(shapes: np.ndarray, maps: np.ndarray) -> np.ndarray:
     return np.where((shapes == figures.ELLIPSE)[..., None], np.sqrt(x * x + y * y), furthest)
 
 
-def _centers(places: np.ndarray, reach: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    low = np.maximum(reach[..., [8, 12]], (0.5 + MARGIN) * (places[..., None] == [1, 3]))
-    high = np.minimum(1 - reach[..., [0, 4]], np.where(places[..., None] == [0, 2], 0.5 - MARGIN, 1))
+def _centers(places: np.ndarray, extents: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    low = np.maximum(extents[..., [8, 12]], (0.5 + MARGIN) * (places[..., None] == [1, 3]))
+    high = np.minimum(1 - extents[..., [0, 4]], np.where(places[..., None] == [0, 2], 0.5 - MARGIN, 1))
     return np.where(low <= high, low + (high - low) * random.random(low.shape), -1)
 
 
@@ -106,9 +106,9 @@ def _slots(objects: np.ndarray) -> np.ndarray:
     return 0.5 + 0.25 * np.stack([np.cos(angles), np.sin(angles)], 2) * (objects > 1)[:, None, None]
 
 
-def _are_apart(layout: Layout, reach: np.ndarray) -> np.ndarray:
+def _are_apart(layout: Layout, extents: np.ndarray) -> np.ndarray:
     """All figures lie inside the picture, and some straight line runs between any two."""
-    fronts = (layout.centers.reshape(-1, 2) @ DIRECTIONS).reshape(reach.shape) + reach
+    fronts = (layout.centers.reshape(-1, 2) @ DIRECTIONS).reshape(extents.shape) + extents
     is_sound = ((fronts[..., ::4] <= [1, 1, 0, 0]).all(2) | ~layout.is_drawn).all(1)
     for one, other in zip(*np.triu_indices(MAX_OBJECTS, 1), strict=True):
         is_sound &= (fronts[:, one] + np.roll(fronts[:, other], 8, 1) <= -GAP).any(1) | ~layout.is_drawn[:, other]
