@@ -43,6 +43,11 @@ def test_a_missing_derivative_is_an_error_unless_it_is_detached():
     assert derivatives(ops.total(detach(y)), ops.fixed(1), [gain]) == {}
 
 
+def test_weights_are_not_taken_for_samples():
+    with pytest.raises(eblcli.InputError, match="Apply weights with"):
+        ops.exp(parameter("gain", (1,)))
+
+
 def test_a_net_that_would_silently_not_learn_a_layer_is_refused():
     net = write(TINY.replace("- relu", "- distort: {shift: 1}"))
     assert "'warp' in layers.1 has no derivative" in ebl("train", net, status=2).stderr

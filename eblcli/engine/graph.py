@@ -17,6 +17,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from eblcli.errors import InputError
+
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
 Order = Literal[1, 2]  # 1: the gradient (bprop). 2: the diagonal Gauss-Newton second derivative (bbprop).
@@ -113,6 +115,15 @@ def apply(kind: str, /, *inputs: Tensor, **attributes: Any) -> Tensor:
     unbatched = inputs[0].unbatched if operation.unbatched is None else operation.unbatched
     is_learnt = kind == "parameter" or any(x.is_learnt for x in inputs)
     return Tensor(operation.shape(attrs, *inputs), kind, inputs, attrs, unbatched, is_learnt)
+
+
+def require_batched(*inputs: Tensor) -> None:
+    """Refuses weights where an operation's kernel would read them as the values of a tile's samples."""
+    if any(x.unbatched for x in inputs):
+        raise InputError(
+            f"{_current_part.get().name or 'A layer'} applies an operation on samples to weights. "
+            "Apply weights with scale_and_shift or dense."
+        )
 
 
 def same_shape(_: Attributes, first: Tensor, *others: Tensor) -> Shape:

@@ -15,6 +15,7 @@ from ..graph import (
     Tensor,
     apply,
     constant,
+    require_batched,
     reshape,
     same_shape,
     stated_shape,
@@ -110,6 +111,7 @@ def one_of_k_distances(x: Tensor) -> Tensor:
 
 
 def _shape_along_axis(attrs: Attributes, x: Tensor) -> Shape:
+    require_batched(x)
     return *x.shape[: attrs.axis], attrs.length, *x.shape[attrs.axis + 1 :]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..graph import ALL_INPUTS, OPERATIONS, Attributes, Operation, Order, Shape, Tensor, apply
+from ..graph import ALL_INPUTS, OPERATIONS, Attributes, Operation, Order, Shape, Tensor, apply, require_batched
 
 STDSIG_HEIGHT, STDSIG_STEEPNESS = 1.71593428, 0.66666666
 
@@ -59,8 +59,7 @@ def copy(x: Tensor) -> Tensor:
 
 def add(a: Tensor, b: Tensor, times: float = 1) -> Tensor:
     """Returns a + times · b."""
-    if a.unbatched:
-        assert times == 1
+    if a.unbatched and b.unbatched and times == 1:
         return apply("add_unbatched", a, b)
     return apply("add", a, b, times=float(times))
 
@@ -70,7 +69,7 @@ def subtract(a: Tensor, b: Tensor) -> Tensor:
 
 
 def multiply(a: Tensor, b: Tensor) -> Tensor:
-    return apply("multiply_unbatched" if a.unbatched else "multiply", a, b)
+    return apply("multiply_unbatched" if a.unbatched and b.unbatched else "multiply", a, b)
 
 
 def divide(a: Tensor, b: Tensor) -> Tensor:
@@ -109,7 +108,13 @@ def raised(slope: Tensor, order: Order) -> Tensor:
 
 
 def _shape(_: Attributes, first: Tensor, *others: Tensor) -> Shape:
-    assert all(x.size == first.size and x.unbatched == first.unbatched for x in others)
+    require_batched(first, *others)
+    assert all(x.size == first.size for x in others)
+    return first.shape
+
+
+def _unbatched_shape(_: Attributes, first: Tensor, *others: Tensor) -> Shape:
+    assert all(x.size == first.size and x.unbatched for x in others)
     return first.shape
 
 
@@ -182,10 +187,10 @@ OPERATIONS |= {
     "keep_where_positive": Operation(
         _shape, lambda y, dy, _: [keep_where_positive(dy, y.inputs[1]), None], constant_inputs=[1]
     ),
-    "add_unbatched": Operation(_shape, lambda y, dy, _: [dy, dy]),
+    "add_unbatched": Operation(_unbatched_shape, lambda y, dy, _: [dy, dy]),
     # These serve derivatives, and have none themselves.
     "times_sign": Operation(_shape),
     "times_quadratic": Operation(_shape),
-    "multiply_unbatched": Operation(_shape),
-    "copy_unbatched": Operation(_shape),
+    "multiply_unbatched": Operation(_unbatched_shape),
+    "copy_unbatched": Operation(_unbatched_shape),
 }

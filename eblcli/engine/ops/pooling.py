@@ -10,6 +10,7 @@ from ..graph import (
     Tensor,
     apply,
     detach,
+    require_batched,
     reshape,
     same_shape,
     stated_shape,
@@ -51,6 +52,7 @@ def min_over(x: Tensor, beta: float | None = None) -> Tensor:
 
 
 def _pooled_shape(attrs: Attributes, x: Tensor) -> Shape:
+    require_batched(x)
     places = slide(x.shape, attrs.window, attrs.stride)
     assert min(places) >= 1
     return x.shape[0], *places

@@ -6,7 +6,6 @@ a run of neighbouring weights begins.
 """
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -67,7 +66,7 @@ class Geometry:
         return min(self.stride[axis], self.kernel[axis])
 
     def span(self, axis: int) -> int:
-        """The rows (axis 0) or columns (axis 1) of one phase."""
+        """Counts the rows (axis 0) or columns (axis 1) of one phase."""
         return (self.rows, self.columns)[axis] + (self.kernel[axis] - 1) // self.stride[axis]
 
     def arrangement(self, axis: int) -> np.ndarray:
@@ -75,7 +74,7 @@ class Geometry:
 
     @cached_property
     def tap_offsets(self) -> np.ndarray:
-        """[map, u, v]: where, in the arranged input, each element of a kernel reads for the first output."""
+        """For each [map, u, v], where, in the arranged input, each element of a kernel reads for the first output."""
         u, v = (np.arange(self.kernel[axis]) for axis in (0, 1))
         row = u % self.stride[0] * self.span(0) + u // self.stride[0]
         column = v % self.stride[1] * self.span(1) + v // self.stride[1]
@@ -84,19 +83,19 @@ class Geometry:
 
     @cached_property
     def runs(self) -> dict[int, np.ndarray]:
-        """By their length, [run, k]: columns of the kernel that read neighbours in the arranged input."""
+        """For each length, the [run, k] columns of the kernel that read neighbours in the arranged input."""
         phases = [np.arange(phase, self.kernel[1], self.stride[1]) for phase in range(self.phases(1))]
         longest = 7 if kernels.vectors.LANES == 16 else 5
         runs = [columns[part] for columns in phases for part in even_parts(len(columns), longest)]
         return {n: np.array([run for run in runs if len(run) == n]) for n in sorted({len(run) for run in runs})}
 
     def taps(self, block: Block) -> np.ndarray:
-        """[source, u, v]: where each of a target's weights is, from its first."""
+        """Returns how far each [source, u, v] of a target's weights lies from its first."""
         size = self.kernel[0] * self.kernel[1]
         return block.source_kernels[:, None, None] * size + np.arange(size).reshape(self.kernel)
 
     def kernels_of(self, block: Block) -> np.ndarray:
-        """For each target, the place to which its `taps` are added."""
+        """Returns, for each target, the place to which its `taps` are added."""
         return block.target_kernels * self.kernel[0] * self.kernel[1]
 
     def sizes(self, is_transposed: bool = False) -> np.ndarray:
@@ -118,31 +117,53 @@ class Plan(NamedTuple):
         return self.jobs, len(self.jobs), self.offsets, self.sizes
 
 
+class _Taps(NamedTuple):
+    """Where a list of taps lies among the offsets, and its sizes, as the record of a job has them."""
+
+    place: int
+    in_a_row: int
+    kernel_rows: int
+
+
 class _Jobs:
+    """Collects the records of jobs, and the lists of offsets that they refer to. Equal lists are stored once."""
+
     def __init__(self) -> None:
         self._records: list[list[int]] = []
-        self._lists: dict[bytes, int] = {}  # each is stored once
+        self._places: dict[bytes, int] = {}
         self._length = 0
 
-    def add(self, routine: int, targets: Sequence[np.ndarray], taps: Sequence[np.ndarray], *rest: int) -> None:
-        """Both `taps` are [kernel row, tap]. `kernels.convolution` names the fields of the record."""
-        self._records.append([routine, self._place(targets), self._place(taps), *taps[0].shape[::-1], *rest])
+    def add(self, routine: int, targets: int, taps: _Taps, *rest: int) -> None:
+        """`kernels.convolution` names the fields of the record."""
+        self._records.append([routine, targets, *taps, *rest])
 
-    def _place(self, fields: Sequence[np.ndarray]) -> int:
-        values = np.stack(fields, -1).astype(np.int64)
-        place = self._lists.setdefault(values.tobytes(), self._length)
+    def store(self, *fields: np.ndarray) -> int:
+        """Stores a list whose entries have these fields, and returns its place."""
+        values = np.array([field.ravel() for field in fields], np.int64).T
+        place = self._places.setdefault(values.tobytes(), self._length)
         self._length = max(self._length, place + values.size)
         return place
+
+    def store_taps(self, inputs: np.ndarray, weights: np.ndarray) -> _Taps:
+        """Both arrays are [kernel row, tap]."""
+        kernel_rows, in_a_row = inputs.shape
+        return _Taps(self.store(inputs, weights), in_a_row, kernel_rows)
 
     def fill(self, rows: np.ndarray, biases: np.ndarray, width: int, group: int) -> None:
         """Starts these rows from their biases."""
         for part in even_parts(len(rows), MAX_TARGETS):
             routine, nothing = kernels.blocks.convolve(len(part), 1, 1, 1, False, True), np.zeros((1, 0))
-            self.add(routine, [rows[part], np.zeros(len(part)), biases[part]], [nothing, nothing], 0, width, group)
+            targets = self.store(rows[part], np.zeros(len(part)), biases[part])
+            self.add(routine, targets, self.store_taps(nothing, nothing), 0, width, group)
 
     def plan(self, units: int | None, sizes: np.ndarray) -> Plan:
-        jobs, offsets = np.array(self._records, np.int64), np.frombuffer(b"".join(self._lists), np.int64)
+        jobs, offsets = np.array(self._records, np.int64), np.frombuffer(b"".join(self._places), np.int64)
         return Plan(units or len(jobs), jobs, offsets.copy(), sizes)
+
+
+def _sources_key(block: Block) -> bytes:
+    """Blocks with the same key have the same taps, which are therefore worked out only once."""
+    return block.sources.tobytes() + block.source_kernels.tobytes()
 
 
 def _groups(blocks: list[Block], maps: int) -> np.ndarray:
@@ -160,18 +181,23 @@ def plan_forward(geometry: Geometry) -> Plan:
     work = Work(width, max(runs), geometry.kernel[0] * sum(map(len, runs.values())), False, plane)
     blocks = blocks_of(geometry.connectivity, work)
     groups, is_new = _groups(blocks, geometry.outputs), np.ones(geometry.outputs, bool)
+    taps: dict[bytes, list[_Taps]] = {}  # for each length of run
     for block in blocks:
         targets, group, starts = block.targets, groups[block.targets[0]], is_new[block.targets].all()
         if not starts and len(new := targets[is_new[targets]]):
             jobs.fill(new * rows * width, new, width, group)
         is_new[targets] = False
-        for number, (length, columns) in enumerate(runs.items()):
-            reads = geometry.tap_offsets[block.sources], geometry.taps(block)
-            taps = [places[:, :, columns[:, 0]].reshape(1, -1) for places in reads]
+        places = jobs.store(targets * rows * width, geometry.kernels_of(block), targets)
+        if (key := _sources_key(block)) not in taps:
+            inputs, weights = geometry.tap_offsets[block.sources], geometry.taps(block)
+            taps[key] = [
+                jobs.store_taps(inputs[..., run[:, 0]].reshape(1, -1), weights[..., run[:, 0]].reshape(1, -1))
+                for run in runs.values()
+            ]
+        for number, length in enumerate(runs):
             for column, positions, count in work.stretches(len(targets)):
                 sizes = len(targets), positions, length, geometry.stride[1], False, bool(starts) and not number
-                places = [targets * rows * width, geometry.kernels_of(block), targets]
-                jobs.add(kernels.blocks.convolve(*sizes), places, taps, column, count, group)
+                jobs.add(kernels.blocks.convolve(*sizes), places, taps[key][number], column, count, group)
     return jobs.plan((groups[-1] + 1) * geometry.rows, geometry.sizes())
 
 
@@ -190,15 +216,17 @@ def plan_input_gradient(geometry: Geometry) -> Plan:
             jobs.fill(starts, 0 * starts, geometry.input_shape[2], groups[new[0]])
             is_new[new] = False
 
+    taps: dict[tuple[bytes, int, int], _Taps] = {}
     for block in blocks:
         clear(targets := block.targets)
         for phase, run in itertools.product(range(geometry.phases(0)), runs):
-            weights = geometry.taps(block)[:, phase::down, run[0]].T
-            taps = [(block.sources * rows - np.arange(len(weights))[:, None]) * width, weights]
-            places = [geometry.tap_offsets[targets, phase, run[0]], geometry.kernels_of(block), 0 * targets]
+            places = jobs.store(geometry.tap_offsets[targets, phase, run[0]], geometry.kernels_of(block), 0 * targets)
+            if (key := (_sources_key(block), phase, run[0])) not in taps:
+                weights = geometry.taps(block)[:, phase::down, run[0]].T
+                taps[key] = jobs.store_taps((block.sources * rows - np.arange(len(weights))[:, None]) * width, weights)
             for column, positions, count in work.stretches(len(targets)):
                 routine = kernels.blocks.convolve(len(targets), positions, len(run), across, True, False)
-                jobs.add(routine, places, taps, column, count, groups[targets[0]])
+                jobs.add(routine, places, taps[key], column, count, groups[targets[0]])
     for unread in np.argwhere(is_new):
         clear(unread)
     return jobs.plan((groups[-1] + 1) * geometry.span(0), geometry.sizes(is_transposed=True))
@@ -210,14 +238,24 @@ def plan_weight_gradient(geometry: Geometry) -> Plan:
     jobs, (_, rows, width) = _Jobs(), geometry.output_shape
     runs, span, blocks = correlated_blocks(geometry.connectivity, geometry.kernel)
     stretch = min(range(min(MAX_STRETCH, width), min(4, width) - 1, -1), key=lambda size: width % size)
+
+    def divide_lines(block: Block, run: np.ndarray) -> list[_Taps]:
+        """Returns the lines of each job. All but the last job have a whole number of calls."""
+        inputs, weights = geometry.tap_offsets[block.sources][..., run[0]], geometry.taps(block)[..., run[0]]
+        inputs, weights = inputs.reshape(1, -1), weights.reshape(1, -1)
+        whole, job_lines = inputs.size // span * span, LINES_IN_A_JOB // span * span
+        cuts = itertools.pairwise(sorted({*range(0, whole, job_lines), whole, inputs.size}))
+        return [jobs.store_taps(inputs[:, start:stop], weights[:, start:stop]) for start, stop in cuts]
+
+    taps: dict[tuple[bytes, int], list[_Taps]] = {}
     for block, run in itertools.product(blocks, runs):
         reads = tuple((geometry.tap_offsets[0, 0, run] - geometry.tap_offsets[0, 0, run[0]]).tolist())
-        lines = [places[..., run[0]].ravel() for places in (geometry.tap_offsets[block.sources], geometry.taps(block))]
-        maps, places = len(block.targets), [block.targets * rows * width, geometry.kernels_of(block)]
+        maps, places = len(block.targets), jobs.store(block.targets * rows * width, geometry.kernels_of(block))
         band = len(even_parts(geometry.rows, max(1, BAND // (maps * width)))[0])
-        whole, job_lines = len(lines[0]) // span * span, LINES_IN_A_JOB // span * span
-        for start, stop in itertools.pairwise(sorted({*range(0, whole, job_lines), whole, len(lines[0])})):
-            count, taps = min(span, stop - start), [values[None, start:stop] for values in lines]
+        if (key := (_sources_key(block), run[0])) not in taps:
+            taps[key] = divide_lines(block, run)
+        for lines in taps[key]:
+            count = min(span, lines.in_a_row)
             routine = kernels.blocks.correlate(maps, count, stretch, width % stretch, reads)
-            jobs.add(routine, places, taps, width // stretch, (stop - start) // count, band)
+            jobs.add(routine, places, lines, width // stretch, lines.in_a_row // count, band)
     return jobs.plan(None, geometry.sizes())

@@ -1,5 +1,6 @@
-"""The optimisations, as one list of named rewrites. With any of them left out, a graph gives the same values, but for
-rounding. The functions say when each one applies and why it pays.
+"""The optimisations, as one list of named rewrites.
+
+With any of them left out, a graph gives the same values, but for rounding. Each function says why its rewrite pays.
 """
 
 from collections.abc import Sequence

@@ -3,7 +3,7 @@
 from functools import partial
 
 from .. import ops
-from ..graph import Tensor, apply, reshape
+from ..graph import Tensor, apply, belonging_to, reshape
 from ..ops.convolution import arranged_input
 from ..ops.indexing import is_range
 from ..ops.pooling import windows_are_tiled
@@ -18,20 +18,24 @@ def max_pool_before_activation(pool: Tensor) -> Tensor | None:
     """Takes maxima before functions that never fall, which leaves those fewer values to compute."""
     x, activations = pool.inputs[0], []
     while x.kind in RISING:
-        activations.append(x.kind)
+        activations.append(x)
         x = x.inputs[0]
     if not activations or pool.attrs.rectifies:
         return None
     y = pool.copy((x,))
-    for kind in reversed(activations):
-        y = apply(kind, y)
+    for activation in reversed(activations):
+        with belonging_to(*activation.part):
+            y = apply(activation.kind, y)
     return y
 
 
 def relu_into_max_pool(relu: Tensor) -> Tensor | None:
     """Starts each maximum from zero, which applies a ReLU after it at no cost."""
     (pool,) = relu.inputs
-    return _changed(pool, pool.inputs[0], rectifies=True) if pool.kind == "max_pool" else None
+    if pool.kind != "max_pool":
+        return None
+    with belonging_to(*pool.part):
+        return _changed(pool, pool.inputs[0], rectifies=True)
 
 
 def slope_into_sum_pool_derivative(product: Tensor) -> Tensor | None:
