@@ -1,5 +1,6 @@
 # A multi-path deep belief net: an RBM for the picture, one for the question, and on top one over both and the answer.
-# It answers by least free energy. `ebl sample --image` fills in the words, and `--question` with `--label` the picture.
+# It answers by the lowest free energy. `ebl sample --image` fills in the words for a picture, and
+# `ebl sample --question --label` draws a picture for the words.
 data:
   generate: {babyai: {objects: 1, train: 10000, validation: 1000, test: 5000}}
 input: {size: 16}

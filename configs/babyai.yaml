@@ -9,10 +9,10 @@ nodes:
     layers:
       - embedding: {size: 16}
       - zero_pad: {before: [0, 6], after: 0}
-      - convolution: {kernel: [1, 7], maps: 48}      # each word, after the six before it
+      - convolution: {kernel: [1, 7], maps: 48}      # reads each word together with the six before it
       - global_max_pool
       - group_norm
-  features:                       # what is where, whatever the question
+  features:                       # describes each place in the picture, without seeing the question
     from: input
     layers:
       - convolution: {kernel: 3, padding: 1, maps: 12}

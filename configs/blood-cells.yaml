@@ -1,7 +1,7 @@
 # Red cells, white cells and platelets, from Pascal VOC boxes: add data.path=FOLDER for the BCCD set.
 data:
   generate: {scenes: {train: 100}}
-  context: 0.15                   # the margin round each box
+  context: 0.15                   # the margin around each box, as a share of its size
 input: {shape: [3, 32, 32], normalize: standard}
 layers:
   - convolution: {kernel: 5, maps: 12}

@@ -2,7 +2,7 @@
 data:
   generate: {scenes: {train: 60, object_size: [40, 100]}}
   negatives: 2
-  background: neg                 # the class that is no car
+  background: neg                 # the class of the pictures without a car
 input: {shape: [1, 24, 60], normalize: standard}
 layers:
   - convolution: {kernel: 5, maps: 12}

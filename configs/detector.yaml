@@ -1,7 +1,7 @@
 # A first detector for your own boxes (VOC, COCO or YOLO): ebl new detector --data FOLDER
 data:
   generate: {scenes: {train: 100}}
-  context: 0.15                   # the margin round each box
+  context: 0.15                   # the margin around each box, as a share of its size
 input: {size: [32, 32], normalize: standard}   # the window: give it the proportions of your objects
 layers:
   - convolution: {kernel: 5, maps: 12}
@@ -23,8 +23,8 @@ train:
   schedule: cosine
   best: last
   distortions: {shift: 1, scale: 0.06, rotation: 5, contrast: 0.4, brightness: 0.1, share: 0.8}
-  # Add flip: true there if a mirror image has the same class, as with animals, but not with letters or arrows.
-stages:
+  # Add `flip: true` to the distortions if mirroring keeps the class, as for animals, but not for letters or arrows.
+stages:                           # `bootstrap` is hard-negative mining: false positives join the background class
   - train: {epochs: 20}
   - {bootstrap: {most: 4000, overlap: 0.35}, train: {epochs: 15}}
   - {bootstrap: {most: 3000, overlap: 0.35}, train: {epochs: 25}}

@@ -16,5 +16,5 @@ nodes:
 factors:
   - multi_class: {between: [digits, label]}
   - table: {along: label}
-loss: nll                                            # of the whole string; or hinge
+loss: nll                                            # over whole strings; hinge works too
 train: {epochs: 10, learning_rate: 5e-3, schedule: cosine}

@@ -3,9 +3,9 @@
 data:
   generate: {scenes: {train: 100}}
   background: background
-  negatives: 40                   # random crops from each scene, to begin with
+  negatives: 40                   # random background crops from each scene, before any mining
 input: {shape: [1, 32, 32], normalize: standard}
-layers:                           # no padding and no per-sample normalisation, so a scan is exact
+layers:                           # no padding and no per-sample normalisation, which keeps detection fast
   - convolution: {kernel: 5, maps: 16}
   - max_pool: {size: 2}
   - relu
@@ -29,7 +29,7 @@ train:
   best: last
   warmup: 0.5
   distortions: {flip: true, shift: 1.5, scale: 0.17, stretch: 0.1, rotation: 15, contrast: 0.8, brightness: 0.2, noise: 0.015, blur: 0.7, elastic: 0.7}
-stages:
+stages:                           # `bootstrap` is hard-negative mining: false positives join the background class
   - train: {epochs: 6}
   - {bootstrap: {most: 12000}, train: {epochs: 8}}
   - {bootstrap: {most: 12000, turn: true}, train: {epochs: 10}}

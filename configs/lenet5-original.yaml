@@ -20,6 +20,6 @@ energy: euclidean
 loss: energy
 train:
   epochs: 10
-  batch: 1                        # as in the original. 16 is four times faster
+  batch: 1                        # as in the original; a batch of 16 is four times faster
   optimizer: {levenberg_marquardt: {mu: 0.02, samples: 100, period: 4000}}
   learning_rate: 1e-4

@@ -1,4 +1,4 @@
-# LeNet-5 (LeCun, Bottou, Bengio and Haffner, 1998): its sizes and its sparse table, with ReLU and max pooling.
+# LeNet-5 (LeCun, Bottou, Bengio and Haffner, 1998): its sizes and its connection table, with ReLU and max pooling.
 # For MNIST, add data.fetch=mnist, or data.path=FOLDER for its four IDX files.
 data:
   generate: {shapes: {size: 28}}
@@ -28,4 +28,4 @@ train:
   l2: 5e-4
   schedule: cosine
   warmup: 0.3
-  # distortions: {shift: 1.5, scale: 0.1, stretch: 0.1, rotation: 10, shear: 8}   # with epochs: 40
+  # distortions: {shift: 1.5, scale: 0.1, stretch: 0.1, rotation: 10, shear: 8}   # use these with epochs: 40

@@ -1,7 +1,7 @@
 # LeNet-7, made for the 96×96 pictures of NORB (LeCun, Huang and Bottou, 2004): add data.fetch=norb.
 data:
   generate: {shapes: {size: 96, train: 6000, test: 1000}}
-input: {shape: [1, 96, 96], channels: [0], normalize: global}   # of a stereo pair, the left view
+input: {shape: [1, 96, 96], channels: [0], normalize: global}   # takes the left view of a stereo pair
 layers:
   - convolution: {kernel: 5, ftbl: [1, 8]}
   - tanh

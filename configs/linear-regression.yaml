@@ -1,7 +1,7 @@
 # Least squares as an energy: E = ½‖Wx + b − y‖².
 data:
   generate: {linear: {inputs: 10, noise: 0.1}}
-  task: regression                # also where the targets are whole numbers
+  task: regression                # even if the targets are whole numbers
 layers:
   - full                          # one output for each target value
 energy: euclidean

@@ -1,4 +1,4 @@
-# The lowest MNIST error that one net reaches in minutes. Add data.fetch=mnist, or data.path=FOLDER.
+# The most accurate shipped net for MNIST. It trains in minutes. Add data.fetch=mnist, or data.path=FOLDER.
 data:
   generate: {shapes: {size: 28}}
   validation: 0.01

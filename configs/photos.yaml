@@ -1,7 +1,7 @@
 # A first classifier for your own pictures, with a folder for each class: ebl new photos --data FOLDER
 data:
   generate: {shapes: {size: 48}}
-input: {size: 48, normalize: standard}   # grey or colour, as the pictures are
+input: {size: 48, normalize: standard}   # pictures are resized to 48×48, and stay grey or colour
 layers:
   - convolution: {kernel: 5, padding: 2, maps: 12}
   - max_pool: {size: 2}
@@ -25,5 +25,6 @@ train:
   learning_rate: 2e-3
   schedule: cosine
   warmup: 1
-  distortions: {shift: 3, scale: 0.1, rotation: 8, contrast: 0.2, share: 0.6}   # the rest keep fine differences
-  # Add flip: true there if a mirror image has the same class, as with animals, but not with letters or arrows.
+  # Distortions (data augmentation) help against overfitting.
+  distortions: {shift: 3, scale: 0.1, rotation: 8, contrast: 0.2, share: 0.6}   # 40% stay undistorted
+  # Add `flip: true` to the distortions if mirroring keeps the class, as for animals, but not for letters or arrows.

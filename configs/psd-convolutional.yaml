@@ -1,4 +1,4 @@
-# Predictive sparse decomposition with maps for a code, so that one atom serves every position.
+# Predictive sparse decomposition whose code is a set of maps, so that one atom serves every position.
 data:
   generate: {shapes: {size: 28, train: 3000}}
 input: {size: 28}

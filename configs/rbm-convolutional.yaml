@@ -5,5 +5,5 @@ data:
 input: {shape: [1, 28, 28], channels: [0]}
 layers:
   - convolutional_rbm: {kernel: 7, maps: 16, pool: 2}
-loss: {contrastive_divergence: {steps: 1, decorrelation: 0}}   # try 0.03
+loss: {contrastive_divergence: {steps: 1, decorrelation: 0}}   # try decorrelation: 0.03
 train: {epochs: 3, batch: 32, learning_rate: 1e-2, schedule: cosine, best: last}

@@ -30,7 +30,7 @@ factors:
   - cross_entropy: {between: [again, guess], weight: 0.5}
 train: {learning_rate: 2e-3, schedule: cosine, best: last}
 stages:
-  - factors:                                         # first the labels alone
+  - factors:                                         # the first stage uses only the labels
       - cross_entropy: {between: [classes, label]}
       - cross_entropy: {between: [again, label]}
     train: {epochs: 60}

@@ -4,7 +4,7 @@ data:
 input: {shape: [1, 32, 32], normalize: global}
 layers:
   - convolution: {kernel: 5, maps: 8}
-  - abs                           # an edge is an edge, whether the figure is lighter or darker than the ground
+  - abs                           # treats light figures on dark and dark figures on light alike
   - max_pool: {size: 2}
   - convolution: {kernel: 3, maps: 16}
   - relu

@@ -2,7 +2,8 @@
 data:
   generate: linear
   # target: price                 # the column to predict, unless it is called target, label, class or y
-  # ignore: [comment]
+  # ignore: [comment]             # columns that are not inputs
+  # test: 0.2                     # holds out 20% of the rows for `ebl eval`
 layers:
   - full: {outputs: 64}
   - relu

@@ -1,4 +1,4 @@
-# A machine for two classes, with one output G and the energy −Y·G. With the hinge loss it seeks a margin, as an SVM does.
+# A net for two classes, with one output G and the energy −Y·G. With the hinge loss it seeks a margin, as an SVM does.
 data:
   generate: {shapes: {classes: [ellipse, triangle]}}
 input: {normalize: global}

@@ -23,15 +23,18 @@ from eblcli.modules.registry import FACTORS, LAYERS
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference of keys
 
-`docs/make_reference.py` makes this page from the code. [Nets](nets.md) explains the grammar.
-A key marked * may be given alone, as in `dropout: 0.3`.
+This page lists every key of a net's YAML file and of `dataset.yaml`. [Nets](nets.md) explains how to write a net, and
+`ebl COMMAND --help` lists the options of a command. The value of a key marked * may be given without the key's name, so
+`dropout: 0.3` is short for `dropout: {rate: 0.3}`.
+
+`docs/make_reference.py` generates this page from the code.
 """
 SECTIONS = {"data": Data, "input": Input, "train": Train, "train.distortions": Distortions, "dataset.yaml": Build}
 SECTIONS |= {"latent.NAME": Latent, "nodes.NAME": Node, "factors.N": Factor}
 SECTIONS |= {"stages.N": Stage, "stages.N.bootstrap": Bootstrap, "detect": Detect}
 NOTES = {
     "train.distortions": [f"{inspect.getdoc(Distortions)}\n"],
-    "dataset.yaml": ["These, and the keys of `data` other than `path`, `generate` and `fetch`.\n"],
+    "dataset.yaml": ["A build takes these keys, and those of `data` other than `path`, `generate` and `fetch`.\n"],
 }
 NOTES |= {name: [f"{inspect.getdoc(SECTIONS[name])}\n"] for name in list(SECTIONS)[5:]}
 FAMILIES = {"Layers": LAYERS, "Energies and factors": FACTORS, "Losses": LOSSES, "Losses of RBMs": RBM_LOSSES}

@@ -1,5 +1,6 @@
-"""The commands of docs/walkthroughs.md, as they stand there, and every command's help."""
+"""Runs the manual's examples as they stand there, and checks that every command's help has an example."""
 
+import csv
 import json
 import os
 import re
@@ -16,15 +17,22 @@ from support import ROOT, ebl
 
 from eblcli.cli.main import ebl as root_command
 
-BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/walkthroughs.md").read_text(encoding="utf-8"), re.DOTALL)
+
+def example(page, heading, language):
+    """Returns the first block of code in that language under a heading of the manual."""
+    section = (ROOT / "docs" / page).read_text(encoding="utf-8").split(f"# {heading}\n")[1]
+    return re.search(f"```{language}\n(.*?)```", section, re.DOTALL)[1]
 
 
-def follow(number):
-    """Only lines with a pipe or a redirection need a shell, and pay for a new interpreter."""
+def follow(heading, page="walkthroughs.md"):
+    """Runs the commands under a heading, and returns the records that they print.
+
+    Only lines with a pipe or a redirection run in a shell, because each of those starts a new interpreter.
+    """
     if not shutil.which("bash"):
         pytest.skip("needs bash")
     printed = ""
-    for line in BLOCKS[number].splitlines():
+    for line in example(page, heading, "sh").splitlines():
         program, *arguments = shlex.split(line, comments=True)
         printed += ebl(*arguments).stdout if program == "ebl" and not {"|", ">"} & {*arguments} else in_a_shell(line)
     return [json.loads(line) for line in printed.splitlines()]
@@ -47,16 +55,52 @@ def test_photographs_to_a_classifier():
     generate("shapes", "size=48", "level=easy", "classes=circle,triangle", "train=300", "test=2")
     shutil.copytree("made/train", "photos")
     shutil.copy("made/test/triangle/1.png", "new.png")
-    *_, scores, answer = follow(0)
+    *_, scores, answer = follow("Photographs to a classifier")
     assert scores["error"] < 0.25 and answer["label"] == "triangle"
     assert Path("report.html").exists()
+
+
+def test_a_table_to_predictions():
+    random = np.random.default_rng(0)
+    area, rooms = random.integers(40, 200, 410), random.integers(1, 7, 410)
+    town = random.choice(["north", "south", "west"], 410)
+    price = 2 * area + 10 * rooms + 50 * (town == "north") + random.normal(0, 5, 410)
+    rows = np.column_stack([area, rooms, town, price])
+    np.savetxt("houses.csv", rows[:400], "%s", ",", header="area,rooms,town,price", comments="")
+    np.savetxt("new.csv", rows[400:, :3], "%s", ",", header="area,rooms,town", comments="")
+
+    scores = follow("A table to predictions")[-1]
+    low, high = scores["interval"]
+    assert scores["split"] == "test"
+    assert low < scores["mse"] < high < scores["baseline"] / 20
+    with open("prices.csv", encoding="utf-8", newline="") as file:
+        predicted = [float(row["output"]) for row in csv.DictReader(file)]
+    np.testing.assert_allclose(predicted, price[400:], atol=25)
+
+
+def test_arrays_to_predictions():
+    inputs = np.random.default_rng(0).normal(size=(300, 2))
+    np.savez("data.npz", x=inputs, y=(inputs[:, 0] > 0).astype(int), classes=["left", "right"])
+    np.save("new.npy", [[-1.0, 0.0], [1.0, 0.0]])
+    assert [record["label"] for record in follow("NumPy arrays", "arrays.md")[-2:]] == ["left", "right"]
+
+
+def test_a_net_with_further_inputs():
+    """The class follows from the age and the site, so a net that read only the scans could not learn it."""
+    random = np.random.default_rng(0)
+    ages, sites = random.uniform(20, 80, 2000), random.choice(["north", "south"], 2000)
+    diagnoses = np.where(ages + 20 * (sites == "north") > 60, "ill", "well")
+    scans = random.integers(0, 256, (2000, 8, 8), np.uint8)
+    np.savez("patients.npz", x=scans, age=ages, site=sites, y=diagnoses)
+    Path("net.yaml").write_text(example("arrays.md", "Further inputs", "yaml"), encoding="utf-8")
+    assert ebl("train", "net.yaml").records[-1]["validation_error"] < 0.1
 
 
 def test_boxes_to_a_detector():
     generate("scenes", "size=110", "objects=2", "train=40", "test=6")
     shutil.copytree("made/images/test", "street")
     Path("made").rename("boxes")
-    assert follow(1)[-1]["ap"] > 0.3
+    assert follow("Boxes to a detector")[-1]["ap"] > 0.3
     assert len(Path("found.jsonl").read_text().splitlines()) >= 3
     assert len(list(Path("drawn").iterdir())) == 6
 
@@ -66,7 +110,7 @@ def test_pictures_to_features_and_samples():
     Path("pictures").mkdir()
     for path in Path("made").rglob("*.png"):
         shutil.copy(path, "pictures")
-    epochs = [record for record in follow(2) if "epoch" in record]
+    epochs = [record for record in follow("Unlabelled pictures to features and samples") if "epoch" in record]
     assert epochs[-1]["validation_reconstruction_error"] < epochs[0]["validation_reconstruction_error"]
     assert np.load("features.npy").shape == (120, 128)
     assert Path("samples.png").exists() and Path("filters.png").exists()
