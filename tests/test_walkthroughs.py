@@ -1,4 +1,4 @@
-"""Runs the manual's examples as they stand there, and checks that every command's help has an example."""
+"""Runs the manual's examples as they stand there, and checks its links and every command's help."""
 
 import csv
 import json
@@ -73,7 +73,7 @@ def test_a_table_to_predictions():
     low, high = scores["interval"]
     assert scores["split"] == "test"
     assert low < scores["mse"] < high < scores["baseline"] / 20
-    with open("prices.csv", encoding="utf-8", newline="") as file:
+    with Path("prices.csv").open(encoding="utf-8", newline="") as file:
         predicted = [float(row["output"]) for row in csv.DictReader(file)]
     np.testing.assert_allclose(predicted, price[400:], atol=25)
 
@@ -114,6 +114,23 @@ def test_pictures_to_features_and_samples():
     assert epochs[-1]["validation_reconstruction_error"] < epochs[0]["validation_reconstruction_error"]
     assert np.load("features.npy").shape == (120, 128)
     assert Path("samples.png").exists() and Path("filters.png").exists()
+
+
+def anchors_of(page):
+    """Returns the anchors that GitHub gives the page's headings."""
+    text = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_to_sections_lead_to_a_heading():
+    links = [
+        (page.parent / target if target else page, anchor)
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("d*/*.md")]
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text(encoding="utf-8"))
+    ]
+    assert len(links) > 30
+    assert not [f"{page.name}#{anchor}" for page, anchor in links if anchor not in anchors_of(page)]
 
 
 def commands_of(command):
