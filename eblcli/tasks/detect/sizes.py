@@ -39,8 +39,8 @@ def warn_of_unreachable(detector: Detector, scenes: Sequence[Picture], search: S
     min_size, sizes = search.min_size or detector.min_size, [_size(box, detector) for box in _objects(scenes)]
     if small := [size for size in sizes if size < min_size / REACH]:
         log.warning(
-            f"{len(small):,} of {len(sizes):,} boxes are too small for any scale, which starts at {min_size:.0f} pixels, "
-            f"so the detector cannot find them. {remedy}{max(1, int(min(small)))} would reach them."
+            f"{len(small):,} of {len(sizes):,} boxes are too small for any scale, which starts at {min_size:.0f} "
+            f"pixels, so the detector cannot find them. {remedy}{max(1, int(min(small)))} would reach them."
         )
     if large := [size for size in sizes if search.max_size and size > REACH * search.max_size]:
         log.warning(f"{len(large):,} boxes are too large for any scale. --max-size {max(large):.0f} would reach them.")
