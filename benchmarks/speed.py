@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 from peers import PEERS, TRAINERS, ebl_runner
 from race import Ratio, Track, heading, row
 
@@ -160,25 +161,18 @@ def odd_ratios(ratios, threads):
     return [ratio.median for (title, own), ratio in ratios.items() if own == threads and "Odd" in title]
 
 
-def chart(ratios):
-    """An SVG with a bar for each work, on one thread."""
+def save_chart(ratios, path):
+    """Draws a bar for each work, on one thread."""
     bars = {title: ratio.median for (title, threads), ratio in ratios.items() if threads == 1 and "Odd" not in title}
     if odd := odd_ratios(ratios, 1):
         bars["Odd nets, median"] = statistics.median(odd)
-    unit, parts = 380 / max(bars.values()), []
-    for number, (title, ratio) in enumerate(sorted(bars.items(), key=lambda bar: -bar[1])):
-        top = 36 + 24 * number
-        parts.append(f'<text x="165" y="{top + 13}" text-anchor="end">{title}</text>')
-        parts.append(f'<rect x="175" y="{top}" width="{unit * ratio:.0f}" height="17" fill="#1f77b4"/>')
-        parts.append(f'<text x="{181 + max(unit * ratio, unit):.0f}" y="{top + 13}">{ratio:.1f}×</text>')
-    height = 44 + 24 * len(bars)
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="620" height="{height}" font-family="sans-serif" '
-        'font-size="13">'
-        f'<rect width="620" height="{height}" fill="white"/>'
-        '<text x="175" y="20" font-weight="bold">Speed against the fastest peer, on one thread</text>'
-        f'{"".join(parts)}<path d="M{175 + unit:.0f},30 V{height - 6}" stroke="#d62728" stroke-dasharray="4"/></svg>\n'
-    )
+    titles = sorted(bars, key=bars.get)
+    figure = Figure((6.5, 0.6 + 0.25 * len(bars)), layout="constrained")
+    axes = figure.subplots()
+    axes.bar_label(axes.barh(titles, [bars[title] for title in titles]), fmt="{:.1f}×", padding=4)
+    axes.axvline(1, color="tab:red", linestyle="--", linewidth=1)
+    axes.set(title="Speed against the fastest peer, on one thread", xticks=[], frame_on=False, xmargin=0.1)
+    figure.savefig(path, metadata={"Date": None})
 
 
 def main():
@@ -193,7 +187,7 @@ def main():
     if works := works + [odd_work(seed) for seed in range(ODD_NETS * ("odd" in settings.works))]:
         ratios = races(works, settings.threads, settings.peers)
         if settings.chart:
-            settings.chart.write_text(chart(ratios), encoding="utf-8")
+            save_chart(ratios, settings.chart)
     import commands
 
     if "faces" in settings.works:

@@ -51,9 +51,14 @@ def search(command: Callable[..., Any]) -> Callable[..., Any]:
         "--scales", type=click.IntRange(1, 200), metavar="N", help="Exactly N levels. Default: 1.2 apart."
     )
     min_size = click.option(
-        "--min-size", type=HEIGHT, metavar="HEIGHT", help="Of objects, in pixels. Default: the window's."
+        "--min-size",
+        type=HEIGHT,
+        metavar="HEIGHT",
+        help="The least height of objects, in pixels. Default: the model's.",
     )
-    max_size = click.option("--max-size", type=HEIGHT, metavar="HEIGHT", help="Default: the whole image's.")
+    max_size = click.option(
+        "--max-size", type=HEIGHT, metavar="HEIGHT", help="The greatest height of objects. Default: the image's."
+    )
     return scales(min_size(max_size(command)))
 
 

@@ -42,9 +42,9 @@ def predict(
     threads: int,
     as_json: bool,
 ) -> int:
-    """Answer for images, or for the rows of arrays.
+    """Answer for images, or for the rows of tables and arrays.
 
-    INPUT is an image, a folder of images, or an array file. `-` reads paths, one a line, or the bytes of images, from
+    INPUT is an image, a folder of images, a table or an array. `-` reads paths, one a line, or the bytes of images, from
     stdin. Every frame of a file is answered. An input that cannot be read is reported, the rest go on, and the exit
     status is 2.
 

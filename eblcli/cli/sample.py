@@ -20,12 +20,15 @@ DEFAULT_STEPS, DEFAULT_STEPS_FOR_A_FRAME, DEFAULT_FRAMES = 2000, 10, 12
 @click.argument("model_path", type=options.PATH, metavar="MODEL")
 @click.option("--out", type=options.PATH, metavar="FILE", help="A .png, .gif or .npy. Default: a new samples.png.")
 @click.option("--count", type=click.IntRange(1, 4096), default=36, show_default=True)
-@click.option("--steps", type=click.IntRange(1), help=f"Of Gibbs sampling. Default: {DEFAULT_STEPS}.")
+@click.option("--steps", type=click.IntRange(1), help=f"Steps of Gibbs sampling. Default: {DEFAULT_STEPS}.")
 @click.option("--label", metavar="CLASS", help="Draw this class.")
 @click.option("--question", metavar="TEXT", help="Draw pictures and answers that go with it.")
 @click.option("--image", "images", multiple=True, type=options.PATH, metavar="FILE", help="Pictures, or an array.")
 @click.option(
-    "--keep", default="all", metavar="PART", help="Of --image: top, bottom, left, right, or X,Y,WIDTH,HEIGHT."
+    "--keep",
+    default="all",
+    metavar="PART",
+    help="The part of --image to keep: top, bottom, left, right, or X,Y,WIDTH,HEIGHT.",
 )
 @click.option("--frames", type=click.IntRange(1, 1000), metavar="N", help="Continue --image, or the test sequences.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N")

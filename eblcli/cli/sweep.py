@@ -14,7 +14,11 @@ from . import options
 @click.argument("assignments", nargs=-1, metavar="[KEY=A,B]...")
 @click.option("--seeds", type=click.IntRange(1, 1000), metavar="N", help="Train each trial with N seeds.")
 @click.option("--random", type=click.IntRange(1), metavar="N", help="Draw N trials. Values may then be LOW..HIGH.")
-@click.option("--by", metavar="MEASURE", help="Of validation. Default: the one that chooses a run's best model.")
+@click.option(
+    "--by",
+    metavar="MEASURE",
+    help="The validation measure to rank by. Default: the one that chooses a run's best model.",
+)
 @click.option("--out", type=options.PATH, metavar="DIR", help="Default: runs/NAME-sweep.")
 @click.option("--resume", is_flag=True, help="Go on with the sweep in NET or --out, or else NET's latest.")
 @options.force

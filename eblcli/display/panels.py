@@ -26,7 +26,9 @@ def mosaic(tiles: np.ndarray, columns: int | None = None, side: int = 64) -> Ima
     max_width = WIDTH // columns - GAP if columns else WIDTH
     zoom = min(max(1, side // max(rows, width)), max_width // width or max_width / width, 4 * side / rows)
     size = max(1, int(width * zoom)), max(1, int(rows * zoom))
-    columns = columns or min(len(tiles), max(1, WIDTH // (size[0] + GAP)))
+    if not columns:  # as few lines as fit, of even lengths
+        lines = -(-len(tiles) // max(1, WIDTH // (size[0] + GAP)))
+        columns = -(-len(tiles) // lines)
     sheet_size = columns * (size[0] + GAP) + GAP, -(-len(tiles) // columns) * (size[1] + GAP) + GAP
     sheet = Image.new("RGB", sheet_size, (BACKGROUND,) * 3)
     method = Image.Resampling.NEAREST if zoom >= 1 else Image.Resampling.BOX

@@ -32,7 +32,10 @@ EVAL_OPTIONS = (
         help="The least IoU of a right box.",
     ),
     click.Option(
-        ["--rule"], type=click.Choice(["overlap", "uiuc-single", "uiuc-multi"]), default="overlap", help="Of matching."
+        ["--rule"],
+        type=click.Choice(["overlap", "uiuc-single", "uiuc-multi"]),
+        default="overlap",
+        help="How a detection is matched to a true box.",
     ),
     click.Option(
         ["--false-alarms"],
