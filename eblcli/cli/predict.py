@@ -44,9 +44,9 @@ def predict(
 ) -> int:
     """Answer for images, or for the rows of tables and arrays.
 
-    INPUT is an image, a folder of images, a table or an array. `-` reads paths, one a line, or the bytes of images, from
-    stdin. Every frame of a file is answered. An input that cannot be read is reported, the rest go on, and the exit
-    status is 2.
+    INPUT is an image, a folder of images, a table or an array. `-` reads paths, one a line, or the bytes of images,
+    from stdin. Every frame of a file is answered. An input that cannot be read is reported, the rest go on, and the
+    exit status is 2.
 
     \b
     Examples:
