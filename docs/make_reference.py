@@ -12,13 +12,13 @@ from eblcli.data.generators.registry import GENERATORS
 from eblcli.data.selection import Selection
 from eblcli.data.source import Data
 from eblcli.learning.objectives.losses import LOSSES
-from eblcli.learning.objectives.rbm_losses import RBM_LOSSES
 from eblcli.learning.recipes.optimizers import OPTIMIZERS
 from eblcli.learning.recipes.recipe import Bootstrap, Stage, Train
 from eblcli.learning.recipes.schedules import SCHEDULES
 from eblcli.model.net import Detect, Latent, Node
-from eblcli.modules.factors import Factor
+from eblcli.modules.base import Factor
 from eblcli.modules.registry import FACTORS, LAYERS
+from eblcli.rbm.losses import RbmLoss
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference of keys
@@ -37,7 +37,9 @@ NOTES = {
     "dataset.yaml": ["A build takes these keys, and those of `data` other than `path`, `generate` and `fetch`.\n"],
 }
 NOTES |= {name: [f"{inspect.getdoc(SECTIONS[name])}\n"] for name in list(SECTIONS)[5:]}
-FAMILIES = {"Layers": LAYERS, "Energies and factors": FACTORS, "Losses": LOSSES, "Losses of RBMs": RBM_LOSSES}
+RBM_LOSSES = {kind.name: kind for kind in LOSSES.values() if issubclass(kind, RbmLoss)}
+PLAIN_LOSSES = {name: kind for name, kind in LOSSES.items() if not issubclass(kind, RbmLoss)}
+FAMILIES = {"Layers": LAYERS, "Energies and factors": FACTORS, "Losses": PLAIN_LOSSES, "Losses of RBMs": RBM_LOSSES}
 FAMILIES |= {"Optimisers": OPTIMIZERS, "Schedules": SCHEDULES, "Generators": GENERATORS}
 
 

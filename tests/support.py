@@ -23,12 +23,17 @@ from eblcli.data.fitting import Input
 from eblcli.data.source import Data
 from eblcli.engine import kernels
 from eblcli.errors import Interrupted
+from eblcli.learning.objectives.registry import LOSSES
 from eblcli.learning.recipes.recipe import read_recipe
 from eblcli.learning.records.run import Run
 from eblcli.learning.training import start
 from eblcli.learning.training.trainer import Trainer
+from eblcli.modules.registry import ENERGIES
+from eblcli.rbm.losses import RbmLoss
 from eblcli.tasks.registry import task_of
 
+CLASS_ENERGIES = [name for name in ENERGIES if name != "free_energy"]
+CLASS_LOSSES = [name for name, kind in LOSSES.items() if not issubclass(kind, RbmLoss)]
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "eblcli"]
 TINY = """

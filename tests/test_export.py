@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import described, described_as, ebl, recipe_from, write
+from support import CLASS_ENERGIES, described, described_as, ebl, recipe_from, write
 from test_layers import EVERY_CASE, model_of
 
 import eblcli
@@ -19,7 +19,6 @@ from eblcli.exchange.onnx_model import to_onnx
 from eblcli.inference.answers import Predictor
 from eblcli.learning.recipes.recipe import read_recipe, shipped_nets
 from eblcli.model import file
-from eblcli.modules.registry import ENERGIES
 from eblcli.tasks.detect.scanner import Scanner
 
 ODDITIES = [{"contrast_norm": {"mirror": True, "size": [5, 4]}}, {"subsampling": {"size": 4, "append_zeros": True}}]
@@ -56,7 +55,7 @@ def test_every_layer(layer):
 
 
 @pytest.mark.parametrize("normalize", ["none", "global", "local", "standard"])
-@pytest.mark.parametrize("energy", ENERGIES)
+@pytest.mark.parametrize("energy", CLASS_ENERGIES)
 def test_every_energy_and_normalisation(energy, normalize):
     recipe = recipe_from(f"input: {{normalize: {normalize}}}\nlayers: [full]\nenergy: {energy}")
     assert_agrees(recipe.model(described((3, 8, 9), 2)))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import twins
-from support import TINY, described, described_as, recipe_from, trainer_for
+from support import CLASS_ENERGIES, CLASS_LOSSES, TINY, described, described_as, recipe_from, trainer_for
 
 from eblcli.data.dataset import Split
 from eblcli.data.fields import ClassField
@@ -14,17 +14,15 @@ from eblcli.engine.executor import Executor
 from eblcli.engine.graph import OPERATIONS
 from eblcli.errors import EblError
 from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
-from eblcli.learning.objectives.losses import LOSSES
 from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import Recipe, shipped_nets
 from eblcli.learning.recipes.schedules import SCHEDULES
 from eblcli.learning.training.order import epoch_order
 from eblcli.model import file
-from eblcli.modules.registry import ENERGIES
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("energy", ENERGIES)
+@pytest.mark.parametrize("loss", CLASS_LOSSES)
+@pytest.mark.parametrize("energy", CLASS_ENERGIES)
 def test_loss_and_its_mean_gradient(energy, loss):
     layers = [{"convolution": {"kernel": 2, "maps": 2}}, "tanh", "full"]
     recipe = Recipe.model_validate({"layers": layers, "energy": energy, "loss": {loss: {"beta": 1.7}}})

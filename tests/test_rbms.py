@@ -16,13 +16,13 @@ from eblcli.engine import ops, program
 from eblcli.engine.executor import Executor
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
-from eblcli.inference.partition import Annealing, Enumeration
-from eblcli.inference.sampling import Known, Sampler
 from eblcli.learning.records.run import Run
 from eblcli.learning.training import start
 from eblcli.learning.training.stepper import Stepper
 from eblcli.learning.training.trainer import Trainer
-from eblcli.tasks.density.meter import RbmMeter
+from eblcli.rbm.measures import RbmMeter
+from eblcli.rbm.partition import Annealing, Enumeration
+from eblcli.rbm.sampling import Known, Sampler
 from eblcli.tasks.registry import task_of
 
 TINY = {
@@ -59,7 +59,7 @@ class Twin:
         if kind == "pooled":
             self.h = self.h[(self.h.reshape(len(self.h), -1, 2).sum(2) <= 1).all(1)]
         self.inputs = self.v.astype(np.float32).reshape(-1, *self.shape)
-        self.rbm = self.model.rbms[0].rbm(self.model.build(self.model.input()))
+        self.rbm = self.model.structure.factors[0].rbm(self.model.build(self.model.input()))
 
     def matrix(self):
         if self.layer.name == "rbm":
@@ -105,7 +105,10 @@ def test_free_energy_and_partition_function(kind):
 def test_gaussian_units_have_a_density_that_integrates_to_one():
     model = scrambled(recipe_from("layers: [rbm: {hidden: 3, visible: gaussian, centered: true}]"), (2, 1, 1))
     grid = np.mgrid[-10:10:0.1, -10:10:0.1].reshape(2, -1).T.astype(np.float32).copy()
-    rbm, energies = model.rbms[0].rbm(model.build(model.input())), Predictor(model, 1).all_of("energy", grid)
+    rbm, energies = (
+        model.structure.factors[0].rbm(model.build(model.input())),
+        Predictor(model, 1).all_of("energy", grid),
+    )
     expected = logsumexp(-energies.astype(np.float64)) + np.log(0.01)
     assert Enumeration(rbm).log_partition(model, 1) == pytest.approx(expected, abs=1e-3)
     assert Annealing(model, rbm, 1).forward(100, 2000).log_partition == pytest.approx(expected, abs=0.1)

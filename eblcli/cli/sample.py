@@ -64,10 +64,10 @@ def sample(
     from eblcli.data.fields import INPUT, LABEL, QUESTION, CategoricalField, RowField
     from eblcli.display import samples
     from eblcli.files import OutputFile
-    from eblcli.inference import clamping
-    from eblcli.inference.sampling import Sampler, top_factor
     from eblcli.learning.recipes.recipe import recipe_of
     from eblcli.model import file
+    from eblcli.rbm import clamping
+    from eblcli.rbm.sampling import Sampler, top_factor
 
     stored = file.load(model_path)
     model, inputs = stored.model, filter(None, [*images, recipe_of(stored).data.path])

@@ -9,7 +9,7 @@ from PIL import Image
 from eblcli.model.model import Model
 from eblcli.modules.base import show
 from eblcli.modules.convolution import Convolution
-from eblcli.modules.rbm import Rbm
+from eblcli.rbm.layers import Rbm
 
 from .panels import BACKGROUND, MAX_TILES, Panel, mosaic, signed
 

@@ -20,7 +20,7 @@ from eblcli.inference.elimination import eliminated, joined
 from eblcli.model.builder import EnergyTable, GraphBuilder
 from eblcli.model.model import CLASS_OFFSETS, Model
 from eblcli.model.net import LAYERS, PARTNER
-from eblcli.modules.factors import Factor
+from eblcli.modules.base import Factor
 from eblcli.modules.stream import WholeImage
 from eblcli.tasks.detect.detector import Detector
 from eblcli.tasks.detect.pyramid import DEFAULT_RATIO

@@ -1,1 +1,1 @@
-"""Finding answers and latent variables of least energy, and drawing from RBMs."""
+"""Finds the answers and the latent variables that minimise the energy."""

@@ -16,8 +16,9 @@ from eblcli.model.builder import EnergyTable, GraphBuilder
 from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
 from eblcli.model.structure import without
+from eblcli.modules.base import Factor
 from eblcli.modules.energies import Euclidean
-from eblcli.modules.factors import L1, CrossEntropy, Factor
+from eblcli.modules.factors import L1, CrossEntropy
 
 from . import neighbours
 from .elimination import eliminated, joined, total

@@ -14,7 +14,8 @@ from eblcli.model.builder import EnergyTable, GraphBuilder, Site, at_site
 from eblcli.model.model import CLASS_OFFSETS
 from eblcli.model.net import PARTNER, Latent
 from eblcli.model.structure import without
-from eblcli.modules.factors import L1, Factor
+from eblcli.modules.base import Factor
+from eblcli.modules.factors import L1
 
 from .descent import descend, langevin
 from .elimination import clamped, eliminated, joined, total

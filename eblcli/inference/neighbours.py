@@ -6,8 +6,8 @@ from eblcli.data.fields import INPUT
 from eblcli.errors import InputError
 from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
+from eblcli.modules.base import Factor
 from eblcli.modules.energies import Euclidean
-from eblcli.modules.factors import Factor
 
 EMBEDDINGS, CLASSES = "partner.embeddings", "partner.classes"
 

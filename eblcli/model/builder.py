@@ -15,8 +15,7 @@ from eblcli.data.fields.values import CLASSIFICATION_ADVICE
 from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, belonging_to, reshape
 from eblcli.errors import InputError
-from eblcli.modules.base import Scope, SharingError, Store, show
-from eblcli.modules.factors import Factor
+from eblcli.modules.base import Factor, Scope, SharingError, Store, show
 from eblcli.modules.stream import Stream
 
 from .net import Node

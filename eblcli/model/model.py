@@ -14,7 +14,6 @@ from eblcli.engine.graph import Shape, Tensor, ancestors, constant
 from eblcli.engine.memory import Layout
 from eblcli.modules.base import MAX_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
 from eblcli.modules.normalization import GlobalNorm, local_norm
-from eblcli.modules.rbm import FreeEnergy
 from eblcli.modules.stream import Stream
 
 from .builder import GraphBuilder, Site
@@ -109,10 +108,6 @@ class Model:
         """The variable whose right value the labels give, if the factors read one."""
         read = self.structure.read_by(self.structure.factors)
         return next((name for name in (LABEL, PARTNER) if name in read), None)
-
-    @property
-    def rbms(self) -> list[FreeEnergy]:
-        return [factor for factor in self.structure.factors if isinstance(factor, FreeEnergy)]
 
     def is_discrete(self, variable: str) -> bool:
         """Says whether the variable's value is one-hot."""

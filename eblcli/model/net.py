@@ -10,9 +10,7 @@ from eblcli.config.options import Count, Dimensions, Fraction, Names, Options, P
 from eblcli.data.fields import INPUT, LABEL, MAX_STRING_LENGTH, QUESTION
 from eblcli.data.fitting import MAX_VALUES, Input
 from eblcli.data.selection import FurtherFields, require_field_names
-from eblcli.modules.energies import Euclidean
-from eblcli.modules.factors import Factor
-from eblcli.modules.rbm import FreeEnergy, Stochastic
+from eblcli.modules.base import ENERGIES, Factor, Layer
 from eblcli.modules.registry import AnyEnergy, AnyFactor, AnyLayer
 
 MAX_LAYERS, MAX_NODES = 1000, 200
@@ -107,9 +105,9 @@ class Net(Options):
     def resolve(self) -> None:
         if self.energy and self.factors:
             raise self.error("`factors` replaces it. List it there, between: [layers, label].", "energy")
-        if self.layers is not None and not self.factors:
-            ends_in_rbm = self.layers and isinstance(self.layers[-1], Stochastic)
-            self.energy = self.energy or (FreeEnergy() if ends_in_rbm else Euclidean())
+        if self.layers is not None and not self.factors and not self.energy:
+            last = self.layers[-1] if self.layers else Layer
+            self.energy = ENERGIES[last.default_energy]()
         if self.layers is None and not self.nodes and not self.latent:
             raise self.error("the key 'layers' is missing. Add it, or `nodes` and `factors`.")
         if self.energy and self.layers is None:
@@ -127,12 +125,9 @@ class Net(Options):
 
     @property
     def active_factors(self) -> list[Factor]:
-        """`energy` is short for one factor between the layers and the label."""
+        """Returns the terms of the energy. The key `energy` is short for one factor that reads the layers."""
         if self.factors:
             return self.factors
         if not self.energy:
             raise self.error("the key 'factors' is missing. Add it, with the terms of the energy.")
-        if isinstance(self.energy, FreeEnergy):
-            last = max((i for i, layer in enumerate(self.layers or ()) if isinstance(layer, Stochastic)), default=0)
-            return [self.energy.model_copy(update={"of": f"{LAYERS}.{last}"})]
-        return [self.energy.model_copy(update={"between": [LAYERS, LABEL], "of": None})]
+        return [self.energy.applied_to(LAYERS, self.layers or ())]

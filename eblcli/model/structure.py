@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from eblcli.config.options import Options
 from eblcli.data.fields import INPUT, LABEL, QUESTION
 from eblcli.errors import InputError, suggest
-from eblcli.modules.base import Layer
-from eblcli.modules.factors import Factor
+from eblcli.modules.base import Factor, Layer
 
 from .net import LAYERS, PARTNER, Net, Node
 

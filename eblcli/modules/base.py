@@ -1,18 +1,20 @@
-"""What a layer is, and what it may ask for while it is built."""
+"""What layers and factors are, what they may ask for while they are built, and how they register."""
 
 import math
 import zlib
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
+from pydantic import Field
 
-from eblcli.config.options import Kind, spelling
+from eblcli.config.options import Kind, Names, spelling
+from eblcli.data.fields import LABEL
 from eblcli.engine import graph, ops
 from eblcli.engine.connectivity import Connectivity
-from eblcli.engine.graph import Pair, Shape, Tensor
+from eblcli.engine.graph import Pair, Shape, Tensor, reshape
 from eblcli.errors import InputError
 
 from .stream import Stream
@@ -94,6 +96,7 @@ class Layer(Kind):
 
     chooses_outputs: ClassVar[bool] = False
     can_scan: ClassVar[bool] = True  # on a larger image, it gives each window what it would give that window alone
+    default_energy: ClassVar[str] = "euclidean"  # of a list of layers that ends in this one
 
     @property
     def borrows(self) -> str | None:
@@ -125,7 +128,91 @@ class Layer(Kind):
             raise self.error(f"{show(shape)} is over the limit of {MAX_ELEMENTS:,} numbers. Use smaller sizes.")
 
 
+class BuiltGraph(Protocol):
+    """The tensors of a net, by the names of its variables, nodes and layers."""
+
+    @property
+    def store(self) -> Store: ...
+
+    def __getitem__(self, name: str) -> Tensor: ...
+
+
+class TrainingSamples(Protocol):
+    """What a factor is given to start from: the model's weights, and its graph on the training samples."""
+
+    parameters: dict[str, np.ndarray]  # views of the weights, which the factor may set
+
+    @property
+    def graph(self) -> BuiltGraph: ...
+
+    def __len__(self) -> int: ...
+
+    def values(self, outputs: dict[str, Tensor], count: int | None = None) -> Iterator[dict[str, np.ndarray]]:
+        """Yields the values of tensors in batches, for all samples or for the first `count`."""
+        ...
+
+
+class Factor(Kind):
+    """A term of the energy. Every kind has these keys."""
+
+    shorthand = "between"
+    alternatives: ClassVar[tuple[str, ...]] = ("between", "of")
+    counts: ClassVar[tuple[int, ...]] = (2,)  # of its variables
+    collapse_risk: ClassVar[str | None] = None  # what goes wrong if no wrong answer's energy is pushed up
+    is_unbounded: ClassVar[bool] = False  # its energy can be negative, and fall without bound
+    default_loss: ClassVar[str | None] = None  # the name of the loss for a net that has this factor and names none
+    neutral: ClassVar[float] = 0  # the energy of an answer that is neither likely nor unlikely
+
+    between: Names | None = Field(None, description="two names of variables, nodes or layers")
+    of: str | None = Field(None, description="one name")
+    weight: float = Field(1, ge=-1e30, le=1e30, description="multiplies the energy")
+
+    @property
+    def variables(self) -> list[str]:
+        return self.between or ([self.of] if self.of else [])
+
+    @property
+    def key(self) -> str:
+        """Names its weights."""
+        return "energy" if self.variables == ["layers", "label"] else ".".join(["factors", self.name, *self.variables])
+
+    def applied_to(self, node: str, layers: Sequence[Layer]) -> "Factor":
+        """Returns the factor that this one stands for as the `energy` of a list of layers, which is that node."""
+        return self.model_copy(update={"between": [node, LABEL], "of": None})
+
+    def start_from(self, samples: TrainingSamples) -> None:
+        """Checks the samples before a stage trains on them, and sets the weights whose start depends on them."""
+
+    def outputs(self, classes: int) -> int | None:
+        """Says how many values it compares with a discrete variable, if that matters."""
+        return classes
+
+    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
+        """Returns the energy of each state of a discrete variable, as [state, row, column]."""
+        raise self.error(f"{self.name} takes real values, and no discrete variable.")
+
+    def of_outputs(self, scope: Scope, *outputs: Tensor) -> Tensor:
+        """Returns the energy of real variables. A factor overrides it to read what their layers annotated them with."""
+        first, *others = outputs
+        return self.of_values(first, *(reshape(other, first.shape) for other in others))
+
+    def of_values(self, *values: Tensor) -> Tensor:
+        """Returns the energy of real values, which have equal sizes."""
+        raise self.error(f"{self.name} needs classes, or a latent variable with `states`.")
+
+    def of_states(self, scope: Scope, states: Shape) -> Tensor:
+        """Returns the energy of each joint state of discrete variables."""
+        raise self.error(f"{self.name} needs real values on one side. For discrete variables alone, use `table`.")
+
+    def rebuilt(self, scope: Scope, other: Tensor) -> Tensor | None:
+        """Returns what it takes one of its variables to be, given the other, if it implies that."""
+        return None
+
+
 LAYERS: dict[str, type[Layer]] = {}
+FACTORS: dict[str, type[Factor]] = {}
+ENERGIES: dict[str, type[Factor]] = {}  # the factors that a list of layers may end in
+FactorType = TypeVar("FactorType", bound=type[Factor])
 LayerType = TypeVar("LayerType", bound=type[Layer])
 
 
@@ -137,6 +224,18 @@ def register_layer(kind: LayerType) -> LayerType:
         raise InputError(f"ebl has a layer '{name}' already. Choose another name.")
     LAYERS[name] = kind
     return kind
+
+
+def register_factor(kind: FactorType) -> FactorType:
+    """Lets nets list a subclass of `Factor` under `factors`."""
+    FACTORS[kind.name] = kind
+    return kind
+
+
+def register_energy(kind: FactorType) -> FactorType:
+    """Registers a factor that a list of layers may also name as its `energy`."""
+    ENERGIES[kind.name] = kind
+    return register_factor(kind)
 
 
 def is_built_in(kind: type[Layer]) -> bool:

@@ -1,14 +1,20 @@
 """The factors that a list of layers may name as its `energy`: how badly its output G agrees with each answer Y."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, constant, reshape
 
-from .base import Scope
-from .factors import Factor, difference
+from .base import Factor, Scope, register_energy
 
 
+def difference(values: Sequence[Tensor]) -> Tensor:
+    return ops.subtract(values[0], values[1]) if len(values) == 2 else values[0]
+
+
+@register_energy
 class Euclidean(Factor):
     """½‖G − target(Y)‖². A class's target is +1 at its own output and −1 at the others; real values are their own.
 
@@ -29,10 +35,12 @@ class Euclidean(Factor):
         return other
 
 
+@register_energy
 class TwoClass(Factor):
     """−Y·G for one output, with Y = −1 for the first class and +1 for the second."""
 
     name = "two_class"
+    is_unbounded = True
     collapse_risk = "the energy can fall without bound, or saturate the output, whatever the input"
 
     def outputs(self, classes: int) -> int:
@@ -44,16 +52,19 @@ class TwoClass(Factor):
         return ops.scale_and_shift(ops.repeat(output, (2, *output.shape[1:])), constant(np.array([1, -1])), None)
 
 
+@register_energy
 class MultiClass(Factor):
     """The Y-th output."""
 
     name = "multi_class"
+    is_unbounded = True
     collapse_risk = "all the energies can fall together without bound, or to the same floor"
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         return output
 
 
+@register_energy
 class Rbf(Factor):
     """½‖G − prototype(Y)‖², with a learnt prototype for each class. G may have any size."""
 

@@ -1,71 +1,15 @@
-"""Factors: the terms whose sum is the energy. `energies.py` has those that a list of layers may end in."""
-
-from collections.abc import Sequence
-from typing import ClassVar
+"""The factors that only a graph may name. `energies.py` has those that a list of layers may also end in."""
 
 from pydantic import Field
 
-from eblcli.config.options import Kind, Names
 from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, reshape
 
-from .base import Scope
+from .base import Factor, Scope, register_factor
+from .energies import difference
 
 
-class Factor(Kind):
-    """A term of the energy. Every kind has these keys."""
-
-    shorthand = "between"
-    alternatives: ClassVar[tuple[str, ...]] = ("between", "of")
-    counts: ClassVar[tuple[int, ...]] = (2,)  # of its variables
-    collapse_risk: ClassVar[str | None] = (
-        None  # what goes wrong when the loss only pushes the right answer's energy down
-    )
-    neutral: ClassVar[float] = 0  # the energy of an answer that is neither likely nor unlikely
-
-    between: Names | None = Field(None, description="two names of variables, nodes or layers")
-    of: str | None = Field(None, description="one name")
-    weight: float = Field(1, ge=-1e30, le=1e30, description="multiplies the energy")
-
-    @property
-    def variables(self) -> list[str]:
-        return self.between or ([self.of] if self.of else [])
-
-    @property
-    def key(self) -> str:
-        """Names its weights."""
-        return "energy" if self.variables == ["layers", "label"] else ".".join(["factors", self.name, *self.variables])
-
-    def outputs(self, classes: int) -> int | None:
-        """Says how many values it compares with a discrete variable, if that matters."""
-        return classes
-
-    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
-        """Returns the energy of each state of a discrete variable, as [state, row, column]."""
-        raise self.error(f"{self.name} takes real values, and no discrete variable.")
-
-    def of_outputs(self, scope: Scope, *outputs: Tensor) -> Tensor:
-        """Returns the energy of real variables. A factor overrides it to read what their layers annotated them with."""
-        first, *others = outputs
-        return self.of_values(first, *(reshape(other, first.shape) for other in others))
-
-    def of_values(self, *values: Tensor) -> Tensor:
-        """Returns the energy of real values, which have equal sizes."""
-        raise self.error(f"{self.name} needs classes, or a latent variable with `states`.")
-
-    def of_states(self, scope: Scope, states: Shape) -> Tensor:
-        """Returns the energy of each joint state of discrete variables."""
-        raise self.error(f"{self.name} needs real values on one side. For discrete variables alone, use `table`.")
-
-    def rebuilt(self, scope: Scope, other: Tensor) -> Tensor | None:
-        """Returns what it takes one of its variables to be, given the other, if it implies that."""
-        return None
-
-
-def difference(values: Sequence[Tensor]) -> Tensor:
-    return ops.subtract(values[0], values[1]) if len(values) == 2 else values[0]
-
-
+@register_factor
 class L1(Factor):
     """Σ|a| `of` one variable, which makes it sparse, or Σ|a − b| `between` two."""
 
@@ -79,6 +23,7 @@ class L1(Factor):
         return other
 
 
+@register_factor
 class CrossEntropy(Factor):
     """Between logits a and a target b: −log softmax(a)[b] if b is discrete, or else Σ log(1 + exp(a)) − a·b."""
 
@@ -98,10 +43,12 @@ class CrossEntropy(Factor):
         return ops.sigmoid(other)
 
 
+@register_factor
 class Dot(Factor):
     """−a·b. A discrete variable counts as 1 at its state, and 0 at the others."""
 
     name = "dot"
+    is_unbounded = True
     collapse_risk = "the energy can fall without bound as the values grow"
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
@@ -111,10 +58,12 @@ class Dot(Factor):
         return ops.affine(ops.dot(values[0], values[1]), -1)
 
 
+@register_factor
 class LearntTable(Factor):
     """A learnt energy for each state `of` a discrete variable, or each pair `between` two or `along` a chain."""
 
     name = "table"
+    is_unbounded = True
     alternatives = ("between", "of", "along")
     counts = (1, 2)
     collapse_risk = "the table's energies can fall without bound"

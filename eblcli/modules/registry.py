@@ -7,19 +7,14 @@ from typing import Annotated
 
 from eblcli.config.options import one_of
 from eblcli.errors import InputError
+from eblcli.extensions import load_extensions
 
-from .base import LAYERS, Layer, register_layer
-from .energies import Euclidean, MultiClass, Rbf, TwoClass
-from .factors import L1, CrossEntropy, Dot, Factor, LearntTable
-from .rbm import FreeEnergy, UpDown
+from .base import ENERGIES, FACTORS, LAYERS, Factor, Layer, register_layer
 
-for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):  # the layers in each file register themselves
+for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):  # the classes in each file register themselves
     importlib.import_module(f"{__package__}.{_module.name}")
-
-_ENERGIES: list[type[Factor]] = [Euclidean, TwoClass, MultiClass, Rbf]
-_FACTORS: list[type[Factor]] = [*_ENERGIES, L1, CrossEntropy, Dot, LearntTable, FreeEnergy, UpDown]
-ENERGIES = {kind.name: kind for kind in _ENERGIES}
-FACTORS = {kind.name: kind for kind in _FACTORS}
+load_extensions("layers")
+load_extensions("factors")
 
 ADVICE = {
     **dict.fromkeys(
@@ -49,5 +44,5 @@ def load_installed(wanted: str | None = None) -> None:
 
 
 AnyLayer = Annotated[Layer, one_of("layer", LAYERS, ADVICE, load_installed)]
-AnyEnergy = Annotated[Factor, one_of("energy", ENERGIES | {FreeEnergy.name: FreeEnergy})]
+AnyEnergy = Annotated[Factor, one_of("energy", ENERGIES)]
 AnyFactor = Annotated[Factor, one_of("factor", FACTORS, dict.fromkeys(["l2", "mse"], "Use euclidean."))]

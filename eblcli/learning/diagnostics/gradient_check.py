@@ -14,9 +14,8 @@ from eblcli.engine.resources import require_memory
 from eblcli.model.model import Model
 
 from ..objectives.feed import Feed
-from ..objectives.losses import EnergyLoss, Loss
+from ..objectives.losses import Loss
 from ..objectives.objective import Objective
-from ..objectives.rbm_losses import RbmLoss
 
 TOLERANCE = 0.02
 SAMPLES, DIRECTIONS = 4, 3
@@ -39,14 +38,13 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     In float32, long steps cross kinks and short ones drown in rounding, so each direction counts its best step.
     A wrong gradient is wrong at every step. Each direction has samples of its own, since one may sit on a kink.
     Continuous latent variables are held at random values, because inference is not exact enough for differences.
-    For an RBM, whose update is the gradient of nothing, it checks the free energy.
     In a very deep net, neighbouring arrays move together and share their error, so that the time stays linear.
     """
     require_memory(4 * COPIES_OF_WEIGHTS * model.layout.size)
     random, count = np.random.default_rng(0), SAMPLES * DIRECTIONS
     split = random_split(model, count, random)
     model = copy.copy(model)
-    objective = Objective(model, EnergyLoss() if isinstance(loss, RbmLoss) else loss, Distortions(), infers=False)
+    objective = Objective(model, loss.for_gradient_check(), Distortions(), infers=False)
     backward = Executor(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
     forward = Executor(model.layout, {"loss": objective.loss}, threads)
     weights = model.weights = model.layout.pack(model.parameters)

@@ -12,7 +12,8 @@ from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
 
 from .objective import PARTNERS
-from .rbm_losses import PLACES
+
+PLACES = "places"  # the rows of an array that has one for each place in the batch
 
 
 class Feed:

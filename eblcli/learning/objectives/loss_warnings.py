@@ -5,21 +5,22 @@ from collections.abc import Iterator
 from eblcli.data.fields import INPUT, LABEL, QUESTION
 from eblcli.model.net import PARTNER
 from eblcli.model.structure import Structure, without
-from eblcli.modules.energies import MultiClass, TwoClass
-from eblcli.modules.factors import L1, Dot, Factor, LearntTable
-from eblcli.modules.rbm import FreeEnergy
+from eblcli.modules.base import Factor
+from eblcli.modules.factors import L1
 
 from .losses import EnergyLoss, Hinge, Loss, NegativeLogLikelihood, Perceptron, SquareExponential, SquareSquare
-from .rbm_losses import ContrastiveDivergence, RbmLoss
+from .registry import default_loss_of
 
-SIGNED = MultiClass | TwoClass | Dot | LearntTable | FreeEnergy
 FREE_ON_ALL_SIDES = "no side of it is fixed by the data, so it can be flat for every sample"
 
 
 def safe_loss(structure: Structure) -> Loss:
-    """The loss of a net that names none: `energy` if wrong answers rise by themselves, and otherwise `nll`."""
-    if any(isinstance(factor, FreeEnergy) for factor in structure.factors):
-        return ContrastiveDivergence()
+    """Returns the loss of a net that names none.
+
+    Unless a factor calls for another, that is `energy` if wrong answers rise by themselves, and otherwise `nll`.
+    """
+    if loss := default_loss_of(structure.factors):
+        return loss
     return NegativeLogLikelihood() if any(_unopposed(structure, structure.factors)) else EnergyLoss()
 
 
@@ -33,11 +34,11 @@ def warnings_for(structure: Structure, loss: Loss) -> Iterator[str]:
         pair = _pair(loss, factor)
         if isinstance(loss, Perceptron) or (isinstance(loss, Hinge) and not loss.margin):
             yield f"{pair} has no margin, so it can collapse to a flat energy at no loss. nll and hinge cannot."
-        elif isinstance(loss, SquareSquare | SquareExponential) and isinstance(factor, SIGNED):
+        elif isinstance(loss, SquareSquare | SquareExponential) and factor.is_unbounded:
             yield f"{pair} pulls a negative energy of the right answer up to zero. Use nll or hinge, or a distance."
 
     for factor in without(factors, answering):
-        if isinstance(factor, SIGNED):
+        if factor.is_unbounded:
             yield f"No wrong answer is pushed up against the factor '{factor.name}', so {factor.collapse_risk}."
         if isinstance(factor, L1) and (name := factor.variables[0]) in structure.latent and len(factor.variables) == 1:
             layers = [x for node in structure.nodes if name in structure.reads([node]) for x in structure.layers(node)]
@@ -51,7 +52,7 @@ def has_no_floor(structure: Structure, loss: Loss) -> bool:
     """Whether the loss pushes down, unopposed, a term that can fall without bound."""
     factors = _contrasted_or_plain(structure, loss)
     unopposed = factors if isinstance(loss, EnergyLoss) else without(factors, _answering(structure, factors))
-    return any(isinstance(factor, SIGNED) for factor in unopposed)
+    return any(factor.is_unbounded for factor in unopposed)
 
 
 def _pair(loss: Loss, factor: Factor) -> str:
@@ -59,8 +60,8 @@ def _pair(loss: Loss, factor: Factor) -> str:
 
 
 def _contrasted_or_plain(structure: Structure, loss: Loss) -> list[Factor]:
-    """The factors, except those that the loss trains as RBMs."""
-    return [f for f in structure.factors if not (isinstance(f, FreeEnergy) and isinstance(loss, RbmLoss))]
+    """Returns the factors, except those for which the loss has a special term."""
+    return [factor for factor in structure.factors if not loss.has_term_for(factor)]
 
 
 def _answering(structure: Structure, factors: list[Factor]) -> list[Factor]:

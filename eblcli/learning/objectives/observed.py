@@ -15,40 +15,38 @@ from eblcli.model.model import FLOATS, Model
 
 class Observed:
     def __init__(self, model: Model, dtype: np.dtype = FLOATS, distortions: Distortions | None = None) -> None:
-        self._model, self._dtype, self._distortions = model, dtype, distortions
+        self.model, self._dtype, self._distortions = model, dtype, distortions
         size = math.prod(model.fields.label.stored_shape) if model.fields.label else 1
         self._targets = ops.samples(array_name(LABEL), (size, 1, 1), FLOATS)
         self.input = self.sample("rows")
 
     def sample(self, rows: str) -> Tensor:
-        x, input = self._model.input(self._dtype, rows), self._model.net.input
+        x, input = self.model.input(self._dtype, rows), self.model.net.input
         if self._distortions:
             draws = rows.removeprefix("rows")
-            x = self._model.fields.input.distorted(
-                reshape(x, input.sample_shape), self._distortions, input.color, draws
-            )
+            x = self.model.fields.input.distorted(reshape(x, input.sample_shape), self._distortions, input.color, draws)
         return reshape(x, input.net_shape)
 
     def with_moved_fields(self, builder: GraphBuilder) -> GraphBuilder:
         """Returns the builder with the other fields distorted as the input is, as far as their types follow it."""
-        if not self._distortions or all(kind.is_discrete for kind in self._model.fields.given.values()):
+        if not self._distortions or all(kind.is_discrete for kind in self.model.fields.given.values()):
             return builder
-        return builder.given(self._model.given(self._distortions))
+        return builder.given(self.model.given(self._distortions))
 
     @cached_property
     def has_label(self) -> Tensor:
-        blank = -np.inf if isinstance(self._model.fields.label, ValuesField) else -1
+        blank = -np.inf if isinstance(self.model.fields.label, ValuesField) else -1
         return ops.above(ops.part(self._targets, 0, (1, 1, 1)), ops.fixed(blank))
 
     @cached_property
     def label(self) -> Tensor:
-        if classes := self._model.fields.classes:
+        if classes := self.model.fields.classes:
             return ops.one_hot(self._targets, len(classes))
         known = ops.choose(self.has_label, self._targets, ops.fixed(np.zeros(self._targets.shape)))
-        return self._model.standardized(known, "output")
+        return self.model.standardized(known, "output")
 
     @cached_property
     def whole(self) -> GraphBuilder:
         """With the label, and without dropout or noise."""
-        builder = self.with_moved_fields(self._model.build(self.input))
-        return builder.given({LABEL: self.label}) if self._model.answer == LABEL else builder
+        builder = self.with_moved_fields(self.model.build(self.input))
+        return builder.given({LABEL: self.label}) if self.model.answer == LABEL else builder

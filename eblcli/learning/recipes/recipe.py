@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PrivateAttr
 
 from eblcli.config import document
-from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed, one_of
+from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed
 from eblcli.config.overrides import override
 from eblcli.data.dataset import Description
 from eblcli.data.distortions import Distortions
@@ -22,20 +22,16 @@ from eblcli.model.model import Model
 from eblcli.model.net import PARTNER, Net
 from eblcli.model.structure import Structure
 from eblcli.modules.energies import TwoClass
-from eblcli.modules.rbm import FreeEnergy, Stochastic
 from eblcli.modules.registry import AnyFactor
 
 from ..objectives.loss_warnings import safe_loss, warnings_for
-from ..objectives.losses import LOSSES, EnergyLoss, Loss
+from ..objectives.losses import EnergyLoss
 from ..objectives.objective import Objective
-from ..objectives.rbm_losses import RBM_LOSSES, ContrastiveDivergence, RbmLoss
+from ..objectives.registry import AnyLoss, default_loss_of
 from .inheritance import with_defaults
 from .optimizers import Adam, AnyOptimizer, LevenbergMarquardt
 from .schedules import AnySchedule, Constant
 
-ADVICE = {"cross_entropy": "Use nll.", "mse": "Use loss: energy with energy: euclidean."}
-ADVICE |= {"pcd": "Use {cd: {persistent: true}}.", "up_down": "That is a factor. Use it with the loss cd."}
-AnyLoss = Annotated[Loss, one_of("loss", LOSSES | RBM_LOSSES | {"cd": ContrastiveDivergence}, ADVICE)]
 Override = tuple[str, str]  # KEY=VALUE, and the working folder in which it was typed
 
 
@@ -95,7 +91,7 @@ class Recipe(Net):
     data: Data = Field(default_factory=Data)
     loss: AnyLoss = Field(
         default_factory=EnergyLoss,
-        description="by default `energy` where that is safe, and else `nll`, or `cd` for an RBM",
+        description="by default `energy` where that is safe, and else `nll`, unless a factor calls for another",
     )
     train: Train = Field(default_factory=Train)
     seed: Annotated[Seed, Field(description="draws the weights, tables, order of samples and dropout")] = 0
@@ -118,10 +114,9 @@ class Recipe(Net):
             data.further_fields = data.further_fields or self.further_fields
         if "loss" not in self.model_fields_set:
             self._choose_losses()
-        if any(getattr(stage.loss or self.loss, "decorrelation", 0) for stage in self.all_stages):
-            for layer in itertools.chain(self.layers or (), *(node.layers for node in (self.nodes or {}).values())):
-                if isinstance(layer, Stochastic):
-                    layer.correlations = True
+        layers = [*(self.layers or ()), *(layer for node in (self.nodes or {}).values() for layer in node.layers)]
+        for stage in self.all_stages:
+            (stage.loss or self.loss).configure(layers)
         if self.stages and self.stages[0].bootstrap:
             raise self.stages[0].error("the first stage has no trained net to scan with. Put a plain one before it.")
         if any(stage.bootstrap for stage in self.all_stages) and any(stage.data for stage in self.all_stages):
@@ -133,8 +128,9 @@ class Recipe(Net):
     def _choose_losses(self) -> None:
         """The net, and each stage that names no loss, gets the one that is safe for its factors."""
         safe = [safe_loss(Structure(self.staged(number))) for number in range(len(self.all_stages))]
-        has_rbm = any(isinstance(factor, FreeEnergy) for factor in [*(self.factors or ()), self.energy])
-        self.loss, self._is_loss_chosen = ContrastiveDivergence() if has_rbm else safe[-1], True
+        of_net = self.factors or ([self.energy] if self.energy else [])
+        self.loss = default_loss_of(of_net) or safe[-1]
+        self._is_loss_chosen = True
         for stage, loss in zip(self.stages or (), safe, strict=False):
             if not stage.loss and loss.name != self.loss.name:
                 stage.loss = loss
@@ -218,10 +214,10 @@ class Recipe(Net):
             raise self.train.error(f"{what}. {CLASSIFICATION_ADVICE}", "balance" if train.balance else "")
         net = recipe.model_copy(update={"input": self.input.resolved(data)})
         model = Model(net, fields, recipe.loss.beta, self.seed, fixed)
-        if isinstance(recipe.loss, RbmLoss) and not model.rbms:
-            raise self.error(f"'{recipe.loss.name}' trains RBMs, and there is no `free_energy` factor.", "loss")
-        if isinstance(recipe.loss, RbmLoss) and isinstance(train.optimizer, LevenbergMarquardt):
-            raise train.error("an RBM's update has no curvature. Use sgd or adam.", "optimizer")
+        if refusal := recipe.loss.refusal(model.structure.factors):
+            raise self.error(refusal, "loss")
+        if recipe.loss.curvature_refusal and isinstance(train.optimizer, LevenbergMarquardt):
+            raise train.error(recipe.loss.curvature_refusal, "optimizer")
         Objective(model, recipe.loss, train.distortions)  # these refuse what cannot be inferred or distorted
         Inference(model.build(model.input())).answers()
         return model

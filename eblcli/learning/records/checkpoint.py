@@ -13,7 +13,6 @@ from eblcli.errors import InputError
 from eblcli.model import file
 from eblcli.model.model import Model
 
-from ..objectives.rbm_losses import CHAINS
 from ..recipes.recipe import Override, Recipe, Train, whole_recipe_of
 
 # The data itself is compared by its fingerprint.
@@ -40,7 +39,7 @@ class Checkpoint:
     recipe: Recipe
     overrides: list[Override]
     fingerprint: int  # of the data
-    state: dict[str, np.ndarray]  # the optimiser's, and persistent chains
+    state: dict[str, np.ndarray]  # the optimiser's and the loss's
     progress: Progress
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # what stages have added to the data
 
@@ -63,7 +62,7 @@ class Checkpoint:
         notes = self._notes() | {"progress": self.progress.plain()}
         notes |= {"overrides": self.overrides, "fingerprint": self.fingerprint}
         layout = self.model.layout
-        state = {name: array for name, array in self.state.items() if name.startswith(CHAINS)}
+        state = _loss_state(self.state, self.recipe, self.progress.stage)
         for key in self.train.optimizer.state:
             state |= {f"{key}.{name}": array for name, array in layout.views(self.state[key]).items()}
         state |= {EXTRA + name: array for name, array in self.extras.items()}
@@ -80,7 +79,7 @@ class Checkpoint:
                 key: layout.pack({name: stored.state[f"{key}.{name}"] for name in layout.shapes})
                 for key in recipe.all_stages[progress.stage].train.optimizer.state
             }
-            state |= {name: array for name, array in stored.state.items() if name.startswith(CHAINS)}
+            state |= _loss_state(stored.state, recipe, progress.stage)
             overrides = [(str(assignment), str(folder)) for assignment, folder in notes["overrides"]]
             extras = {name.removeprefix(EXTRA): a for name, a in stored.state.items() if name.startswith(EXTRA)}
             return cls(stored.model, recipe, overrides, notes["fingerprint"], state, progress, extras)
@@ -100,6 +99,12 @@ class Checkpoint:
         for done, stage in zip(self.recipe.all_stages[: self.progress.stage], recipe.all_stages, strict=False):
             stage.train = done.train
         self.recipe, self.overrides = recipe, overrides
+
+
+def _loss_state(arrays: dict[str, np.ndarray], recipe: Recipe, stage: int) -> dict[str, np.ndarray]:
+    """Returns those of the arrays that the stage's loss keeps between batches."""
+    loss = recipe.all_stages[stage].loss or recipe.loss
+    return {name: array for name, array in arrays.items() if name.partition(".")[0] in loss.state}
 
 
 def _differences(old: Any, new: Any, key: str) -> Iterator[tuple[str, Any, Any]]:

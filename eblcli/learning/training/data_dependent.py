@@ -1,17 +1,20 @@
 """What a model takes from the training samples themselves, and not from gradients."""
 
+from collections.abc import Iterator
+from functools import cached_property
+
 import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.data.fields import INPUT, LABEL
-from eblcli.engine import ops
 from eblcli.engine.executor import Executor
-from eblcli.inference.answers import VALUES_AT_ONCE, Predictor
+from eblcli.engine.graph import Tensor
+from eblcli.inference.answers import VALUES_AT_ONCE, Predictor, Results
+from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import Model
+from eblcli.modules.base import Factor
 from eblcli.modules.energies import Rbf
-from eblcli.modules.factors import CrossEntropy, Factor
-from eblcli.modules.rbm import UpDown, below
-from eblcli.modules.units import Gaussian
+from eblcli.modules.factors import CrossEntropy
 
 from ..objectives.feed import Feed
 from ..objectives.observed import Observed
@@ -61,32 +64,33 @@ def require_probabilities(model: Model, split: Split, threads: int) -> None:
                 )
 
 
-def start_rbms(model: Model, split: Split, threads: int) -> None:
-    """Visible biases start at the data's base rates, and generative weights as copies of the tied ones."""
-    parameters, feed = model.parameters, Feed(model, split)
-    for factor in model.rbms:
-        rbm = factor.rbm(Observed(model, split.inputs.dtype).whole)
-        rows = split.labelled_rows if model.answer else split.rows
-        outputs = {"data": rbm.data, "read": rbm.visible.joined(rbm.parts)}
-        is_chance, total = ~rbm.visible.mask(Gaussian), np.zeros(rbm.visible.size)
-        for _, results in feed.outputs(
-            Executor(model.layout, outputs, threads), rows, 1 + VALUES_AT_ONCE // total.size
-        ):
-            values = results["read"].reshape(-1, total.size)
-            low, high = values.min(0)[is_chance].min(initial=0), values.max(0)[is_chance].max(initial=0)
-            if not -ROUNDING <= low <= high <= 1 + ROUNDING:
-                raise factor.error(
-                    f"{rbm.name} takes values from 0 to 1, and gets some from {low:.3g} to {high:.3g}. "
-                    "Scale the data, without input.normalize, or give the RBM `visible: gaussian`."
-                )
-            total += results["data"].sum(0, dtype=np.float64).ravel()
-        if not (bias := parameters[f"{rbm.name}.visible_bias"]).any():
-            means = (total / len(rows)).reshape(len(bias), -1).mean(1)
-            parameters[f"{rbm.name}.visible_mean"][:] = means
-            bias[:] = rbm.visible.sums_for(means.repeat(total.size // len(bias))).reshape(len(bias), -1)[:, 0]
+def start_factors(model: Model, split: Split, threads: int) -> None:
+    """Lets each factor check the training samples, and start its weights from them."""
+    samples = _Samples(model, split, threads)
+    for factor in model.structure.factors:
+        factor.start_from(samples)
 
-        for lower in below(model.store, rbm) if isinstance(factor, UpDown) else ():
-            if not (generative := parameters[f"{lower.name}.generative_weight"]).any():
-                at_rest = Executor(model.layout, {"sums": lower.down(ops.fixed(np.zeros(lower.hidden.shape)))}, 1)
-                parameters[f"{lower.name}.generative_bias"][:] = feed.run(at_rest, rows[:1], rows[:1])["sums"].ravel()
-                generative[...] = parameters[f"{lower.name}.weight"]
+
+class _Samples:
+    """The `TrainingSamples` of a split: its labelled rows if the model answers, and otherwise all."""
+
+    def __init__(self, model: Model, split: Split, threads: int) -> None:
+        self._model, self._split, self._threads = model, split, threads
+        self.parameters = model.parameters
+
+    @cached_property
+    def graph(self) -> GraphBuilder:
+        return Observed(self._model, self._split.inputs.dtype).whole
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return self._split.labelled_rows if self._model.answer else self._split.rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def values(self, outputs: dict[str, Tensor], count: int | None = None) -> Iterator[Results]:
+        executor = Executor(self._model.layout, outputs, self._threads)
+        at_once = 1 + VALUES_AT_ONCE // max(tensor.size for tensor in outputs.values())
+        for _, results in Feed(self._model, self._split).outputs(executor, self._rows[:count], at_once):
+            yield results

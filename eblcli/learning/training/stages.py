@@ -18,7 +18,7 @@ from eblcli.model.structure import Structure
 
 from ..objectives.objective import Objective
 from ..recipes.recipe import Recipe
-from .data_dependent import place_prototypes, require_probabilities, start_rbms
+from .data_dependent import place_prototypes, require_probabilities, start_factors
 from .fixed_arrays import fixed_arrays
 from .task import TaskChooser
 
@@ -104,7 +104,7 @@ class Stages:
             if factor.key not in trained or f"{factor.key}.prototypes" not in taken:
                 place_prototypes(model, factor, train, self._threads)
         require_probabilities(model, train, self._threads)
-        start_rbms(model, train, self._threads)
+        start_factors(model, train, self._threads)
         return model, taken
 
 

@@ -14,10 +14,8 @@ from eblcli.engine.steps import Address, Step
 from eblcli.errors import InputError
 from eblcli.model.model import Model
 
-from ..objectives.feed import Feed
-from ..objectives.normalizer import Normalizer
+from ..objectives.feed import PLACES, Feed
 from ..objectives.objective import Objective
-from ..objectives.rbm_losses import CHAINS, PLACES
 from ..recipes.optimizers import LevenbergMarquardt
 from ..recipes.recipe import Recipe, Train
 
@@ -34,21 +32,21 @@ class Stepper:
         threads: int,
         ranks: Ranks = ALONE,
     ) -> None:
-        """`recipe` is that of one stage. Persistent chains are added to `state`, if it lacks them."""
+        """Compiles one stage's step. The arrays that its loss keeps are added to `state`, if that lacks them."""
         self._train = train = recipe.train
         self.batch = min(train.batch, len(split))
         self.batches = -(-len(split) // self.batch)
         self._feed, self._state, self._ranks, layout = Feed(model, split), state, ranks, model.layout
 
         objective = Objective(model, recipe.loss, train.distortions, split.inputs.dtype, self._feed.lacks_labels)
-        self._chains = {
-            CHAINS + rbm_state.rbm.name: rbm_state.chains for rbm_state in objective.rbm_states if rbm_state.chains
-        }
-        for name, chains in self._chains.items():
-            kept = state.setdefault(name, np.zeros((self.batch, chains.size), np.float32))
-            if kept.shape != (self.batch, chains.size) or kept.dtype != np.float32:
-                raise InputError("The run's persistent chains are damaged. Start from its weights with --from.")
-        outputs = {"loss": objective.loss} | {name: ops.store(h, name, PLACES) for name, h in self._chains.items()}
+        self._loss_state = {name: new for term in objective.terms for name, new in term.next_state.items()}
+        outputs = {"loss": objective.loss}
+        for name, new in self._loss_state.items():
+            kept = state.setdefault(name, np.zeros((self.batch, new.size), np.float32))
+            if kept.shape != (self.batch, new.size) or kept.dtype != np.float32:
+                what = recipe.loss.state[name.partition(".")[0]]
+                raise InputError(f"The run's {what} are damaged. Start from its weights with --from.")
+            outputs[name] = ops.store(new, name, PLACES)
         gradients = objective.derivatives(1, train.frozen or ())
         step = partial(train.optimizer.step, l1=train.l1, l2=train.l2, momentum=train.momentum)
         update = Update(step, train.optimizer.state[0])
@@ -56,7 +54,7 @@ class Stepper:
         self.executor = Executor(
             layout, outputs, threads, gradients, self.batch, update, constraints=norms, ranks=ranks
         )
-        self._exact = [Normalizer(model, one.enumeration, threads) for one in objective.rbm_states if one.enumeration]
+        self._precomputations = [term.precomputation(threads) for term in objective.terms if term.precomputation]
         if isinstance(train.optimizer, LevenbergMarquardt):
             samples = min(train.optimizer.samples, len(split))
             self._curvature = Executor(layout, {}, threads, objective.derivatives(2, train.frozen or ()), samples)
@@ -68,7 +66,7 @@ class Stepper:
     def advance(self, epoch: int, first: int, max_batches: int, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Trains on up to `max_batches` from batch `first` of a stage's epoch. Returns each sample's loss."""
         train, start = self._train, first * self.batch
-        last = min(first + (1 if self._exact else max_batches), self.batches)
+        last = min(first + (1 if self._precomputations else max_batches), self.batches)
         if isinstance(train.optimizer, LevenbergMarquardt):
             period = max(1, train.optimizer.period // self.batch)
             last = min(last, (first // period + 1) * period)
@@ -83,15 +81,15 @@ class Stepper:
             rates *= np.minimum(1, (steps + 1) / (train.warmup * self.batches))
         step_sizes = train.optimizer.step_sizes(rates, steps + 1, train.momentum).astype(np.float32)
         taken = slice(start, last * self.batch)
-        arrays = self._state | (self._exact[0].arrays() if self._exact else {})
-        before = {name: arrays[name].copy() for name in self._chains if self._ranks.size > 1}
-        losses = self._feed.run(self.executor, rows[taken], keys[taken], arrays, {"step_sizes": step_sizes})[
-            "loss"
-        ].ravel()
-        for name, earlier in before.items():  # each rank has moved only the chains of its own samples
+        arrays = dict(self._state)
+        for precomputation in self._precomputations:
+            arrays |= precomputation.arrays()
+        before = {name: arrays[name].copy() for name in self._loss_state if self._ranks.size > 1}
+        results = self._feed.run(self.executor, rows[taken], keys[taken], arrays, {"step_sizes": step_sizes})
+        for name, earlier in before.items():  # each rank has changed only the rows of its samples
             self._ranks.add_up(moves := arrays[name] - earlier)
             arrays[name][...] = earlier + moves
-        return losses
+        return results["loss"].ravel()
 
 
 def _unit_norm(model: Model, name: str) -> Step:

@@ -5,8 +5,8 @@ from eblcli.display.content import Figure, Paragraph, Section
 from eblcli.display.samples import sheet
 from eblcli.display.subject import Subject
 from eblcli.errors import InputError
-from eblcli.inference.sampling import Sampler, top_factor
-from eblcli.modules.rbm import FreeEnergy
+from eblcli.rbm.factors import free_energies
+from eblcli.rbm.sampling import Sampler, top_factor
 
 SAMPLE_COUNT, GIBBS_STEPS = 25, 1000
 
@@ -14,7 +14,7 @@ SAMPLE_COUNT, GIBBS_STEPS = 25, 1000
 def drawn_samples(subject: Subject) -> list[Section]:
     """Returns pictures drawn from an RBM. They need no data."""
     model = subject.model
-    has_rbm = any(isinstance(factor, FreeEnergy) for factor in model.structure.all_factors)
+    has_rbm = bool(free_energies(model.structure.all_factors))
     if not has_rbm or model.further_fields or not isinstance(model.fields.input, PictureField):
         return []
     try:

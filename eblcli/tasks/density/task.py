@@ -13,9 +13,10 @@ from eblcli.display.subject import Subject
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.inference.answers import Results
 from eblcli.learning.measuring.measures import Measure
-from eblcli.learning.objectives.rbm_losses import RbmLoss
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model.model import Model
+from eblcli.rbm.losses import RbmLoss
+from eblcli.rbm.measures import RbmMeter
 
 from ..base import Task
 from ..classify.task import Classify
@@ -25,7 +26,6 @@ from ..questions.task import Questions
 from ..regress.task import Regress
 from ..strings.task import Strings
 from ..unlabelled.task import Unlabelled
-from .meter import RbmMeter
 from .report import drawn_samples
 
 LOG_LIKELIHOOD = Measure("log_likelihood", higher_is_better=True)

@@ -5,8 +5,9 @@ import numpy as np
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
 from eblcli.engine.executor import Executor
-from eblcli.inference.partition import Enumeration, log_sum_exp
 from eblcli.model.model import FLOATS, Model
+
+from .partition import Enumeration, log_sum_exp
 
 
 class Normalizer:

@@ -11,8 +11,9 @@ from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.engine.graph import Tensor
 from eblcli.model.model import FLOATS, Model
-from eblcli.modules.boltzmann import Boltzmann
-from eblcli.modules.units import Binary
+
+from .boltzmann import Boltzmann
+from .units import Binary
 
 MAX_ENUMERATED = 25
 STATES_AT_ONCE = 1 << 16

@@ -12,11 +12,12 @@ from eblcli.engine.graph import Tensor, reshape
 from eblcli.errors import InputError
 from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import FLOATS, Model
-from eblcli.modules.boltzmann import Boltzmann
-from eblcli.modules.rbm import FreeEnergy, rbm_behind
-from eblcli.modules.units import Pooled
 
+from .boltzmann import Boltzmann
+from .factors import FreeEnergy, free_energies
+from .layers import rbm_behind
 from .partition import base_rates
+from .units import Pooled
 
 MAX_FRAMES = 50
 WARMING = 0.3  # the share of the steps in which the temperature falls to 1, so that chains spread over the modes
@@ -29,7 +30,7 @@ class Known(NamedTuple):
 
 def top_factor(model: Model) -> FreeEnergy:
     """Returns the RBM with the most layers below it."""
-    factors = [factor for factor in model.structure.all_factors if isinstance(factor, FreeEnergy)]
+    factors = free_energies(model.structure.all_factors)
     if not factors:
         raise InputError("This model has no RBM with a `free_energy` factor, so there is nothing to draw from.")
     return max(factors, key=lambda factor: model.trial[factor.variables[0]].serial)

@@ -13,8 +13,8 @@ from eblcli.engine import ops
 from eblcli.engine.connectivity import Connectivity
 from eblcli.engine.graph import Pair, Shape, Tensor, detach, reshape
 from eblcli.engine.transposition import transposed_convolve
+from eblcli.modules.base import Scope
 
-from .base import Scope
 from .units import Mixed, Units
 
 

@@ -1,7 +1,7 @@
-"""Restricted Boltzmann machines as layers, and the factors that make their free energy count."""
+"""Restricted Boltzmann machines as layers."""
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, Protocol
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -9,18 +9,20 @@ from pydantic import Field
 from eblcli.config.options import Count, Index, Size
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
+from eblcli.modules.base import Layer, Scope, Store, register_layer, show
+from eblcli.modules.convolution import Convolution
 
-from .base import Layer, Scope, Store, register_layer, show
 from .boltzmann import Boltzmann, ConvolutionLink, FullLink, Link
-from .convolution import Convolution
-from .factors import Factor
 from .units import Binary, Gaussian, Mixed, Pooled, Softmax, Units
 
 KINDS: dict[str, type[Units]] = {"binary": Binary, "gaussian": Gaussian, "softmax": Softmax}
 
 
-class Stochastic(Layer):
+class RbmLayer(Layer):
+    """The options and the building steps that dense and convolutional RBMs share."""
+
     can_scan = False
+    default_energy = "free_energy"
 
     visible: Literal["binary", "gaussian", "softmax"] = Field(
         "binary", description="Gaussian ones have variance 1; softmax ones have one map on at each position"
@@ -51,7 +53,7 @@ class Stochastic(Layer):
 
 
 @register_layer
-class Rbm(Stochastic):
+class Rbm(RbmLayer):
     """An RBM whose visible units are its input, a label being softmax units. Its output is p(h = 1 | v)."""
 
     name = "rbm"
@@ -88,7 +90,7 @@ class Rbm(Stochastic):
 
 
 @register_layer
-class ConvolutionalRbm(Stochastic, Convolution):
+class ConvolutionalRbm(RbmLayer, Convolution):
     """An RBM whose weights are a convolution, with its keys. Its output is the chance that a pool has a unit on."""
 
     name = "convolutional_rbm"
@@ -113,60 +115,7 @@ class ConvolutionalRbm(Stochastic, Convolution):
         return self.output(scope, self.rbm(scope, link, weight, [x], hidden))
 
 
-class BuiltGraph(Protocol):
-    """The tensors of a net, by the names of its variables, nodes and layers."""
-
-    @property
-    def store(self) -> Store: ...
-
-    def __getitem__(self, name: str) -> Tensor: ...
-
-
 def rbm_behind(store: Store, output: Tensor) -> Boltzmann | None:
     """Returns the RBM of the layer that made this tensor, if that layer is one."""
     annotation = store.annotations.get(output)
     return annotation if isinstance(annotation, Boltzmann) else None
-
-
-class FreeEnergy(Factor):
-    """−log Σₕ exp(−E(v, h)) `of` an RBM layer. As the `energy` of a list of layers, it is that of the last RBM."""
-
-    name = "free_energy"
-    shorthand = "of"
-    counts = (1,)
-    collapse_risk = "the free energy can fall without bound"
-
-    def rbm(self, graph: BuiltGraph) -> Boltzmann:
-        return self._rbm(graph.store, graph[self.variables[0]])
-
-    def of_outputs(self, scope: Scope, *outputs: Tensor) -> Tensor:
-        return self.of_rbm(scope.store, self._rbm(scope.store, outputs[0]))
-
-    def _rbm(self, store: Store, output: Tensor) -> Boltzmann:
-        if not (rbm := rbm_behind(store, output)):
-            raise self.error(f"'{self.variables[0]}' is no rbm or convolutional_rbm layer. Name one, as NODE.NUMBER.")
-        return rbm
-
-    def of_rbm(self, store: Store, rbm: Boltzmann) -> Tensor:
-        return rbm.free_energy(rbm.data)
-
-
-class UpDown(FreeEnergy):
-    """The free energy `of` a belief net's top RBM. Contrastive divergence also tunes the RBMs below, by wake-sleep."""
-
-    name = "up_down"
-
-    def of_rbm(self, store: Store, rbm: Boltzmann) -> Tensor:
-        for lower in below(store, rbm):
-            if isinstance(lower.hidden, Pooled) or lower.past:
-                raise self.error(f"{lower.name} has a `pool` or a `history`, and cannot be tuned in this way.")
-            lower.untied(lower.hidden_mean)  # declares the generative weights
-        return super().of_rbm(store, rbm)
-
-
-def below(store: Store, rbm: Boltzmann) -> Iterator[Boltzmann]:
-    """The RBMs whose hidden units are this one's visible units, and so on down."""
-    for part in rbm.parts:
-        if lower := rbm_behind(store, part):
-            yield lower
-            yield from below(store, lower)

@@ -9,12 +9,14 @@ from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.engine.graph import Tensor
 from eblcli.inference.answers import VALUES_AT_ONCE
-from eblcli.inference.partition import MAX_ENUMERATED, Annealing, Enumeration
 from eblcli.learning.objectives.feed import Feed
 from eblcli.learning.objectives.observed import Observed
 from eblcli.model.model import Model
-from eblcli.modules.boltzmann import Boltzmann
-from eblcli.modules.units import Binary
+
+from .boltzmann import Boltzmann
+from .factors import free_energies
+from .partition import MAX_ENUMERATED, Annealing, Enumeration
+from .units import Binary
 
 FLIPS = 4  # of units in each sample, for the pseudo-likelihood
 COMPARED = 5000  # training samples, for the free-energy gap
@@ -25,7 +27,8 @@ MAX_CORRELATED = 1000  # hidden units
 class RbmMeter:
     def __init__(self, model: Model, split: Split, train: Split | None, threads: int) -> None:
         self._model, self._split, self._threads = model, split, threads
-        self._rbm = rbm = model.rbms[-1].rbm(Observed(model, split.inputs.dtype).whole)
+        factor = free_energies(model.structure.factors)[-1]
+        self._rbm = rbm = factor.rbm(Observed(model, split.inputs.dtype).whole)
         v, chances = rbm.state(), rbm.hidden.mean(rbm.up(rbm.data))
         outputs = {"free_energy": rbm.free_energy(v), "loss": rbm.visible.surprise(rbm.rebuilt(rbm.data), rbm.data)}
         outputs["reconstruction_error"] = _squared_error(rbm.visible.mean(rbm.rebuilt(rbm.data)), rbm.data)
@@ -38,8 +41,8 @@ class RbmMeter:
         self._at_once, self._feed = max(64, VALUES_AT_ONCE // chances.size), Feed(model, split)
         self._enumeration, self._train = Enumeration(rbm), train
         if train:
-            own = model.rbms[-1].rbm(Observed(model, train.inputs.dtype).whole)
-            self._on_train = Executor(model.layout, {"free_energy": own.free_energy(own.state())}, threads)
+            train_rbm = factor.rbm(Observed(model, train.inputs.dtype).whole)
+            self._on_train = Executor(model.layout, {"free_energy": train_rbm.free_energy(train_rbm.state())}, threads)
 
     def measure(self) -> dict[str, float]:
         """Those that are cheap."""
