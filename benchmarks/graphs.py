@@ -61,7 +61,7 @@ def timed(job):
 def against_pca(net):
     run = Trained(net, data=SETTINGS.mnist)
     train, test = flat(run.samples("train")[0]), flat(run.samples()[0])
-    axes = np.linalg.eigh(np.cov(train.T))[1][:, : -run.model.trial["code"].size]
+    axes = np.linalg.eigh(np.cov(train.T))[1][:, : -run.model.graph["code"].size]
     best = np.square((test - train.mean(0)) @ axes).sum() / test.size
     error = run.measure("reconstruction_error")
     return f"squared error {error:.5f} a pixel, {error / best:.3f}× that of as many principal components"
@@ -69,7 +69,7 @@ def against_pca(net):
 
 def lasso(model, x):
     """scikit-learn's quickest solver that is within 0.1% of the best, with the objective and its time."""
-    codes = np.eye(model.trial["code"].size, dtype=np.float32)
+    codes = np.eye(model.graph["code"].size, dtype=np.float32)
     layers = model.net.plain()["nodes"]["rebuilt"]["layers"]
     decoder = {"input": {"shape": model.shapes["code"]}, "nodes": {"rebuilt": {"from": "input", "layers": layers}}}
     (options,) = layers[0].values()

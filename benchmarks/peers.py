@@ -7,7 +7,7 @@ import numpy as np
 
 def layers_of(model):
     """Each layer, with the shapes of its input and output."""
-    shapes = [tensor.shape for tensor in model.trial.states("layers")]
+    shapes = [tensor.shape for tensor in model.graph.states("layers")]
     return list(zip(model.net.layers, shapes, shapes[1:], strict=False))
 
 
@@ -186,12 +186,14 @@ def onnx_runner(model, recipe, inputs, _, threads):
 def ebl_runner(model, recipe, inputs, labels, threads):
     from eblcli.data.dataset import Split
     from eblcli.inference.answers import Predictor
-    from eblcli.learning.training.stepper import Stepper
+    from eblcli.learning.training.train_step import TrainStep
 
     if labels is None:
         return partial(Predictor(model, threads).all, inputs)
-    stepper = Stepper(model, recipe, Split.whole(inputs, labels), Stepper.fresh_state(model, recipe.train), threads)
-    return lambda rows: stepper.advance(0, 0, len(rows) // stepper.batch, rows, rows)
+    train_step = TrainStep(
+        model, recipe, Split.whole(inputs, labels), TrainStep.fresh_state(model, recipe.train), threads
+    )
+    return lambda rows: train_step.advance(0, 0, len(rows) // train_step.batch, rows, rows)
 
 
 TRAINERS = {

@@ -56,15 +56,15 @@ def shipped_stages() -> Iterator[tuple[str, Any, Any]]:
             yield f"{name}, stage {number}", stage, stage.model(description)
 
 
-def steppers(recipe: Any, model: Any) -> Iterator[tuple[str, Any]]:
-    """Yields a stepper on one batch of random samples, at the recipe's batch size and at a batch of 1."""
+def train_steps(recipe: Any, model: Any) -> Iterator[tuple[str, Any]]:
+    """Yields a training step on one batch of random samples, at the recipe's batch size and at a batch of 1."""
     from eblcli.learning.diagnostics.gradient_check import random_split
-    from eblcli.learning.training.stepper import Stepper
+    from eblcli.learning.training.train_step import TrainStep
 
     for label, batch in (("own batch", recipe.train.batch), ("batch 1", 1)):
         split = random_split(model, max(batch, 32), np.random.default_rng(0))
         sized = recipe.model_copy(update={"train": recipe.train.model_copy(update={"batch": batch})})
-        yield label, Stepper(model, sized, split, Stepper.fresh_state(model, sized.train), 2)
+        yield label, TrainStep(model, sized, split, TrainStep.fresh_state(model, sized.train), 2)
 
 
 def described(argument: Any) -> Any:
@@ -100,7 +100,7 @@ def programs() -> dict[str, list]:
         mock.patch.multiple(kernels.jit.Kernel, address=0, function=None),
     ):
         for name, recipe, model in shipped_stages():
-            for label, _ in steppers(recipe, model):
+            for label, _ in train_steps(recipe, model):
                 finish(f"{name}, {label}")
             Executor(model.layout, Inference(model.build(model.input())).answers(), 2)
             finish(f"{name}, inference")
@@ -115,11 +115,11 @@ def trained_weights() -> dict[str, str]:
     digests = {}
     for name, recipe, model in shipped_stages():
         start = model.weights.copy()
-        for label, stepper in steppers(recipe, model):
+        for label, train_step in train_steps(recipe, model):
             model.weights[:] = start
-            rows = np.arange(stepper.batch)
+            rows = np.arange(train_step.batch)
             for epoch in range(TRAINING_STEPS):
-                stepper.advance(epoch, 0, 1, rows, rows + epoch)
+                train_step.advance(epoch, 0, 1, rows, rows + epoch)
             digests[f"{name}, {label}"] = digest(model.weights.tobytes())
     return digests
 

@@ -43,7 +43,7 @@ class Work:
                 label=ClassField(classes=[str(number) for number in range(CLASSES)]),
             )
         )
-        for layer, state in zip(net["layers"], recipe.model(description).trial.states("layers")[1:], strict=True):
+        for layer, state in zip(net["layers"], recipe.model(description).graph.states("layers")[1:], strict=True):
             if is_twin and "convolution" in layer:
                 layer["convolution"] |= {"maps": state.shape[0], "table": None, "rtbl": None, "ftbl": None}
         return (recipe := Recipe.model_validate(net)).model(description), recipe

@@ -18,7 +18,7 @@ from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.learning.records.run import Run
 from eblcli.learning.training import start
-from eblcli.learning.training.stepper import Stepper
+from eblcli.learning.training.train_step import TrainStep
 from eblcli.learning.training.trainer import Trainer
 from eblcli.rbm.measures import RbmMeter
 from eblcli.rbm.partition import Annealing, Enumeration
@@ -80,8 +80,8 @@ class Twin:
     def update(self, rows):
         """One step of plain descent on these states, as the gradient of each array."""
         split, before = Split({INPUT: self.inputs}, rows), twins.arrays_of(self.model)
-        stepper = Stepper(self.model, self.recipe, split, Stepper.fresh_state(self.model, self.recipe.train), 2)
-        stepper.advance(0, 0, 1, rows, np.random.default_rng(0).integers(0, 1 << 32, len(rows)))
+        train_step = TrainStep(self.model, self.recipe, split, TrainStep.fresh_state(self.model, self.recipe.train), 2)
+        train_step.advance(0, 0, 1, rows, np.random.default_rng(0).integers(0, 1 << 32, len(rows)))
         return {key: before[f"layers.0.{key}"] - self.model.parameters[f"layers.0.{key}"] for key in LEARNT}
 
 

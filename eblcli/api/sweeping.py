@@ -113,7 +113,7 @@ class Sweep(Options):
                 shown = " ".join(f"{key}={value}" for key, value in trial.items())
                 log.info(f"Run {job + 1} of {len(trials) * self.seeds}, {folder.name}: {shown}")
                 own[folder] = self._outcome(trial, seed, folder, threads)
-            outcomes = {folder: outcome for share in ranks.collect(own) for folder, outcome in share.items()}
+            outcomes = {folder: outcome for share in ranks.all_gather(own) for folder, outcome in share.items()}
         for folder, outcome in outcomes.items():
             if isinstance(outcome, str):
                 log.warning(f"{folder.name} failed: {outcome}")
@@ -136,7 +136,7 @@ def remove_runs(home: Run) -> None:
     with home.claim():
         for folder in home.folder.glob("trial-*-seed-*"):
             Run(folder, home.ranks).remove()
-    home.ranks.leaders(None)  # no rank may resume a run that is yet to be removed
+    home.ranks.broadcast(None)  # no rank may resume a run that is yet to be removed
 
 
 def ranking(

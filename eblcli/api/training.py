@@ -45,7 +45,7 @@ class Training:
             named = Path(net) if Path(net).is_dir() else Path(net).parent
             out = named if Run(named).last.exists() else None
         run = Run(out, ranks) if out else Run.latest(find_net(net).stem, ranks) if resume else None
-        self.is_resumed = ranks.leaders(bool(resume and run and run.last.exists()))
+        self.is_resumed = ranks.broadcast(bool(resume and run and run.last.exists()))
         if run and self.is_resumed:
             is_own_net = Path(net).resolve() in (run.folder.resolve(), run.last.resolve(), run.best.resolve())
             self._start = start.resume(None if is_own_net else find_net(net), overrides, run, threads, task_of)

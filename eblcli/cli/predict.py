@@ -108,7 +108,7 @@ def predict(
     if held:
         writer.write(sorted(held, key=lambda record: -record["energy"]))
     if output and node:
-        _save(pile.finish(), model.trial[node].shape, output)
+        _save(pile.finish(), model.graph[node].shape, output)
         note(f"Wrote '{node}' for {len(pile):,} inputs to {out}.")
     return status
 

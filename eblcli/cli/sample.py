@@ -73,7 +73,7 @@ def sample(
     model, inputs = stored.model, filter(None, [*images, recipe_of(stored).data.path])
     origin = ("sample", model_path) if out else ()
     output = OutputFile(out or Path("samples.png"), force, origin=origin, inputs=inputs, numbered=not out)
-    input, suffix, top = model.net.input, output.path.suffix.lower(), top_factor(model).rbm(model.trial)
+    input, suffix, top = model.net.input, output.path.suffix.lower(), top_factor(model).rbm(model.graph)
     if suffix not in (".png", ".gif", ".npy") or (suffix != ".npy" and isinstance(model.fields.input, RowField)):
         raise InputError("--out must end in .png or .gif for pictures, or in .npy for any samples.")
     if model.further_fields:

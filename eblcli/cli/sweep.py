@@ -56,7 +56,7 @@ def sweep(
         raise InputError(f"{net} is a sweep, and stays where it is. Leave out --out.")
     out, name = Path(net) if is_sweep else out, "" if is_sweep else f"{find_net(net).stem}-sweep"
     home = Run(out, ranks) if out else Run.latest(name, ranks) if resume else None
-    earlier = ranks.leaders(Sweep.load(home.folder) if home and (home.folder / FILE).exists() else None)
+    earlier = ranks.broadcast(Sweep.load(home.folder) if home and (home.folder / FILE).exists() else None)
     is_replaced = bool(earlier and force and out and not resume and not is_sweep)
     earlier = None if is_replaced else earlier
     if home and not (earlier and resume) and not is_replaced and ranks.rank == 0 and any(home.folder.glob("[!.]*")):

@@ -24,7 +24,7 @@ def kernel_panels(model: Model) -> Iterator[Panel]:
         if (weight := parameters.get(f"{name}.weight")) is None or weight.ndim == 1:
             continue
         node, _, index = name.partition(".")
-        before, after = (state.shape for state in model.trial.states(node)[int(index) : int(index) + 2])
+        before, after = (state.shape for state in model.graph.states(node)[int(index) : int(index) + 2])
         if isinstance(layer, Convolution):
             yield from _convolution_panels(
                 f"{name} {layer.name}", weight, model.store.connectivity[name].pairs(), before

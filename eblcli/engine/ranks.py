@@ -23,31 +23,35 @@ FORWARDING_SECONDS = 0.5  # an abort drops any message that the launcher has not
 
 
 class Ranks:
-    """One process alone."""
+    """Stands for one process that works alone. `Mpi` has the same methods for several."""
 
     rank, size = 0, 1
     neighbours = 1  # on this computer, counting itself
 
     def cores(self) -> int:
-        """This rank's share of the cores, which is its default number of threads."""
+        """Returns this rank's share of the cores, which is its default number of threads."""
         return resources.usable_cores()
 
     def add_up(self, values: "np.ndarray") -> None:
         """Leaves the sum over all ranks in `values`."""
 
-    def leaders(self, value: Item) -> Item:
+    def broadcast(self, value: Item) -> Item:
         """Waits for rank 0, and returns its value."""
         return value
 
-    def collect(self, value: Item) -> list[Item]:
-        """Every rank's."""
+    def all_gather(self, value: Item) -> list[Item]:
+        """Returns every rank's value, in the order of the ranks."""
         return [value]
+
+    def barrier(self) -> None:
+        """Waits until every rank has called it."""
+        self.all_gather(None)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Deals the leader's items among the ranks. The leader gets the results, in order, and the others none."""
         remaining = iter(items)
-        while hand := self.leaders(list(itertools.islice(remaining, self.size)) if self.rank == 0 else []):
-            results = self.collect([function(item) for item in hand[self.rank :: self.size]])
+        while items_of_round := self.broadcast(list(itertools.islice(remaining, self.size)) if self.rank == 0 else []):
+            results = self.all_gather([function(item) for item in items_of_round[self.rank :: self.size]])
             yield from itertools.chain.from_iterable(results if self.rank == 0 else ())
 
     def abort(self, status: int) -> None:
@@ -69,10 +73,10 @@ class Mpi(Ranks):
     def add_up(self, values: "np.ndarray") -> None:
         self._world.Allreduce(self._in_place, values)
 
-    def leaders(self, value: Item) -> Item:
+    def broadcast(self, value: Item) -> Item:
         return self._world.bcast(value)
 
-    def collect(self, value: Item) -> list[Item]:
+    def all_gather(self, value: Item) -> list[Item]:
         return self._world.allgather(value)
 
     def abort(self, status: int) -> None:
@@ -87,7 +91,7 @@ _joined = ALONE
 
 
 def launched_rank() -> int:
-    """The rank that an MPI launcher gave this process, or else 0. It does not start MPI."""
+    """Returns the rank that an MPI launcher gave this process, or else 0. It does not start MPI."""
     return _first_of(RANK_VARIABLES)[1] if _first_of(SIZE_VARIABLES)[1] > 1 else 0
 
 
@@ -116,10 +120,10 @@ def launched() -> Ranks:
 
 
 def joined() -> Ranks:
-    """The ranks that `launched` has joined so far. It does not start MPI."""
+    """Returns the ranks that `launched` has joined so far. It does not start MPI."""
     return _joined
 
 
 def _first_of(variables: Iterable[str]) -> tuple[str, int]:
-    """The first of these environment variables that holds a number, and that number."""
+    """Returns the first of these environment variables that holds a number, and that number."""
     return next(((name, int(os.environ[name])) for name in variables if os.environ.get(name, "").isdecimal()), ("", 0))

@@ -130,8 +130,8 @@ class _Exporter:
         grid = g("Add", g("Div", spare_pixels, list(scanner.stride)), [1, 1])
         cells = g("Transpose", g("Slice", maps, [0, 0], grid, [2, 3]), perm=[0, 2, 3, 1])
 
-        cell = Tensor(model.trial[LAYERS].shape)
-        energies = _SinglePass(model.trial.given({LAYERS: cell})).answers()["energies"]
+        cell = Tensor(model.graph[LAYERS].shape)
+        energies = _SinglePass(model.graph.given({LAYERS: cell})).answers()["energies"]
         flat = Translator(g, model.parameters, {cell: g("Reshape", cells, [-1, *cell.shape])}).translate(energies)
         by_cell = g("Reshape", flat, g("Concat", g("Shape", cells, end=3), [energies.size], axis=0))
         g("Transpose", by_cell, perm=[0, 3, 1, 2], name="energies")

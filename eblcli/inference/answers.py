@@ -22,7 +22,7 @@ from eblcli.modules.factors import L1, CrossEntropy
 
 from . import neighbours
 from .elimination import eliminated, joined, total
-from .landscape import Landscape, stacked
+from .energy_function import EnergyFunction, stacked
 
 VALUES_AT_ONCE = 1 << 22
 Results = dict[str, np.ndarray]
@@ -35,11 +35,11 @@ class Inference:
         self._builder, self._model, structure = builder, builder.model, builder.model.structure
         self._factors = [factor for factor in structure.factors if PARTNER not in structure.read_by([factor])]
         self._regression = self._plain_regression()
-        self._landscape = Landscape(builder, without(self._factors, self._regression))
-        self._label = self._landscape.sites.get(LABEL, [])
+        self._energy = EnergyFunction(builder, without(self._factors, self._regression))
+        self._label = self._energy.sites.get(LABEL, [])
 
     def _plain_regression(self) -> list[Factor]:
-        """The one factor that reads a real label, if it compares that with a node, which then answers."""
+        """Returns the one factor that reads a real label, if it compares that with a node, which then answers."""
         structure = self._model.structure
         readers = [factor for factor in self._factors if LABEL in structure.read_by([factor])]
         if LABEL in self._model.sites or len(readers) != 1 or not isinstance(readers[0], Euclidean | L1 | CrossEntropy):
@@ -51,17 +51,17 @@ class Inference:
 
     @cached_property
     def _over_label(self) -> list[EnergyTable]:
-        return self._landscape.without_latent(self._landscape.tables)
+        return self._energy.without_latent(self._energy.tables)
 
     @cached_property
     def best(self) -> GraphBuilder:
-        """With every variable at its best value. A marginalised discrete one holds its states' probabilities."""
-        probes = {site: ops.fixed(np.zeros(site.states)) for chain in self._landscape.sites.values() for site in chain}
-        tables = [*self._landscape.tables, *(EnergyTable((site,), probe) for site, probe in probes.items())]
-        energy = total(eliminated(self._landscape.without_latent(tables), self._label))
+        """Returns the graph with each variable at its best value. A marginalised discrete one holds probabilities."""
+        probes = {site: ops.fixed(np.zeros(site.states)) for chain in self._energy.sites.values() for site in chain}
+        tables = [*self._energy.tables, *(EnergyTable((site,), probe) for site, probe in probes.items())]
+        energy = total(eliminated(self._energy.without_latent(tables), self._label))
         shares = derivatives(energy, ops.fixed(1), probes.values())
-        values = {name: stacked([shares[probes[s]] for s in chain]) for name, chain in self._landscape.sites.items()}
-        builder = self._landscape.minimized(self._builder.given(values))
+        values = {name: stacked([shares[probes[s]] for s in chain]) for name, chain in self._energy.sites.items()}
+        builder = self._energy.minimized(self._builder.given(values))
         for factor in self._regression:
             (node,) = set(factor.variables) - {LABEL}
             answer = factor.rebuilt(builder.scope(factor), builder[node])
@@ -70,7 +70,7 @@ class Inference:
         return builder
 
     def answers(self) -> dict[str, Tensor]:
-        """`energy`; for classes the `scores` of each, or a `string` and its `free_energy`; or else an `output`."""
+        """Returns `energy`, and also the classes' `scores`, or a `string` with its `free_energy`, or an `output`."""
         model, results = self._model, {"energy": total(eliminated(self._over_label, self._label))}
         if len(self._label) == 1:
             return results | {"scores": joined(self._over_label, self._label).energies}
@@ -90,7 +90,7 @@ class Inference:
         return self._model.standardized(self.best[name], "output", undo=True) if is_target else self.best[name]
 
     def rebuilt(self) -> Tensor | None:
-        """The input, as the first factor that compares it with something takes it to be."""
+        """Returns the input's reconstruction by the first factor that implies one, if any does."""
         for factor in (factor for factor in self._factors if INPUT in factor.variables):
             for name in set(factor.variables) - {INPUT, LABEL}:
                 rebuilt = factor.rebuilt(self._builder.scope(factor), self.best[name])
@@ -110,7 +110,7 @@ def default_output(model: Model) -> str:
 
 
 def finished(model: Model, results: Results, node: str | None = None) -> Results:
-    """An executor's results for `Inference.answers`, with a flat row for each sample, and states as their numbers."""
+    """Turns the raw results of `Inference.answers` into a flat row for each sample, with states as their numbers."""
     name = node or default_output(model)
     latent, results = model.structure.latent.get(name), dict(results)
     is_choice = name in model.sites and not (latent and latent.marginalize)
@@ -173,6 +173,6 @@ class Predictor:
 
 
 def probabilities(energies: np.ndarray, beta: float) -> np.ndarray:
-    """exp(−βE), normalised over the last axis."""
+    """Returns exp(−βE), normalised over the last axis."""
     weights = np.exp(-beta * (energies - energies.min(-1, keepdims=True)).astype(np.float64))
     return weights / weights.sum(-1, keepdims=True)

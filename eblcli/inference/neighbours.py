@@ -13,7 +13,7 @@ EMBEDDINGS, CLASSES = "partner.embeddings", "partner.classes"
 
 
 def comparison(model: Model) -> tuple[Factor, str]:
-    """The factor that reads the partner, and the node of the input that it compares."""
+    """Returns the factor that reads the partner, and the node of the input that it compares."""
     structure = model.structure
     factor, *others = [factor for factor in structure.factors if PARTNER in structure.read_by([factor])]
     names = sorted(factor.variables, key=lambda name: PARTNER in structure.reads([name]))
@@ -23,7 +23,7 @@ def comparison(model: Model) -> tuple[Factor, str]:
 
 
 def class_energies(model: Model, embeddings: np.ndarray) -> np.ndarray:
-    """[sample, class]: the energy with the class's nearest sample as the partner."""
+    """Returns, as [sample, class], the energy with the class's nearest sample as the partner."""
     kept, classes = model.store.fixed.get(EMBEDDINGS), model.store.fixed.get(CLASSES)
     if kept is None or classes is None or kept.shape != (*classes.shape, embeddings.shape[1]):
         raise InputError("This model keeps no training samples to compare with. Train it for an epoch.")

@@ -44,7 +44,7 @@ class Buildable(Protocol):
     store: Store
     sites: dict[str, list[Site]]  # of each discrete variable that can be inferred
     needed: dict[str, Shape]  # the shapes that factors compare nodes with
-    trial: GraphBuilder  # the graph at the sizes of training
+    graph: GraphBuilder  # the graph at the sizes of training
 
     def is_discrete(self, variable: str) -> bool: ...
 
@@ -97,7 +97,7 @@ class GraphBuilder(Generic[ModelType]):
                 self.training,
                 outputs=model.needed.get(owner) if index == output_layer else None,
                 stream=self.stream,
-                trained_on=model.trial.states(name)[index].shape if self.stream else (),
+                trained_on=model.graph.states(name)[index].shape if self.stream else (),
                 place=f"{name}.{index}",
                 parts=parts if states[-1] is states[0] else (),
                 discrete=discrete,

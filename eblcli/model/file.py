@@ -51,7 +51,7 @@ def save(stored: Stored, path: Path) -> None:
 
 
 def find(path: Path) -> Path:
-    """A run folder stands for its best model, and a bare name for a bundled one."""
+    """Returns the model file that a path stands for: a run folder's best model, or for a bare name a bundled one."""
     candidates = [path / BEST, path / LAST, path]
     candidates += [BUNDLED / f"{path.name}.safetensors"] if path.parent == Path() else []
     for candidate in candidates:
@@ -61,7 +61,7 @@ def find(path: Path) -> Path:
 
 
 def load(path: Path, may_be_collapsed: bool = False) -> Stored:
-    """A model whose training collapsed opens only for those who mean to examine it."""
+    """Reads a model. One whose training collapsed is refused, unless `may_be_collapsed` is set."""
     stored = _read(find(path))
     if (collapse := stored.notes.get(COLLAPSE)) and not may_be_collapsed:
         raise InputError(
@@ -87,7 +87,7 @@ def _read(path: Path) -> Stored:
 
 
 def _migrate_from_format_1(net: Net, notes: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """The model keeps the scale and the encoding of its inputs, and its run keeps the splits that it drew."""
+    """Makes the model keep the scale and the encoding of its inputs, and its run the splits that it drew."""
     notes[BEGUN_IN_FORMAT_1], net.input.sample_type = True, "format_1"
     if net.input.columns:
         statistics = arrays.get("input.statistics")

@@ -1,4 +1,4 @@
-"""A net with its sizes settled, its weights, and the names of its answers."""
+"""A net with its sizes resolved, its weights, and the names of its answers."""
 
 import itertools
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ FLOATS = np.dtype(np.float32)
 
 
 class Model:
+    """A net that is sized for some fields. It holds the weights, and builds the graphs that read them."""
+
     def __init__(
         self, net: Net, fields: Fields, beta: float = 1, seed: int = 0, fixed: dict[str, np.ndarray] | None = None
     ) -> None:
@@ -49,39 +51,40 @@ class Model:
         self.shapes |= {name: kind.graph_shape for name, kind in self.fields.given.items()}
         if missing := self.structure.variables - self.shapes.keys():
             raise missing_field(min(missing))
-        self.needed = dict(reversed([*self._needs()]))
-        self._try_out()
+        self.needed = dict(reversed([*self._compared_shapes()]))  # a node's first comparison decides
+        self._declare_parameters()
 
-    def _needs(self) -> Iterator[tuple[str, Shape]]:
-        """Nodes, and the shapes that their outputs are compared with."""
+    def _compared_shapes(self) -> Iterator[tuple[str, Shape]]:
+        """Yields nodes, each with the shape that its output is compared with."""
         structure = self.structure
-        wishes = [(latent.start, self.shapes[name]) for name, latent in structure.latent.items()]
+        comparisons = [(latent.start, self.shapes[name]) for name, latent in structure.latent.items()]
         for factor in structure.all_factors:
             for name, other in itertools.permutations(factor.variables, 2) if len(factor.variables) == 2 else ():
                 if other in self.shapes:
                     maps, *sides = self.shapes[other]
-                    wishes.append((name, ((factor.outputs(maps) if other in self.sites else None) or maps, *sides)))
-        for node, shape in wishes:
+                    outputs = factor.outputs(maps) if other in self.sites else None
+                    comparisons.append((name, (outputs or maps, *sides)))
+        for node, shape in comparisons:
             while node in structure.nodes and structure.output_layer(node) is None:
                 node = structure.nodes[node].sources[0] if len(structure.nodes[node].sources) == 1 else None
             if node in structure.nodes:
                 yield structure.owner(node), shape
 
-    def _try_out(self) -> None:
-        """Builds everything once, which declares the parameters."""
-        self.trial: GraphBuilder = self.build(self.input())
-        self.trial = self.trial.given({name: Tensor(shape) for name, shape in self.shapes.items() if name != INPUT})
+    def _declare_parameters(self) -> None:
+        """Builds the whole graph once, which declares the parameters and checks the sizes."""
+        self.graph: GraphBuilder = self.build(self.input())
+        self.graph = self.graph.given({name: Tensor(shape) for name, shape in self.shapes.items() if name != INPUT})
         if isinstance(self.fields.label, ValuesField):
-            self.standardized(self.trial[LABEL], "output")
-        ends = [self.trial[name] for name in self.structure.order]
+            self.standardized(self.graph[LABEL], "output")
+        ends = [self.graph[name] for name in self.structure.order]
         for factor in self.structure.all_factors:
             try:
-                ends += [table.energies for table in self.trial.terms(factor)]
+                ends += [table.energies for table in self.graph.terms(factor)]
             except SharingError as error:
                 raise factor.error(f"{error}.") from None
         for name, latent in self.structure.latent.items():
-            if latent.start and self.trial[latent.start].size != self.trial[name].size:
-                sizes = f"{self.trial[latent.start].size:,} values, and '{name}' has {self.trial[name].size:,}"
+            if latent.start and self.graph[latent.start].size != self.graph[name].size:
+                sizes = f"{self.graph[latent.start].size:,} values, and '{name}' has {self.graph[name].size:,}"
                 raise latent.error(f"'{latent.start}' has {sizes}. Give both as many.", "start")
         self.layout = Layout({name: tensor.shape for name, tensor in self.store.parameters.items()})
         values = sum(tensor.size for tensor in ancestors(ends) if not tensor.is_view and not tensor.unbatched)
@@ -91,7 +94,7 @@ class Model:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """All parameters, in one block."""
+        """Holds all parameters in one array, which is drawn on first use."""
         return self.layout.pack(self.store.initial_weights())
 
     @property
@@ -100,12 +103,12 @@ class Model:
 
     @property
     def layers(self) -> dict[str, Layer]:
-        """By the names under which they keep their weights."""
+        """Returns the layers, by the names under which they keep their weights."""
         return {f"{name}.{i}": x for name, node in self.structure.nodes.items() for i, x in enumerate(node.layers)}
 
     @cached_property
     def answer(self) -> str | None:
-        """The variable whose right value the labels give, if the factors read one."""
+        """Names the variable whose right value the labels give, if the factors read one."""
         read = self.structure.read_by(self.structure.factors)
         return next((name for name in (LABEL, PARTNER) if name in read), None)
 
@@ -116,7 +119,7 @@ class Model:
 
     @property
     def further_fields(self) -> dict[str, FieldType]:
-        """The fields that the net's key `fields` declares, and that it reads."""
+        """Returns the fields that the net's key `fields` declares, and that it reads."""
         return {name: kind for name, kind in self.fields.given.items() if name in (self.net.further_fields or ())}
 
     def fed(self, arrays: Arrays) -> dict[str, np.ndarray]:
@@ -143,12 +146,12 @@ class Model:
         return ops.samples("inputs", self.net.input.net_shape, dtype, rows)
 
     def build(self, x: Tensor, training: bool = False, stream: Stream | None = None) -> GraphBuilder:
-        """The graph reads the other fields from the arrays that `fed` returns."""
+        """Returns the graph on the input x. It reads the other fields from the arrays that `fed` returns."""
         values = {INPUT: self.normalized(x), **self.given()}
         return GraphBuilder(self, values, training, stream)
 
     def build_scan(self, x: Tensor, stream: Stream) -> Tensor:
-        """For a list of layers, the energy of each class for every window of a stream of rows."""
+        """Returns the energy of each class for every window of a stream of rows. The net is a list of layers."""
         builder, (factor,) = self.build(x, stream=stream), self.structure.factors
         energies = factor.of_classes(builder.scope(factor), builder[LAYERS], len(self.fields.classes))
         energies = energies if factor.weight == 1 else ops.affine(energies, factor.weight)
@@ -156,7 +159,7 @@ class Model:
         return energies if offsets is None else ops.scale_and_shift(energies, None, constant(offsets))
 
     def standardized(self, x: Tensor, name: str, undo: bool = False) -> Tensor:
-        """Under `normalize: standard`, each map goes to mean 0 and variance 1 by the training data's statistics."""
+        """Under `normalize: standard`, scales each map to mean 0 and variance 1 by the training data's statistics."""
         return self._by_statistics(x, name, undo) if self.net.input.normalize == "standard" else x
 
     def _by_statistics(self, x: Tensor, name: str, undo: bool = False) -> Tensor:
@@ -194,7 +197,7 @@ class Model:
         return taken
 
     def _column_specific(self) -> Iterator[str]:
-        """The layers that read a table's columns, up to the first that mixes them."""
+        """Yields the prefixes of the layers that read a table's columns, up to the first that mixes them."""
         for name, node in self.structure.nodes.items():
             for index, layer in enumerate(self.structure.layers(name) if INPUT in node.sources else ()):
                 yield f"{self.structure.owner(name)}.{index}."
@@ -211,7 +214,7 @@ class Model:
 
 
 def _clamped(x: Tensor, low: np.ndarray, high: np.ndarray) -> Tensor:
-    """By masks, since subtracting the excess from a huge value would lose the limit's digits."""
+    """Limits x with masks, since subtracting the excess from a huge value would lose the limit's digits."""
     result = x
     for limit, is_beyond in ((low, ops.above(ops.fixed(low), x)), (high, ops.above(x, ops.fixed(high)))):
         result = ops.add(ops.multiply(result, ops.affine(is_beyond, -1, 1)), ops.multiply(is_beyond, ops.fixed(limit)))

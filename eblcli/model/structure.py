@@ -71,12 +71,12 @@ class Structure:
                 raise section.error(problem, key)
 
     def require_typed(self, name: str) -> None:
-        """As `require_known`, for a name that comes from an option or an argument, and so has no line in a file."""
+        """Refuses an unknown name that comes from an option or an argument, and so has no line in a file."""
         if problem := self._unknown(name):
             raise InputError(problem[0].upper() + problem[1:])
 
     def _unknown(self, name: str) -> str | None:
-        """Why a name stands for nothing, if it does."""
+        """Says why a name stands for nothing, if it does."""
         node, dot, index = name.partition(".")
         if node not in self.nodes and (dot or name not in self._reads):
             return f"nothing is named '{name}'. {suggest(name, {*self._reads, *self.nodes})}"
@@ -85,25 +85,25 @@ class Structure:
         return None
 
     def owner(self, node: str) -> str:
-        """The node that has the weights."""
+        """Returns the node that has this node's weights: itself, or the one that it is `like`."""
         return self.nodes[node].like or node
 
     def layers(self, node: str) -> list[Layer]:
         return self.nodes[self.owner(node)].layers
 
     def output_layer(self, node: str) -> int | None:
-        """The layer that sets the number of outputs."""
+        """Returns the index of the layer that sets the node's number of outputs, if one does."""
         return max((index for index, layer in enumerate(self.layers(node)) if layer.chooses_outputs), default=None)
 
     def reads(self, names: Iterable[str]) -> frozenset[str]:
-        """The variables that these follow from."""
+        """Returns the variables from which these variables, nodes or layers are computed."""
         return frozenset().union(*(self._reads[node_of(name)] for name in names))
 
     def read_by(self, factors: Iterable[Factor]) -> frozenset[str]:
         return self.reads(name for factor in factors for name in factor.variables)
 
     def tied_to(self, variable: str, factors: Sequence[Factor]) -> list[Factor]:
-        """Those that read the variable, or share latent variables with those that do."""
+        """Returns the factors that read the variable, or share latent variables with those that do."""
         reached = {variable}
         while True:
             tied = [factor for factor in factors if self.read_by([factor]) & reached]

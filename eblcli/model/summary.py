@@ -12,6 +12,8 @@ from .net import LAYERS
 
 @dataclass(frozen=True)
 class Row:
+    """One line of the summary describes a variable, a layer or a factor."""
+
     name: str
     layer: str
     sources: list[str]
@@ -21,23 +23,27 @@ class Row:
 
 
 def parts_of(model: Model) -> list[tuple[str, str, list[str], list[Tensor]]]:
-    """The name, kind, sources and results of each variable, layer and factor, in the order in which they are built."""
-    structure, trial = model.structure, model.trial
+    """Returns the name, kind, sources and results of each variable, layer and factor, in the order of building."""
+    structure, graph = model.structure, model.graph
     shown = [name for name in model.shapes if name == INPUT or (name in structure.variables and not model.net.energy)]
-    parts = [(name, "latent" if name in structure.latent else name, list[str](), [trial[name]]) for name in shown]
+    parts = [(name, "latent" if name in structure.latent else name, list[str](), [graph[name]]) for name in shown]
     for name in structure.order:
-        node, (first, *outputs) = structure.nodes[name], trial.states(name)
+        node, (first, *outputs) = structure.nodes[name], graph.states(name)
         sources = node.sources
         if name != LAYERS and (len(sources) > 1 or not outputs):
             parts.append((name, node.combine if len(sources) > 1 else "copy", sources, [first]))
             sources = []
         for index, (layer, output) in enumerate(zip(structure.layers(name), outputs, strict=True)):
-            kind = layer.name + (f", like {node.like}" if node.like else f" {layer.borrows}" if layer.borrows else "")
+            kind = layer.name
+            if node.like:
+                kind += f", like {node.like}"
+            elif layer.borrows:
+                kind += f" {layer.borrows}"
             parts.append((f"{name}.{index}", kind, [] if index else sources, [output]))
     for index, factor in enumerate(structure.factors):
         name = "energy" if model.net.energy else f"factors.{index}"
         kind = factor.name if factor.weight == 1 else f"{factor.name} × {factor.weight:g}"
-        parts.append((name, kind, factor.variables, [table.energies for table in trial.terms(factor)]))
+        parts.append((name, kind, factor.variables, [table.energies for table in graph.terms(factor)]))
     return parts
 
 

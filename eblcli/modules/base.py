@@ -100,19 +100,19 @@ class Layer(Kind):
 
     @property
     def borrows(self) -> str | None:
-        """The layer whose weights it uses."""
+        """Names the layer whose weights this one uses, if there is one."""
         return None
 
     @property
     def export_refusal(self) -> str | None:
-        """Why a net with this layer cannot be exported as one forward pass, if it cannot."""
+        """Says why a net with this layer cannot be exported as one forward pass, if it cannot."""
         return None
 
     @abstractmethod
     def build(self, scope: Scope, x: Tensor) -> Tensor: ...
 
     def scans_exactly(self, shape: Shape) -> bool:
-        """Whether it can scan with these options, if its input had this shape in training."""
+        """Says whether the layer can scan with these options, if its input had this shape in training."""
         return self.can_scan
 
     def check_window(self, x: Tensor, window: Pair, padding: Pair = (0, 0)) -> None:

@@ -13,7 +13,7 @@ def lenet5() -> np.ndarray:
 
 
 def random(inputs: int, outputs: int, fan_in: int, generator: np.random.Generator, bundle: int = 1) -> np.ndarray:
-    """Each bundle of outputs takes the inputs least used so far, with ties drawn at random."""
+    """Connects each bundle of outputs to the inputs that are least used so far, with ties drawn at random."""
     uses, rows = np.zeros(inputs), []
     for first in range(0, outputs, bundle):
         chosen = np.sort(np.argsort(uses + generator.random(inputs))[:fan_in])

@@ -18,7 +18,7 @@ CALL = re.compile(r"(ftbl|rtbl)\s*\((.*)\)")
 
 
 def _name_or_pairs(value: Any) -> Any:
-    """A file is read at once, so that a run's net.yaml stands alone."""
+    """Returns a table's name or its pairs. A file is read at once, so that a run's net.yaml stands alone."""
     if not isinstance(value, str):
         return value
     if value.lower().endswith(".mat"):
@@ -94,7 +94,7 @@ class Convolution(Layer):
         return connectivity, weight, scope.parameter("bias", (connectivity.outputs,), 0) if self.bias else None
 
     def _connectivity(self, scope: Scope, inputs: int) -> Connectivity:
-        """Only a sparse table is stored with the model, since the options imply the others."""
+        """Returns the connectivity. Only a sparse table is stored, since the options imply the others."""
         if self.table == "one_to_one":
             return Grouped(inputs, inputs, groups=inputs)
         if self.table is not None or self.rtbl:
@@ -127,7 +127,7 @@ class Convolution(Layer):
 
 
 def _rejoined(options: dict[str, Any]) -> dict[str, Any]:
-    """Inside braces, YAML cuts `table: rtbl(8, 24, 4)` at its commas, into the keys `table`, `24` and `4)`."""
+    """Rejoins `table: rtbl(8, 24, 4)`, which YAML cuts inside braces into the keys `table`, `24` and `4)`."""
     joined: dict[str, Any] = {}
     for key, value in options.items():
         last = next(reversed(joined), None)

@@ -13,19 +13,19 @@ from .base import Layer, Scope, register_layer
 
 
 def gaussian(size: int, coefficient: float) -> np.ndarray:
-    """One axis of EBLearn's window."""
+    """Returns the weights along one axis of EBLearn's Gaussian window."""
     variance = coefficient * size / 4 if coefficient else (size / 4) ** 2
     weights = np.exp(-((np.arange(size) - size // 2) ** 2) / variance)
     return weights / weights.sum()
 
 
 def map_means(x: Tensor) -> Tensor:
-    """Each map's mean, at every position."""
+    """Returns each map's mean, repeated at every position."""
     return ops.repeat(ops.mean_over(x, 1, 2), x.shape)
 
 
 def standardize(x: Tensor, groups: int, epsilon: float) -> Tensor:
-    """To mean 0 and variance 1 within each group of maps."""
+    """Scales each group of maps to mean 0 and variance 1."""
     per_group = x.shape[0] // groups
     grouped = reshape(x, (groups, per_group * x.shape[1], x.shape[2]))
     for _ in range(2):  # the second pass removes the rounding error of the first, which a flat map would magnify
@@ -135,5 +135,5 @@ class GroupNorm(Layer):
 
 
 def local_norm() -> ContrastNorm:
-    """For `normalize: local`. With the whole sample at variance 1, a fixed threshold leaves faint noise faint."""
+    """Returns the layer of `normalize: local`. On a standardised sample, its threshold leaves faint noise faint."""
     return ContrastNorm(size=(7, 7), threshold=1)

@@ -19,21 +19,23 @@ from .units import Mixed, Units
 
 
 class Link(ABC):
-    """Products with the weights."""
+    """A link multiplies by the weights, upwards to the hidden units or downwards to the visible ones."""
 
     @abstractmethod
     def up(self, v: Tensor, weight: Tensor) -> Tensor: ...
 
     @abstractmethod
     def down(self, h: Tensor, weight: Tensor, is_drawn: bool) -> Tensor:
-        """A state that `is_drawn` has many zeros, and needs no derivative."""
+        """Returns Wh. A state that `is_drawn` has many zeros, and needs no derivative."""
 
-    def less(self, product: Callable[[Tensor], Tensor], offset: Tensor) -> Callable[[Tensor], Tensor]:
+    def centered(self, product: Callable[[Tensor], Tensor], offset: Tensor) -> Callable[[Tensor], Tensor]:
         """Returns the function x ↦ product(x − offset)."""
         return lambda x: product(ops.subtract(x, offset))
 
 
 class FullLink(Link):
+    """Connects every visible unit to every hidden one."""
+
     def __init__(self) -> None:
         self._transposed: dict[Tensor, Tensor] = {}
 
@@ -45,12 +47,14 @@ class FullLink(Link):
             return ops.dense(h, weight, None)
         return ops.sparse_dense(h, self._transposed.setdefault(weight, ops.transposed_matrix(weight)), None)
 
-    def less(self, product: Callable[[Tensor], Tensor], offset: Tensor) -> Callable[[Tensor], Tensor]:
+    def centered(self, product: Callable[[Tensor], Tensor], offset: Tensor) -> Callable[[Tensor], Tensor]:
         shift = ops.once(product, offset)  # so that x keeps its zeros
         return lambda x: ops.subtract(product(x), shift)
 
 
 class ConvolutionLink(Link):
+    """Connects the units by a convolution."""
+
     def __init__(self, visible_shape: Shape, connectivity: Connectivity, stride: Pair, padding: Pair) -> None:
         self._shape, self._options = visible_shape, (connectivity, stride, padding)
 
@@ -62,7 +66,7 @@ class ConvolutionLink(Link):
 
 
 class Boltzmann:
-    """`parts` are the tensors that it reads, and `data` their values on the visible units."""
+    """One RBM in a graph. `parts` are the tensors that it reads, and `data` their values on the visible units."""
 
     def __init__(
         self,
@@ -84,7 +88,7 @@ class Boltzmann:
         self.visible_mean = self._for_each("visible_mean", self.visible, 0)
         self.hidden_mean = self._for_each("hidden_mean", self.hidden, 0.5 / np.prod(getattr(self.hidden, "block", 1)))
         scope.store.tracked |= {f"{self.name}.visible_mean", f"{self.name}.hidden_mean"}
-        self._pulls: dict[Tensor, Tensor] = {}
+        self._products: dict[Tensor, Tensor] = {}
 
     def _for_each(self, name: str, units: Units, initial: float) -> Tensor:
         """Declares a learnt number for each unit, or in a convolution for each map."""
@@ -93,14 +97,14 @@ class Boltzmann:
         return reshape(ops.repeat(values, (maps, units.size // maps)), units.shape)
 
     def statistics(self) -> tuple[Tensor, Tensor]:
-        """The hidden units' running log deviations, and correlations as 1×1 kernels. Asking declares them."""
+        """Declares and returns the hidden units' running log deviations, and their correlations as 1×1 kernels."""
         maps = self.hidden.shape[0]
         self._scope.store.tracked |= {f"{self.name}.hidden_log_deviation", f"{self.name}.hidden_correlation"}
         correlation = self._scope.parameter("hidden_correlation", (maps * maps, 1, 1), 0)
         return self._for_each("hidden_log_deviation", self.hidden, -1.5), correlation
 
     def _centring(self, product: Callable[[Tensor], Tensor], mean: Tensor) -> Callable[[Tensor], Tensor]:
-        return self._link.less(product, detach(mean)) if self._centered else product
+        return self._link.centered(product, detach(mean)) if self._centered else product
 
     @cached_property
     def _up(self) -> Callable[[Tensor], Tensor]:
@@ -114,14 +118,14 @@ class Boltzmann:
     def _drawn_down(self) -> Callable[[Tensor], Tensor]:
         return self._centring(lambda h: self._link.down(h, self.weight, True), self.hidden_mean)
 
-    def _pull(self, v: Tensor) -> Tensor:
-        if v not in self._pulls:
-            self._pulls[v] = self._up(v)
-        return self._pulls[v]
+    def _product(self, v: Tensor) -> Tensor:
+        if v not in self._products:
+            self._products[v] = self._up(v)
+        return self._products[v]
 
     def up(self, v: Tensor) -> Tensor:
         """Returns the sums of the hidden units."""
-        return ops.add(self.hidden_bias, self._pull(v))
+        return ops.add(self.hidden_bias, self._product(v))
 
     def down(self, h: Tensor, is_drawn: bool = True) -> Tensor:
         """Returns the sums of the visible units."""
@@ -132,21 +136,22 @@ class Boltzmann:
         return self.visible.observed(self.data, f"{self.name} data")
 
     def free_energy(self, v: Tensor, beta: Tensor | None = None, base: Tensor | None = None) -> Tensor:
-        """−log Σₕ exp(−E). With `beta`, it lies so far on the way from independent units whose sums are `base`."""
+        """Returns −log Σₕ exp(−E). As `beta` falls from 1 to 0, the RBM turns into independent units of sums `base`."""
         energy = self.visible.energy(_blended(self.visible_bias, beta, base), v)
         if self._centered:
-            energy = ops.add(energy, _blended(ops.dot(self._pull(v), detach(self.hidden_mean)), beta))
+            energy = ops.add(energy, _blended(ops.dot(self._product(v), detach(self.hidden_mean)), beta))
         return ops.subtract(energy, self.hidden.log_partition(_blended(self.up(v), beta)))
 
     def free_energy_of_hidden(self, h: Tensor) -> Tensor:
-        pull, energy = self._down(h), self.hidden.energy(self.hidden_bias, h)
-        energy = ops.add(energy, ops.dot(pull, detach(self.visible_mean))) if self._centered else energy
-        return ops.subtract(energy, self.visible.log_partition(ops.add(self.visible_bias, pull)))
+        product = self._down(h)
+        energy = self.hidden.energy(self.hidden_bias, h)
+        energy = ops.add(energy, ops.dot(product, detach(self.visible_mean))) if self._centered else energy
+        return ops.subtract(energy, self.visible.log_partition(ops.add(self.visible_bias, product)))
 
-    def bounce(
+    def gibbs_sums(
         self, v: Tensor, iteration: Tensor | None, beta: Tensor | None = None, base: Tensor | None = None
     ) -> Tensor:
-        """Takes most of a Gibbs step, and returns the visible units' sums, for a draw of the hidden ones."""
+        """Draws the hidden units, and returns the visible units' sums. Drawing from those ends a Gibbs step."""
         h = self.hidden.draw(_blended(self.up(v), beta), f"{self.name} bounce", iteration)
         return _blended(self.down(h), beta, base)
 
@@ -163,7 +168,7 @@ class Boltzmann:
         return ops.loop([self.last_frame()], lambda _, v: [self.visible.mean(self.rebuilt(v))], 10)[0]
 
     def untied(self, h: Tensor) -> Tensor:
-        """As `down`, through the generative weights that up-down learning gives to a belief net's lower layers."""
+        """Does as `down`, through the generative weights that up-down learning gives to a belief net's lower layers."""
         weight = self._scope.parameter("generative_weight", self.weight.shape, 0)
         bias = ops.broadcast(self._scope.parameter("generative_bias", (self.visible.size,), 0), self.visible.shape)
         return ops.add(bias, self._link.down(h, weight, False))

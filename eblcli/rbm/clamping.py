@@ -25,7 +25,7 @@ def known_label(model: Model, label: str, count: int) -> Known:
 
 
 def known_input(model: Model, samples: np.ndarray, keep: str, count: int) -> Known:
-    """The samples recur in turn. `keep` is a half, `all`, or X,Y,WIDTH,HEIGHT."""
+    """Repeats the samples to `count`, and clamps the part `keep`: a half, `all`, or X,Y,WIDTH,HEIGHT."""
     mask = np.zeros(model.net.input.sample_shape, np.float32)
     _, rows, columns = mask.shape
     boxes = {"all": (0, 0, columns, rows), "top": (0, 0, columns, rows // 2), "left": (0, 0, columns // 2, rows)}

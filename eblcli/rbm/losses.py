@@ -54,7 +54,7 @@ class RbmTraining:
 
 
 class RbmLoss(EnergyLoss):
-    """Factors that are no free energies add their plain energy."""
+    """The base of the losses that train RBMs. Factors that are no free energies add their plain energy."""
 
     hints = {"n": "steps", "k": "steps"}
     state = {CHAINS: "persistent chains"}
@@ -113,7 +113,7 @@ class RbmLoss(EnergyLoss):
         rbm, v, term = training.rbm, training.data, self.main_term(training)
         chances = rbm.hidden.mean(rbm.up(v))
         if self.reconstruction:
-            term = ops.add(term, rbm.visible.surprise(rbm.rebuilt(v), v), self.reconstruction)
+            term = ops.add(term, rbm.visible.negative_log_probability(rbm.rebuilt(v), v), self.reconstruction)
         if self.decorrelation and chances.shape[0] > 1:
             training.gradient_only += _decorrelation(rbm, chances, self.decorrelation)
         if self.sparsity:  # the slope of the cross-entropy between the target and the running mean
@@ -146,7 +146,9 @@ class ContrastiveDivergence(RbmLoss):
         v = rbm.visible.draw(rbm.down(h), f"{name} first")
         if self.steps > 1:
             (v,) = ops.loop(
-                [v], lambda iteration, v: [rbm.visible.draw(rbm.bounce(v, iteration), name, iteration)], self.steps - 1
+                [v],
+                lambda iteration, v: [rbm.visible.draw(rbm.gibbs_sums(v, iteration), name, iteration)],
+                self.steps - 1,
             )
         training.fantasy = v
         if self.persistent:
@@ -181,11 +183,11 @@ class Reconstruction(RbmLoss):
     name = "reconstruction"
 
     def main_term(self, training: RbmTraining) -> Tensor:
-        return training.rbm.visible.surprise(training.rbm.rebuilt(training.data), training.data)
+        return training.rbm.visible.negative_log_probability(training.rbm.rebuilt(training.data), training.data)
 
 
 def _decorrelation(rbm: Boltzmann, chances: Tensor, weight: float) -> list[Tensor]:
-    """The penalty's slope, and terms under which the running statistics follow the units.
+    """Returns the penalty's slope, and terms under which the running statistics follow the units.
 
     The products qₖ·qₗ count only after centring and scaling. Raw ones fall most easily by turning all units off.
     """
@@ -220,7 +222,7 @@ def _wake(model: Model, rbm: Boltzmann, terms: list[Tensor]) -> Tensor:
         if lower := rbm_behind(model.store, part):
             v = _wake(model, lower, terms)
             values[number] = h = lower.hidden.draw(lower.up(v), f"{lower.name} wake")
-            terms.append(lower.visible.surprise(lower.untied(h), v))
+            terms.append(lower.visible.negative_log_probability(lower.untied(h), v))
     return rbm.visible.joined(values)
 
 
@@ -229,7 +231,7 @@ def _sleep(model: Model, rbm: Boltzmann, fantasy: Tensor, terms: list[Tensor]) -
     for part, (_, h) in zip(rbm.parts, rbm.visible.split(fantasy), strict=True):
         if lower := rbm_behind(model.store, part):
             v = lower.visible.draw(lower.untied(h := reshape(h, lower.hidden.shape)), f"{lower.name} sleep")
-            terms.append(lower.hidden.surprise(lower.up(v), h))
+            terms.append(lower.hidden.negative_log_probability(lower.up(v), h))
             _sleep(model, lower, v, terms)
 
 

@@ -25,12 +25,17 @@ MAX_CORRELATED = 1000  # hidden units
 
 
 class RbmMeter:
+    """Measures an RBM on a split. With `train`, it also compares the split's free energy with that one's."""
+
     def __init__(self, model: Model, split: Split, train: Split | None, threads: int) -> None:
         self._model, self._split, self._threads = model, split, threads
         factor = free_energies(model.structure.factors)[-1]
         self._rbm = rbm = factor.rbm(Observed(model, split.inputs.dtype).whole)
         v, chances = rbm.state(), rbm.hidden.mean(rbm.up(rbm.data))
-        outputs = {"free_energy": rbm.free_energy(v), "loss": rbm.visible.surprise(rbm.rebuilt(rbm.data), rbm.data)}
+        outputs = {
+            "free_energy": rbm.free_energy(v),
+            "loss": rbm.visible.negative_log_probability(rbm.rebuilt(rbm.data), rbm.data),
+        }
         outputs["reconstruction_error"] = _squared_error(rbm.visible.mean(rbm.rebuilt(rbm.data)), rbm.data)
         if rbm.visible.mask(Binary).any():
             outputs["pseudo_likelihood"] = _pseudo_likelihood(rbm, v, outputs["free_energy"])
@@ -45,7 +50,7 @@ class RbmMeter:
             self._on_train = Executor(model.layout, {"free_energy": train_rbm.free_energy(train_rbm.state())}, threads)
 
     def measure(self) -> dict[str, float]:
-        """Those that are cheap."""
+        """Returns the measures that are cheap enough for every epoch."""
         sums, moments = defaultdict[str, float](float), np.zeros(())
         for _, results in self._feed.outputs(self._executor, self._split.rows, self._at_once):
             chances = np.moveaxis(results.pop("chances")[:, :MAX_CORRELATED], 1, -1).astype(np.float64)
@@ -66,7 +71,7 @@ class RbmMeter:
         return means
 
     def log_likelihood(self, free_energy: float, chains: int, temperatures: int) -> dict[str, float | str]:
-        """Given the data's mean free energy. A temporal RBM has a Z for each sample, and gets none."""
+        """Returns it from the data's mean free energy. A temporal RBM has a Z for each sample, and gets none."""
         model, threads = self._model, self._threads
         if self._rbm.past:
             return {}

@@ -29,14 +29,15 @@ class Enumeration:
         self._rbm = rbm
         hidden = rbm.hidden.size if isinstance(rbm.hidden, Binary) else math.inf
         visible = rbm.visible.size if rbm.visible.mask(Binary).all() else math.inf
-        self.units, self._is_hidden = math.inf if rbm.past else min(hidden, visible), hidden <= visible
+        self.units = math.inf if rbm.past else min(hidden, visible)
+        self._is_hidden = hidden <= visible
 
     @property
     def cost(self) -> float:
         return 2 ** min(self.units, 99) * self._rbm.weight.size
 
     def free_energy(self) -> Tensor:
-        """Of each row of the array "states"."""
+        """Returns the free energy of each row of the array "states"."""
         state = ops.samples("states", (self._rbm.hidden if self._is_hidden else self._rbm.visible).shape, FLOATS)
         return self._rbm.free_energy_of_hidden(state) if self._is_hidden else self._rbm.free_energy(state)
 
@@ -71,7 +72,7 @@ class Annealing:
             before, after = (ops.add(start, ops.multiply(step, ops.affine(iteration, 1, k))) for k in (0, 1))
             change = ops.subtract(rbm.free_energy(v, before, base), rbm.free_energy(v, after, base))
             return [
-                rbm.visible.draw(rbm.bounce(v, iteration, after, base), "annealing", iteration),
+                rbm.visible.draw(rbm.gibbs_sums(v, iteration, after, base), "annealing", iteration),
                 ops.add(gain, change),
             ]
 
@@ -83,14 +84,14 @@ class Annealing:
         self._random = np.random.default_rng(0)
 
     def forward(self, chains: int, temperatures: int) -> Estimate:
-        """It tends to be too low, which flatters the likelihood."""
+        """Estimates log Z by annealing. The estimate tends to be too low, which flatters the likelihood."""
         base = self._run(self._base, chains)
         logs = base["log"].ravel() + self._gains(base["state"], temperatures, 1)
         mean = log_sum_exp(logs) - math.log(chains)
         return Estimate(mean, float(np.exp(logs - mean).std(ddof=1) / math.sqrt(chains)))
 
     def reverse(self, data: np.ndarray, temperatures: int) -> Estimate:
-        """A chain from each sample (Burda, Grosse and Salakhutdinov, 2015). It tends to be too high."""
+        """Estimates log Z from a chain for each sample (Burda, Grosse and Salakhutdinov, 2015). It tends to be high."""
         logs = self._run(self._base, 1)["log"].item() - self._gains(data, temperatures, -1)
         return Estimate(float(logs.mean()), float(logs.std() / math.sqrt(len(logs))))
 
@@ -114,7 +115,7 @@ class Annealing:
 
 
 def base_rates(model: Model, rbm: Boltzmann) -> Tensor:
-    """The sums under which independent visible units have the data's means."""
+    """Returns the sums under which independent visible units have the data's means."""
     means = model.parameters[f"{rbm.name}.visible_mean"]
     return ops.fixed(rbm.visible.sums_for(means.repeat(rbm.visible.size // means.size)).reshape(rbm.visible.shape))
 

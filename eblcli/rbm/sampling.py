@@ -24,6 +24,8 @@ WARMING = 0.3  # the share of the steps in which the temperature falls to 1, so 
 
 
 class Known(NamedTuple):
+    """Holds the values at which a variable is clamped."""
+
     values: np.ndarray  # [sample, ...] in the variable's shape
     mask: np.ndarray | None = None  # 1 where the values hold, if not everywhere
 
@@ -33,10 +35,12 @@ def top_factor(model: Model) -> FreeEnergy:
     factors = free_energies(model.structure.all_factors)
     if not factors:
         raise InputError("This model has no RBM with a `free_energy` factor, so there is nothing to draw from.")
-    return max(factors, key=lambda factor: model.trial[factor.variables[0]].serial)
+    return max(factors, key=lambda factor: model.graph[factor.variables[0]].serial)
 
 
 class Sampler:
+    """Draws `count` samples from a model's top RBM, with the `known` variables clamped."""
+
     def __init__(self, model: Model, known: Mapping[str, Known], count: int, seed: int) -> None:
         self._model, self._known, self._factor, self._count = model, known, top_factor(model), count
         self._random = np.random.default_rng(seed)
@@ -56,7 +60,7 @@ class Sampler:
         beta = ops.samples("beta", (1, 1, 1), FLOATS)
 
         def advance(iteration: Tensor, v: Tensor, _: Tensor) -> list[Tensor]:
-            sums = top.bounce(v, iteration, beta, base)
+            sums = top.gibbs_sums(v, iteration, beta, base)
             drawn = [value for _, value in top.visible.split(top.visible.draw(sums, "chain", iteration))]
             leaves = {
                 n: x
@@ -86,7 +90,7 @@ class Sampler:
             raise InputError("Only a temporal RBM that reads the input as it is can continue a sequence.")
 
         def advance(iteration: Tensor, v: Tensor) -> list[Tensor]:
-            return [top.visible.mean(top.bounce(v, iteration))]
+            return [top.visible.mean(top.gibbs_sums(v, iteration))]
 
         executor = Executor(self._model.layout, {"frame": ops.loop([top.last_frame()], advance, steps)[0]}, threads)
         new = top.visible.shape[0]

@@ -14,6 +14,8 @@ MIN_CHANCE = 1e-3  # that a base rate gives to any state
 
 
 class Units(ABC):
+    """A layer of stochastic units of one kind. Its `sums` are the units' inputs, biases included."""
+
     def __init__(self, shape: Shape) -> None:
         self.shape, self.size = shape, math.prod(shape)
 
@@ -22,7 +24,7 @@ class Units(ABC):
 
     @abstractmethod
     def draw(self, sums: Tensor, name: str, iteration: Tensor | None = None) -> Tensor:
-        """No derivative passes through it. `name` and `iteration` are those of `ops.noise`."""
+        """Draws a state, which passes no derivative. `name` and `iteration` are those of `ops.noise`."""
 
     @abstractmethod
     def log_partition(self, sums: Tensor) -> Tensor: ...
@@ -31,18 +33,18 @@ class Units(ABC):
         return means
 
     def output(self, sums: Tensor) -> Tensor:
-        """What the next layer reads."""
+        """Returns what the next layer reads."""
         return self.mean(sums)
 
     def observed(self, values: Tensor, name: str) -> Tensor:
-        """A state for data that may give only its chances."""
+        """Returns a state for data that may give only its probabilities."""
         return values
 
     def energy(self, sums: Tensor, state: Tensor) -> Tensor:
         return ops.affine(ops.dot(sums, state), -1)
 
-    def surprise(self, sums: Tensor, state: Tensor) -> Tensor:
-        """−log p(state)"""
+    def negative_log_probability(self, sums: Tensor, state: Tensor) -> Tensor:
+        """Returns −log p(state), given the units' sums."""
         return ops.add(self.log_partition(sums), self.energy(sums, state))
 
 
@@ -129,7 +131,7 @@ class Pooled(Units):
         return ops.sum_pool(self.mean(sums), self.block, self.block)
 
     def unpooled(self, pools: Tensor) -> Tensor:
-        """The mean state, given the pools'."""
+        """Returns the units' mean state, given that of the pools."""
         rows, columns = (np.arange(self.shape[1 + i]) // self.block[i] for i in (0, 1))
         return ops.affine(ops.remap(reshape(pools, self._blocks), rows, columns), 1 / math.prod(self.block))
 

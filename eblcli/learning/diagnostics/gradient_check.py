@@ -33,7 +33,7 @@ def random_split(model: Model, count: int, random: np.random.Generator) -> Split
 
 
 def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
-    """For each array of parameters, the error of the slope along random directions, relative to a typical slope.
+    """Returns each parameter's error of the slope along random directions, relative to a typical slope.
 
     In float32, long steps cross kinks and short ones drown in rounding, so each direction counts its best step.
     A wrong gradient is wrong at every step. Each direction has samples of its own, since one may sit on a kink.
@@ -82,7 +82,7 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
 
 
 def _places(layout: Layout, names: Sequence[str], random: np.random.Generator) -> np.ndarray:
-    """Where the values of these arrays lie among the weights. Of a large array, it draws only some."""
+    """Returns where the values of these arrays lie among the weights. Of a large array, it draws only some."""
     places = []
     for name in names:
         size = math.prod(layout.shapes[name])

@@ -30,7 +30,7 @@ FRAMES = 40
 
 
 def has_surface(model: Model) -> bool:
-    """Its input, with its real answer if it has one, is one or two numbers; or it regresses one number on two."""
+    """Says whether the energy can be drawn: the input has at most two numbers, and the answer at most one."""
     label = model.fields.label
     answer_size = math.prod(label.stored_shape) if label and model.answer == LABEL else 0
     return model.input().size <= 2 and answer_size <= 1 and not model.fields.given

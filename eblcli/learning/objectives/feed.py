@@ -17,6 +17,8 @@ PLACES = "places"  # the rows of an array that has one for each place in the bat
 
 
 class Feed:
+    """Runs executors on rows of a split, with the arrays and the partners that their graphs read."""
+
     def __init__(self, model: Model, split: Split) -> None:
         self._model, self._split = model, split
         self._arrays = model.fed(split.arrays) | {array_name(LABEL): np.ascontiguousarray(split.targets, np.float32)}
@@ -44,18 +46,18 @@ class Feed:
     def outputs(
         self, executor: Executor, rows: np.ndarray, at_once: int = 2048
     ) -> Iterator[tuple[np.ndarray, Results]]:
-        """Some rows at a time, with random draws that are the same whenever it is asked."""
+        """Yields the results for some rows at a time. The random draws are the same in every call."""
         keys = np.random.default_rng(0).integers(0, 1 << 32, len(rows))
         for start in range(0, len(rows), at_once):
             piece = slice(start, start + at_once)
             yield rows[piece], self.run(executor, rows[piece], keys[piece])
 
     def partners(self, rows: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, another of its class and one of another class, as its key draws them."""
+        """Returns for each row another row of its class and one of another class, as its key draws them."""
         place, everyone = self._place[rows], len(self._by_class)
         label = self._split.targets[self._by_class[place]]
         start, count = self._ends[label], np.diff(self._ends)[label]
-        near, far = np.divmod(keys.astype(np.int64), np.maximum(count - 1, 1))[::-1]
+        far, near = np.divmod(keys.astype(np.int64), np.maximum(count - 1, 1))
         same = start + (place - start + 1 + near) % count
         different = (start + count + (far + keys) % np.maximum(everyone - count, 1)) % everyone
         return self._by_class[same], self._by_class[different]

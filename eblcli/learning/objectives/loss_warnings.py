@@ -49,7 +49,7 @@ def warnings_for(structure: Structure, loss: Loss) -> Iterator[str]:
 
 
 def has_no_floor(structure: Structure, loss: Loss) -> bool:
-    """Whether the loss pushes down, unopposed, a term that can fall without bound."""
+    """Says whether the loss pushes down, unopposed, a term that can fall without bound."""
     factors = _contrasted_or_plain(structure, loss)
     unopposed = factors if isinstance(loss, EnergyLoss) else without(factors, _answering(structure, factors))
     return any(factor.is_unbounded for factor in unopposed)
@@ -69,12 +69,12 @@ def _answering(structure: Structure, factors: list[Factor]) -> list[Factor]:
 
 
 def _is_anchored(factors: list[Factor]) -> bool:
-    """Whether some factor compares a value with the data itself, which the weights cannot move."""
+    """Says whether some factor compares a value with the data itself, which the weights cannot move."""
     return any(len(f.variables) == 2 and {INPUT, LABEL, QUESTION} & set(f.variables) for f in factors)
 
 
 def _unopposed(structure: Structure, factors: list[Factor]) -> Iterator[tuple[Factor, str]]:
-    """The factors that go wrong if only the right answer's energy is pushed down, each with what goes wrong."""
+    """Yields the factors that go wrong if only the right answer is pushed down, each with what goes wrong."""
     for factor in structure.tied_to(PARTNER, factors):
         yield factor, "every input can collapse to one embedding"
     labelled = structure.tied_to(LABEL, factors)

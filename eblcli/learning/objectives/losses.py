@@ -11,7 +11,7 @@ from pydantic import Field
 from eblcli.config.options import Kind, NonNegative, Positive
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
-from eblcli.inference.contrast import Contrast
+from eblcli.inference.answer_energies import AnswerEnergies
 from eblcli.model.builder import GraphBuilder
 from eblcli.modules.base import Factor, Layer
 
@@ -46,7 +46,7 @@ class Loss(Kind):
     beta: Positive = Field(1, description="the inverse temperature β, which also sets the reported probabilities")
 
     @abstractmethod
-    def build(self, energies: Contrast) -> Tensor:
+    def build(self, energies: AnswerEnergies) -> Tensor:
         """Returns one sample's loss."""
 
     def has_term_for(self, factor: Factor) -> bool:
@@ -86,7 +86,7 @@ class EnergyLoss(Loss):
 
     name = "energy"
 
-    def build(self, energies: Contrast) -> Tensor:
+    def build(self, energies: AnswerEnergies) -> Tensor:
         return energies.right
 
 
@@ -96,7 +96,7 @@ class Perceptron(Loss):
 
     name = "perceptron"
 
-    def build(self, energies: Contrast) -> Tensor:
+    def build(self, energies: AnswerEnergies) -> Tensor:
         return ops.subtract(energies.right, energies.minimum())
 
 
@@ -107,7 +107,7 @@ class NegativeLogLikelihood(Loss):
     name = "nll"
     shorthand = "beta"
 
-    def build(self, energies: Contrast) -> Tensor:
+    def build(self, energies: AnswerEnergies) -> Tensor:
         return ops.subtract(energies.right, energies.minimum(self.beta))
 
 
@@ -120,7 +120,7 @@ class Hinge(Loss):
 
     margin: NonNegative = 1
 
-    def build(self, energies: Contrast) -> Tensor:
+    def build(self, energies: AnswerEnergies) -> Tensor:
         return ops.relu(ops.affine(ops.subtract(energies.right, energies.best_wrong()), 1, self.margin))
 
 
@@ -133,7 +133,7 @@ class SquareSquare(Loss):
 
     margin: Positive = 1
 
-    def build(self, energies: Contrast) -> Tensor:
+    def build(self, energies: AnswerEnergies) -> Tensor:
         shortfall = ops.relu(ops.affine(energies.best_wrong(), -1, self.margin))
         return ops.add(ops.multiply(energies.right, energies.right), ops.multiply(shortfall, shortfall))
 
@@ -147,6 +147,6 @@ class SquareExponential(Loss):
 
     gamma: Positive = 1
 
-    def build(self, energies: Contrast) -> Tensor:
+    def build(self, energies: AnswerEnergies) -> Tensor:
         push = ops.exp(ops.affine(energies.best_wrong(), -1))
         return ops.add(ops.multiply(energies.right, energies.right), push, self.gamma)

@@ -10,9 +10,9 @@ from eblcli.data.fields import LABEL
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
 from eblcli.engine.graph import Order, Tensor
-from eblcli.inference.contrast import Contrast
+from eblcli.inference.answer_energies import AnswerEnergies
 from eblcli.inference.elimination import total
-from eblcli.inference.landscape import Landscape
+from eblcli.inference.energy_function import EnergyFunction
 from eblcli.model.builder import GraphBuilder, at_site
 from eblcli.model.model import FLOATS, Model
 from eblcli.model.net import PARTNER
@@ -72,11 +72,14 @@ class Objective:
         self.loss, self._energy = (functools.reduce(ops.add, column) for column in zip(*parts, strict=True))
 
     def derivatives(self, order: Order, frozen: Collection[str] = ()) -> dict[str, Tensor]:
-        """The loss's gradient; or the curvature of the right answer's energy, which some losses lack themselves."""
+        """Returns the loss's gradient, or in order 2 the curvature of the right answer's energy, for each parameter."""
         structure = self._model.structure
-        owned = (name.replace(n, structure.owner(n), 1) for name in frozen if (n := node_of(name)) in structure.nodes)
-        still = tuple(f"{name}." for name in owned)
-        wanted = {name: tensor for name, tensor in self._model.store.parameters.items() if not name.startswith(still)}
+        prefixes = []  # of the frozen weights, which a node that is `like` another keeps under that one's name
+        for name in frozen:
+            if (node := node_of(name)) in structure.nodes:
+                prefixes.append(name.replace(node, structure.owner(node), 1) + ".")
+        parameters = self._model.store.parameters
+        wanted = {name: tensor for name, tensor in parameters.items() if not name.startswith(tuple(prefixes))}
         found = derivatives(self.loss if order == 1 else self._energy, ops.batch_share(), wanted.values(), order)
         return {name: found[tensor] for name, tensor in wanted.items() if tensor in found}
 
@@ -92,12 +95,12 @@ def contrasted(
     if answer == PARTNER:
         builder, right = builder.given({LABEL: right}), ops.fixed(np.array([1, 0]))
         partners = [model.normalized(observed.sample(rows)) for rows in PARTNERS]
-    landscape = Landscape(builder, factors, partners)
-    truth = {site: at_site(right, site) for site in landscape.sites[answer]}
-    contrast = Contrast(landscape.without_latent(landscape.tables), truth)
-    return loss.build(contrast), contrast.right
+    function = EnergyFunction(builder, factors, partners)
+    truth = {site: at_site(right, site) for site in function.sites[answer]}
+    energies = AnswerEnergies(function.without_latent(function.tables), truth)
+    return loss.build(energies), energies.right
 
 
 def _minimum_energy(builder: GraphBuilder, factors: Sequence[Factor]) -> Tensor:
-    landscape = Landscape(builder, factors)
-    return total(landscape.without_latent(landscape.tables))
+    function = EnergyFunction(builder, factors)
+    return total(function.without_latent(function.tables))

@@ -14,6 +14,8 @@ from eblcli.model.model import FLOATS, Model
 
 
 class Observed:
+    """Holds the tensors of one sample's input and label. `distortions` are given only in training."""
+
     def __init__(self, model: Model, dtype: np.dtype = FLOATS, distortions: Distortions | None = None) -> None:
         self.model, self._dtype, self._distortions = model, dtype, distortions
         size = math.prod(model.fields.label.stored_shape) if model.fields.label else 1
@@ -47,6 +49,6 @@ class Observed:
 
     @cached_property
     def whole(self) -> GraphBuilder:
-        """With the label, and without dropout or noise."""
+        """Returns the graph with the label given, and without dropout or noise."""
         builder = self.with_moved_fields(self.model.build(self.input))
         return builder.given({LABEL: self.label}) if self.model.answer == LABEL else builder

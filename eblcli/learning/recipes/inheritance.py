@@ -8,7 +8,7 @@ from eblcli.data.source import Data
 
 
 def with_defaults(stage: Any, net: dict[str, Any]) -> Any:
-    """A stage's own keys win over the net's, and the command line wins over the file."""
+    """Returns the stage with the net's settings. Its keys win over the net's, and overrides over the file."""
     given = YamlMap({stage: None}) if isinstance(stage, str) else stage
     if not isinstance(given, dict):
         return stage
@@ -23,7 +23,7 @@ def with_defaults(stage: Any, net: dict[str, Any]) -> Any:
 
 
 def _merged(inherited: Any, stated: Any, stage: Any, exclusive: tuple[str, ...] = (), depth: int = 0) -> Any:
-    """Of the `exclusive` keys, the last stays. To `depth` more levels, those are merged too, if they are alike."""
+    """Merges two tables, and nested ones of one kind to `depth` levels. Of the `exclusive` keys, the last stays."""
     if is_null(stated) or not isinstance(stated, dict) or not isinstance(inherited, dict):
         return inherited if is_null(stated) else stated
     merged: dict[str, tuple[str, Any]] = {}

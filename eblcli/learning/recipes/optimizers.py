@@ -14,16 +14,18 @@ from eblcli.engine.steps import Address, Step
 
 
 class Optimizer(Kind):
+    """An optimiser turns the summed gradient into a change of the weights."""
+
     default_rate: ClassVar[float]
     default_momentum: ClassVar[float] = 0
     state: ClassVar[tuple[str, ...]]  # arrays with a number for each weight
 
     @abstractmethod
     def step(self, gradient: Sum, skips_caches: bool, l1: float, l2: float, momentum: float) -> Step:
-        """For one run of the weights."""
+        """Returns the kernel step that updates one span of the weights."""
 
     def step_sizes(self, rates: np.ndarray, steps: np.ndarray, momentum: float) -> np.ndarray:
-        """The numbers that the kernel needs for each of the `steps`, which count from 1."""
+        """Returns the numbers that the kernel needs for each of the `steps`, which count from 1."""
         return rates[:, None]
 
     def _step(self, kernel: str, gradient: Sum, skips_caches: bool, settings: list[float], *more: int) -> Step:

@@ -126,7 +126,7 @@ class Recipe(Net):
             structure.require_known(recipe.train.frozen or (), self.all_stages[number], "frozen")
 
     def _choose_losses(self) -> None:
-        """The net, and each stage that names no loss, gets the one that is safe for its factors."""
+        """Gives the net, and each stage that names no loss, the one that is safe for its factors."""
         safe = [safe_loss(Structure(self.staged(number))) for number in range(len(self.all_stages))]
         of_net = self.factors or ([self.energy] if self.energy else [])
         self.loss = default_loss_of(of_net) or safe[-1]
@@ -136,14 +136,14 @@ class Recipe(Net):
                 stage.loss = loss
 
     def as_read_by(self, model: Model) -> "Recipe":
-        """The recipe that reads its data as this model of it did, whatever the data would now suggest."""
+        """Returns the recipe that reads its data as this model did, whatever the data would now suggest."""
         data = self.data
         if model.answer and not data.task and not any(stage.data for stage in self.all_stages):
             data = data.model_copy(update={"task": task_name_for(model.fields.label)})
         return self.model_copy(update={"input": model.net.input, "data": data})
 
     def keep_format_1_defaults(self) -> None:
-        """A run of format 1 goes on with the splits that it drew, and chooses its best model as it began to."""
+        """Makes a run of format 1 go on with the splits that it drew, and choose its best model as it began to."""
         for data in (self.data, *(stage.data for stage in self.all_stages if stage.data)):
             data._is_format_1 = True
         for train in (self.train, *(stage.train for stage in self.all_stages)):
@@ -151,7 +151,7 @@ class Recipe(Net):
                 train.best = "error"
 
     def plain(self) -> dict[str, Any]:
-        """A key that a stage leaves blank is written as null, or it would take the net's value when read again."""
+        """Writes null for a key that a stage leaves blank, which would otherwise take the net's value when read."""
         plain = super().plain()
         for stage, section in itertools.product(plain.get("stages", ()), ("train", "data")):
             if section in stage:
@@ -163,19 +163,19 @@ class Recipe(Net):
         return self.stages or [Stage(train=self.train)]
 
     def staged(self, number: int) -> "Recipe":
-        """A recipe that has one stage's settings as its own."""
+        """Returns a recipe without stages, whose settings are those of one stage."""
         stage = self.all_stages[number]
         train = stage.train.model_copy(update={"frozen": stage.frozen or stage.train.frozen})
-        own: dict[str, Any] = {"data": stage.data or self.data, "loss": stage.loss or self.loss}
-        own |= {"train": train, "stages": None}
+        settings: dict[str, Any] = {"data": stage.data or self.data, "loss": stage.loss or self.loss}
+        settings |= {"train": train, "stages": None}
         if any(other.factors for other in self.all_stages):
             active = stage.factors or self.active_factors
             of_net = self.active_factors if self.factors or self.energy else []
             known = {f.key: f for f in (*of_net, *(f for other in self.all_stages for f in other.factors or ()))}
             idle = [factor for key, factor in known.items() if key not in (f.key for f in active)]
-            own |= {"factors": stage.factors, "energy": None} if stage.factors else {}
-            own |= {"idle_factors": idle or None}
-        staged = self.model_copy(update=own)
+            settings |= {"factors": stage.factors, "energy": None} if stage.factors else {}
+            settings |= {"idle_factors": idle or None}
+        staged = self.model_copy(update=settings)
         staged._whole = self.whole
         staged._is_last_stage = self._is_last_stage and number in (-1, len(self.all_stages) - 1)
         return staged
@@ -186,11 +186,11 @@ class Recipe(Net):
 
     @property
     def whole(self) -> "Recipe":
-        """The recipe with all stages, also for one that `staged` returned."""
+        """Returns the recipe with all stages, also for one that `staged` returned."""
         return self._whole or self
 
     def model(self, data: Description, fixed: dict | None = None) -> Model:
-        """An untrained model for such data, and the last stage."""
+        """Returns an untrained model of the last stage for such data, after checking that it can be trained."""
         recipe = self.staged(-1)
         structure, fields, train = Structure(recipe), data.fields, recipe.train
         read = structure.variables
@@ -223,7 +223,7 @@ class Recipe(Net):
         return model
 
     def describe_data(self, threads: int) -> Description:
-        """A net with an input shape and no data is taken to have the classes that its end implies, or else ten."""
+        """Describes the data. Without data, a net with an input shape has the classes that its end implies, or ten."""
         if (data := self.staged(-1).data).has_source or not self.input.shape:
             return data.describe(self.input, threads)
         last = next((layer.plain() for layer in reversed(self.layers or ()) if layer.chooses_outputs), {})
@@ -260,7 +260,7 @@ def whole_recipe_of(stored: Stored) -> Recipe:
 
 
 def recipe_of(stored: Stored) -> Recipe:
-    """As it was in the stage that trained the model."""
+    """Returns the recipe of the stage that trained the model."""
     recipe = whole_recipe_of(stored).as_read_by(stored.model)
     stage = stored.notes.get("stage", -1)
     return recipe.staged(stage if stage in range(len(recipe.all_stages)) else -1)
@@ -273,7 +273,7 @@ def shipped_nets() -> dict[str, Path]:
 
 
 def find_net(name: str) -> Path:
-    """A YAML file, a run folder, or the name of a shipped net."""
+    """Returns the net's file, given a YAML file, a run folder, or the name of a shipped net."""
     path, shipped = Path(name), shipped_nets()
     for candidate in (path, path / "net.yaml", Path(f"{name}.yaml")):
         if candidate.is_file():

@@ -12,6 +12,8 @@ Factor = Annotated[float, Field(gt=0, le=1)]
 
 
 class Schedule(Kind):
+    """A schedule scales the learning rate by how many epochs are done."""
+
     @abstractmethod
     def at(self, done: np.ndarray, epochs: int) -> np.ndarray: ...
 

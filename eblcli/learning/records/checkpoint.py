@@ -21,6 +21,8 @@ EXTRA = "extra."
 
 
 class Progress(Options):
+    """Records how far a run has come."""
+
     epochs: int = Field(0, ge=0)  # finished
     batches: int = Field(0, ge=0)  # finished in the next epoch
     loss_sum: float = 0  # of those batches' samples
@@ -35,6 +37,8 @@ class Progress(Options):
 
 @dataclass
 class Checkpoint:
+    """Holds a run's whole state, which `last.safetensors` stores."""
+
     model: Model
     recipe: Recipe
     overrides: list[Override]

@@ -33,12 +33,12 @@ class Run:
 
     @classmethod
     def create(cls, name: str, ranks: Ranks = ALONE) -> "Run":
-        """runs/NAME, or the number after the highest in use."""
-        return cls(ranks.leaders(_new_folder(name) if ranks.rank == 0 else RUNS), ranks)
+        """Creates the folder runs/NAME, or one with the number after the highest in use."""
+        return cls(ranks.broadcast(_new_folder(name) if ranks.rank == 0 else RUNS), ranks)
 
     @classmethod
     def latest(cls, name: str, ranks: Ranks = ALONE) -> "Run | None":
-        folders = ranks.leaders(_numbered(name))
+        folders = ranks.broadcast(_numbered(name))
         return cls(folders[max(folders)], ranks) if folders else None
 
     def claim(self) -> ExitStack:
@@ -73,7 +73,7 @@ class Run:
             write_atomically(self.net, document.dump(recipe.plain()).encode())
             lines = self.metrics.read_bytes().splitlines(keepends=True) if self.metrics.exists() else []
             write_atomically(self.metrics, b"".join(line for line in lines[:epochs_done] if line.endswith(b"\n")))
-        self.ranks.leaders(None)  # the others may read them next
+        self.ranks.broadcast(None)  # the others may read them next
 
     def save(self, stored: file.Stored, path: Path) -> None:
         if self._writes:
@@ -85,7 +85,7 @@ class Run:
                 lines.write(json.dumps(metrics) + "\n")
 
     def history(self) -> list[dict[str, Any]]:
-        """Each epoch's metrics. A line that is still being written is left out."""
+        """Returns each epoch's metrics. A line that is still being written is left out."""
         lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
         with suppress(ValueError, TypeError, KeyError):
             history = [dict(json.loads(line)) for line in lines if line.strip()]
@@ -95,12 +95,12 @@ class Run:
 
 
 def metrics_of(history: list[dict[str, Any]], epoch: int) -> dict[str, Any]:
-    """Empty if its line is lost."""
+    """Returns an epoch's metrics, which are empty if its line is lost."""
     return next((line for line in history if line["epoch"] == epoch), {})
 
 
 def validation_measures(metrics: dict[str, Any]) -> dict[str, float]:
-    """Of an epoch, by the names that `ebl eval` gives them."""
+    """Returns the validation measures among an epoch's metrics, by the names that `ebl eval` gives them."""
     return {key.removeprefix(VALIDATION): value for key, value in metrics.items() if key.startswith(VALIDATION)}
 
 

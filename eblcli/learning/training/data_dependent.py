@@ -25,7 +25,7 @@ CANDIDATES = 30  # for each prototype
 
 
 def place_prototypes(model: Model, factor: Factor, split: Split, threads: int) -> None:
-    """Those of a latent variable start on samples that lie far apart, as in k-means++. Random ones would never win."""
+    """Starts a latent variable's prototypes on distant samples, as k-means++ does. Random ones would never win."""
     structure = model.structure
     nodes = [name for name in factor.variables if name not in structure.latent]
     if not isinstance(factor, Rbf) or len(nodes) != 1 or structure.reads(nodes) != {INPUT}:
@@ -43,7 +43,7 @@ def place_prototypes(model: Model, factor: Factor, split: Split, threads: int) -
 
 
 def require_probabilities(model: Model, split: Split, threads: int) -> None:
-    """The cross-entropy with a target outside 0 to 1 has no floor, so training would only make the logits grow."""
+    """Refuses a cross-entropy's target outside 0 to 1, with which training would only make the logits grow."""
     structure = model.structure
     for factor in (factor for factor in structure.factors if isinstance(factor, CrossEntropy)):
         logits, target = factor.variables

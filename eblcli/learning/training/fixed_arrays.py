@@ -10,7 +10,7 @@ from eblcli.modules.factors import CrossEntropy
 
 
 def fixed_arrays(model: Model, train: Split, source: Model | None) -> dict[str, np.ndarray]:
-    """`model` is an untrained one of the stage, and `source` the one whose weights it will take."""
+    """Returns the fixed arrays for a stage's untrained `model`, which will take the weights of `source`."""
     arrays = model.store.fixed | _statistics(model, train) | (_inherited(model, source) if source else {})
     if reads_probabilities(model) and "output.statistics" in arrays:
         arrays["output.statistics"] = model.store.fixed["output.statistics"]  # they stay from 0 to 1
@@ -34,7 +34,7 @@ def _statistics(model: Model, train: Split) -> dict[str, np.ndarray]:
 
 
 def _inherited(model: Model, source: Model) -> dict[str, np.ndarray]:
-    """Weights mean nothing without the tables and the statistics that they were trained with."""
+    """Returns the source's tables and statistics, without which its weights would mean nothing."""
     layers, theirs = source.layers, source.store.fixed
     names = [f"{n}.table" for n, layer in model.layers.items() if n in layers and layer.plain() == layers[n].plain()]
     if model.net.input.columns == source.net.input.columns:
@@ -57,13 +57,13 @@ def _inherited(model: Model, source: Model) -> dict[str, np.ndarray]:
 
 
 def _limits(model: Model, train: Split, source: Model | None) -> np.ndarray:
-    """Those of the training rows, widened by those of an earlier model of the same columns."""
-    own = limits(train)
+    """Returns the limits of the training rows, widened by those of an earlier model of the same columns."""
+    current = limits(train)
     is_alike = source and source.net.input.columns == model.net.input.columns
-    earlier = source.store.fixed.get(LIMITS, own) if source and is_alike else own
-    if earlier.shape != own.shape:
-        return own
-    return np.stack([np.minimum(own[0], earlier[0]), np.maximum(own[1], earlier[1])])
+    earlier = source.store.fixed.get(LIMITS, current) if source and is_alike else current
+    if earlier.shape != current.shape:
+        return current
+    return np.stack([np.minimum(current[0], earlier[0]), np.maximum(current[1], earlier[1])])
 
 
 def reads_probabilities(model: Model) -> bool:

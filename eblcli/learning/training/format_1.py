@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def seen_by(stored: file.Stored, path: Path, threads: int, other: Path | None = None) -> Seen:
-    """The model's own record. A model of format 1 has none, so its splits are drawn again from its data.
+    """Returns the samples that a model has seen. Format 1 has no record, so its splits are drawn again.
 
     If that data is gone, the `other` data that the model is now used on may be the same, in a new place.
     """

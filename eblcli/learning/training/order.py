@@ -8,7 +8,7 @@ from eblcli.data.dataset import Split
 def epoch_order(
     split: Split, seed: int, epoch: int, balance: bool, labelled_share: float = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As many samples as the split has. Scarce labelled ones recur, evenly spread, in place of some of the others."""
+    """Returns an epoch's rows and keys. Scarce labelled rows recur evenly, in place of some of the others."""
     random = np.random.default_rng([seed, epoch, 0])
     rows = random.permutation(split.rows)
     has_label = split.is_labelled(rows)
@@ -23,7 +23,7 @@ def epoch_order(
 
 
 def _classes_in_turn(rows: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """As many samples as there are rows. Each class's list starts again when it runs out."""
+    """Returns as many rows as it gets, taking the classes in turn. A class starts again when it runs out."""
     by_class = np.argsort(labels, kind="stable")
     lists = np.split(rows[by_class], np.flatnonzero(np.diff(labels[by_class])) + 1)
     turns = -(-len(rows) // len(lists))

@@ -26,10 +26,10 @@ log = logging.getLogger(__name__)
 
 
 class Stages:
-    """Loads and checks all stages at once. The last one's data settles the input."""
+    """Loads and checks all stages at once. The last one's data decides the input's shape and type."""
 
     def __init__(self, recipe: Recipe, threads: int, source: Model | None = None, seen: Seen | None = None) -> None:
-        """`source` is a model from another run, which the first stage starts from, and `seen` what that has seen."""
+        """The first stage starts from `source`, a model of another run, which has seen the samples `seen`."""
         self._threads, self._source = threads, source
         recipe = _scaled_as_for(source, recipe) if source else recipe
         self._recipes = [recipe.staged(number) for number in range(len(recipe.all_stages))]
@@ -57,24 +57,24 @@ class Stages:
         }
         self.seen = Seen.joined([seen or Seen(), *map(Seen.of, self._whole.values())])
         self._is_format_1 = recipe.data.is_format_1
-        honest = {key: self._without_seen(dataset) for key, dataset in self._whole.items()}
-        self.datasets = [_useful(honest[key], stage) for key, stage in zip(keys, self._recipes, strict=True)]
+        unseen = {key: self._without_seen(dataset) for key, dataset in self._whole.items()}
+        self.datasets = [_trainable_part(unseen[key], stage) for key, stage in zip(keys, self._recipes, strict=True)]
         for stage, dataset in zip(self._recipes, self.datasets, strict=True):
             _check_validation(recipe, stage, dataset)
 
     def _without_seen(self, dataset: Dataset) -> Dataset:
-        """With only those validation samples that the model does not train on, in any stage or earlier run."""
-        honest = dataset if self._is_format_1 else self.seen.with_new_validation(dataset)
-        if count := len(dataset.splits.get("validation", ())) - len(honest.splits.get("validation", ())):
+        """Drops the validation samples that the model trains on, in any stage or earlier run."""
+        unseen = dataset if self._is_format_1 else self.seen.with_new_validation(dataset)
+        if count := len(dataset.splits.get("validation", ())) - len(unseen.splits.get("validation", ())):
             log.info(f"{count:,} validation samples are left out, because the model trains on them or on their copies.")
-        return honest
+        return unseen
 
     def fingerprint(self) -> int:
         first, *others = (dataset.fingerprint(self._is_format_1) for dataset in self._whole.values())
         return zlib.crc32(repr(others).encode() if others else b"", first)
 
     def first_model(self, task_of: TaskChooser) -> Model:
-        """Returns the model to start from, once the task of every stage has accepted its own."""
+        """Returns the model to start from, once the task of every stage has accepted that stage's model."""
         for recipe, description in zip(self._recipes, self._descriptions, strict=True):
             task_of(recipe.model(description), recipe, self._threads).check()
         source = self._source
@@ -119,24 +119,24 @@ def _with_given_fields(dataset: Dataset, given: Fields, stage: Recipe) -> Datase
 def _descriptions(stages: list[Fields], last: Description, given: Fields) -> list[Description]:
     """Describes each stage's data with the last one's input. One without labels borrows the last labels' type."""
     labelled = next((fields for fields in reversed(stages) if fields.label), stages[-1])
-    own = [fields if fields.label else labelled for fields in stages]
-    return [replace(last, fields=fields.replaced(input=last.fields.input, **given)) for fields in own]
+    with_labels = [fields if fields.label else labelled for fields in stages]
+    return [replace(last, fields=fields.replaced(input=last.fields.input, **given)) for fields in with_labels]
 
 
 def _scaled_as_for(source: Model, recipe: Recipe) -> Recipe:
-    """The recipe, with the scale of inputs that the source's weights were trained on, unless it states another."""
+    """Returns the recipe with the scale of inputs that the source was trained on, unless it states another."""
     blanks = [key for key in ("white", "sample_type", "offsets", "backdrop") if getattr(recipe.input, key) is None]
     input = recipe.input.model_copy(update={key: getattr(source.net.input, key) for key in blanks})
     return recipe.model_copy(update={"input": input})
 
 
 def _in_columns_of(source: Model | None, recipe: Recipe, threads: int) -> Dataset:
-    """The recipe's data. A table with the columns that `source` reads is encoded as it reads them, in any order."""
+    """Loads the recipe's data. A table with the columns of `source`, in any order, is encoded as it reads them."""
     dataset = recipe.data.load(recipe.input, threads)
-    own, theirs = dataset.preparation.columns, source and source.net.input.columns
-    if not own or not theirs or own == theirs or _names(own) != _names(theirs):
+    found, stored = dataset.preparation.columns, source and source.net.input.columns
+    if not found or not stored or found == stored or _names(found) != _names(stored):
         return dataset
-    return recipe.data.load(recipe.input.model_copy(update={"columns": theirs}), threads)
+    return recipe.data.load(recipe.input.model_copy(update={"columns": stored}), threads)
 
 
 def _names(columns: list[Column]) -> set[str]:
@@ -165,8 +165,8 @@ def _check_validation(recipe: Recipe, stage: Recipe, dataset: Dataset) -> None:
         raise train.error("this needs validation data, and a `best` of error or loss.", "until")
 
 
-def _useful(dataset: Dataset, recipe: Recipe) -> Dataset:
-    """Without the unlabelled samples, if no factor counts for them."""
+def _trainable_part(dataset: Dataset, recipe: Recipe) -> Dataset:
+    """Drops the unlabelled samples if no factor counts for them, and the labels if no factor reads them."""
     structure, train = Structure(recipe), dataset.splits["train"]
     needs = [structure.read_by([factor]) & {LABEL, PARTNER} for factor in structure.factors]
     if all(needs):

@@ -14,12 +14,14 @@ from ..records.checkpoint import Checkpoint, Progress
 from ..records.run import Run
 from .format_1 import seen_by
 from .stages import Stages
-from .stepper import Stepper
 from .task import TaskChooser
+from .train_step import TrainStep
 
 
 @dataclass
 class Start:
+    """Holds what a trainer needs to begin or to resume a run."""
+
     checkpoint: Checkpoint
     stages: Stages
     run: Run
@@ -37,7 +39,7 @@ def begin(
     ranks: Ranks = ALONE,
     force: bool = False,
 ) -> Start:
-    """`where` is a run, or the name for a numbered one.
+    """Prepares a new run. `where` is its folder, or the name for a numbered one.
 
     With `force`, an earlier run in that folder is replaced, once the new one is ready to begin.
     """
@@ -52,7 +54,7 @@ def begin(
     else:
         stages = Stages(recipe, threads)
     model = stages.first_model(task_of)
-    state = Stepper.fresh_state(model, recipe.all_stages[0].train)
+    state = TrainStep.fresh_state(model, recipe.all_stages[0].train)
     checkpoint = Checkpoint(model, recipe, overrides, stages.fingerprint(), state, Progress())
     run = where if isinstance(where, Run) else Run.create(where, ranks)
     with run.claim() as claim:
@@ -65,9 +67,9 @@ def begin(
 
 
 def resume(net: Path | None, overrides: list[Override], run: Run, threads: int, task_of: TaskChooser) -> Start:
-    """The overrides that the run began with still hold, so they need not be typed again.
+    """Prepares a run to go on. The overrides that it began with still hold, so they need not be typed again.
 
-    Without `net`, the run's own is used.
+    Without `net`, the net.yaml in the run's folder is used.
     """
     with run.claim() as claim:
         checkpoint = _adapted_checkpoint(net, overrides, run)
@@ -77,7 +79,7 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int, 
         if stages.fingerprint() != checkpoint.fingerprint:
             raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
         model.store.fixed |= stages.seen.arrays()
-        run.ranks.collect(None)  # all have read the files that are now written
+        run.ranks.barrier()  # all have read the files that are now written
         run.restart(checkpoint.recipe, checkpoint.progress.epochs)
         run.save(checkpoint.whole(), run.last)
         return Start(checkpoint, stages, run, claim.pop_all(), task_of)
@@ -86,8 +88,8 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int, 
 def _adapted_checkpoint(net: Path | None, overrides: list[Override], run: Run) -> Checkpoint:
     checkpoint = Checkpoint.load(run.last)
     earlier = [override for override in checkpoint.overrides if override not in overrides]
-    if net is None:  # the run's own has the earlier overrides in it, and perhaps the user's edits
-        if not run.ranks.leaders(run.net.exists()):
+    if net is None:  # the run's net.yaml has the earlier overrides in it, and perhaps the user's edits
+        if not run.ranks.broadcast(run.net.exists()):
             run.restart(checkpoint.recipe, checkpoint.progress.epochs)
         recipe = read_recipe(run.net, overrides)
     else:

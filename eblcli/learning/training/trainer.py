@@ -21,8 +21,8 @@ from ..records.run import VALIDATION
 from .best_model import is_clearly_better
 from .order import epoch_order
 from .start import Start
-from .stepper import Stepper
 from .task import TrainedTask
+from .train_step import TrainStep
 
 log = logging.getLogger(__name__)
 
@@ -38,27 +38,29 @@ class Status(NamedTuple):
 
 
 class Trainer:
+    """Trains a run through its stages and epochs, and validates and saves it after each epoch."""
+
     def __init__(self, start: Start, threads: int) -> None:
         self.checkpoint, self.run, self._claim = start.checkpoint, start.run, start.claim
         self.stop = threading.Event()  # once set, the trainer saves and raises Interrupted
         self.is_training = False  # otherwise there is no unsaved progress, and it may simply be interrupted
         self.longest_turn = MAX_BATCHES_IN_A_TURN  # between reports
         self._stages, self._threads, self._ranks = start.stages, threads, start.run.ranks
-        if len(set(self._ranks.collect(lanes()))) > 1:
+        if len(set(self._ranks.all_gather(lanes()))) > 1:
             raise InputError("Only some of the ranks' processors have AVX-512. Run on computers of one kind.")
         self._task_of = start.task_of
         self._enter_stage()
         self.task.before_training(self._dataset)
         workers = threads * self._ranks.size
-        if self._stepper.batch <= (workers - 1) * lanes() and workers * lanes() <= len(self._split):
+        if self._train_step.batch <= (workers - 1) * lanes() and workers * lanes() <= len(self._split):
             log.info(
-                f"A batch of {self._stepper.batch} cannot keep {workers} threads busy. "
+                f"A batch of {self._train_step.batch} cannot keep {workers} threads busy. "
                 f"train.batch={workers * lanes()} would."
             )
 
     @property
     def epochs_done(self) -> float:
-        return self.checkpoint.progress.epochs + self.checkpoint.progress.batches / self._stepper.batches
+        return self.checkpoint.progress.epochs + self.checkpoint.progress.batches / self._train_step.batches
 
     def epochs(self, report: Callable[[Status], None] = lambda _: None) -> Iterator[dict[str, Any]]:
         """Yields each epoch's metrics, after they are saved."""
@@ -90,13 +92,13 @@ class Trainer:
             progress.best_epoch, progress.best_score, progress.is_calibrated = progress.epochs, score, False
             self.run.save(checkpoint.model_alone(), self.run.best)
         if is_finished(checkpoint):
-            progress.collapse = self._ranks.leaders(self._examine() if self._ranks.rank == 0 else None)
+            progress.collapse = self._ranks.broadcast(self._examine() if self._ranks.rank == 0 else None)
         self.run.record(metrics)
         self._save()  # last of all: a kill before this repeats the epoch, and writes the same files again
         return metrics
 
     def _replaces_best_at_the_end(self) -> bool:
-        """Under `best: auto`, the last model is kept unless the best one so far is clearly better."""
+        """Says whether the last model is kept. Under `best: auto` it is, unless the best so far is clearly better."""
         checkpoint, train = self.checkpoint, self.checkpoint.train
         if train.best != "auto" or train.patience or not self._validation or not is_finished(checkpoint):
             return False
@@ -104,7 +106,7 @@ class Trainer:
         if self._ranks.rank == 0:
             best = file.load(self.run.best, may_be_collapsed=True).model
             replaces = not is_clearly_better(self._task_for(best), self.task, self._validation)
-        return self._ranks.leaders(replaces)
+        return self._ranks.broadcast(replaces)
 
     def _examine(self) -> str | None:
         """Says how the finished run has collapsed, if it has, and marks its best model so."""
@@ -133,13 +135,13 @@ class Trainer:
             self._save()
 
     def _next_stage(self) -> None:
-        """A stage may change the validation data, so it chooses its own best model."""
+        """Moves on to the next stage. That may change the validation data, so it chooses its best model anew."""
         checkpoint, progress = self.checkpoint, self.checkpoint.progress
         self.task.after_stage(checkpoint, self._dataset)
         progress.stage, progress.stage_start, progress.best_score = progress.stage + 1, progress.epochs, ()
         progress.is_reached = False
         checkpoint.model = self._stages.next_model(progress.stage, checkpoint.model, self._task_of)
-        checkpoint.state = Stepper.fresh_state(checkpoint.model, checkpoint.train)
+        checkpoint.state = TrainStep.fresh_state(checkpoint.model, checkpoint.train)
         self._save()
         self._enter_stage()
 
@@ -151,32 +153,34 @@ class Trainer:
         dataset = self.task.training_data(checkpoint, self._dataset)
         self._split = dataset.splits["train"]
         self._validation = validation = dataset.splits.get("validation")
-        self._stepper = Stepper(model, recipe, self._split, checkpoint.state, threads, self._ranks)
+        self._train_step = TrainStep(model, recipe, self._split, checkpoint.state, threads, self._ranks)
         self._validator = self.task.validator(validation, self._split, self._ranks) if validation else None
         self._turn, self._saved_at = 1, time.monotonic()
 
     def _train_epoch(self, report: Callable[[Status], None]) -> tuple[float, float]:
-        stepper, progress, recipe = self._stepper, self.checkpoint.progress, self.checkpoint.recipe
+        train_step, progress, recipe = self._train_step, self.checkpoint.progress, self.checkpoint.recipe
         began, samples = time.perf_counter(), 0
         train = self.checkpoint.train
         rows, keys = epoch_order(self._split, recipe.seed, progress.epochs, train.balance, train.labelled_share)
         while True:
-            stops, turns = zip(*self._ranks.collect((self.stop.is_set(), self._turn)), strict=True)
+            stops, turns = zip(*self._ranks.all_gather((self.stop.is_set(), self._turn)), strict=True)
             if any(stops):
                 self._save()
-                self._ranks.leaders(None)  # no rank may end the job before the leader has saved
+                self._ranks.broadcast(None)  # no rank may end the job before the leader has saved
                 raise Interrupted(f"Stopped in epoch {progress.epochs + 1}, and saved.")
             if time.monotonic() - self._saved_at > SAVE_SECONDS:
                 self._save()
             turn_began = time.perf_counter()
-            losses = stepper.advance(
+            losses = train_step.advance(
                 progress.epochs - progress.stage_start, progress.batches, min(*turns, self.longest_turn), rows, keys
             )
-            batches, now = -(-len(losses) // stepper.batch), time.perf_counter()
+            batches, now = -(-len(losses) // train_step.batch), time.perf_counter()
             self._turn = max(1, int(batches * TURN_SECONDS / (now - turn_began)))
 
             if not np.isfinite(losses).all():
-                raise self._diverged("the loss", progress.batches + int(np.isfinite(losses).argmin()) // stepper.batch)
+                raise self._diverged(
+                    "the loss", progress.batches + int(np.isfinite(losses).argmin()) // train_step.batch
+                )
             for name, values in self.checkpoint.model.parameters.items():
                 if not np.isfinite(values).all():
                     raise self._diverged(name, progress.batches + batches - 1)
@@ -184,18 +188,21 @@ class Trainer:
             progress.loss_sum = float(np.cumsum(np.r_[progress.loss_sum, losses.astype(np.float64)])[-1])
             progress.batches, samples = progress.batches + batches, samples + len(losses)
 
-            loss, speed = progress.loss_sum / min(progress.batches * stepper.batch, len(rows)), samples / (now - began)
+            loss, speed = (
+                progress.loss_sum / min(progress.batches * train_step.batch, len(rows)),
+                samples / (now - began),
+            )
             report(Status(self.epochs_done, loss, speed))
-            if progress.batches == stepper.batches:
+            if progress.batches == train_step.batches:
                 return loss, speed
 
     def _validate(self) -> tuple[dict[str, Any], tuple[float, ...]]:
-        """The metrics, and a score by which lower is better."""
+        """Returns the validation metrics, and a score by which lower is better."""
         if not self._validator:
             return {}, ()
-        measures = self._ranks.leaders(self._validator())
+        measures = self._ranks.broadcast(self._validator())
         if not math.isfinite(loss := measures["loss"]):
-            raise self._diverged("the validation loss", self._stepper.batches - 1)
+            raise self._diverged("the validation loss", self._train_step.batches - 1)
         main = self.task.main_measure(measures)
         error = main.as_cost(measures[main.name])
         score = {"auto": (error, loss), "error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]

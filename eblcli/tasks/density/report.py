@@ -18,7 +18,7 @@ def drawn_samples(subject: Subject) -> list[Section]:
     if not has_rbm or model.further_fields or not isinstance(model.fields.input, PictureField):
         return []
     try:
-        if top_factor(model).rbm(model.trial).past:
+        if top_factor(model).rbm(model.graph).past:
             return []
         *_, last = Sampler(model, {}, SAMPLE_COUNT, 0).chain(GIBBS_STEPS, subject.threads)
     except InputError as error:

@@ -35,7 +35,7 @@ def scan_obstacle(model: Model) -> str | None:
     """Says why neighbouring windows cannot share their work, as far as that shows without running the net."""
     if model.net.input.normalize in ("global", "local"):
         return f"`normalize: {model.net.input.normalize}` depends on the whole window"
-    states = model.trial.states(LAYERS)
+    states = model.graph.states(LAYERS)
     for layer, x, y in zip(model.net.layers or (), states, states[1:], strict=False):
         if not layer.scans_exactly(x.shape) or not (is_built_in(type(layer)) or _keeps_positions(x, y)):
             return f"the layer '{layer.name}' depends on the window's edges or on all of it"

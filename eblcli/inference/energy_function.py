@@ -23,7 +23,7 @@ from .elimination import clamped, eliminated, joined, total
 MAX_COPIES = 1024  # of the nodes that discrete variables feed
 
 
-class Landscape:
+class EnergyFunction:
     """Discrete variables become the sites of tables. Continuous ones are inferred, for each state that they depend on.
 
     The partner counts as a discrete variable, whose states are `partners`.
@@ -52,7 +52,7 @@ class Landscape:
         if self._inner:
             feeding = self._structure.read_by(self._inner)
             tables += self._for_each_state(
-                feeding, self._inner[0], lambda w, _: [EnergyTable((), self._least_energy(w))]
+                feeding, self._inner[0], lambda builder, _: [EnergyTable((), self._minimum_energy(builder))]
             )
         offsets = self._model.store.fixed.get(CLASS_OFFSETS)
         if offsets is not None and LABEL in self.sites and not self._builder.training:
@@ -61,18 +61,18 @@ class Landscape:
         return tables
 
     def without_latent(self, tables: list[EnergyTable]) -> list[EnergyTable]:
-        """Marginalised variables go first, and then those of least energy."""
+        """Eliminates the discrete latent variables: first the marginalised ones, and then the minimised ones."""
         latent = {name: self._structure.latent[name] for name in self.sites if name in self._structure.latent}
         for name in (name for name, variable in latent.items() if variable.infer == "exhaustive"):
-            own = [table for table in tables if set(table.sites) & set(self.sites[name])]
-            tables = [joined(own, self.sites[name]), *(table for table in tables if table not in own)]
+            touching = [table for table in tables if set(table.sites) & set(self.sites[name])]
+            tables = [joined(touching, self.sites[name]), *(table for table in tables if table not in touching)]
         for beta in (self._model.beta, None):
             names = [name for name, variable in latent.items() if variable.marginalize == bool(beta)]
             tables = eliminated(tables, [site for name in names for site in self.sites[name]], beta)
         return tables
 
     def minimized(self, builder: GraphBuilder) -> GraphBuilder:
-        """With the continuous variables at their least energy, given a builder that has all others."""
+        """Returns the builder with the continuous variables at their minimum. It must have all the others."""
         if not self._continuous:
             return builder
         states = tuple(builder[name] for name in self.sites if name in self._structure.read_by(self._inner))
@@ -98,8 +98,8 @@ class Landscape:
             tolerance=min(variable.tolerance for variable in variables),
         )
 
-    def _least_energy(self, builder: GraphBuilder) -> Tensor:
-        """In training, marginalised variables leave that value, and take the gradient at a draw from their density."""
+    def _minimum_energy(self, builder: GraphBuilder) -> Tensor:
+        """Returns the minimum. In training, a marginalised variable takes its gradient at a draw from its density."""
         best = self.minimized(builder)
         minimum, names = _energy(best, self._inner), [name for name, v in self._continuous.items() if v.marginalize]
         if not names or not builder.training:
@@ -145,7 +145,7 @@ class Landscape:
 
 
 def _terms(builder: GraphBuilder, factor: Factor) -> list[EnergyTable]:
-    """Over those of the factor's discrete variables that have no value."""
+    """Returns the factor's tables over those of its discrete variables that have no value."""
     tables = []
     for table in builder.terms(factor):
         for site in (site for site in table.sites if site.variable in builder.values):
@@ -159,6 +159,6 @@ def _energy(builder: GraphBuilder, factors: Sequence[Factor]) -> Tensor:
 
 
 def stacked(values: Sequence[Tensor]) -> Tensor:
-    """[state, 1, place], from each place's values."""
+    """Stacks the values of each place of a chain as [state, 1, place]."""
     order = np.arange(len(values) * values[0].size).reshape(len(values), 1, -1).T
     return reshape(ops.take(ops.concatenate(values), order), order.shape)

@@ -10,7 +10,9 @@ from .elimination import clamped, eliminated, forbidding, total
 
 
 @dataclass(frozen=True)
-class Contrast:
+class AnswerEnergies:
+    """Gives a loss the energy of the right answer, and minima over the other answers."""
+
     tables: list[EnergyTable]  # over the answer alone
     truth: dict[Site, Tensor]  # 1 at the right state of each of the answer's sites
 

@@ -20,8 +20,8 @@ from ..recipes.optimizers import LevenbergMarquardt
 from ..recipes.recipe import Recipe, Train
 
 
-class Stepper:
-    """The result depends only on the epoch's order, and not on how its batches are divided among calls."""
+class TrainStep:
+    """Takes optimiser steps. The result depends on the epoch's order, and not on how calls divide its batches."""
 
     def __init__(
         self,
