@@ -13,7 +13,7 @@ from eblcli.data.selection import Selection
 from eblcli.data.source import Data
 from eblcli.learning.objectives.losses import LOSSES
 from eblcli.learning.recipes.optimizers import OPTIMIZERS
-from eblcli.learning.recipes.recipe import Bootstrap, Stage, Train
+from eblcli.learning.recipes.recipe import Bootstrap, Recipe, Stage, Train
 from eblcli.learning.recipes.schedules import SCHEDULES
 from eblcli.model.net import Detect, Latent, Node
 from eblcli.modules.base import Factor
@@ -29,6 +29,7 @@ This page lists every key of a net's YAML file and of `dataset.yaml`. [Nets](net
 
 `docs/make_reference.py` generates this page from the code.
 """
+TOP_LEVEL_NOTE = "[Nets](nets.md), [Factor graphs](graphs.md) and the sections below explain most of these.\n"
 SECTIONS = {"data": Data, "input": Input, "train": Train, "train.distortions": Distortions, "dataset.yaml": Build}
 SECTIONS |= {"latent.NAME": Latent, "nodes.NAME": Node, "factors.N": Factor}
 SECTIONS |= {"stages.N": Stage, "stages.N.bootstrap": Bootstrap, "detect": Detect}
@@ -61,18 +62,18 @@ def meaning_of(field):
     return ": ".join(filter(None, [", ".join(choices), field.description]))
 
 
-def keys_of(options, without=None):
+def keys_of(options, without=None, hidden=()):
     starred = getattr(options, "shorthand", None)
     rows = [
         f"| `{name}`{'*' * (name == starred)} | {default_of(field)} | {meaning_of(field)} |"
         for name, field in options.fields().items()
-        if not without or name not in without.model_fields
+        if name not in hidden and (not without or name not in without.model_fields)
     ]
     return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows, ""]) if rows else ""
 
 
 def page():
-    parts = [INTRODUCTION]
+    parts = [INTRODUCTION, "## The top level\n", TOP_LEVEL_NOTE, keys_of(Recipe, hidden=["idle_factors"])]
     for name, options in SECTIONS.items():
         parts += [f"## `{name}`\n", *NOTES.get(name, ()), keys_of(options, Selection if options is Build else None)]
     for title, kinds in FAMILIES.items():

@@ -26,4 +26,5 @@ def test_the_examples_train_evaluate_and_export():
     assert "validation_stars_off" in ebl("train", write(NET), "data.test=0.2", "--out", "run", env=env).records[-1]
     (record,) = ebl("eval", "run", env=env).records
     assert record["stars_off"] <= record["interval"][1] < record["baseline"]
+    assert {line["output"][0] for line in ebl("predict", "run", "d.npz", env=env).records} <= {1, 2, 3, 4, 5}
     assert "Wrote" in ebl("export", "run", env=env).stderr

@@ -69,3 +69,17 @@ def test_eval_of_an_old_run_keeps_its_splits_and_notices_changed_data():
     else:
         assert ebl("eval", "classifier", "--split", "validation").records[0]["samples"] > record["samples"]
     assert ebl("eval", "classifier").records[0]["samples"] == 20
+
+
+def test_an_old_model_whose_data_is_gone_is_scored_only_on_data_that_is_vouched_for():
+    stored = file.load(Path("classifier"))
+    del stored.notes["recipe"]["data"]["generate"]
+    stored.notes["recipe"]["data"]["path"] = "gone"
+    stored.model.store.fixed = {name: a for name, a in stored.model.store.fixed.items() if not name.startswith("seen")}
+    file.save(stored, Path("moved.safetensors"))
+    pictures = np.random.default_rng(0).integers(0, 256, (30, 8, 8), np.uint8)
+    np.savez("d.npz", x=pictures, y=stored.model.fields.classes * 10)
+    assert "--new-data" in ebl("eval", "moved.safetensors", "--data", "d.npz", status=2).stderr
+    assert ebl("eval", "moved.safetensors", "--data", "d.npz", "--new-data").records[0]["samples"] == 30
+    ebl("train", "classifier/net.yaml", "data.path=d.npz", "--from", "moved.safetensors", "--out", "next")
+    assert "--new-data" in ebl("eval", "next", status=2).stderr

@@ -166,3 +166,14 @@ def test_a_detectors_baseline_is_the_best_fixed_box_of_its_training_pictures():
     results = write(json.dumps([{"image_id": 0, "category_id": 1, "bbox": left, "score": 1}]), "results.json")
     (record,) = ebl("eval", results, "--data", other).records
     assert (record["baseline"], record["baseline_from"]) == (pytest.approx((6 / 8) ** 2), "scored")
+
+
+def test_the_baseline_of_questions_reads_the_question():
+    lines = ["image,question,answer,split"]
+    for number in range(20):
+        image, split = save_image(f"{number}.png"), "train" if number < 12 else "test"
+        lines += [f"{image},what colour,red,{split}", f"{image},what shape,{'box' if number % 4 else 'ring'},{split}"]
+    write("\n".join(lines), "d.csv")
+    nodes = "nodes: {both: {from: [input, question], layers: [full]}}\nfactors: [multi_class: [both, label]]\n"
+    eblcli.train(write(nodes + "data: {path: d.csv}\ntrain: {epochs: 1}"), out="run")
+    assert ebl("eval", "run").records[0]["baseline"] == 2 / 16

@@ -30,6 +30,9 @@ class CommandWithTaskOptions(click.Command):
     metavar="PNG",
     help="Draw a detector's precision against recall, or another model's outputs.",
 )
+@click.option(
+    "--new-data", "is_new_data", is_flag=True, help="Vouch for the data, if the model has no record of its own."
+)
 @options.force
 @options.threads
 @options.as_json

@@ -82,6 +82,8 @@ def _read(path: Path) -> Stored:
             return _assemble(description, arrays)
     except (safetensors.SafetensorError, InputError, KeyError, TypeError, ValueError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        if "there is no layer" in reason:
+            raise InputError(f"{path} uses a layer from another package. Install that: {reason}.") from None
         raise InputError(f"{path} is damaged, or is not an ebl model: {reason}.") from None
     raise InputError(f"{path} has format {description['format']}, and this ebl reads up to {FORMAT}. Upgrade ebl.")
 

@@ -24,7 +24,7 @@ Record = dict[str, Any]  # a line of JSON
 Items = TypeVar("Items", bound=Sized)
 
 # The values of the key `baseline_from`, and their meanings.
-BASELINE_SOURCES = {"train": "for the training data", "scored": "for these same samples"}
+BASELINE_SOURCES = {"train": "as learnt from the training data", "scored": "as fitted to these same samples"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Request:
     def __init__(
         self, path: Path, data_path: Path | None, split_name: str | None, options: Mapping[str, Any], threads: int
     ) -> None:
-        """`options` has the values of all tasks' `eval_options`."""
+        """`options` has the values of all tasks' `eval_options`, and `is_new_data`."""
         self.path, self.options, self._split_name = path, options, split_name
         stored = file.load(path, may_be_collapsed=True)
         self.model, self.recipe = stored.model, recipe_of(stored)
@@ -123,6 +123,12 @@ class Request:
         return dataset.labelled_as(self.model.fields, name) if self.model.answer else dataset.splits[name]
 
     def _heading(self, split_name: str, count: int, left_out: int) -> Record:
+        is_stated_test = split_name == "test" and not self._divides
+        if self._seen.has_gaps and split_name != "train" and not is_stated_test and not self.options["is_new_data"]:
+            raise InputError(
+                f"{self.path} learnt from data that is gone, in a release that kept no record of it, so these samples "
+                "may be its own training samples. Put that data back, or add --new-data if it never saw them."
+            )
         return {"model": str(self.path), "split": split_name, "samples": count, "left_out": left_out}
 
 

@@ -92,7 +92,7 @@ class SupervisedTask(Task):
         main = self.main_measure(record)
         low, high = (main.text(end, 4) for end in record["interval"])
         yield main.title, main.text(record[main.name]), f"95% interval: {low} to {high}"
-        meaning = f"the {main.title} of the best constant answer {BASELINE_SOURCES[record['baseline_from']]}"
+        meaning = f"the {main.title} of the trivial answer, {BASELINE_SOURCES[record['baseline_from']]}"
         yield "baseline", main.text(record["baseline"]), meaning
         yield from super().summary_rows({key: value for key, value in record.items() if key != main.name})
 

@@ -56,7 +56,7 @@ def _check_integers(values: np.ndarray, samples: np.ndarray, source: str) -> Non
             f"{source}: the targets are integers from {values.min()} to {values.max()}, as classes are, but they "
             "behave like counts or ratings. Say which they are with data.task=regression or data.task=classification."
         )
-    log.info(f"The targets are integers, and are taken for {count:,} classes. The key `task` can say otherwise.")
+    log.info(f"The targets are integers, and are taken for {count:,} classes. `data.task` can say otherwise.")
 
 
 def _are_too_many(classes: int, samples: int) -> bool:

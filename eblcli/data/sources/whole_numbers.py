@@ -39,7 +39,7 @@ def task_of_numbers(
             "Say which with task=classification or task=regression; in a net, the key is data.task."
         )
     task, reason = verdict
-    log.info(f"'{heading}' holds whole numbers, and is taken for {task}: {reason}. The key `task` can say otherwise.")
+    log.info(f"'{heading}' holds whole numbers, and is taken for {task}: {reason}. `data.task` can say otherwise.")
     return task
 
 

@@ -11,6 +11,7 @@ from ..pictures.collection import Picture
 from .identity import marks_of, scene_marks
 
 TRAIN, VALIDATION, BY_CHANCE = "seen.train", "seen.validation", "seen.repeats_by_chance"
+HAS_GAPS = "seen.has_gaps"
 SAME_DATA = 0.95  # of the training rows
 
 
@@ -33,6 +34,7 @@ class Seen:
     train: np.ndarray = field(default_factory=_no_marks)
     validation: np.ndarray = field(default_factory=_no_marks)
     repeats_by_chance: bool = False  # as in `Dataset`
+    has_gaps: bool = False  # it also learnt from samples of which there is no record
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Seen":
@@ -43,18 +45,21 @@ class Seen:
         parts = list(parts)
         train = np.unique(np.concatenate([part.train for part in parts]))
         validation = np.unique(np.concatenate([part.validation for part in parts]))
-        return cls(train, validation, any(part.repeats_by_chance for part in parts))
+        by_chance, has_gaps = any(part.repeats_by_chance for part in parts), any(part.has_gaps for part in parts)
+        return cls(train, validation, by_chance, has_gaps)
 
     @classmethod
     def stored_in(cls, arrays: Mapping[str, np.ndarray]) -> "Seen | None":
         if TRAIN not in arrays or VALIDATION not in arrays:
             return None
-        return cls(arrays[TRAIN].ravel(), arrays[VALIDATION].ravel(), BY_CHANCE in arrays)
+        return cls(arrays[TRAIN].ravel(), arrays[VALIDATION].ravel(), BY_CHANCE in arrays, HAS_GAPS in arrays)
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {TRAIN: self.train, VALIDATION: self.validation}
         if self.repeats_by_chance:
             arrays[BY_CHANCE] = np.ones(1, np.int32)
+        if self.has_gaps:
+            arrays[HAS_GAPS] = np.ones(1, np.int32)
         return arrays
 
     def applies_to(self, dataset: Dataset) -> bool:

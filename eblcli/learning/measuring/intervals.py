@@ -56,8 +56,8 @@ def mean_interval(values: np.ndarray, groups: np.ndarray) -> Interval:
     if len(sizes) < 2 or not np.isfinite(sums).all():
         return -math.inf, math.inf
     mean, error = _mean_and_standard_error(sums, sizes)
-    if not error:
-        return float(mean), float(mean)
+    if not error:  # a few equal values say nothing of the spread, unless they are all exact
+        return (float(mean), float(mean)) if mean == 0 else (-math.inf, math.inf)
     drawn = np.random.default_rng(0).integers(0, len(sizes), (RESAMPLES, len(sizes)))
     means, errors = _mean_and_standard_error(sums[drawn], sizes[drawn])
     with np.errstate(divide="ignore", invalid="ignore"):  # a resample of one repeated group has no spread

@@ -35,8 +35,7 @@ def seen_by(stored: file.Stored, path: Path, threads: int, other: Path | None = 
     with suppress(InputError):
         stages = Stages(recipe, threads)
     if not stages or (is_gone and fingerprint != stages.fingerprint()):
-        log.warning(f"{path} does not record its training samples, and they are gone. Give it only new data to score.")
-        return Seen()
+        return Seen(has_gaps=True)
     if fingerprint in (None, stages.fingerprint()):
         return stages.seen
 

@@ -121,7 +121,7 @@ def _show_tables(record: dict[str, Any]) -> None:
     rows += [
         (f"  of {name}", f"{ap:.4f}") for name, ap in record["ap_by_class"].items() if len(record["ap_by_class"]) > 1
     ]
-    baseline = f"baseline: the best fixed box {BASELINE_SOURCES[record['baseline_from']]}"
+    baseline = f"baseline: the best fixed box, {BASELINE_SOURCES[record['baseline_from']]}"
     rows += [(baseline, f"{record['baseline']:.4f}")]
     rows += [("recall at equal error", f"{record['recall_at_equal_error']:.1%}")]
     rows += [(f"recall at {count} false alarms", f"{r:.1%}") for count, r in record["recall_at_false_alarms"].items()]

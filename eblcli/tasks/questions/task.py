@@ -1,11 +1,14 @@
 """The task of answering a question about each sample."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from eblcli.data.dataset import Split
+from eblcli.data.dataset import Dataset, Split
 from eblcli.data.fields import QUESTION, TOPIC, ClassField, Fields, WordsField
+from eblcli.data.splits.hashing import checksums, text_digests
 from eblcli.display.content import Section, Table
 from eblcli.display.subject import Subject
 from eblcli.inference.answers import Results
@@ -16,6 +19,10 @@ from ..base import Task
 from ..classify.categorical import ERROR
 from ..classify.task import Classify
 from ..evaluation import Record, Request, Samples
+from ..supervised import TRIVIAL_ANSWER
+
+# The model's fixed arrays: hashes of the training data's topics and questions, and the commonest answer to each.
+PROMPTS, PROMPT_ANSWERS = "baseline.prompts", "baseline.prompt_answers"
 
 
 class Questions(Classify):
@@ -31,6 +38,27 @@ class Questions(Classify):
     def suits_data(cls, request: Request, own: Task) -> bool:
         """A plain classifier is measured by topic too, which shows what can be answered without the question."""
         return type(own) is Classify and TOPIC in request.dataset.fields
+
+    def fixed_arrays(self, dataset: Dataset) -> dict[str, np.ndarray]:
+        train = dataset.splits["train"]
+        train = replace(train, rows=train.labelled_rows)
+        counts = Counter[tuple[int, int]]()
+        for prompts in _prompts(train, dataset.fields):
+            counts.update(zip(prompts.tolist(), train.targets[train.rows].tolist(), strict=True))
+        commonest = dict(pair for pair, _ in reversed(counts.most_common()))
+        prompts, answers = np.array(list(commonest), np.uint64), np.array(list(commonest.values()), np.int32)
+        return super().fixed_arrays(dataset) | {PROMPTS: prompts, PROMPT_ANSWERS: answers}
+
+    def measure(self, samples: Samples, request: Request) -> Record:
+        """The trivial answer reads the question, and ignores only the picture."""
+        record, fixed, split = super().measure(samples, request), self.model.store.fixed, samples.split
+        if PROMPTS not in fixed or PROMPT_ANSWERS not in fixed or TRIVIAL_ANSWER not in fixed:
+            return record
+        commonest = dict(zip(fixed[PROMPTS].tolist(), fixed[PROMPT_ANSWERS].tolist(), strict=False))
+        answers = np.full(len(split), fixed[TRIVIAL_ANSWER][0]).tolist()
+        for prompts in _prompts(split, samples.dataset.fields):
+            answers = [commonest.get(prompt, other) for prompt, other in zip(prompts.tolist(), answers, strict=True)]
+        return record | {"baseline": float(np.mean(answers != split.targets[split.rows]))}
 
     def breakdown(self, samples: Samples, scores: Results) -> Record:
         errors = _error_by_topic(samples.split, samples.dataset.fields, scores)
@@ -52,6 +80,14 @@ class Questions(Classify):
             return super().mistake_in_words(split, row, answer)
         question = self.model.fields.require(QUESTION, WordsField).text(split.arrays[QUESTION][row])
         return f"{question}? {super().mistake_in_words(split, row, answer)}"
+
+
+def _prompts(split: Split, fields: Fields) -> Iterator[np.ndarray]:
+    """Yields a hash of each sample's topic, if the data has topics, and then one of its question."""
+    if TOPIC in fields:
+        yield text_digests([*fields.require(TOPIC, ClassField).classes, ""])[split.arrays[TOPIC][split.rows]]
+    if QUESTION in split.arrays:
+        yield checksums(split.arrays[QUESTION][split.rows].astype(np.int32))
 
 
 def _error_by_topic(split: Split, fields: Fields, scores: Results) -> dict[str, float]:
