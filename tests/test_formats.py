@@ -22,9 +22,10 @@ def stored(request, in_empty_folder):
     return request.param
 
 
-def test_models_answer_as_they_did():
-    for command, (expected,) in json.loads(Path("expected.json").read_text(encoding="utf-8")):
-        (found,) = ebl(*command).records
+@pytest.mark.parametrize("answers", ["expected.json", "expected-models.json"])
+def test_models_answer_as_they_did(answers):
+    for command, (expected,) in json.loads(Path(answers).read_text(encoding="utf-8")):
+        found = ebl(*command).records[0]
         for key, value in expected.items():
             assert found[key] == (value if isinstance(value, str) else pytest.approx(value, rel=2e-3, abs=2e-3))
 
