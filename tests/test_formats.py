@@ -68,7 +68,8 @@ def test_eval_of_an_old_run_keeps_its_splits_and_notices_changed_data():
     if file.load(Path("classifier")).notes.get(file.BEGUN_IN_FORMAT_1):
         assert "its data has changed" in ebl("eval", "classifier", "--split", "validation", status=2).stderr
     else:
-        assert ebl("eval", "classifier", "--split", "validation").records[0]["samples"] > record["samples"]
+        (grown,) = ebl("eval", "classifier", "--split", "validation").records
+        assert grown["samples"] >= record["samples"] and grown["left_out"] == 0
     assert ebl("eval", "classifier").records[0]["samples"] == 20
 
 
