@@ -18,6 +18,7 @@ from eblcli.engine.executor import Executor
 from eblcli.engine.graph import parameter
 from eblcli.engine.memory import Layout
 from eblcli.engine.plans import winograd
+from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model import file
@@ -33,7 +34,12 @@ CASES = {
         {"kernel": [6, 7], "maps": 3, "bias": False},
         {"kernel": 1, "table": [[3, 1], [0, 0], [1, 1]]},
         {"kernel": [6, 7], "table": "one_to_one"},
+        {"kernel": 3, "maps": 6, "groups": 2},
+        {"kernel": 3, "stride": 2, "padding": 1, "groups": "depthwise"},
+        {"kernel": 3, "padding": 2, "dilation": 2, "maps": 8, "groups": "depthwise"},
+        {"kernel": [2, 3], "stride": [2, 3], "padding": 1, "dilation": [3, 2], "maps": 3},
     ],
+    "squeeze_excite": [{"hidden": 5}, {"activation": "silu"}, {"hidden": 3, "gate": "hard_sigmoid"}],
     "full": [{"outputs": 19}, {"outputs": 1, "bias": False}],
     **dict.fromkeys(["subsampling", "average_pool", "max_pool", "l2_pool"], WINDOWS),
     **dict.fromkeys(["subtractive_norm", "contrast_norm"], NORMS),
@@ -43,6 +49,7 @@ CASES = {
     "transposed_convolution": [
         {"kernel": 3, "stride": 2, "table": "one_to_one"},
         {"kernel": 2, "maps": 2},
+        {"kernel": 2, "maps": 6, "groups": 2},
         {"kernel": [4, 3], "stride": 2, "padding": 1, "rtbl": [4, 2, 2]},
     ],
     "transposed": [],  # needs another layer, so test_graphs.py has it
@@ -53,7 +60,7 @@ CASES = {
 }
 # bbprop drops cross terms at each elementary step, so for these it is not the squared Jacobian of the whole layer.
 CHAINED = {"subtractive_norm", "divisive_norm", "contrast_norm", "global_norm", "group_norm", "convolutional_rbm"}
-CHAINED |= {"spatial_softmax"}
+CHAINED |= {"spatial_softmax", "layer_norm", "squeeze_excite"}
 EVERY_CASE = [{name: options} for name in LAYERS for options in CASES.get(name, [{}])]
 
 
@@ -176,6 +183,31 @@ def test_any_convolution(case, threads, choice):
         check_convolution(*case, threads)
 
 
+@given(convolutions(), st.tuples(st.integers(1, 6), st.integers(1, 6)), CHOICES)
+def test_any_dilated_convolution(case, dilation, choice):
+    options, (inputs, *size) = case
+    options["kernel"] = [1 + side % 4 for side in options["kernel"]]
+    size = [side + gap * kernel for side, gap, kernel in zip(size, dilation, options["kernel"], strict=True)]
+    with convolving_by(choice):
+        check_convolution(options | {"dilation": dilation}, (inputs, *size), 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"maps": 6, "groups": 3}, "4 input maps and 6 output maps do not make 3 equal groups"),
+        ({"maps": 6, "groups": "depthwise"}, "do not make 4 equal groups"),
+        ({"maps": 4, "groups": 0}, "a whole number above 0, or depthwise"),
+        ({"maps": 4, "groups": "all"}, "a whole number above 0, or depthwise"),
+        ({"table": "one_to_one", "groups": 2}, "Use groups with maps"),
+        ({"maps": 4, "dilation": 3}, "a window of 7×7 does not fit"),
+    ],
+)
+def test_groups_and_dilation_that_do_not_fit_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        model_of([{"convolution": {"kernel": 3, **options}}], (4, 6, 7))
+
+
 @given(convolutions(), st.integers(1, 3), st.integers(1, 5), st.integers(-12, -1))
 def test_any_few_channel_convolution(case, inputs, threads, choice):
     options, (_, *size) = case
@@ -248,6 +280,21 @@ def test_activations_are_accurate_everywhere_and_keep_nan(name):
         expected = twins.LAYERS[name](None, x.astype(np.float64), None)
     y = run(model_of([name], (len(x), 1, 1)), x[None]).ravel()
     np.testing.assert_allclose(y, expected, rtol=2e-6, atol=1e-7 if name in ("sigmoid", "stdsig") else 0)
+
+
+@pytest.mark.parametrize("name", ["relu6", "hard_sigmoid", "hard_swish", "silu", "gelu"])
+def test_composed_activations_and_their_slopes_are_accurate_everywhere(name):
+    magnitudes = np.r_[np.geomspace(1e-4, 1e30, 500), np.linspace(0.001, 20, 2000)]
+    x = np.r_[magnitudes, -magnitudes, np.nan].astype(np.float32)
+    model, exact = model_of([name], (len(x), 1, 1)), x.astype(np.float64)
+    step = 1e-7 * np.maximum(1, np.abs(exact))
+    with np.errstate(all="ignore"):
+        below, expected, above = (twins.LAYERS[name](None, exact + shift, None) for shift in (-step, 0, step))
+    np.testing.assert_allclose(run(model, x[None]).ravel(), expected, rtol=3e-7, atol=5e-7)
+    slopes = (above - below) / (2 * step)
+    for order in (1, 2):
+        found = run(model, x[None], np.ones_like(x[None]), order)["input"].ravel()
+        np.testing.assert_allclose(found[:-1], slopes[:-1] ** order, atol=1e-5)
 
 
 def test_dropout_keeps_the_mean_and_passes_gradients_through_the_same_mask():

@@ -134,6 +134,18 @@ def test_a_layer_from_outside_trains_saves_loads_and_exports(outside_layers):
     np.testing.assert_allclose(run_onnx(to_onnx(model), input=pictures)["energies"], energies, atol=1e-4)
 
 
+def test_a_users_layer_replaces_a_newer_built_in_one_of_its_name(monkeypatch):
+    class Mine(Centered):
+        name = "gelu"
+
+    monkeypatch.setitem(LAYERS, "gelu", LAYERS["gelu"])  # puts it back afterwards
+    eblcli.register_layer(Mine)
+    assert isinstance(model_of(["gelu"], (2, 3, 3)).net.layers[0], Mine)
+    Mine.name = "relu"
+    with pytest.raises(eblcli.InputError, match="has a layer 'relu' already"):
+        eblcli.register_layer(Mine)
+
+
 @pytest.mark.parametrize("name", ["squeeze_and_excite", "every_public_operation"])
 def test_a_layer_without_a_twin_agrees_with_differences_and_onnx_runtime(name, outside_layers):
     model = model_of([name], (4, 6, 7))
@@ -143,7 +155,7 @@ def test_a_layer_without_a_twin_agrees_with_differences_and_onnx_runtime(name, o
 
 @pytest.mark.parametrize("energy", ["rbf", "euclidean", "two_class"])
 def test_a_detector_with_a_layer_from_outside_exports_for_any_size(energy, outside_layers):
-    layers = "[convolution: {kernel: 3, maps: 3}, centered, shrink, l2_pool, full]"
+    layers = "[convolution: {kernel: 3, maps: 3}, centered, gelu, layer_norm, shrink, l2_pool, full]"
     label = ClassField(classes=["no", "yes"], background="no")
     model = recipe_from(f"layers: {layers}\nenergy: {energy}").model(described_as((1, 8, 8), label))
     images = np.random.default_rng(0).random((2, 1, 15, 20), np.float32)

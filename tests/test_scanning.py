@@ -83,6 +83,8 @@ def assert_windows_are_judged_alone(model):
     "layer",
     [
         {"convolution": {"kernel": 3, "padding": 1, "maps": 2}},
+        {"convolution": {"kernel": 3, "dilation": 2, "maps": 2}},
+        {"squeeze_excite": 3},
         {"max_pool": {"padding": 1}},
         {"subsampling": {"size": 5, "append_zeros": True}},
         {"zero_pad": 1},
@@ -129,6 +131,14 @@ def test_the_shipped_detectors_share_the_work_of_windows(name):
     recipe = read_recipe(shipped_nets()[name])
     model = recipe.model(described_as(recipe.input.shape or (1, 32, 32), label))
     assert isinstance(Detector(model, 1).scanner, Scanner)
+
+
+@pytest.mark.parametrize(
+    "layer", ["gelu", "hard_swish", "layer_norm", {"convolution": {"kernel": 3, "groups": "depthwise"}}], ids=str
+)
+def test_layers_that_keep_to_their_windows_share_the_work(layer):
+    detector = assert_windows_are_judged_alone(model_of([{"convolution": {"kernel": 3, "maps": 4}}, layer], (1, 9, 9)))
+    assert isinstance(detector.scanner, Scanner)
 
 
 OPTIONS = {"convolution": {"kernel": 3, "stride": 2, "maps": 2}, "full": 3}

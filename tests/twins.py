@@ -1,5 +1,7 @@
 """A slow, obvious twin of every layer, energy and loss: one sample at a time, in float64, with none of ebl's code."""
 
+import math
+
 import numpy as np
 
 
@@ -23,11 +25,16 @@ def table_of(layer, inputs, own):
         return own["table"]
     if layer.table == "one_to_one":
         return np.array([(source, source) for source in range(inputs)])
-    return np.array([(source, target) for target in range(len(own["weight"]) // inputs) for source in range(inputs)])
+    groups = inputs if layer.groups == "depthwise" else layer.groups or 1
+    outputs = len(own["weight"]) * groups // inputs
+    pairs = [(source, target) for target in range(outputs) for source in range(inputs)]
+    return np.array([(s, t) for s, t in pairs if s * groups // inputs == t * groups // outputs])
 
 
 def convolution(layer, x, own):
-    patches, table = windows(x, own["weight"].shape[1:], layer.stride, layer.padding), table_of(layer, len(x), own)
+    (down, across), (_, tall, wide) = getattr(layer, "dilation", None) or (1, 1), own["weight"].shape
+    span = (down * (tall - 1) + 1, across * (wide - 1) + 1)
+    patches, table = windows(x, span, layer.stride, layer.padding)[..., ::down, ::across], table_of(layer, len(x), own)
     y = np.zeros((table[:, 1].max() + 1, *patches.shape[1:3]))
     for (source, target), kernel in zip(table, own["weight"], strict=True):
         y[target] += (patches[source] * kernel).sum((2, 3))
@@ -78,6 +85,15 @@ def sigmoid(x):
     return (1 + np.tanh(x / 2)) / 2
 
 
+def layer_norm(layer, x, own):
+    return (x - x.mean(0)) / np.sqrt(x.var(0) + layer.epsilon) * per_map(own["weight"]) + per_map(own["bias"])
+
+
+def squeeze_excite(layer, x, own):
+    hidden = LAYERS[layer.activation](None, own["reduce_weight"] @ x.mean((1, 2)) + own["reduce_bias"], None)
+    return x * per_map(LAYERS[layer.gate](None, own["expand_weight"] @ hidden + own["expand_bias"], None))
+
+
 def convolutional_rbm(layer, x, own):
     odds = pooled_odds(np.exp(convolution(layer, x, own)), layer.pool)
     return odds / (1 + odds)
@@ -108,6 +124,11 @@ LAYERS = {
     "stdsig": stdsig,
     "sigmoid": lambda _, x, __: sigmoid(x),
     "relu": lambda _, x, __: np.maximum(x, 0),
+    "relu6": lambda _, x, __: np.clip(x, 0, 6),
+    "hard_sigmoid": lambda _, x, __: np.clip(x + 3, 0, 6) / 6,
+    "hard_swish": lambda _, x, __: x * np.clip(x + 3, 0, 6) / 6,
+    "silu": lambda _, x, __: x * sigmoid(x),
+    "gelu": lambda _, x, __: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2,
     "abs": lambda _, x, __: np.abs(x),
     "gain": lambda _, x, own: x * per_map(own["weight"]),
     "bias": lambda _, x, own: x + per_map(own["bias"]),
@@ -121,6 +142,8 @@ LAYERS = {
     "contrast_norm": lambda layer, x, own: divisive_norm(layer, x - local_mean(layer, x), own),
     "global_norm": lambda _, x, __: (x - x.mean()) / (x.std() or 1),
     "group_norm": group_norm,
+    "layer_norm": layer_norm,
+    "squeeze_excite": squeeze_excite,
 }
 
 ENERGIES = {

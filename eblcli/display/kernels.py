@@ -8,7 +8,7 @@ from PIL import Image
 
 from eblcli.model.model import Model
 from eblcli.modules.base import show
-from eblcli.modules.convolution import Convolution
+from eblcli.modules.convolution import ConvolutionBase
 from eblcli.rbm.layers import Rbm
 
 from .panels import BACKGROUND, MAX_TILES, Panel, mosaic, signed
@@ -25,7 +25,7 @@ def kernel_panels(model: Model) -> Iterator[Panel]:
             continue
         node, _, index = name.partition(".")
         before, after = (state.shape for state in model.graph.states(node)[int(index) : int(index) + 2])
-        if isinstance(layer, Convolution):
+        if isinstance(layer, ConvolutionBase):
             yield from _convolution_panels(
                 f"{name} {layer.name}", weight, model.store.connectivity[name].pairs(), before
             )

@@ -80,6 +80,10 @@ def _stdsig(g: Graph, _: Any, x: str) -> str:
     return g("Mul", g("Mul", g("Sign", x), STDSIG_HEIGHT), g("Tanh", g("Mul", g("Log", cubic), 8)))
 
 
+def _gelu(g: Graph, _: Any, x: str) -> str:
+    return g("Mul", g("Mul", x, g("Add", g("Erf", g("Div", x, math.sqrt(2))), 1)), 0.5)
+
+
 def _scale_and_shift(t: Translator, y: Tensor, x: str, gain: np.ndarray, bias: np.ndarray) -> str:
     for_each_map = (-1, *[1] * (len(y.shape) - 1))
     x = t.g("Mul", x, gain.reshape(for_each_map)) if y.attrs.has_gain else x
@@ -200,6 +204,11 @@ TRANSLATIONS: dict[str, Callable[..., Value]] = {
     "transposed_matrix": lambda t, y, weights: weights.T,
     **{kind: _pointwise(name) for kind, name in _SAME_IN_ONNX.items()},
     "stdsig": _pointwise(_stdsig),
+    "relu6": _pointwise(lambda g, _, x: g("Clip", x, 0, 6)),
+    "hard_sigmoid": _pointwise(lambda g, _, x: g("HardSigmoid", x, alpha=1 / 6, beta=0.5)),
+    "hard_swish": _pointwise("HardSwish"),
+    "silu": _pointwise(lambda g, _, x: g("Mul", x, g("Sigmoid", x))),
+    "gelu": _pointwise(_gelu),
     "affine": _pointwise(_affine),
     "add": _pointwise(_add),
     "half_square": _pointwise(lambda g, _, x: g("Mul", g("Mul", x, x), 0.5)),

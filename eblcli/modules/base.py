@@ -97,6 +97,7 @@ class Layer(Kind):
     chooses_outputs: ClassVar[bool] = False
     can_scan: ClassVar[bool] = True  # on a larger image, it gives each window what it would give that window alone
     default_energy: ClassVar[str] = "euclidean"  # of a list of layers that ends in this one
+    is_replaceable: ClassVar[bool] = False  # users may have had this name before ebl did, so their layer wins
 
     @property
     def borrows(self) -> str | None:
@@ -220,7 +221,7 @@ def register_layer(kind: LayerType) -> LayerType:
     """Lets nets name a subclass of `Layer`. It also serves as a decorator."""
     if not (isinstance(kind, type) and issubclass(kind, Layer)) or spelling(name := getattr(kind, "name", " ")) != name:
         raise InputError(f"{kind} is no subclass of eblcli.Layer that has a `name` in lower case.")
-    if name in LAYERS and is_built_in(LAYERS[name]):
+    if name in LAYERS and is_built_in(LAYERS[name]) and not LAYERS[name].is_replaceable:
         raise InputError(f"ebl has a layer '{name}' already. Choose another name.")
     LAYERS[name] = kind
     return kind

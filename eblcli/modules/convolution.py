@@ -1,5 +1,5 @@
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -28,11 +28,17 @@ def _name_or_pairs(value: Any) -> Any:
     raise ValueError("expected lenet5, one_to_one, 'ftbl(a, b)' or 'rtbl(a, b, n)', pairs, or a .mat file")
 
 
-@register_layer
-class Convolution(Layer):
-    """Each row of a connection table filters one input map with a kernel of its own, and adds it to one output map."""
+def _count_or_depthwise(value: Any) -> Any:
+    if isinstance(value, str) and spelling(value) == "depthwise":
+        return "depthwise"
+    if not str(value).isdecimal() or int(value) < 1:
+        raise ValueError("expected a whole number above 0, or depthwise")
+    return value
 
-    name = "convolution"
+
+class ConvolutionBase(Layer):
+    """Holds the options, connectivity and weights that all kinds of convolution have."""
+
     chooses_outputs = True
     alternatives = ("maps", "ftbl", "rtbl", "table")
     hints = {"kernel_size": "kernel", "size": "kernel", "filters": "maps", "outputs": "maps", "channels": "maps"}
@@ -41,6 +47,11 @@ class Convolution(Layer):
     stride: Size = (1, 1)
     padding: Margin = Field((0, 0), description="zeros on each side")
     maps: Count | None = Field(None, description="this many outputs, each reading every input")
+    groups: Annotated[Count | Literal["depthwise"], BeforeValidator(_count_or_depthwise)] | None = Field(
+        None,
+        description="each output reads only the inputs of its group; `depthwise` makes a group of each input map, "
+        "and by default as many outputs",
+    )
     ftbl: Annotated[tuple[Count, Count], BeforeValidator(split_sizes)] | None = Field(
         None, description="[inputs, outputs], fully connected"
     )
@@ -65,22 +76,13 @@ class Convolution(Layer):
                 raise self.error("write ftbl(inputs, outputs) or rtbl(inputs, outputs, fan-in).", "table")
             setattr(self, call[1], tuple(map(int, sizes)))
             self.table = None
+        if self.groups and (self.ftbl or self.rtbl or self.table is not None):
+            raise self.error("a table says already which maps are connected. Use groups with maps.", "groups")
         if self.rtbl and self.rtbl[2] > self.rtbl[0]:
             raise self.error(f"a map cannot read {self.rtbl[2]} of {self.rtbl[0]} inputs. Lower the fan-in.", "rtbl")
 
     def scans_exactly(self, shape: Shape) -> bool:
         return self.can_scan and not any(self.padding)
-
-    def build(self, scope: Scope, x: Tensor) -> Tensor:
-        if not scope.stream:
-            self.check_window(x, self.kernel, self.padding)
-        connectivity, weight, bias = self._arrays(scope, x, self.kernel[0] * self.kernel[1])
-        if scope.stream:
-            x = scope.stream.windows(x, self.kernel, self.stride)
-            return ops.convolve(x, weight, bias, connectivity, self.stride)
-        y = ops.convolve(x, weight, bias, connectivity, self.stride, self.padding)
-        scope.offer(y)
-        return y
 
     def _arrays(self, scope: Scope, x: Tensor, taps: float) -> tuple[Connectivity, Tensor, Tensor | None]:
         """Returns the connectivity, the kernels and the bias. Each kernel adds `taps` terms to an output."""
@@ -105,9 +107,20 @@ class Convolution(Layer):
         if self.ftbl:
             self._check_inputs(self.ftbl[0], inputs)
             return Dense(*self.ftbl)
+        if self.groups == "depthwise":
+            return self._grouped(inputs, self.maps or inputs, groups=inputs)
         if not (outputs := self.maps or (scope.outputs and scope.outputs[0])):
             raise self.error("say how many maps it makes, with one of: maps, ftbl, rtbl, table.")
-        return Dense(inputs, outputs)
+        return self._grouped(inputs, outputs, self.groups) if self.groups else Dense(inputs, outputs)
+
+    def _grouped(self, inputs: int, outputs: int, groups: int) -> Grouped:
+        if inputs % groups or outputs % groups:
+            raise self.error(
+                f"{inputs} input maps and {outputs} output maps do not make {groups} equal groups. "
+                "The number of groups must divide both.",
+                "groups",
+            )
+        return Grouped(inputs, outputs, groups)
 
     def _table(self, inputs: int, random: np.random.Generator) -> np.ndarray:
         if isinstance(self.table, list):
@@ -124,6 +137,36 @@ class Convolution(Layer):
     def _check_inputs(self, expected: int, inputs: int) -> None:
         if expected != inputs:
             raise self.error(f"the table is for {expected} input maps, but {inputs} arrive. Change one to match.")
+
+
+@register_layer
+class Convolution(ConvolutionBase):
+    """Each row of a connection table filters one input map with a kernel of its own, and adds it to one output map."""
+
+    name = "convolution"
+
+    dilation: Size | None = Field(None, description="the distance between a kernel's weights, by default 1")
+
+    @property
+    def is_dilated(self) -> bool:
+        return self.dilation not in (None, (1, 1))
+
+    def scans_exactly(self, shape: Shape) -> bool:
+        return super().scans_exactly(shape) and not self.is_dilated
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        dilation = self.dilation or (1, 1)
+        if not scope.stream:
+            self.check_window(x, ops.dilated_window(self.kernel, dilation), self.padding)
+        connectivity, weight, bias = self._arrays(scope, x, self.kernel[0] * self.kernel[1])
+        if self.is_dilated:
+            return ops.convolve_dilated(x, weight, bias, connectivity, self.stride, self.padding, dilation)
+        if scope.stream:
+            x = scope.stream.windows(x, self.kernel, self.stride)
+            return ops.convolve(x, weight, bias, connectivity, self.stride)
+        y = ops.convolve(x, weight, bias, connectivity, self.stride, self.padding)
+        scope.offer(y)
+        return y
 
 
 def _rejoined(options: dict[str, Any]) -> dict[str, Any]:

@@ -12,11 +12,11 @@ from eblcli.engine.graph import Tensor, reshape
 from eblcli.engine.transposition import transposed, transposed_convolve
 
 from .base import Layer, Scope, as_maps, register_layer, show
-from .convolution import Convolution
+from .convolution import ConvolutionBase
 
 
 @register_layer
-class TransposedConvolution(Convolution):
+class TransposedConvolution(ConvolutionBase):
     """Each input value adds a copy of its kernel. A side of n gives (n − 1)·stride + kernel − 2·padding."""
 
     name = "transposed_convolution"
@@ -54,7 +54,7 @@ class Transposed(Layer):
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         if not (product := scope.store.products.get(self.of)):
             known = ", ".join(scope.store.products) or "none"
-            raise self.error(f"'{self.of}' is no earlier full layer or convolution. Those are: {known}.")
+            raise self.error(f"'{self.of}' is no earlier full layer or undilated convolution. Those are: {known}.")
         if x.size != product.size:
             raise self.error(f"{self.of} gives {show(product.shape)}, but {show(x.shape)} arrive here.")
         y = reshape(transposed(product, x), product.inputs[0].shape)

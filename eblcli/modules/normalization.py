@@ -134,6 +134,23 @@ class GroupNorm(Layer):
         return ops.scale_and_shift(standardize(x, self.groups, self.epsilon), gain, bias)
 
 
+@register_layer
+class LayerNorm(Layer):
+    """Brings the maps at each position to mean 0 and variance 1, then applies a learnt gain and bias to each map."""
+
+    name = "layer_norm"
+    is_replaceable = True
+    hints = {"eps": "epsilon"}
+
+    epsilon: Positive = Field(1e-5, description="is added to the variance")
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        gain, bias = scope.parameter("weight", x.shape[:1], 1), scope.parameter("bias", x.shape[:1], 0)
+        centered = ops.subtract(x, ops.repeat(ops.mean_over(x, 0), x.shape))
+        deviation = ops.sqrt(ops.affine(ops.mean_over(ops.multiply(centered, centered), 0), 1, self.epsilon))
+        return ops.scale_and_shift(ops.divide(centered, ops.repeat(deviation, x.shape)), gain, bias)
+
+
 def local_norm() -> ContrastNorm:
     """Returns the layer of `normalize: local`. On a standardised sample, its threshold leaves faint noise faint."""
     return ContrastNorm(size=(7, 7), threshold=1)

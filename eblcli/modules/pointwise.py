@@ -50,6 +50,61 @@ class Relu(Layer):
 
 
 @register_layer
+class Relu6(Layer):
+    """min(max(0, x), 6)"""
+
+    name = "relu6"
+    is_replaceable = True
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.relu6(x)
+
+
+@register_layer
+class HardSigmoid(Layer):
+    """x/6 + ½, clipped to the range from 0 to 1."""
+
+    name = "hard_sigmoid"
+    is_replaceable = True
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.hard_sigmoid(x)
+
+
+@register_layer
+class HardSwish(Layer):
+    """x · hard_sigmoid(x)"""
+
+    name = "hard_swish"
+    is_replaceable = True
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.hard_swish(x)
+
+
+@register_layer
+class Silu(Layer):
+    """x · sigmoid(x)"""
+
+    name = "silu"
+    is_replaceable = True
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.silu(x)
+
+
+@register_layer
+class Gelu(Layer):
+    """x · Φ(x), where Φ is the normal distribution function. This is the exact form, not the one with tanh."""
+
+    name = "gelu"
+    is_replaceable = True
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        return ops.gelu(x)
+
+
+@register_layer
 class Abs(Layer):
     """The absolute value, with slope 0 at 0."""
 

@@ -10,7 +10,7 @@ from eblcli.config.options import Count, Index, Size
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
 from eblcli.modules.base import Layer, Scope, Store, register_layer, show
-from eblcli.modules.convolution import Convolution
+from eblcli.modules.convolution import ConvolutionBase
 
 from .boltzmann import Boltzmann, ConvolutionLink, FullLink, Link
 from .units import Binary, Gaussian, Mixed, Pooled, Softmax, Units
@@ -90,7 +90,7 @@ class Rbm(RbmLayer):
 
 
 @register_layer
-class ConvolutionalRbm(RbmLayer, Convolution):
+class ConvolutionalRbm(RbmLayer, ConvolutionBase):
     """An RBM whose weights are a convolution, with its keys. Its output is the chance that a pool has a unit on."""
 
     name = "convolutional_rbm"

@@ -3,8 +3,10 @@
 A sample's tensor has the shape (maps, rows, columns).
 """
 
+from .activations import gelu, hard_sigmoid, hard_swish, relu6, silu
 from .convolution import convolve, convolve_fixed
 from .dense import dense, sparse_dense, transposed_matrix
+from .dilation import convolve_dilated, dilated_window
 from .indexing import concatenate, pad, part, remap, take
 from .loop import loop
 from .maps import (
@@ -59,16 +61,21 @@ __all__ = [
     "choose",
     "concatenate",
     "convolve",
+    "convolve_dilated",
     "convolve_fixed",
     "copy",
     "delay",
     "dense",
+    "dilated_window",
     "divide",
     "dot",
     "exp",
     "external",
     "fixed",
+    "gelu",
     "half_square",
+    "hard_sigmoid",
+    "hard_swish",
     "keep_where_positive",
     "log",
     "loop",
@@ -85,6 +92,7 @@ __all__ = [
     "part",
     "raised",
     "relu",
+    "relu6",
     "remap",
     "repeat",
     "samples",
@@ -92,6 +100,7 @@ __all__ = [
     "scaled",
     "shrink",
     "sigmoid",
+    "silu",
     "slide",
     "softplus",
     "sparse_dense",
