@@ -4,6 +4,7 @@ import inspect
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from eblcli.config.blocks import Definition
 from eblcli.config.options import Kind
 from eblcli.data.built.building import Build
 from eblcli.data.distortions import Distortions
@@ -15,7 +16,8 @@ from eblcli.learning.objectives.losses import LOSSES
 from eblcli.learning.recipes.optimizers import OPTIMIZERS
 from eblcli.learning.recipes.recipe import Bootstrap, Recipe, Stage, Train
 from eblcli.learning.recipes.schedules import SCHEDULES
-from eblcli.model.net import Detect, Latent, Node
+from eblcli.model.net import Detect, Latent
+from eblcli.model.nodes import Node
 from eblcli.modules.base import Factor
 from eblcli.modules.registry import FACTORS, LAYERS
 from eblcli.rbm.losses import RbmLoss
@@ -31,7 +33,7 @@ This page lists every key of a net's YAML file and of `dataset.yaml`. [Nets](net
 """
 TOP_LEVEL_NOTE = "[Nets](nets.md), [Factor graphs](graphs.md) and the sections below explain most of these.\n"
 SECTIONS = {"data": Data, "input": Input, "train": Train, "train.distortions": Distortions, "dataset.yaml": Build}
-SECTIONS |= {"latent.NAME": Latent, "nodes.NAME": Node, "factors.N": Factor}
+SECTIONS |= {"blocks.NAME": Definition, "latent.NAME": Latent, "nodes.NAME": Node, "factors.N": Factor}
 SECTIONS |= {"stages.N": Stage, "stages.N.bootstrap": Bootstrap, "detect": Detect}
 NOTES = {
     "train.distortions": [f"{inspect.getdoc(Distortions)}\n"],

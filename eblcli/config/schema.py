@@ -35,7 +35,24 @@ def schema_of(root: type[Options]) -> Schema:
     for noun, family in FAMILIES.items():
         definitions[noun] = _family(noun, family, names, definitions)
     top = definitions[names[root]]
+    if "blocks" in top["properties"]:
+        _allow_blocks(top, definitions)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "title": "ebl net", "$defs": definitions}
+
+
+def _allow_blocks(net: Schema, definitions: Schema) -> None:
+    """Lets a name that no layer has stand for a block, but only in a net that defines blocks."""
+    layers = FAMILIES["layer"]
+    definitions["use_of_block"] = {
+        "anyOf": [
+            {"type": "string", "not": {"pattern": _any_spelling(layers)}},
+            {"type": "object", "minProperties": 1, "not": _has_key(layers)},
+        ]
+    }
+    definitions["layer"]["anyOf"].append(_reference("use_of_block"))
+    plain_layers = {_any_spelling(["layers"]): {"items": {"not": _reference("use_of_block")}}}
+    plain_nodes = {_any_spelling(["nodes"]): {"additionalProperties": {"patternProperties": plain_layers}}}
+    net["if"], net["else"] = _has_key(["blocks"]), {"patternProperties": plain_layers | plain_nodes}
 
 
 def _section(name: str, strict: Schema, may_be_partial: bool) -> Schema:

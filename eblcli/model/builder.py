@@ -18,7 +18,7 @@ from eblcli.errors import InputError
 from eblcli.modules.base import Factor, Scope, SharingError, Store, show
 from eblcli.modules.stream import Stream
 
-from .net import Node
+from .nodes import Node
 from .structure import Structure
 
 

@@ -1,19 +1,20 @@
 """The part of a YAML file that defines the energy: the input, and a list of layers or a factor graph."""
 
 import math
-import re
 from typing import Any, Literal
 
 from pydantic import Field
 
-from eblcli.config.options import Count, Dimensions, Fraction, Names, Options, Positive
+from eblcli.config.blocks import Definition, Expansion, read_definitions
+from eblcli.config.options import Count, Dimensions, Fraction, Options, Positive
 from eblcli.data.fields import INPUT, LABEL, MAX_STRING_LENGTH, QUESTION
 from eblcli.data.fitting import MAX_VALUES, Input
 from eblcli.data.selection import FurtherFields, require_field_names
 from eblcli.modules.base import ENERGIES, Factor, Layer
-from eblcli.modules.registry import AnyEnergy, AnyFactor, AnyLayer
+from eblcli.modules.registry import AnyEnergy, AnyFactor, load_installed
 
-MAX_LAYERS, MAX_NODES = 1000, 200
+from .nodes import LAYER_KINDS, MAX_LAYERS, MAX_NODES, NODE_NAME, LayerOrBlock, Node
+
 PARTNER, LAYERS = "partner", "layers"
 RESERVED = (INPUT, LABEL, PARTNER, QUESTION, LAYERS, "energy", "factors", "state")  # some begin stored arrays' names
 
@@ -50,26 +51,6 @@ class Latent(Options):
             raise self.error(f"it may have at most {MAX_VALUES:,} values.", "shape")
 
 
-class Node(Options):
-    """Values that are computed from variables and other nodes."""
-
-    hints = {"input": "from", "inputs": "from", "share": "like", "merge": "combine", "join": "combine"}
-
-    sources: Names = Field(alias="from", description="one name or several")
-    combine: Literal["concatenate", "add", "multiply"] = Field(
-        "concatenate",
-        description="maps of one size are stacked, and others flattened; sides of 1 stretch to add or multiply",
-    )
-    layers: list[AnyLayer] = Field(default_factory=list, max_length=MAX_LAYERS)
-    like: str | None = Field(None, description="use that node's layers and weights")
-
-    def resolve(self) -> None:
-        if self.like and self.layers:
-            raise self.error(
-                "`like` takes the other node's layers. Put further ones in a node that reads this.", "like"
-            )
-
-
 class Detect(Options):
     """How `ebl detect` uses the net. Training a detector measures those that are not given, on validation data."""
 
@@ -93,7 +74,10 @@ class Net(Options):
         None, alias="fields", max_length=MAX_NODES, description="{name: type} of further arrays that nodes may read"
     )
     task: str | None = Field(None, description="by default, as the labels, the factors and the loss imply")
-    layers: list[AnyLayer] | None = Field(None, max_length=MAX_LAYERS)
+    blocks: dict[str, Definition] | None = Field(  # not stored, since each use is stored in full
+        None, exclude=True, description="named groups of layers or nodes, which are used like layers"
+    )
+    layers: list[LayerOrBlock] | None = Field(None, max_length=MAX_LAYERS)
     energy: AnyEnergy | None = None
     latent: dict[str, Latent] | None = Field(None, max_length=MAX_NODES)
     nodes: dict[str, Node] | None = Field(None, max_length=MAX_NODES)
@@ -101,6 +85,14 @@ class Net(Options):
     idle_factors: list[AnyFactor] | None = None  # those of other stages: they size layers and keep their weights
     output: str | None = None
     detect: Detect | None = None
+
+    @classmethod
+    def _known_keys(cls, table: dict[str, Any]) -> Any:
+        values, origins = super()._known_keys(table)
+        if "blocks" in values:
+            values["blocks"] = read_definitions(values["blocks"], LAYER_KINDS)
+            values = Expansion(values["blocks"], LAYER_KINDS, load_installed).of_section(values)
+        return values, origins
 
     def resolve(self) -> None:
         if self.energy and self.factors:
@@ -120,7 +112,7 @@ class Net(Options):
         for name, section in named:
             if name in RESERVED or sum(name == other for other, _ in named) > 1:
                 raise section.error(f"the name '{name}' is taken. Choose another.")
-            if not re.fullmatch(r"\w[\w-]*", name):
+            if not NODE_NAME.fullmatch(name):
                 raise section.error("a name may have only letters, digits, _ and -.")
 
     @property

@@ -8,10 +8,10 @@ from eblcli.data.fields import INPUT, LABEL, QUESTION
 from eblcli.errors import InputError, suggest
 from eblcli.modules.base import Factor, Layer
 
-from .net import LAYERS, PARTNER, Net, Node
+from .net import LAYERS, PARTNER, Net
+from .nodes import MAX_LAYERS_IN_ALL, Node, count_layers
 
 OBSERVED = (INPUT, LABEL, PARTNER, QUESTION)
-MAX_LAYERS_IN_ALL = 5000
 
 
 class Structure:
@@ -29,8 +29,9 @@ class Structure:
             if node.like and (node.like not in self.nodes or self.nodes[node.like].like):
                 owners = [name for name, other in self.nodes.items() if not other.like]
                 raise node.error(f"no node '{node.like}' has layers to share. {suggest(node.like, owners)}", "like")
-        if sum(len(self.layers(name)) for name in self.nodes) > MAX_LAYERS_IN_ALL:
-            raise net.error(f"all nodes together may have at most {MAX_LAYERS_IN_ALL:,} layers.", "nodes")
+        if sum(count_layers(self.layers(name)) for name in self.nodes) > MAX_LAYERS_IN_ALL:
+            key = "nodes" if net.nodes else "layers"
+            raise net.error(f"all nodes together may have at most {MAX_LAYERS_IN_ALL:,} layers.", key)
         self.order = self._sorted()
         for name in self.order:
             self._reads[name] = self.reads(self.nodes[name].sources)

@@ -20,6 +20,7 @@ from eblcli.inference.answers import Inference
 from eblcli.model.file import BEGUN_IN_FORMAT_1, Stored
 from eblcli.model.model import Model
 from eblcli.model.net import PARTNER, Net
+from eblcli.model.nodes import output_layer_of
 from eblcli.model.structure import Structure
 from eblcli.modules.energies import TwoClass
 from eblcli.modules.registry import AnyFactor
@@ -226,7 +227,8 @@ class Recipe(Net):
         """Describes the data. Without data, a net with an input shape has the classes that its end implies, or ten."""
         if (data := self.staged(-1).data).has_source or not self.input.shape:
             return data.describe(self.input, threads)
-        last = next((layer.plain() for layer in reversed(self.layers or ()) if layer.chooses_outputs), {})
+        output_layer = output_layer_of(self.layers or ())
+        last = output_layer.plain() if output_layer else {}
         count = 2 if isinstance(self.energy, TwoClass) else last.get("outputs") or last.get("maps") or 10
         is_values = self.data.task == "regression" or count == 1
         label = ValuesField(count=count) if is_values else ClassField(classes=[str(number) for number in range(count)])
