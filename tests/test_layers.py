@@ -15,7 +15,7 @@ from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
 from eblcli.engine.connectivity import Dense
 from eblcli.engine.executor import Executor
-from eblcli.engine.graph import parameter
+from eblcli.engine.graph import ancestors, parameter
 from eblcli.engine.memory import Layout
 from eblcli.engine.plans import winograd
 from eblcli.errors import InputError
@@ -190,6 +190,14 @@ def test_any_dilated_convolution(case, dilation, choice):
     size = [side + gap * kernel for side, gap, kernel in zip(size, dilation, options["kernel"], strict=True)]
     with convolving_by(choice):
         check_convolution(options | {"dilation": dilation}, (inputs, *size), 2)
+
+
+@pytest.mark.parametrize(("dilation", "windows"), [(2, 30 * 30), (12, 28 * 28)])
+def test_dilation_multiplies_only_the_kernels_weights(dilation, windows):
+    x, weights = ops.samples("x", (1, 28, 28), np.dtype("f4")), parameter("w", (1, 3, 3))
+    y = ops.convolve_dilated(x, weights, None, Dense(1, 1), (1, 1), (dilation, dilation), (dilation, dilation))
+    products = [step.attrs.geometry.multiply_adds for step in ancestors([y]) if step.kind == "convolve"]
+    assert products == [9 * windows]
 
 
 @pytest.mark.parametrize(

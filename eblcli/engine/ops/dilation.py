@@ -10,6 +10,8 @@ from .convolution import convolve
 from .indexing import remap
 from .pooling import slide
 
+MAX_WINDOWS_PER_OUTPUT = 1.5  # along one axis. With more, copying each output's inputs is taken to be cheaper
+
 
 def dilated_window(kernel: Pair, dilation: Pair) -> Pair:
     """Returns the rows and columns that a kernel spans when its weights lie `dilation` apart."""
@@ -28,13 +30,22 @@ def convolve_dilated(
     """Convolves with kernels whose weights lie `dilation` apart. The gaps between them cost no products."""
     kernel = (weights.shape[1], weights.shape[2])
     counts = slide(x.shape, dilated_window(kernel, dilation), stride, padding)
-    (rows, down, kept_rows), (columns, across, kept_columns) = map(_phases, counts, kernel, stride, dilation)
+    (rows, down, kept_rows), (columns, across, kept_columns) = map(_arrangement, counts, kernel, stride, dilation)
     arranged = remap(x, rows - padding[0], columns - padding[1])
     return remap(convolve(arranged, weights, bias, connectivity, (down, across)), kept_rows, kept_columns)
 
 
+def _arrangement(outputs: int, kernel: int, stride: int, dilation: int) -> tuple[np.ndarray, int, np.ndarray]:
+    """Returns, for one axis, the inputs to convolve without dilation, the stride, and where each output falls."""
+    inputs, step, places = _phases(outputs, kernel, stride, dilation)
+    if places.max() + 1 <= MAX_WINDOWS_PER_OUTPUT * outputs:
+        return inputs, step, places
+    windows = np.arange(outputs)[:, None] * stride + np.arange(kernel) * dilation
+    return windows.ravel(), kernel, np.arange(outputs)
+
+
 def _phases(outputs: int, kernel: int, stride: int, dilation: int) -> tuple[np.ndarray, int, np.ndarray]:
-    """Returns, for one axis, the inputs to convolve without dilation, the stride to use, and where each output falls.
+    """Returns an arrangement in which neighbouring windows share their inputs.
 
     A phase is a run of inputs that lie `dilation` apart, and each output reads neighbours within one phase. The phases
     are laid end to end, and the windows that straddle two of them are dropped.
