@@ -137,7 +137,7 @@ def one_of(
 ) -> Any:
     """The annotation for a field that holds one of `kinds`.
 
-    `advice` answers names that we refuse. `look_for` gets an unknown name first, and may add it to `kinds`.
+    `advice` answers names that we refuse. `look_for` gets each name first, and may add it to `kinds` or replace it.
     """
     FAMILIES[noun] = kinds
 
@@ -148,8 +148,7 @@ def one_of(
         if not isinstance(table, dict) or not table:
             raise origin_of(value).error(f"expected the name of a {noun}: {', '.join(kinds)}.")
         *others, name = [key for key in table if spelling(key) in kinds] or [next(iter(table))]
-        if spelling(name) not in kinds:
-            look_for(spelling(name))
+        look_for(spelling(name))
         if spelling(name) not in kinds:
             remedy = (advice or {}).get(spelling(name)) or suggest(name, kinds)
             raise origin_of(name).error(f"there is no {noun} '{name}'. {remedy}")

@@ -15,13 +15,23 @@ from eblcli.data.fields import INPUT
 from eblcli.engine.graph import Tensor
 from eblcli.errors import InputError, suggest
 from eblcli.modules.base import LAYERS, Layer, Scope
-from eblcli.modules.registry import ADVICE, load_installed
+from eblcli.modules.registry import ADVICE, _look_for, _look_for_replacement
 
 MAX_LAYERS, MAX_NODES, MAX_LAYERS_IN_ALL = 1000, 200, 5000
 NODE_NAME = re.compile(r"\w[\w-]*")
 
-LAYER_KINDS: ChainMap[str, Any] = ChainMap({}, LAYERS)  # `Block` joins them below
-LayerOrBlock = Annotated[Layer, one_of("layer", LAYER_KINDS, ADVICE, load_installed)]
+
+def _look_for_layer(name: str) -> None:
+    """Registers the installed layer of this name, if there is one. Such a layer may be called `block` too."""
+    if name == BLOCK:
+        _look_for_replacement(name)
+    else:
+        _look_for(name)
+
+
+_BLOCK_KIND: dict[str, Any] = {}  # filled below, since a block holds layers and is one
+LAYER_KINDS: ChainMap[str, Any] = ChainMap(LAYERS, _BLOCK_KIND)
+LayerOrBlock = Annotated[Layer, one_of("layer", LAYER_KINDS, ADVICE, _look_for_layer)]
 
 
 class Node(Options):
@@ -120,7 +130,7 @@ class Block(Layer):
         return x
 
 
-LAYER_KINDS[BLOCK] = Block
+_BLOCK_KIND[BLOCK] = Block
 
 
 def count_layers(layers: Iterable[Layer]) -> int:
