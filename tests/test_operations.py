@@ -1,5 +1,6 @@
 """The tables of operations, convolutions of each connectivity, and a layer that is defined outside the package."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import twins
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TINY, described_as, ebl, recipe_from, write
+from support import ROOT, TINY, described_as, ebl, recipe_from, write
 from test_export import assert_agrees
 from test_export import run as run_onnx
 from test_layers import assert_close, assert_gradients_match_differences, model_of
@@ -144,6 +145,26 @@ def test_a_users_layer_replaces_a_newer_built_in_one_of_its_name(monkeypatch):
     Mine.name = "relu"
     with pytest.raises(eblcli.InputError, match="has a layer 'relu' already"):
         eblcli.register_layer(Mine)
+
+
+INSTALLED_GELU = """
+import eblcli
+
+class Gelu(eblcli.Layer):
+    name = "gelu"
+
+    def build(self, scope, x):
+        return eblcli.ops.scale_and_shift(x, scope.parameter("weight", x.shape[:1], 1), None)
+"""
+
+
+def test_an_installed_layer_replaces_a_newer_built_in_one_of_its_name():
+    site = write(INSTALLED_GELU, "site/mine.py").parent.resolve()
+    write("Metadata-Version: 2.1\nName: mine\nVersion: 1\n", "site/mine-1.dist-info/METADATA")
+    write("[eblcli.layers]\ngelu = mine:Gelu\n", "site/mine-1.dist-info/entry_points.txt")
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), str(ROOT)])}
+    records = ebl("check", write(TINY.replace("- relu", "- gelu")), env=env).records
+    assert [record["parameters"] for record in records if record.get("layer") == "gelu"] == [4]
 
 
 @pytest.mark.parametrize("name", ["squeeze_and_excite", "every_public_operation"])
