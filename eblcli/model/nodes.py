@@ -15,7 +15,7 @@ from eblcli.data.fields import INPUT
 from eblcli.engine.graph import Tensor
 from eblcli.errors import InputError, suggest
 from eblcli.modules.base import LAYERS, Layer, Scope
-from eblcli.modules.registry import ADVICE, _look_for, _look_for_replacement
+from eblcli.modules.registry import ADVICE, look_for_installed, look_for_replacement
 
 MAX_LAYERS, MAX_NODES, MAX_LAYERS_IN_ALL = 1000, 200, 5000
 NODE_NAME = re.compile(r"\w[\w-]*")
@@ -24,9 +24,9 @@ NODE_NAME = re.compile(r"\w[\w-]*")
 def _look_for_layer(name: str) -> None:
     """Registers the installed layer of this name, if there is one. Such a layer may be called `block` too."""
     if name == BLOCK:
-        _look_for_replacement(name)
+        look_for_replacement(name)
     else:
-        _look_for(name)
+        look_for_installed(name)
 
 
 _BLOCK_KIND: dict[str, Any] = {}  # filled below, since a block holds layers and is one

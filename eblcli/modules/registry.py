@@ -10,7 +10,7 @@ from eblcli.config.options import one_of
 from eblcli.errors import InputError
 from eblcli.extensions import load_extensions
 
-from .base import ENERGIES, FACTORS, LAYERS, Factor, Layer, is_built_in, register_layer
+from .base import ENERGIES, FACTORS, LAYERS, Factor, is_built_in, register_layer
 
 for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):  # the classes in each file register themselves
     importlib.import_module(f"{__package__}.{_module.name}")
@@ -44,20 +44,19 @@ def load_installed(wanted: str | None = None) -> None:
                 raise InputError(f"The installed layer '{entry.name}' does not load: {error}.") from None
 
 
-def _look_for(name: str) -> None:
+def look_for_installed(name: str) -> None:
     """Registers the installed layer of this name, if the name is unknown or its built-in layer is replaceable."""
     if name not in LAYERS:
         load_installed(name)
     elif is_built_in(LAYERS[name]) and LAYERS[name].is_replaceable:
-        _look_for_replacement(name)
+        look_for_replacement(name)
 
 
 @cache
-def _look_for_replacement(name: str) -> None:
+def look_for_replacement(name: str) -> None:
     """Looks only once, since a deep net names the same layer many times."""
     load_installed(name)
 
 
-AnyLayer = Annotated[Layer, one_of("layer", LAYERS, ADVICE, _look_for)]
 AnyEnergy = Annotated[Factor, one_of("energy", ENERGIES)]
 AnyFactor = Annotated[Factor, one_of("factor", FACTORS, dict.fromkeys(["l2", "mse"], "Use euclidean."))]
