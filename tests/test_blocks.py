@@ -14,8 +14,11 @@ from eblcli.config import document
 from eblcli.config.schema import schema_of
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
+from eblcli.learning.diagnostics.profile import profile
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model import file
+from eblcli.model.summary import summarize
+from eblcli.modules.base import LAYERS, Layer
 
 NET = """\
 input: {shape: [2, 8, 8]}
@@ -96,6 +99,53 @@ def test_a_run_freezes_a_block_and_resumes_without_the_file():
     assert whole.graph["layers"].size == len(whole.fields.classes)
     for name, initial in model_of(text).parameters.items():
         assert np.array_equal(whole.parameters[name], initial) == name.startswith("layers.1.")
+
+
+def test_a_random_table_within_a_block_is_inherited_with_its_weights():
+    write("""\
+data: {generate: {shapes: {size: 12, train: 32, test: 8}}}
+blocks:
+  sparse: {layers: [convolution: {maps: 8, kernel: 3}, convolution: {kernel: 3, rtbl: [8, 8, 3]}]}
+layers: [sparse, full]
+energy: multi_class
+train: {epochs: 1}
+""")
+    ebl("train", "net.yaml", "--out", "first")
+    ebl("train", "net.yaml", "seed=5", "--out", "alone")
+    ebl("train", "net.yaml", "seed=5", "--from", "first", "--out", "second")
+    first, alone, second = (
+        file.load(Path(run)).model.store.fixed["layers.0.sparse_0.1.table"] for run in ("first", "alone", "second")
+    )
+    assert np.array_equal(first, second)
+    assert not np.array_equal(first, alone)
+
+
+def test_a_use_of_a_block_is_one_row_of_the_summary_and_the_profile():
+    recipe = recipe_from(NET)
+    model = recipe.model(recipe.describe_data(1))
+    rows = {row.name: row.layer for row in summarize(model)}
+    assert [rows[f"layers.{index}"] for index in range(3)] == ["residual", "residual × 2", "head"]
+    costs, _ = profile(model, recipe)
+    assert {name for name in costs if name.startswith("layers.")} == {"layers.0", "layers.1", "layers.2"}
+
+
+def test_a_model_opens_only_while_its_layers_names_mean_the_same(monkeypatch):
+    class Own(Layer):
+        name = "gelu"
+
+        def build(self, scope, x):
+            return x
+
+    file.save(file.Stored(model_of(NET.replace("tanh", "gelu"))), Path("built-in.safetensors"))
+    with monkeypatch.context() as patch:
+        patch.setitem(LAYERS, "gelu", Own)
+        file.save(file.Stored(model_of(NET.replace("tanh", "gelu"))), Path("own.safetensors"))
+        file.load(Path("own.safetensors"))
+        with pytest.raises(InputError, match="trained with the built-in layer `gelu`"):
+            file.load(Path("built-in.safetensors"))
+    file.load(Path("built-in.safetensors"))
+    with pytest.raises(InputError, match="trained with your own layer `gelu`"):
+        file.load(Path("own.safetensors"))
 
 
 def test_the_manuals_resnet_18_has_the_known_number_of_weights():

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -18,7 +16,7 @@ from eblcli.errors import InputError
 from eblcli.modules.base import Factor, Scope, SharingError, Store, show
 from eblcli.modules.stream import Stream
 
-from .nodes import Node
+from .nodes import node_input
 from .structure import Structure
 
 
@@ -88,7 +86,7 @@ class GraphBuilder(Generic[ModelType]):
         model, structure = self.model, self.model.structure
         node, owner, output_layer = structure.nodes[name], structure.owner(name), structure.output_layer(name)
         inputs = [self[source] for source in node.sources]
-        states, parts = [_combined(node, inputs)], inputs if node.combine == "concatenate" else []
+        states, parts = [node_input(node, inputs)], inputs if node.combine == "concatenate" else []
         discrete = [value for variable, value in self.values.items() if model.is_discrete(variable)]
         for index, layer in enumerate(structure.layers(name)):
             scope = Scope(
@@ -172,20 +170,3 @@ def _paired(factor: Factor, chains: list[list[Site]]) -> list[tuple[Site, ...]]:
     if any(len(chain) not in (1, length) for chain in chains):
         raise factor.error("chains of different lengths cannot be paired.")
     return list(zip(*(chain * (length // len(chain)) for chain in chains), strict=True))
-
-
-def _combined(node: Node, inputs: list[Tensor]) -> Tensor:
-    if len(inputs) == 1:
-        return inputs[0]
-    if node.combine == "concatenate":
-        sides = {x.shape[1:] for x in inputs}
-        joined, side = ops.concatenate(inputs), sides.pop() if len(sides) == 1 else (1, 1)
-        return reshape(joined, (joined.size // math.prod(side), *side))
-    shape = tuple(map(max, *(x.shape for x in inputs)))
-    if len({x.size for x in inputs}) == 1 and any(x.size == x.shape[0] for x in inputs):  # flat ones take any shape
-        shape = min(x.shape for x in inputs)
-        inputs = [reshape(x, shape) for x in inputs]
-    if any(side not in (1, full) for x in inputs for side, full in zip(x.shape, shape, strict=True)):
-        shapes = " and ".join(f"'{name}' is {show(x.shape)}" for name, x in zip(node.sources, inputs, strict=True))
-        raise node.error(f"{shapes}. To {node.combine} them, each side must be equal, or be 1.", "from")
-    return functools.reduce(ops.add if node.combine == "add" else ops.multiply, (ops.repeat(x, shape) for x in inputs))

@@ -15,14 +15,17 @@ from eblcli.engine.connectivity import SparseTable
 from eblcli.engine.resources import require_memory
 from eblcli.errors import InputError
 from eblcli.files import write_atomically
+from eblcli.modules.base import is_built_in
 
 from .model import Model
 from .net import Net
+from .nodes import unpacked
 
 FORMAT = 2
 BEST, LAST = "best.safetensors", "last.safetensors"
 STATE = "state."
 BEGUN_IN_FORMAT_1, COLLAPSE = "begun_in_format_1", "collapse"  # keys of the notes
+REPLACEABLE = "replaceable_layers"
 BUNDLED = Path(__file__).with_name("bundled")
 
 
@@ -44,6 +47,8 @@ def save(stored: Stored, path: Path) -> None:
         "beta": model.beta,
         "notes": stored.notes,
     }
+    if replaceable := _replaceable_layers(model.net):
+        description[REPLACEABLE] = replaceable
     arrays = model.parameters | model.store.fixed | {STATE + name: array for name, array in stored.state.items()}
     require_memory(2 * sum(array.nbytes for array in arrays.values()))  # safetensors aborts when it gets none
     # One metadata key, because safetensors writes several in any order, and equal models should be equal files.
@@ -80,12 +85,32 @@ def _read(path: Path) -> Stored:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if description["format"] <= FORMAT:
             return _assemble(description, arrays)
+    except _OtherLayerError as error:
+        raise InputError(f"{path} was trained with {error}.") from None
     except (safetensors.SafetensorError, InputError, KeyError, TypeError, ValueError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         if "there is no layer" in reason:
             raise InputError(f"{path} uses a layer from another package. Install that: {reason}.") from None
         raise InputError(f"{path} is damaged, or is not an ebl model: {reason}.") from None
     raise InputError(f"{path} has format {description['format']}, and this ebl reads up to {FORMAT}. Upgrade ebl.")
+
+
+class _OtherLayerError(Exception):
+    """The name of a layer now stands for other code than when the model was saved."""
+
+
+def _replaceable_layers(net: Net) -> list[str]:
+    """Returns the built-in layers of the net whose names a user's own layer may take."""
+    layers = unpacked([*(net.layers or []), *(layer for node in (net.nodes or {}).values() for layer in node.layers)])
+    return sorted({layer.name for layer in layers if layer.is_replaceable and is_built_in(type(layer))})
+
+
+def _check_same_layers(net: Net, saved: list[str]) -> None:
+    current = set(_replaceable_layers(net))
+    if own := current - set(saved):
+        raise _OtherLayerError(f"your own layer `{min(own)}`, not the built-in one. Register or install it first")
+    if replaced := set(saved) - current:
+        raise _OtherLayerError(f"the built-in layer `{min(replaced)}`, which your own now replaces. Rename yours")
 
 
 def _migrate_from_format_1(net: Net, notes: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -99,6 +124,7 @@ def _migrate_from_format_1(net: Net, notes: dict[str, Any], arrays: dict[str, np
 def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Stored:
     state = {name.removeprefix(STATE): arrays.pop(name) for name in list(arrays) if name.startswith(STATE)}
     net = Net.model_validate(description["net"])
+    _check_same_layers(net, description.get(REPLACEABLE, []))
     notes = dict(description["notes"])
     if description["format"] == 1:
         _migrate_from_format_1(net, notes, arrays)

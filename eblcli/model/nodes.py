@@ -1,9 +1,11 @@
 """Nodes, and the blocks that group layers or nodes into one layer. Each may hold the other."""
 
+import functools
 import graphlib
+import math
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -12,9 +14,10 @@ from pydantic import Field
 from eblcli.config.blocks import BLOCK, NAME
 from eblcli.config.options import Count, Names, Options, one_of
 from eblcli.data.fields import INPUT
-from eblcli.engine.graph import Tensor
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor, reshape
 from eblcli.errors import InputError, suggest
-from eblcli.modules.base import LAYERS, Layer, Scope
+from eblcli.modules.base import LAYERS, Layer, Scope, show
 from eblcli.modules.registry import ADVICE, look_for_installed, look_for_replacement
 
 MAX_LAYERS, MAX_NODES, MAX_LAYERS_IN_ALL = 1000, 200, 5000
@@ -52,6 +55,24 @@ class Node(Options):
             raise self.error(
                 "`like` takes the other node's layers. Put further ones in a node that reads this.", "like"
             )
+
+
+def node_input(node: Node, inputs: list[Tensor]) -> Tensor:
+    """Returns the values of a node's sources, combined."""
+    if len(inputs) == 1:
+        return inputs[0]
+    if node.combine == "concatenate":
+        sides = {x.shape[1:] for x in inputs}
+        joined, side = ops.concatenate(inputs), sides.pop() if len(sides) == 1 else (1, 1)
+        return reshape(joined, (joined.size // math.prod(side), *side))
+    shape = tuple(map(max, *(x.shape for x in inputs)))
+    if len({x.size for x in inputs}) == 1 and any(x.size == x.shape[0] for x in inputs):  # flat ones take any shape
+        shape = min(x.shape for x in inputs)
+        inputs = [reshape(x, shape) for x in inputs]
+    if any(side not in (1, full) for x in inputs for side, full in zip(x.shape, shape, strict=True)):
+        shapes = " and ".join(f"'{name}' is {show(x.shape)}" for name, x in zip(node.sources, inputs, strict=True))
+        raise node.error(f"{shapes}. To {node.combine} them, each side must be equal, or be 1.", "from")
+    return functools.reduce(ops.add if node.combine == "add" else ops.multiply, (ops.repeat(x, shape) for x in inputs))
 
 
 class Block(Layer):
@@ -117,14 +138,12 @@ class Block(Layer):
         return x
 
     def _build_nodes(self, scope: Scope, x: Tensor) -> Tensor:
-        from .builder import _combined  # the builder imports this file
-
         values = {INPUT: x}
         for name, node in (self.nodes or {}).items():
             inputs = [values[source] for source in node.sources]
             parts = inputs if node.combine == "concatenate" else []
             inner = replace(_within(scope, name), parts=scope.parts if node.sources == [INPUT] else parts)
-            x = _combined(node, inputs)
+            x = node_input(node, inputs)
             self.check_size(x.shape)
             x = values[name] = self._build_layers(node.layers, inner, x)
         return x
@@ -139,6 +158,12 @@ def count_layers(layers: Iterable[Layer]) -> int:
         layer.repeat * (count_layers(layer._members) + len(layer.nodes or ())) if isinstance(layer, Block) else 1
         for layer in layers
     )
+
+
+def unpacked(layers: Iterable[Layer]) -> Iterator[Layer]:
+    """Yields the layers, with each block replaced by its members."""
+    for layer in layers:
+        yield from unpacked(layer._members) if isinstance(layer, Block) else [layer]
 
 
 def output_layer_of(layers: Sequence[Layer]) -> Layer | None:

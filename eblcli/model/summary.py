@@ -8,6 +8,7 @@ from eblcli.engine.graph import Shape, Tensor, ancestors
 
 from .model import Model
 from .net import LAYERS
+from .nodes import Block
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ def parts_of(model: Model) -> list[tuple[str, str, list[str], list[Tensor]]]:
             sources = []
         for index, (layer, output) in enumerate(zip(structure.layers(name), outputs, strict=True)):
             kind = layer.name
+            if isinstance(layer, Block):
+                kind = layer.block_name if layer.repeat == 1 else f"{layer.block_name} × {layer.repeat}"
             if node.like:
                 kind += f", like {node.like}"
             elif layer.borrows:

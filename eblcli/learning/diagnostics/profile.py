@@ -43,7 +43,7 @@ def profile(model: Model, recipe: Recipe) -> tuple[dict[str, Cost], float]:
     costs, samples = defaultdict[str, Cost](Cost), batches * train_step.batch
     for _, tensor, seconds in step_times(train_step.executor, lambda: run(batches)):
         name, is_backward = tensor.part if tensor else (OPTIMISER, True)
-        cost = costs[name or OTHER]
+        cost = costs[_row(model, name)]
         if is_backward:
             cost.backward_seconds += seconds / samples
         else:
@@ -51,8 +51,14 @@ def profile(model: Model, recipe: Recipe) -> tuple[dict[str, Cost], float]:
     # In a smaller batch, a lane may have only a patch of a sample, and so only some of its multiply-adds.
     counted = train_step if train_step.batch >= lanes() else _train_step(model, recipe, lanes())
     for tensor in (tensor for program in counted.executor.programs for _, tensor in program.made.values() if tensor):
-        costs[tensor.part[0] or OTHER].multiply_adds += tensor.multiply_adds
+        costs[_row(model, tensor.part[0])].multiply_adds += tensor.multiply_adds
     return costs, peak_rate()
+
+
+def _row(model: Model, part: str | None) -> str:
+    """Returns the row that a part is counted in. The members of a block share the block's row."""
+    layer = ".".join((part or "").split(".")[:2])
+    return layer if layer in model.layers else part or OTHER
 
 
 def _train_step(model: Model, recipe: Recipe, batch: int) -> TrainStep:

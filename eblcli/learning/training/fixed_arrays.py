@@ -36,7 +36,8 @@ def _statistics(model: Model, train: Split) -> dict[str, np.ndarray]:
 def _inherited(model: Model, source: Model) -> dict[str, np.ndarray]:
     """Returns the source's tables and statistics, without which its weights would mean nothing."""
     layers, theirs = source.layers, source.store.fixed
-    names = [f"{n}.table" for n, layer in model.layers.items() if n in layers and layer.plain() == layers[n].plain()]
+    alike = tuple(f"{n}." for n, layer in model.layers.items() if n in layers and layer.plain() == layers[n].plain())
+    names = [name for name in model.store.fixed if name.startswith(alike) and name.endswith(".table")]
     if model.net.input.columns == source.net.input.columns:
         names.append("input.statistics")
     if source.answer == LABEL:
