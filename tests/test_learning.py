@@ -13,6 +13,7 @@ from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.engine.graph import OPERATIONS
 from eblcli.errors import EblError
+from eblcli.learning.diagnostics import gradient_check
 from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
 from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import Recipe, shipped_nets
@@ -156,6 +157,18 @@ def test_the_gradient_check_catches_a_wrong_slope(monkeypatch):
     monkeypatch.setitem(OPERATIONS, "tanh", ops.pointwise._with_quadratic_slope(0.5, 0, -1))
     errors = gradient_errors(model, recipe.loss, 1)
     assert errors["layers.0.weight"] > TOLERANCE > errors["layers.4.weight"]
+
+
+def test_a_costly_net_is_checked_in_groups_and_a_failed_group_more_finely(monkeypatch):
+    monkeypatch.setattr(gradient_check, "MAX_MULTIPLY_ADDS", 0)
+    monkeypatch.setattr(gradient_check, "GROUPS", 2)
+    recipe = recipe_from(TINY, "layers=[full: 6, tanh, full: 6, sigmoid, full: 6, sigmoid, full]")
+    model = recipe.model(described((1, 12, 12)))
+    errors = gradient_errors(model, recipe.loss, 1)
+    assert max(errors.values()) < TOLERANCE and len(set(errors.values())) == 2
+    monkeypatch.setitem(OPERATIONS, "tanh", ops.pointwise._with_quadratic_slope(0.5, 0, -1))
+    wrong = {name for name, error in gradient_errors(model, recipe.loss, 1).items() if error > TOLERANCE}
+    assert wrong == {"layers.0.weight", "layers.0.bias"}
 
 
 SCENES = ["data.generate.scenes={train: 150, test: 0, size: 120, objects: 2}", "data.negatives=1", "stages=null"]
