@@ -115,7 +115,7 @@ class Block(Layer):
         while node:
             layers = node.layers + layers
             node = nodes.get(node.sources[0]) if len(node.sources) == 1 else None
-        return next((layer for layer in reversed(layers) if layer.chooses_outputs), None)
+        return _last_to_choose_outputs(layers)
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         try:
@@ -168,10 +168,23 @@ def unpacked(layers: Iterable[Layer]) -> Iterator[Layer]:
 
 def output_layer_of(layers: Sequence[Layer]) -> Layer | None:
     """Returns the layer that sets the number of outputs, looking inside blocks."""
-    layer = next((layer for layer in reversed(layers) if layer.chooses_outputs), None)
+    layer = _last_to_choose_outputs(layers)
     while isinstance(layer, Block):
         layer = layer._output_layer
     return layer
+
+
+def _last_to_choose_outputs(layers: Sequence[Layer]) -> Layer | None:
+    return next((layer for layer in reversed(layers) if layer.chooses_outputs), None)
+
+
+def building_order(nodes: dict[str, Node], needs: dict[str, list[str]], remedy: str) -> list[str]:
+    """Returns the nodes' names, each after those that it needs. A cycle is refused, with the `remedy`."""
+    try:
+        return [name for name in graphlib.TopologicalSorter(needs).static_order() if name in nodes]
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        raise nodes[cycle[0]].error(f"the nodes form a cycle: {' → '.join(cycle)}. {remedy}") from None
 
 
 def _within(scope: Scope, part: str) -> Scope:
@@ -189,16 +202,11 @@ def _in_order(nodes: dict[str, Node]) -> dict[str, Node]:
             if source != INPUT and source not in nodes:
                 raise node.error(f"this block has no node '{source}'. {suggest(source, [INPUT, *nodes])}", "from")
     # Sorted, so that a stored net is built in the same order as the file was.
-    needs = {name: nodes[name].sources for name in sorted(nodes)}
-    try:
-        order = list(graphlib.TopologicalSorter(needs).static_order())
-    except graphlib.CycleError as error:
-        cycle = error.args[1]
-        raise nodes[cycle[0]].error(f"the nodes form a cycle: {' → '.join(cycle)}. Break it.") from None
+    order = building_order(nodes, {name: nodes[name].sources for name in sorted(nodes)}, "Break it.")
     read = {source for node in nodes.values() for source in node.sources}
     unread = [name for name in nodes if name not in read]
     if len(unread) > 1:
         raise nodes[unread[0]].error(
             f"no node reads '{unread[0]}' or '{unread[1]}', and a block has one output. Combine them, or remove one."
         )
-    return {name: nodes[name] for name in order if name != INPUT}
+    return {name: nodes[name] for name in order}

@@ -1,6 +1,5 @@
 """Who reads whom in a factor graph. It knows names alone, and no sizes."""
 
-import graphlib
 from collections.abc import Iterable, Sequence
 
 from eblcli.config.options import Options
@@ -9,7 +8,7 @@ from eblcli.errors import InputError, suggest
 from eblcli.modules.base import Factor, Layer
 
 from .net import LAYERS, PARTNER, Net
-from .nodes import MAX_LAYERS_IN_ALL, Node, count_layers
+from .nodes import MAX_LAYERS_IN_ALL, Node, building_order, count_layers
 
 OBSERVED = (INPUT, LABEL, PARTNER, QUESTION)
 
@@ -57,14 +56,11 @@ class Structure:
                     self.require_known([lender], layer)
                     borrowed.append(node_of(lender))
             needs[name] = [*map(node_of, node.sources), *(n for n in [*borrowed, node.like] if n and n != name)]
-        try:
-            return [name for name in graphlib.TopologicalSorter(needs).static_order() if name in self.nodes]
-        except graphlib.CycleError as error:
-            cycle = error.args[1]
-            raise self.nodes[cycle[0]].error(
-                f"the nodes form a cycle: {' → '.join(cycle)}. Each must follow from earlier ones. "
-                "To let values agree in a circle, make one of them latent, and join the ends with a factor."
-            ) from None
+        remedy = (
+            "Each must follow from earlier ones. "
+            "To let values agree in a circle, make one of them latent, and join the ends with a factor."
+        )
+        return building_order(self.nodes, needs, remedy)
 
     def require_known(self, names: Iterable[str], section: Options, key: str = "") -> None:
         for name in names:
