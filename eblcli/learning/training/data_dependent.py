@@ -54,8 +54,7 @@ def require_probabilities(model: Model, split: Split, threads: int) -> None:
         builder = Observed(model, split.inputs.dtype).whole
         if structure.reads([target]) - builder.values.keys():
             continue
-        executor = Executor(model.layout, {"target": builder[target]}, threads)
-        for _, results in Feed(model, split).outputs(executor, split.rows, 1 + VALUES_AT_ONCE // builder[target].size):
+        for results in _values(model, split, split.rows, {"target": builder[target]}, threads):
             low, high = results["target"].min(), results["target"].max()
             if not -ROUNDING <= low <= high <= 1 + ROUNDING:
                 raise factor.error(
@@ -90,7 +89,14 @@ class _Samples:
         return len(self._rows)
 
     def values(self, outputs: dict[str, Tensor], count: int | None = None) -> Iterator[Results]:
-        executor = Executor(self._model.layout, outputs, self._threads)
-        at_once = 1 + VALUES_AT_ONCE // max(tensor.size for tensor in outputs.values())
-        for _, results in Feed(self._model, self._split).outputs(executor, self._rows[:count], at_once):
-            yield results
+        return _values(self._model, self._split, self._rows[:count], outputs, self._threads)
+
+
+def _values(
+    model: Model, split: Split, rows: np.ndarray, outputs: dict[str, Tensor], threads: int
+) -> Iterator[Results]:
+    """Yields the outputs for these rows, a bounded number of values at a time."""
+    executor = Executor(model.layout, outputs, threads)
+    at_once = 1 + VALUES_AT_ONCE // max(tensor.size for tensor in outputs.values())
+    for _, results in Feed(model, split).outputs(executor, rows, at_once):
+        yield results
