@@ -33,7 +33,7 @@ from eblcli.learning.recipes.recipe import read_recipe, shipped_nets
         ("layers: []\ntrain: {learning_rate: 0,01}", "decimal point"),
         ("loss: nll", "the key 'layers' is missing"),
         ("layers:\n- tanh\n- tahn", "line 3: layers.1: there is no layer 'tahn'. Did you mean 'tanh'"),
-        ("layers: [batch_norm]", "Use group_norm"),
+        ("layers: [linear]", "Use full"),
         ("layers:\n- tanh:\n  relu:", "line 3: layers.0.relu: 'tanh' and 'relu' are in one item"),
         ("layers:\n- convolution: {maps: 2}", "line 2: layers.0.convolution: the key 'kernel' is missing"),
         ("layers:\n- convolution: {kernel: 3, maps: 2, ftbl: [1, 2]}", "'maps' is given too"),

@@ -45,6 +45,7 @@ CASES = {
     **dict.fromkeys(["subtractive_norm", "contrast_norm"], NORMS),
     "divisive_norm": [*NORMS, {"threshold": 0.9}],
     "zero_pad": [{"before": [1, 0], "after": 2}],
+    "attention": [{"heads": 2}, {"qkv_bias": False}],
     "group_norm": [{}, {"groups": 2}],
     "transposed_convolution": [
         {"kernel": 3, "stride": 2, "table": "one_to_one"},
@@ -60,7 +61,7 @@ CASES = {
 }
 # bbprop drops cross terms at each elementary step, so for these it is not the squared Jacobian of the whole layer.
 CHAINED = {"subtractive_norm", "divisive_norm", "contrast_norm", "global_norm", "group_norm", "convolutional_rbm"}
-CHAINED |= {"spatial_softmax", "layer_norm", "squeeze_excite"}
+CHAINED |= {"spatial_softmax", "layer_norm", "squeeze_excite", "batch_norm", "attention"}
 EVERY_CASE = [{name: options} for name in LAYERS for options in CASES.get(name, [{}])]
 
 

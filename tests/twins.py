@@ -89,6 +89,19 @@ def layer_norm(layer, x, own):
     return (x - x.mean(0)) / np.sqrt(x.var(0) + layer.epsilon) * per_map(own["weight"]) + per_map(own["bias"])
 
 
+def batch_norm(layer, x, own):
+    normalized = (x - per_map(own["running_mean"])) / per_map(np.sqrt(own["running_var"] + layer.epsilon))
+    return normalized * per_map(own["weight"]) + per_map(own["bias"])
+
+
+def attention(layer, x, own):
+    tokens = x.reshape(len(x), -1).T
+    qkv = (tokens @ own["qkv_weight"].T + own.get("qkv_bias", 0)).reshape(len(tokens), 3, layer.heads, -1)
+    odds = np.exp(np.einsum("qhd,khd->hqk", qkv[:, 0], qkv[:, 1]) / math.sqrt(qkv.shape[3]))
+    mixed = np.einsum("hqk,khd->qhd", odds / odds.sum(2, keepdims=True), qkv[:, 2]).reshape(tokens.shape)
+    return (mixed @ own["output_weight"].T + own["output_bias"]).T.reshape(x.shape)
+
+
 def squeeze_excite(layer, x, own):
     hidden = LAYERS[layer.activation](None, own["reduce_weight"] @ x.mean((1, 2)) + own["reduce_bias"], None)
     return x * per_map(LAYERS[layer.gate](None, own["expand_weight"] @ hidden + own["expand_bias"], None))
@@ -143,6 +156,8 @@ LAYERS = {
     "global_norm": lambda _, x, __: (x - x.mean()) / (x.std() or 1),
     "group_norm": group_norm,
     "layer_norm": layer_norm,
+    "batch_norm": batch_norm,
+    "attention": attention,
     "squeeze_excite": squeeze_excite,
 }
 

@@ -12,6 +12,7 @@ import numpy as np
 from . import kernels
 from .graph import Pair, Shape, Tensor
 from .memory import LINE, Layout, aligned_zeros, whole_lines
+from .ops.attention import product_depth
 from .ops.pointwise import STDSIG_HEIGHT, STDSIG_STEEPNESS
 from .ops.pooling import slide, windows_are_tiled
 from .plans import convolution, few_channels
@@ -193,6 +194,25 @@ def _transpose_lanes(y: Tensor, *places: Argument) -> Step:
     return Step(kernels.dense.transpose_lanes, _vectors(y.inputs[0].size), *places, y.inputs[0].size)
 
 
+def _sample_product(y: Tensor, *places: Argument) -> Step:
+    (matrices, rows, columns), depth = y.shape, product_depth(y)
+    strides = [
+        *((1, rows) if y.attrs.transpose_a else (depth, 1)),
+        *((1, depth) if y.attrs.transpose_b else (columns, 1)),
+    ]
+    tables = (
+        np.array(table, np.int64) for table in (strides, kernels.attention.product_routines(rows, columns, strides))
+    )
+    units = matrices * -(-rows // kernels.attention.ROWS)
+    return Step(kernels.attention.sample_product, units, *places, rows, columns, depth, *tables)
+
+
+def _softmax(y: Tensor, *places: Argument) -> Step:
+    axis = y.attrs.axis
+    outer, inner = math.prod(y.shape[:axis]), math.prod(y.shape[axis + 1 :])
+    return Step(kernels.attention.softmax, outer, *places, y.shape[axis], inner)
+
+
 def _convolve(y: Tensor, *places: Argument) -> Step:
     plan, zeros = convolution.plan_forward(y.attrs.geometry), np.zeros(y.inputs[2].size, np.float32)
     return Step(kernels.convolution.convolve, plan.units, *places, zeros, *plan.arguments, False)
@@ -255,6 +275,8 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "broadcast": Call(lambda y, *at: Step(kernels.maps.broadcast, y.size, *at)),
     "one_hot": Call(lambda y, *at: Step(kernels.maps.one_hot, y.attrs.classes, *at, y.inputs[0].size)),
     "one_of_k_distances": Call(_one_of_k_distances),
+    "softmax": Call(_softmax, in_place=True),
+    "inverse_deviation": Call(lambda y, *at: Step(kernels.statistics.inverse_deviation, y.size, *at, y.attrs.epsilon)),
     # Moving elements.
     "remap": Call(_remap),
     "remap_back": Call(lambda y, *at: Step(kernels.maps.remap_back, y.shape[0], *at, *_remapping(y, y.shape))),
@@ -283,6 +305,7 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "sparse_dense": Call(_sparse_dense, size=lambda y: whole_lines(y.size)),
     "transposed_matrix": Call(_transposed_matrix),
     "transpose_lanes": Call(_transpose_lanes),
+    "sample_product": Call(_sample_product),
     # Convolutions.
     "convolve_arranged": Call(_convolve),
     "convolve_input_gradient": Call(_convolve_input_gradient),

@@ -97,6 +97,29 @@ def _standardize(t: Translator, y: Tensor, x: str) -> str:
     return g("Div", x, g("Sqrt", g("Add", g("ReduceMean", g("Mul", x, x), axes=axes), y.attrs.epsilon)))
 
 
+def _normalize_maps(t: Translator, y: Tensor, x: str) -> str:
+    g = t.g
+    x = g("Sub", x, g("ReduceMean", x, axes=[1]))
+    return g("Div", x, g("Sqrt", g("Add", g("ReduceMean", g("Mul", x, x), axes=[1]), y.attrs.epsilon)))
+
+
+def _transposed(g: Graph, matrices: str) -> str:
+    return g("Transpose", matrices, perm=[0, 1, 3, 2])
+
+
+def _sample_product(t: Translator, y: Tensor, a: str, b: str) -> str:
+    g = t.g
+    return g("MatMul", _transposed(g, a) if y.attrs.transpose_a else a, _transposed(g, b) if y.attrs.transpose_b else b)
+
+
+def _attention(t: Translator, y: Tensor, qkv: str) -> str:
+    g, heads, size = t.g, y.attrs.heads, y.shape[0] // y.attrs.heads
+    by_head = g.reshape(qkv, 3 * heads, size, -1)
+    queries, keys, values = (g("Slice", by_head, [i * heads], [(i + 1) * heads], [1]) for i in range(3))
+    scores = g("MatMul", _transposed(g, g("Mul", queries, size**-0.5)), keys)
+    return g.reshape(g("MatMul", values, _transposed(g, g("Softmax", scores, axis=3))), *y.shape)
+
+
 def _repeat_axis(t: Translator, y: Tensor, x: str) -> str:
     if t.any_size and y.attrs.axis > 0:  # the length is not known, and ONNX broadcasts where the value is used
         return x
@@ -201,6 +224,7 @@ TRANSLATIONS: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(["reshape", "detach", "with_derivative_of"], _reshape),
     "add_unbatched": lambda t, y, a, b: a + b.reshape(a.shape),
     "multiply_unbatched": lambda t, y, a, b: a * b.reshape(a.shape),
+    "inverse_deviation": lambda t, y, variance: 1 / np.sqrt(variance + np.float32(y.attrs.epsilon)),
     "transposed_matrix": lambda t, y, weights: weights.T,
     **{kind: _pointwise(name) for kind, name in _SAME_IN_ONNX.items()},
     "stdsig": _pointwise(_stdsig),
@@ -218,6 +242,10 @@ TRANSLATIONS: dict[str, Callable[..., Value]] = {
     "keep_where_positive": _pointwise(lambda g, _, x, gate: g("Where", g("Greater", gate, 0), x, 0)),
     "scale_and_shift": _scale_and_shift,
     "standardize": _standardize,
+    "normalize_maps": _normalize_maps,
+    "softmax": lambda t, y, x: t.g("Softmax", x, axis=1 + y.attrs.axis),
+    "sample_product": _sample_product,
+    "attention": _attention,
     "sum_axis": lambda t, y, x: t.g("ReduceSum", x, [1 + y.attrs.axis]),
     "repeat_axis": _repeat_axis,
     "broadcast": _broadcast,
@@ -228,6 +256,7 @@ TRANSLATIONS: dict[str, Callable[..., Value]] = {
     "remap": _remap,
     "part": _part,
     "join": _join,
+    "join_columns": lambda t, y, a, b: t.g("Concat", a, b, axis=3),
     "sum_pool": _sum_pool,
     "max_pool": lambda t, y, x: t.g("MaxPool", x, kernel_shape=y.attrs.window, strides=y.attrs.stride),
     **dict.fromkeys(["dense", "sparse_dense", "transposed_dense"], _matrix_product),

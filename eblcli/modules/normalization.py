@@ -146,9 +146,7 @@ class LayerNorm(Layer):
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         gain, bias = scope.parameter("weight", x.shape[:1], 1), scope.parameter("bias", x.shape[:1], 0)
-        centered = ops.subtract(x, ops.repeat(ops.mean_over(x, 0), x.shape))
-        deviation = ops.sqrt(ops.affine(ops.mean_over(ops.multiply(centered, centered), 0), 1, self.epsilon))
-        return ops.scale_and_shift(ops.divide(centered, ops.repeat(deviation, x.shape)), gain, bias)
+        return ops.scale_and_shift(ops.normalize_maps(x, self.epsilon), gain, bias)
 
 
 def local_norm() -> ContrastNorm:

@@ -18,9 +18,6 @@ load_extensions("layers")
 load_extensions("factors")
 
 ADVICE = {
-    **dict.fromkeys(
-        ["batch_norm", "batchnorm"], "It would couple the tiles of a batch, which threads train apart. Use group_norm."
-    ),
     **dict.fromkeys(["conv", "conv2d"], "Use convolution."),
     **dict.fromkeys(["linear", "dense"], "Use full."),
     **{word: f"Give the node `combine: {word}`." for word in ("add", "multiply", "concatenate")},

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from . import (
+        attention,
         blocks,
         convolution,
         dense,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
         resample,
         routines,
         samples,
+        statistics,
         store,
         update,
         vectors,
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "attention",
     "blocks",
     "convolution",
     "dense",
@@ -43,6 +46,7 @@ __all__ = [
     "resample",
     "routines",
     "samples",
+    "statistics",
     "store",
     "update",
     "vectors",

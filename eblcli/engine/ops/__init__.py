@@ -4,10 +4,11 @@ A sample's tensor has the shape (maps, rows, columns).
 """
 
 from .activations import gelu, hard_sigmoid, hard_swish, relu6, silu
+from .attention import attention, sample_product, softmax
 from .convolution import convolve, convolve_fixed
 from .dense import dense, sparse_dense, transposed_matrix
 from .dilation import convolve_dilated, dilated_window
-from .indexing import concatenate, pad, part, remap, take
+from .indexing import concatenate, join_columns, pad, part, remap, take
 from .loop import loop
 from .maps import (
     broadcast,
@@ -25,6 +26,7 @@ from .maps import (
     sum_over,
     total,
 )
+from .normalization import normalize_by_statistics, normalize_maps
 from .pointwise import (
     above,
     absolute,
@@ -56,6 +58,7 @@ __all__ = [
     "absolute",
     "add",
     "affine",
+    "attention",
     "batch_share",
     "broadcast",
     "choose",
@@ -76,6 +79,7 @@ __all__ = [
     "half_square",
     "hard_sigmoid",
     "hard_swish",
+    "join_columns",
     "keep_where_positive",
     "log",
     "loop",
@@ -85,6 +89,8 @@ __all__ = [
     "min_over",
     "multiply",
     "noise",
+    "normalize_by_statistics",
+    "normalize_maps",
     "once",
     "one_hot",
     "one_of_k_distances",
@@ -95,6 +101,7 @@ __all__ = [
     "relu6",
     "remap",
     "repeat",
+    "sample_product",
     "samples",
     "scale_and_shift",
     "scaled",
@@ -102,6 +109,7 @@ __all__ = [
     "sigmoid",
     "silu",
     "slide",
+    "softmax",
     "softplus",
     "sparse_dense",
     "sqrt",

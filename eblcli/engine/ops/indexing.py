@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..graph import OPERATIONS, Attributes, Operation, Order, Pair, Shape, Tensor, apply, reshape, stated_shape
+from .pointwise import add
 
 
 def remap(x: Tensor, rows: np.ndarray, columns: np.ndarray, fill: float = 0) -> Tensor:
@@ -46,6 +47,12 @@ def concatenate(tensors: Sequence[Tensor]) -> Tensor:
     return apply("join", concatenate(tensors[:middle]), concatenate(tensors[middle:]))
 
 
+def join_columns(a: Tensor, b: Tensor) -> Tensor:
+    """Returns maps with the columns of a, and then those of b."""
+    assert a.shape[:2] == b.shape[:2] and not (a.unbatched or b.unbatched)
+    return apply("join_columns", a, b)
+
+
 def is_range(values: np.ndarray, start: int, stop: int) -> bool:
     return len(values) == stop - start and np.array_equal(values, np.arange(start, stop))
 
@@ -72,10 +79,18 @@ def _join_derivative(y: Tensor, dy: Tensor, _: Order) -> list[Tensor]:
     return [part(dy, 0, a.shape), part(dy, a.size, b.shape)]
 
 
+def _join_columns_expansion(y: Tensor) -> Tensor:
+    a, b = y.inputs
+    return add(pad(a, (0, 0), (0, b.shape[2])), pad(b, (0, a.shape[2]), (0, 0)))
+
+
 OPERATIONS |= {
     "remap": Operation(_remap_shape, _remap_derivative),
     "remap_view": Operation(_remap_shape, _remap_derivative, is_view=True),
     "remap_back": Operation(stated_shape),
     "part": Operation(stated_shape, _part_derivative, is_view=True),
     "join": Operation(lambda _, a, b: (a.size + b.size, 1, 1), _join_derivative),
+    "join_columns": Operation(
+        lambda _, a, b: (*a.shape[:2], a.shape[2] + b.shape[2]), expansion=_join_columns_expansion
+    ),
 }

@@ -188,9 +188,11 @@ OPERATIONS |= {
         _shape, lambda y, dy, _: [keep_where_positive(dy, y.inputs[1]), None], constant_inputs=[1]
     ),
     "add_unbatched": Operation(_unbatched_shape, lambda y, dy, _: [dy, dy]),
+    "multiply_unbatched": Operation(
+        _unbatched_shape, lambda y, dy, order: [multiply(dy, raised(x, order)) for x in reversed(y.inputs)]
+    ),
     # These serve derivatives, and have none themselves.
     "times_sign": Operation(_shape),
     "times_quadratic": Operation(_shape),
-    "multiply_unbatched": Operation(_unbatched_shape),
     "copy_unbatched": Operation(_unbatched_shape),
 }

@@ -1,0 +1,32 @@
+"""Batch normalisation."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from eblcli.config.options import Positive
+from eblcli.engine import ops
+from eblcli.engine.graph import Tensor
+
+from .base import Layer, Scope, register_layer
+
+
+@register_layer
+class BatchNorm(Layer):
+    """Brings each map to mean 0 and variance 1 over a batch, then applies a learnt gain and bias to it."""
+
+    name = "batch_norm"
+    is_replaceable = True
+    hints = {"eps": "epsilon"}
+
+    statistics: Literal["batch", "stored"] = Field(
+        "batch", description="what training normalises by; `stored` leaves the running averages as they are"
+    )
+    epsilon: Positive = Field(1e-5, description="is added to the variance")
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        maps = x.shape[:1]
+        gain, bias = scope.parameter("weight", maps, 1), scope.parameter("bias", maps, 0)
+        mean, variance = scope.parameter("running_mean", maps, 0), scope.parameter("running_var", maps, 1)
+        scope.store.tracked |= {f"{scope.name}.running_mean", f"{scope.name}.running_var"}
+        return ops.normalize_by_statistics(x, gain, bias, mean, variance, self.epsilon)
