@@ -15,6 +15,7 @@ from eblcli.data.fitting import Input
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, ancestors, reshape
 from eblcli.errors import InputError
+from eblcli.inference.answer_energies import cost_of_presence, presence_energies
 from eblcli.inference.answers import default_output
 from eblcli.inference.elimination import eliminated, joined
 from eblcli.model.builder import EnergyTable, GraphBuilder
@@ -37,7 +38,7 @@ def to_onnx(model: Model, node: str | None = None) -> Any:
     """Returns the model as an ONNX model. With `node`, that is the only output."""
     fields, exporter = model.fields, _Exporter(model)
     metadata: dict[str, Any] = {"classes": fields.classes, "beta": model.beta, "background": fields.background}
-    scanner = None
+    metadata["multi_label"], scanner = fields.has_class_set, None
     if fields.background and not node and not detection_refusal(model):
         detector = Detector(model, 1)
         metadata["detect"], scanner = _detect_settings(detector), _scanner(detector)
@@ -169,6 +170,11 @@ class _SinglePass:
         model, tables = self._model, list[EnergyTable]()
         if model.answer == PARTNER:
             raise InputError(f"A siamese net compares samples. Export its embedding: --node {default_output(model)}")
+        if model.answer and model.fields.has_class_set:
+            factors = self._structure.tied_to(LABEL, self._structure.factors)
+            for name in (name for factor in factors for name in factor.variables if name != LABEL):
+                self.value(name)
+            return {"energies": cost_of_presence(presence_energies(self._builder, factors))}
         for factor in self._structure.factors:
             if answer := self._real_answer(factor):
                 self.regression = answer

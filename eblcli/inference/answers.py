@@ -21,6 +21,7 @@ from eblcli.modules.energies import Euclidean
 from eblcli.modules.factors import L1, CrossEntropy
 
 from . import neighbours
+from .answer_energies import cost_of_presence, presence_energies
 from .elimination import eliminated, joined, total
 from .energy_function import EnergyFunction, stacked
 
@@ -34,8 +35,9 @@ class Inference:
     def __init__(self, builder: GraphBuilder) -> None:
         self._builder, self._model, structure = builder, builder.model, builder.model.structure
         self._factors = [factor for factor in structure.factors if PARTNER not in structure.read_by([factor])]
-        self._regression = self._plain_regression()
-        self._energy = EnergyFunction(builder, without(self._factors, self._regression))
+        self._of_set = structure.tied_to(LABEL, self._factors) if self._model.fields.has_class_set else []
+        self._regression = [] if self._of_set else self._plain_regression()
+        self._energy = EnergyFunction(builder, without(self._factors, self._regression + self._of_set))
         self._label = self._energy.sites.get(LABEL, [])
 
     def _plain_regression(self) -> list[Factor]:
@@ -48,6 +50,10 @@ class Inference:
         rest = structure.read_by(without(self._factors, readers))
         is_plain = len(others) == 1 and structure.reads(others) <= {*self._builder.values, *rest}
         return readers if is_plain and len(readers[0].variables) == 2 else []
+
+    @cached_property
+    def _presence(self) -> Tensor:
+        return presence_energies(self._builder, self._of_set)
 
     @cached_property
     def _over_label(self) -> list[EnergyTable]:
@@ -67,11 +73,20 @@ class Inference:
             answer = factor.rebuilt(builder.scope(factor), builder[node])
             assert answer
             builder = builder.given({LABEL: reshape(answer, self._model.shapes[LABEL])})
+        if self._of_set:
+            costs = cost_of_presence(self._presence)
+            builder = builder.given({LABEL: ops.above(ops.fixed(np.zeros(costs.shape)), costs)})
         return builder
 
     def answers(self) -> dict[str, Tensor]:
-        """Returns `energy`, and also the classes' `scores`, or a `string` with its `free_energy`, or an `output`."""
+        """Returns `energy`, and also the classes' `scores`, or a `string` with its `free_energy`, or an `output`.
+
+        In a set of classes, a score is the energy of the class being present, less that of its being absent.
+        """
         model, results = self._model, {"energy": total(eliminated(self._over_label, self._label))}
+        if self._of_set:
+            energy = ops.add(results["energy"], ops.total(ops.min_over(self._presence)))
+            return {"energy": energy, "scores": cost_of_presence(self._presence)}
         if len(self._label) == 1:
             return results | {"scores": joined(self._over_label, self._label).energies}
         if self._label:
@@ -86,7 +101,7 @@ class Inference:
         structure.require_typed(name)
         if missing := structure.reads([name]) - self.best.values.keys():
             raise InputError(f"'{name}' needs '{min(missing)}', which the model's factors do not infer from an input.")
-        is_target = name == LABEL and LABEL not in self._model.sites
+        is_target = name == LABEL and isinstance(self._model.fields.label, ValuesField)
         return self._model.standardized(self.best[name], "output", undo=True) if is_target else self.best[name]
 
     def rebuilt(self) -> Tensor | None:

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from eblcli.data.fields import LABEL
+from eblcli.data.fields import INPUT, LABEL, Fields
 from eblcli.data.fields.values import CLASSIFICATION_ADVICE
 from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, belonging_to, reshape
@@ -38,6 +38,7 @@ class EnergyTable(NamedTuple):
 class Buildable(Protocol):
     """What a builder needs to know of a model."""
 
+    fields: Fields
     structure: Structure
     store: Store
     sites: dict[str, list[Site]]  # of each discrete variable that can be inferred
@@ -113,6 +114,8 @@ class GraphBuilder(Generic[ModelType]):
 
     def terms(self, factor: Factor) -> list[EnergyTable]:
         """Returns its energy for all states of the discrete variables that it names. Their values are not used."""
+        if self.model.fields.has_class_set and LABEL in self.model.structure.read_by([factor]):
+            return [EnergyTable((), ops.dot(self.presence_energies(factor), presence_states(self[LABEL])))]
         chains = [self.model.sites[name] for name in factor.variables if name in self.model.sites]
         names = [name for name in factor.variables if name not in self.model.sites]
         if not chains:
@@ -123,6 +126,17 @@ class GraphBuilder(Generic[ModelType]):
             energies = factor.of_states(self.scope(factor), tuple(chain[0].states for chain in chains))
             tables = [EnergyTable(sites, energies) for sites in _paired(factor, chains)]
         return tables if factor.weight == 1 else [EnergyTable(s, ops.affine(e, factor.weight)) for s, e in tables]
+
+    def presence_energies(self, factor: Factor) -> Tensor:
+        """Returns [2, 1, class]: the factor's energy if each class of the label's set is absent, and if present."""
+        fields, others = self.model.fields, [name for name in factor.variables if name != LABEL]
+        is_plain = len(factor.variables) == 2 and len(others) == 1
+        if not is_plain or self.model.structure.reads(others) - {INPUT, *fields.given}:
+            raise factor.error("with several labels, compare `label` itself with a node that follows from the input.")
+        if self[others[0]].size != (count := len(fields.classes)):
+            raise self._misfit(factor, others[0], count, f"{count} classes")
+        energies = factor.of_presence(self.scope(factor), self[others[0]])
+        return energies if factor.weight == 1 else ops.affine(energies, factor.weight)
 
     def _of_values(self, factor: Factor) -> Tensor:
         first, *others = values = [self[name] for name in factor.variables]
@@ -158,6 +172,11 @@ class GraphBuilder(Generic[ModelType]):
 def at_site(x: Tensor, site: Site) -> Tensor:
     """Returns one place's part of a [state, 1, place] tensor."""
     return ops.take(x, np.arange(site.place, x.size, x.size // site.states))
+
+
+def presence_states(label: Tensor) -> Tensor:
+    """Returns a set of classes as [2, 1, class], with 1 at each class's state: absent or present."""
+    return reshape(ops.concatenate([ops.affine(label, -1, 1), label]), (2, 1, label.size))
 
 
 def _paired(factor: Factor, chains: list[list[Site]]) -> list[tuple[Site, ...]]:

@@ -192,6 +192,18 @@ class Factor(Kind):
         """Returns the energy of each state of a discrete variable, as [state, row, column]."""
         raise self.error(f"{self.name} takes real values, and no discrete variable.")
 
+    def of_presence(self, scope: Scope, output: Tensor) -> Tensor:
+        """Returns [2, 1, class]: the energies of each class of a set being absent, and present.
+
+        Each class is a choice between two states. Where that takes two outputs, the first is held at 0.
+        """
+        if self.outputs(2) is None:
+            raise self.error(f"{self.name} needs one class for each sample. For several labels, use multi_class.")
+        if self.outputs(2) == 2:
+            output = ops.concatenate([ops.fixed(np.zeros(output.shape)), output])
+            return self.of_classes(scope, reshape(output, (2, 1, output.size // 2)), 2)
+        return self.of_classes(scope, reshape(output, (1, 1, output.size)), 2)
+
     def of_outputs(self, scope: Scope, *outputs: Tensor) -> Tensor:
         """Returns the energy of real variables. A factor overrides it to read what their layers annotated them with."""
         first, *others = outputs

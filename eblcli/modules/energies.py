@@ -28,6 +28,10 @@ class Euclidean(Factor):
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         return ops.one_of_k_distances(output)
 
+    def of_presence(self, scope: Scope, output: Tensor) -> Tensor:
+        misses = ops.concatenate([ops.affine(output, 1, 1), ops.affine(output, 1, -1)])
+        return reshape(ops.half_square(misses), (2, 1, output.size))
+
     def of_values(self, *values: Tensor) -> Tensor:
         return ops.total(ops.half_square(difference(values)))
 

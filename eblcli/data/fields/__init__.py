@@ -6,7 +6,8 @@ distorted. A new type is a subclass of `FieldType`, and an entry in `schema.TYPE
 
 from .base import BOXES, INPUT, LABEL, QUESTION, TOPIC, FieldType, array_name
 from .boxes import BoxesField
-from .classes import MAX_STRING_LENGTH, CategoricalField, ClassField, StringField
+from .class_sets import ClassSetField
+from .classes import MAX_STRING_LENGTH, CategoricalField, ClassesField, ClassField, StringField
 from .measurements import MeasuredField, PictureField, RowField, SignalField, field_for_shape
 from .schema import Fields
 from .values import ValuesField
@@ -14,6 +15,6 @@ from .words import WordsField
 
 __all__ = [
     "BOXES", "INPUT", "LABEL", "MAX_STRING_LENGTH", "QUESTION", "TOPIC", "BoxesField", "CategoricalField", "ClassField",
-    "FieldType", "Fields", "MeasuredField", "PictureField", "RowField", "SignalField", "StringField", "ValuesField",
-    "WordsField", "array_name", "field_for_shape",
+    "ClassSetField", "ClassesField", "FieldType", "Fields", "MeasuredField", "PictureField", "RowField", "SignalField",
+    "StringField", "ValuesField", "WordsField", "array_name", "field_for_shape",
 ]  # fmt: skip

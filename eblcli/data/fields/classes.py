@@ -1,5 +1,6 @@
 """The types whose values are classes: one class, or a string of them. Arrays hold their numbers, or −1 for none."""
 
+from abc import abstractmethod
 from typing import Self
 
 import numpy as np
@@ -14,13 +15,33 @@ MAX_STRING_LENGTH = 256
 MAX_LISTED = 20
 
 
-class CategoricalField(FieldType):
-    dtypes = (np.int32, np.int64)
-    is_discrete = True
+class ClassesField(FieldType):
+    """What all types share whose values are made of named classes."""
 
     classes: list[str] = Field(min_length=1)
     background: str | None = None  # the class that is no object
     renamed: dict[str, str] | None = None  # the source's names for classes that were renamed
+
+    @abstractmethod
+    def counts(self, array: np.ndarray) -> np.ndarray:
+        """Returns how often each class occurs in these labelled samples."""
+
+    def numbers_of(self, source: "ClassesField", used: np.ndarray) -> np.ndarray:
+        """Returns this type's number for each of the source's classes, or −1. Those that are `used` must have one."""
+        number_of = {name: number for number, name in enumerate(self.classes)}
+        number_of = {old: number_of[new] for old, new in (self.renamed or {}).items() if new in number_of} | number_of
+        for number in used:
+            if source.classes[number] not in number_of:
+                raise InputError(
+                    f"The data has the class '{source.classes[number]}', which the model does not know. "
+                    f"It knows: {', '.join(self.classes[:MAX_LISTED])}."
+                )
+        return np.array([number_of.get(name, -1) for name in source.classes])
+
+
+class CategoricalField(ClassesField):
+    dtypes = (np.int32, np.int64)
+    is_discrete = True
 
     @property
     def states(self) -> list[str]:
@@ -43,15 +64,10 @@ class CategoricalField(FieldType):
         """Classes are matched by name."""
         if source.stored_shape != self.stored_shape:
             raise InputError(f"The model answers with {self.summary}, but the data has {source.summary}.")
-        number_of = {name: number for number, name in enumerate(self.classes)}
-        number_of = {old: number_of[new] for old, new in (self.renamed or {}).items() if new in number_of} | number_of
-        for number in np.unique(array[rows]):
-            if source.classes[number] not in number_of:
-                raise InputError(
-                    f"The data has the class '{source.classes[number]}', which the model does not know. "
-                    f"It knows: {', '.join(self.classes[:MAX_LISTED])}."
-                )
-        return np.array([number_of.get(name, -1) for name in source.classes])[array]
+        return self.numbers_of(source, np.unique(array[rows]))[array]
+
+    def counts(self, array: np.ndarray) -> np.ndarray:
+        return np.bincount(array.ravel(), minlength=len(self.classes))
 
     def text(self, numbers: np.ndarray) -> str:
         """Returns one sample's value as a user reads it. Classes of one character are joined without spaces."""

@@ -5,13 +5,14 @@ from typing import Any, TypeVar
 
 from .base import BOXES, INPUT, LABEL, QUESTION, TOPIC, Declaration, FieldType
 from .boxes import BoxesField
-from .classes import CategoricalField, ClassField, StringField
+from .class_sets import ClassSetField
+from .classes import ClassesField, ClassField, StringField
 from .measurements import MeasuredField, PictureField, RowField, SignalField
 from .values import ValuesField
 from .words import WordsField
 
 _TYPES: list[type[Declaration]] = [
-    PictureField, SignalField, RowField, WordsField, ClassField, StringField, ValuesField, BoxesField
+    PictureField, SignalField, RowField, WordsField, ClassField, ClassSetField, StringField, ValuesField, BoxesField
 ]  # fmt: skip
 TYPES = {kind.name: kind for kind in _TYPES}
 
@@ -58,11 +59,16 @@ class Fields(dict[str, Declaration]):
     @property
     def classes(self) -> list[str]:
         """The names of the label's classes, which is an empty list for other labels."""
-        return self.label.classes if isinstance(self.label, CategoricalField) else []
+        return self.label.classes if isinstance(self.label, ClassesField) else []
 
     @property
     def background(self) -> str | None:
-        return self.label.background if isinstance(self.label, CategoricalField) else None
+        return self.label.background if isinstance(self.label, ClassesField) else None
+
+    @property
+    def has_class_set(self) -> bool:
+        """Whether a sample may have several of the classes, or none."""
+        return isinstance(self.label, ClassSetField)
 
     @property
     def question(self) -> WordsField | None:

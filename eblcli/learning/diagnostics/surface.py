@@ -33,7 +33,7 @@ def has_surface(model: Model) -> bool:
     """Says whether the energy can be drawn: the input has at most two numbers, and the answer at most one."""
     label = model.fields.label
     answer_size = math.prod(label.stored_shape) if label and model.answer == LABEL else 0
-    return model.input().size <= 2 and answer_size <= 1 and not model.fields.given
+    return model.input().size <= 2 and answer_size <= 1 and not (model.fields.given or model.fields.has_class_set)
 
 
 class Sheet(NamedTuple):

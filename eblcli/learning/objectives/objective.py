@@ -10,7 +10,7 @@ from eblcli.data.fields import LABEL
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
 from eblcli.engine.graph import Order, Tensor
-from eblcli.inference.answer_energies import AnswerEnergies
+from eblcli.inference.answer_energies import PresenceEnergies, TableEnergies, presence_energies
 from eblcli.inference.elimination import total
 from eblcli.inference.energy_function import EnergyFunction
 from eblcli.model.builder import GraphBuilder, at_site
@@ -92,12 +92,15 @@ def contrasted(
     if not model.fields.classes:
         energy = _minimum_energy(builder.given({LABEL: right}), factors)
         return energy, energy
+    if model.fields.has_class_set:
+        by_class = PresenceEnergies(presence_energies(builder, factors), right)
+        return ops.total(loss.build(by_class)), ops.total(by_class.right)
     if answer == PARTNER:
         builder, right = builder.given({LABEL: right}), ops.fixed(np.array([1, 0]))
         partners = [model.normalized(observed.sample(rows)) for rows in PARTNERS]
     function = EnergyFunction(builder, factors, partners)
     truth = {site: at_site(right, site) for site in function.sites[answer]}
-    energies = AnswerEnergies(function.without_latent(function.tables), truth)
+    energies = TableEnergies(function.without_latent(function.tables), truth)
     return loss.build(energies), energies.right
 
 

@@ -42,6 +42,8 @@ class Observed:
 
     @cached_property
     def label(self) -> Tensor:
+        if self.model.fields.has_class_set:
+            return ops.relu(self._targets)  # an unlabelled sample has −1
         if classes := self.model.fields.classes:
             return ops.one_hot(self._targets, len(classes))
         known = ops.choose(self.has_label, self._targets, ops.fixed(np.zeros(self._targets.shape)))

@@ -210,6 +210,9 @@ class Recipe(Net):
         if any(stage.bootstrap for stage in self.all_stages) and not fields.background:
             advice = "Use data with boxes, add data.scenes=FOLDER, or name the class with data.background=NAME."
             raise self.error(f"bootstrapping needs a background class. {advice}", "stages")
+        if (train.balance or PARTNER in read) and data.fields.has_class_set:
+            what = "balancing" if train.balance else "drawing partners"
+            raise self.train.error(f"{what} needs one class for each sample.", "balance" if train.balance else "")
         if (train.balance or PARTNER in read) and (not data.fields.classes or isinstance(fields.label, StringField)):
             what = "only classes can be balanced" if train.balance else "partners are drawn by class"
             raise self.train.error(f"{what}. {CLASSIFICATION_ADVICE}", "balance" if train.balance else "")
