@@ -49,8 +49,8 @@ def _product_extents(units: int, a: Arguments) -> Extents:
     for code, sizes in zip(a.routines, _block_sizes(a.rows, a.columns), strict=True):
         require(ROUTINE_SIZES[code] == (*sizes, a.columns, strides))
     require(strides[:2] in ((a.depth, 1), (1, a.rows)) and strides[2:] in ((a.columns, 1), (1, a.depth)))
-    sizes = {"out": a.rows * a.columns, "a": a.rows * a.depth, "b": a.depth * a.columns}
-    return {name: matrices * size for name, size in sizes.items()} | same(4, "strides", "routines")
+    vectors = {"out": a.rows * a.columns, "a": a.rows * a.depth, "b": a.depth * a.columns}
+    return {name: matrices * size for name, size in vectors.items()} | same(4, "strides", "routines")
 
 
 @kernel(_product_extents)
