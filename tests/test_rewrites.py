@@ -57,7 +57,10 @@ def steps_and_results(model, inputs, active):
     return steps, [y, *found[0].values(), *found[1].values()]
 
 
-@pytest.mark.parametrize("rewrite", REWRITES, ids=lambda rewrite: rewrite.function.__name__)
+WITH_DERIVATIVES = [each for each in REWRITES if each.function.__name__ != "channels_last"]  # which has its own tests
+
+
+@pytest.mark.parametrize("rewrite", WITH_DERIVATIVES, ids=lambda rewrite: rewrite.function.__name__)
 def test_a_rewrite_changes_the_program_and_not_the_results(rewrite, monkeypatch):
     name = rewrite.function.__name__
     if name == "few_channel_winograd" and kernels.blocks.REGISTERS < 32:  # it works here too, but does not pay

@@ -9,14 +9,15 @@ from concurrent import futures
 import numpy as np
 
 from . import kernels, program
+from .channels_last.operations import plain_floats
 from .compiler import compile_graph
 from .gradients import UPDATE, Gradients, Reduction, Update
 from .graph import Tensor
 from .kernels.extents import BoundsError
-from .memory import Layout, aligned_zeros
+from .memory import Layout, aligned_zeros, whole_lines
 from .ranks import ALONE, Ranks
 from .resources import require_memory
-from .rewrites import optimize
+from .rewrites import optimize, takes_one_sample
 from .steps import Address, Step
 
 MIN_TILES, MAX_TILES = 4, 16  # of a thread group in a round. Each needs a gradient buffer until the reduction
@@ -41,7 +42,9 @@ class Executor:
     `constraints` then correct the new weights.
 
     Without a `batch`, sample i takes lane i modulo (threads × lanes), and each lane has `memory` values that last from
-    one of its samples to the next.
+    one of its samples to the next. The forward pass of a large net has one sample in each tile instead.
+
+    What follows from the weights alone is computed for each batch, or only once if their array is read-only.
     """
 
     def __init__(
@@ -58,7 +61,11 @@ class Executor:
     ) -> None:
         self._outputs, self.batch, self._ranks = dict(outputs), batch, ranks
         names = list(gradients or {})
-        optimized = optimize([*outputs.values(), *(gradients or {}).values()], batch)
+        is_alone = gradients is None and not batch and not memory and takes_one_sample([*outputs.values()])
+        self._width = 1 if is_alone else lanes()  # samples in a tile
+        self._prepared_from: np.ndarray | None = None
+        optimized = optimize([*outputs.values(), *(gradients or {}).values()], 1 if is_alone else batch)
+        optimized = [*map(plain_floats, optimized)] if is_alone else optimized
         sums = Gradients(layout, dict(zip(names, optimized[len(outputs) :], strict=True)))
         results = {Address(f"output {name}"): tensor for name, tensor in zip(outputs, optimized, strict=False)}
         results |= sums.results
@@ -90,12 +97,13 @@ class Executor:
             reducing.add_barrier()
             reducing.add(step, 400 * step.units)
         needed = [kernel for one in self.programs for kernel, _ in one.made.values()]
-        kernels.jit.compile_side_by_side([kernels.interpreter.run, *needed], ranks.cores())
+        slow = [kernel for kernel in needed if isinstance(kernel, kernels.jit.Kernel)]  # routines compile quickly
+        kernels.jit.compile_side_by_side([kernels.interpreter.run, *slow], ranks.cores())
         self.tables = [one.table() for one in self.programs]
         self._interpreter = kernels.interpreter.run.function
 
     def _tiles_of_a_rank(self, batch: int) -> int:
-        return -(-batch // (lanes() * self._ranks.size))
+        return -(-batch // (self._width * self._ranks.size))
 
     def run(
         self,
@@ -110,7 +118,7 @@ class Executor:
         `arrays` has "weights", the sources and any optimiser state. `keys` seed each sample's random draws.
         `per_batch` arrays have a row for each batch. `other_rows` name further samples that go with each of `rows`.
         """
-        width, slots = lanes(), self._slots
+        width, slots = self._width, self._slots
         position, share, schedule = self._deal(len(rows))
         rounds = len(schedule)
         per_tile = {name: chosen[position].astype(np.int64) for name, chosen in {"rows": rows, **other_rows}.items()}
@@ -118,7 +126,8 @@ class Executor:
         if keys is not None:
             per_tile["keys"] = _aligned(keys[position].astype(np.uint32).view(np.float32))
         for name, tensor in self._outputs.items():
-            per_tile[f"output {name}"] = aligned_zeros(rounds, slots, tensor.size, width)
+            size = whole_lines(tensor.size) if width == 1 else tensor.size
+            per_tile[f"output {name}"] = aligned_zeros(rounds, slots, size, width)
         per_round = {name: np.repeat(values, rounds // len(values), axis=0) for name, values in per_batch.items()}
         per_round["schedule"] = schedule
 
@@ -136,11 +145,16 @@ class Executor:
         self._check_bounds(
             {name: next(filter(None, place[1:]), sizes.get(name, 0)) for name, place in spaces.items()}, per_tile
         )
-        self._run_threads(np.array([(0, 0, 0, 0), *(spaces[name] for name in self._spaces)], np.int64), schedule)
+        weights, earlier, self._prepared_from = arrays.get("weights"), self._prepared_from, None
+        is_fixed = weights is not None and not weights.flags.writeable
+        places = np.array([(0, 0, 0, 0), *(spaces[name] for name in self._spaces)], np.int64)
+        self._run_threads(places, schedule, prepares=not (is_fixed and weights is earlier))
+        self._prepared_from = weights if is_fixed else None
 
-        real, results = share > 0, {}
+        position, real, results = position[..., :width], share[..., :width] > 0, {}
         for name, tensor in self._outputs.items():
-            results[name] = values = per_tile[f"output {name}"].swapaxes(2, 3)[real].reshape(-1, *tensor.shape)
+            in_tiles = per_tile[f"output {name}"][:, :, : tensor.size]
+            results[name] = values = in_tiles.swapaxes(2, 3)[real].reshape(-1, *tensor.shape)
             if self._ranks.size > 1:
                 results[name] = np.zeros((len(rows), *tensor.shape), np.float32)
                 results[name][position[real]] = values
@@ -162,7 +176,7 @@ class Executor:
 
         Spare lanes repeat the batch's last sample with no share, which keeps their arithmetic as finite as its own.
         """
-        width, slots = lanes(), self._slots
+        width, slots = self._width, self._slots
         batch = min(self.batch or count, count)
         lanes_of_a_rank = self._tiles_of_a_rank(batch) * width
         rounds, first = -(-lanes_of_a_rank // (slots * width)), lanes_of_a_rank * self._ranks.rank
@@ -177,13 +191,16 @@ class Executor:
         schedule[..., kernels.interpreter.TILES] = np.clip(tiles - np.arange(rounds) * slots, 0, slots)
         schedule[:, 1:, kernels.interpreter.CARRIES] = True
         schedule[:, -1, kernels.interpreter.ENDS] = True
+        if width == 1:
+            position, share = position.repeat(lanes(), -1), share * (np.arange(lanes()) == 0)
         return position, share, schedule.reshape(-1, kernels.interpreter.SCHEDULE)
 
-    def _run_threads(self, spaces: np.ndarray, schedule: np.ndarray) -> None:
+    def _run_threads(self, spaces: np.ndarray, schedule: np.ndarray, prepares: bool) -> None:
         groups = max(1, min(self._groups, int(schedule[0, kernels.interpreter.TILES])))
         threads = min(self.threads, groups * self._members)
         signals = np.zeros((2 + groups, kernels.interpreter.SIGNAL), np.int64)
-        tables = [word for table in (*self.tables, spaces, schedule) for word in (table.ctypes.data, len(table))]
+        programs = self.tables if prepares else [self.tables[0][:0], *self.tables[1:]]
+        tables = [word for table in (*programs, spaces, schedule) for word in (table.ctypes.data, len(table))]
         arguments = (threads, groups, *tables, signals.ctypes.data, kernels.interpreter.YIELD)
         helpers = list[futures.Future[None]]()
         try:

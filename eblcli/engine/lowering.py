@@ -243,6 +243,14 @@ def _few_channel_gradient(y: Tensor, *places: Argument) -> Step:
     return Step(kernels.few_channels.few_channel_gradient, len(jobs), *places, jobs)
 
 
+def _routine(y: Tensor, *places: Argument) -> Step:
+    return Step(y.attrs.routine, y.attrs.routine.units, *places)
+
+
+def _first_sample(y: Tensor, out: Argument, *scalings: Argument) -> Step:
+    return _routine(y, out, Address(y.attrs.source), Address(y.attrs.rows), *scalings)
+
+
 _FUNCTIONS = ["tanh", "sigmoid", "exp", "softplus", "relu", "absolute", "sqrt", "log"]
 LOWERINGS: dict[str, Call | View | Given] = {
     "parameter": Given(lambda y, layout: Address("weights", layout.offsets[y.attrs.name])),
@@ -306,6 +314,10 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "transposed_matrix": Call(_transposed_matrix),
     "transpose_lanes": Call(_transpose_lanes),
     "sample_product": Call(_sample_product),
+    # The channels-last layout.
+    **dict.fromkeys(["channels_last", "from_channels_last", "packed_weights"], Call(_routine)),
+    "first_sample": Call(_first_sample),
+    "as_vectors": View(),
     # Convolutions.
     "convolve_arranged": Call(_convolve),
     "convolve_input_gradient": Call(_convolve_input_gradient),

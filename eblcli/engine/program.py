@@ -10,6 +10,7 @@ from .kernels.extents import BoundsError
 from .steps import Address, Argument, Step
 
 if TYPE_CHECKING:
+    from .kernels.channels_last import Routine
     from .kernels.jit import Kernel
 
 WORK_FOR_A_THREAD = 1000  # vector operations in a step. A share of even a small one keeps its maps in one cache
@@ -22,7 +23,7 @@ class Program:
     def __init__(self, spaces: list[str]) -> None:
         self.spaces = spaces  # shared by the programs of one executor, and extended by them
         self.work = 0
-        self.made: dict[int, tuple[Kernel, Tensor | None]] = {}  # what each row calls, and for what
+        self.made: dict[int, tuple[Kernel | Routine, Tensor | None]] = {}  # what each row calls, and for what
         self.extents: dict[str, int] = {}  # the bytes of each space that the steps touch
         self.gathers: set[tuple[str, str, int]] = set()  # a space of samples, that of their rows, and the bytes of each
         self._rows: list[list[int]] = []

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
+    from .kernels.channels_last import Routine
     from .kernels.jit import Kernel
 
 
@@ -29,5 +30,5 @@ Argument = int | float | Address | np.ndarray  # floats and arrays reach the ker
 class Step:
     """One call of a kernel. Its `units` are independent, so threads may share them without changing any sum."""
 
-    def __init__(self, kernel: Kernel, units: int, *arguments: Argument) -> None:
+    def __init__(self, kernel: Kernel | Routine, units: int, *arguments: Argument) -> None:
         self.kernel, self.units, self.arguments = kernel, units, arguments

@@ -3,7 +3,7 @@
 import ctypes
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def step_times(executor: Executor, run: Callable[[], object]) -> list[Timing]:
     """`run` runs the executor, which has one thread. A call back to the clock goes before every step."""
     ticks, plain = list[tuple[int, float]](), executor.tables
     clock = kernels.jit.Callback(lambda _, __, row: ticks.append((row, time.perf_counter())))
-    tables, made = list[np.ndarray](), dict[int, tuple[kernels.jit.Kernel, Tensor | None]]()
+    tables, made = list[np.ndarray](), dict[int, tuple[Any, Tensor | None]]()
     for program, table in zip(executor.programs, plain, strict=True):
         first = sum(map(len, plain[: len(tables)]))
         made |= {first + row: what for row, what in program.made.items()}

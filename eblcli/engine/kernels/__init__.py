@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from . import (
         attention,
         blocks,
+        channels_last,
         convolution,
         dense,
         few_channels,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 __all__ = [
     "attention",
     "blocks",
+    "channels_last",
     "convolution",
     "dense",
     "few_channels",

@@ -45,7 +45,7 @@ def _digest(path: Path, code: bytes) -> bytes:
 @cache
 def kernel_cache() -> Path | None:
     """The folder's name covers all that the code depends on: the sources, the compiler and the processor."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     compiler = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
     processor = cpu_target.target_context.codegen().magic_tuple()  # its triple, name and features
     root = Path(numba.config.CACHE_DIR or cache_folder())

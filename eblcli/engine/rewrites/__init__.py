@@ -6,11 +6,12 @@ With any of them left out, a graph gives the same values, but for rounding. Each
 from collections.abc import Sequence
 
 from ..graph import Tensor
-from . import local, pieces
+from . import channels_last, local, pieces
 from .rewriter import Graph, GraphRewrite, NodeRewrite, differentiate
 
 REWRITES: list[GraphRewrite | NodeRewrite] = [
     # These see the graph as the layers wrote it.
+    GraphRewrite(channels_last.channels_last),
     GraphRewrite(pieces.bands),
     GraphRewrite(pieces.patches),
     GraphRewrite(pieces.small_batch_dense),
@@ -25,6 +26,12 @@ REWRITES: list[GraphRewrite | NodeRewrite] = [
     # This sees the finished graph.
     GraphRewrite(local.drop_unread_winners, after_derivatives=True),
 ]
+
+
+def takes_one_sample(results: Sequence[Tensor]) -> bool:
+    """Says whether a forward pass is fastest with one sample in each tile."""
+    is_active = any(rewrite.function is channels_last.channels_last for rewrite in REWRITES)
+    return is_active and channels_last.pays(Graph(list(results), 1))
 
 
 def optimize(results: Sequence[Tensor], batch: int | None = None) -> list[Tensor]:
