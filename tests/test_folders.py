@@ -168,10 +168,6 @@ def test_a_missing_image_is_not_taken_from_another_class():
         ("metadata.jsonl", '{"file_name": "one.png", "objects": {}}', "Hugging Face"),
         ("a.xml", "<annotations><track/></annotations>", "CVAT's tracks"),
         ("one.xml", "<annotation></annotation>", "Found no boxes"),
-        ("a.csv", "image,labels\none.png,spot|mould", "line 2: 'spot|mould' .* several labels"),
-        ("a.csv", "image,kind\none.png,a\ntwo.png,b\none.png,a b", "line 4: 'a b' in the column 'kind' has several"),
-        ("a.csv", "image,kind\none.png,a\none.png,b", "line 3: one.png has several"),
-        ("a.csv", "image,a,b\none.png,1,0\ntwo.png,1,1", "line 3: two.png has several"),
     ],
 )
 def test_labels_that_cannot_be_read_are_refused_by_name(name, text, message):

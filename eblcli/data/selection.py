@@ -16,7 +16,7 @@ from .names import SPLIT_WORDS, words
 
 log = logging.getLogger(__name__)
 
-TaskName = Literal["classification", "regression"]
+TaskName = Literal["classification", "multi_label", "regression"]
 BoxFormat = Literal[
     "voc", "coco", "yolo", "labelme", "via", "cvat", "dlib", "label_studio", "createml", "supervisely", "kitti", "dota"
 ]
@@ -57,6 +57,9 @@ class Selection(Options):
     seed: Seed = Field(0, description="draws the splits, patches and background")
     strict: bool = Field(False, description="an unreadable file, row or box is an error, and not skipped")
     labels: Literal["folders", "names", "none"] | None = Field(None, description="where a folder's labels are")
+    label_separator: Literal["comma", "semicolon", "bar", "space", "none"] | None = Field(
+        None, description="what parts several labels in one cell of a list, where that is unclear"
+    )
     format: BoxFormat | None = Field(None, description="of boxes, if a folder has several")
     images: UserPath | None = Field(None, description="the folder of the images that labels refer to, if not nearby")
     context: NonNegative = Field(0.1, le=4, description="the margin round a cropped box, as a share of its size")
@@ -73,6 +76,12 @@ class Selection(Options):
 
     _is_lenient: bool = PrivateAttr(False)
     _is_format_1: bool = PrivateAttr(False)
+    _known_classes: frozenset[str] = PrivateAttr(frozenset())
+
+    @property
+    def known_classes(self) -> frozenset[str]:
+        """The classes of the trained model that this reads sets of classes for. They show where a list parts."""
+        return self._known_classes
 
     @property
     def is_lenient(self) -> bool:
@@ -86,6 +95,8 @@ class Selection(Options):
 
     def resolve(self) -> None:
         require_field_names(self, self.further_fields or ())
+        if self.label_separator not in (None, "none") and self.task not in (None, "multi_label"):
+            raise self.error(f"this gives several labels, which task={self.task} rules out.", "label_separator")
         for key in ("validation", "test"):
             if (share := getattr(self, key)) and share > 1 and share % 1:
                 raise self.error("give a fraction below 1, or a whole number of samples.", key)

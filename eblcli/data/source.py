@@ -15,7 +15,7 @@ from .arrays.encoding import encoded
 from .built.folder import is_built, read_built
 from .dataset import Dataset, Description, missing_field
 from .fetch import CATALOG, Name, fetch
-from .fields import QUESTION, CategoricalField, ClassField, Fields, FieldType, StringField
+from .fields import QUESTION, CategoricalField, ClassesField, ClassField, ClassSetField, Fields, FieldType, StringField
 from .fitting import Input
 from .generators.registry import AnyGenerator
 from .names import files_below, suffix_of
@@ -55,6 +55,8 @@ class Data(Selection):
         )
         other = self.model_copy(update=cleared | {"path": path.resolve(), "task": task_name_for(label)})
         other._is_lenient, other._is_format_1 = True, False
+        if isinstance(label, ClassSetField):
+            other._known_classes = frozenset([*label.classes, *(label.renamed or ())])
         return other
 
     def describe(self, input: Input, threads: int) -> Description:
@@ -108,6 +110,8 @@ class Data(Selection):
         splits, classes = dataset.splits, dataset.fields.classes
         if isinstance(dataset.fields.label, StringField) and (self.max_per_class or self.classes):
             raise self.error("a string has several classes, so samples cannot be chosen by class.")
+        if self.max_per_class and dataset.fields.has_class_set:
+            raise self.error("this needs one class for each sample, and these may have several.", "max_per_class")
         if self.max_per_class and classes:
             random = np.random.default_rng([self.seed, 1])
             splits = {name: splitting.capped(split, self, random) for name, split in splits.items()}
@@ -139,6 +143,8 @@ class Data(Selection):
     def _with_roles_of_classes(self, fields: Fields) -> Fields:
         """Records which class is the background, and what the classes were renamed from."""
         label = fields.label
+        if isinstance(label, ClassSetField):
+            return fields.replaced(label=label.model_copy(update={"renamed": self.rename or label.renamed}))
         if not isinstance(label, CategoricalField):
             return fields
         background = self.background or label.background or (BACKGROUND if BACKGROUND in label.classes else None)
@@ -146,6 +152,9 @@ class Data(Selection):
         return fields.replaced(label=label.model_copy(update=roles))
 
     def _with_scenes(self, collection: Collection) -> Collection:
+        if collection.has_class_sets and (self.scenes or self.background):
+            key = "scenes" if self.scenes else "background"
+            raise self.error("with several labels, list such pictures without any label.", key)
         if not self.scenes:
             return collection
         paths = [path for path in files_below(self.scenes) if suffix_of(path) in SUFFIXES]
@@ -164,10 +173,18 @@ class Data(Selection):
             if getattr(self, key):
                 raise self.error("this needs a source of image files, and not arrays or a built dataset.", key)
         label = dataset.fields.label
+        if self.task == "multi_label" and isinstance(label, ClassField) and not dataset.fields.boxes:
+            dataset = _with_sets_of_one(dataset, label)
+            label = dataset.fields.label
         if not self.rename and (not self.classes or isinstance(label, StringField)):
             return dataset
         present = dataset.fields.classes
         classes, numbers = self.chosen(present)
+        if isinstance(label, ClassSetField) and classes:
+            label = label.model_copy(update={"classes": classes})
+            columns = {old: numbers[name] for old, name in enumerate(present) if name in numbers}
+            merged = {name: x.replaced(label=label.merged(x.targets, columns)) for name, x in dataset.splits.items()}
+            return replace(dataset, splits=merged, fields=dataset.fields.replaced(label=label))
         if not isinstance(label, CategoricalField):
             return dataset
         table, splits = np.array([numbers.get(name, -1) for name in present], np.int32), {}
@@ -184,10 +201,21 @@ class Data(Selection):
         return replace(dataset, splits=splits, fields=dataset.fields.replaced(label=label), scenes=scenes)
 
 
+def _with_sets_of_one(dataset: Dataset, label: ClassField) -> Dataset:
+    numbers = np.arange(len(label.classes))
+    splits = {
+        name: split.replaced(label=(split.targets[:, None] == numbers).astype(np.int8))
+        for name, split in dataset.splits.items()
+    }
+    return replace(dataset, splits=splits, fields=dataset.fields.replaced(label=ClassSetField(classes=label.classes)))
+
+
 def task_name_for(label: FieldType | None) -> TaskName | None:
     """Returns the value of `data.task` under which a source's targets are read as this type."""
     if label is None:
         return None
+    if isinstance(label, ClassSetField):
+        return "multi_label"
     return "classification" if label.is_discrete else "regression"
 
 
@@ -199,7 +227,7 @@ def _warn_of_odd_classes(dataset: Dataset) -> None:
             log.warning(
                 f"{other!r} and {name!r} are two classes. To make them one, use rename: {{{name!r}: {other!r}}}."
             )
-    if classes and (train := dataset.splits.get("train")):
-        counts = np.bincount(train.targets[train.rows].ravel(), minlength=len(classes))
+    if isinstance(label := dataset.fields.label, ClassesField) and (train := dataset.splits.get("train")):
+        counts = label.counts(train.targets[train.rows])
         if absent := [name for name, count in zip(classes, counts, strict=True) if not count]:
             log.warning(f"These classes have no training samples: {', '.join(absent[:20])}.")

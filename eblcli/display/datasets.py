@@ -8,7 +8,7 @@ from PIL import Image
 
 from eblcli.data.dataset import SPLITS, Dataset
 from eblcli.data.distortions import Distortions
-from eblcli.data.fields import ClassField
+from eblcli.data.fields import ClassesField, ClassField
 from eblcli.data.pictures.images import Loader
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
@@ -29,12 +29,13 @@ def record_of(dataset: Dataset, path: object) -> dict[str, Any]:
         "skipped": len(dataset.skipped),
         "shape": dataset.description.shape,
     }
-    if classes:
-        counts = {
-            name: np.bincount(split.targets[split.rows].ravel(), minlength=len(classes))
-            for name, split in splits.items()
-        }
+    if isinstance(label := dataset.fields.label, ClassesField):
+        counts = {name: label.counts(split.targets[split.rows]) for name, split in splits.items()}
         record["counts"] = {name: dict(zip(classes, row.tolist(), strict=True)) for name, row in counts.items()}
+    if dataset.fields.has_class_set:
+        sizes = {name: split.targets[split.rows].sum(1) for name, split in splits.items()}
+        record["several_labels"] = {name: int((size > 1).sum()) for name, size in sizes.items()}
+        record["no_label"] = {name: int((size == 0).sum()) for name, size in sizes.items()}
     if dataset.scenes:
         record["images"] = Counter(scene.split for scene in dataset.scenes)
         record["boxes"] = Counter(
@@ -46,6 +47,9 @@ def record_of(dataset: Dataset, path: object) -> dict[str, Any]:
 def show_tables(record: dict[str, Any]) -> None:
     names = [name for name, count in record["splits"].items() if count]
     rows = [[label, *(record["counts"][name][label] for name in names)] for label in record["classes"]]
+    for key in ("several_labels", "no_label"):
+        if key in record:
+            rows.append([f"({key.replace('_', ' ')})", *(record[key][name] for name in names)])
     rows.append(["all samples", *(record["splits"][name] for name in names)])
     total = max(1, sum(rows[-1][1:]))
     cells = [[label, *(f"{n:,}" for n in counts), f"{sum(counts) / total:.1%}"] for label, *counts in rows]
@@ -75,6 +79,10 @@ def sample_sheet(dataset: Dataset, distortions: Distortions | None) -> Image.Ima
     rows = np.random.default_rng(0).permutation(split.rows)
     if isinstance(dataset.fields.label, ClassField):
         groups = [(name, rows[split.targets[rows] == k]) for k, name in enumerate(dataset.fields.classes[:MAX_ROWS])]
+    elif dataset.fields.has_class_set:
+        sets = split.targets[rows] > 0
+        groups = [(name, rows[sets[:, k]]) for k, name in enumerate(dataset.fields.classes[:MAX_ROWS])]
+        groups.append(("(no label)", rows[~sets.any(1)]))
     else:
         groups = [("", rows[start:]) for start in range(0, 8 * COLUMNS, COLUMNS)]
     lines = []

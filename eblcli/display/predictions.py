@@ -29,6 +29,7 @@ class PredictionWriter:
             for record in records:
                 write_json(record, flush=False)
         else:
+            records = records if self._format == "csv" else list(map(_with_short_labels, records))
             rows = [row for record in records for row in _flat(record)]
             (self._write_csv if self._format == "csv" else self._write_table)(rows)
         sys.stdout.flush()
@@ -46,7 +47,15 @@ class PredictionWriter:
             kept = [key for key in rows[0] if key not in beyond]
             rows = [{key: row[key] for key in kept} | {"…": "…"} for row in rows]
         cells = ([f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row.values()] for row in rows)
-        write_table(list(rows[0]), cells, names=2 if "label" in rows[0] else 1)
+        write_table(list(rows[0]), cells, names=2 if rows[0].keys() & {"label", "labels"} else 1)
+
+
+def _with_short_labels(record: dict[str, Any]) -> dict[str, Any]:
+    """A terminal gets the probabilities of a set's own classes only, each beside its name."""
+    if "probabilities" not in record:
+        return record
+    labels = [f"{name} {record['probabilities'][name]:.0%}" for name in record["labels"]]
+    return {key: value for key, value in record.items() if key != "probabilities"} | {"labels": labels}
 
 
 def _flat(record: dict[str, Any]) -> list[dict[str, Any]]:
@@ -55,6 +64,10 @@ def _flat(record: dict[str, Any]) -> list[dict[str, Any]]:
     for key, value in record.items():
         if key == "output":
             cells |= {key: value[0]} if len(value) == 1 else {f"output_{i}": item for i, item in enumerate(value)}
+        elif key == "labels":
+            cells[key] = "; ".join(value)
+        elif key == "probabilities":
+            cells |= {f"probability_{name}": probability for name, probability in value.items()}
         elif key == "frame":
             cells["input"] = name_with_frame(record["input"], value)
         elif key != "top":

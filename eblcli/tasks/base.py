@@ -97,11 +97,10 @@ class Task(ABC):
 
     def scores(self, split: Split) -> Results:
         """Returns the measures and the details of every sample of a split."""
+        return Evaluator(self.model, self.loss, split, self.threads).collect(self._measures_and_details)
 
-        def scorer(results: Results, targets: np.ndarray) -> Results:
-            return self._all_measures(results, targets) | self.sample_details(results, targets)
-
-        return Evaluator(self.model, self.loss, split, self.threads).collect(scorer)
+    def _measures_and_details(self, results: Results, targets: np.ndarray) -> Results:
+        return self._all_measures(results, targets) | self.sample_details(results, targets)
 
     def validator(self, split: Split, train: Split | None, ranks: Ranks = ALONE) -> Callable[[], dict[str, float]]:
         """Returns a function that measures the model as it then is. Training calls it after each epoch."""

@@ -16,3 +16,4 @@ class Prediction:
     class_probabilities: np.ndarray | None = None
     output: np.ndarray | None = None  # [sample, value]
     unknown_words: tuple[str, ...] = ()
+    label_sets: list[list[str]] | None = None  # in place of `labels`, if a sample may have several; the likeliest first

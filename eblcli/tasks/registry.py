@@ -13,6 +13,7 @@ from .classify.task import Classify
 from .density.task import Density
 from .detect.task import Detect
 from .evaluation import Request
+from .multi_label.task import MultiLabel
 from .questions.task import Questions
 from .regress.task import Regress
 from .strings.task import Strings
@@ -24,6 +25,7 @@ _BUILT_IN: list[type[Task]] = [
     Detect,
     Questions,
     Classify,
+    MultiLabel,
     Strings,
     Regress,
     Unlabelled,

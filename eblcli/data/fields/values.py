@@ -10,7 +10,9 @@ from eblcli.errors import InputError
 from ..splits.hashing import checksums
 from .base import FieldType
 
-CLASSIFICATION_ADVICE = "If the targets are class numbers, add data.task=classification."
+CLASSIFICATION_ADVICE = (
+    "If the targets are class numbers, add data.task=classification. For columns of 0 and 1, add data.task=multi_label."
+)
 
 
 class ValuesField(FieldType):

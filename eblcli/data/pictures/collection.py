@@ -85,6 +85,7 @@ class Picture:
     frame: int | None = None  # in a file that holds several pictures
     has_all_boxes: bool = True  # otherwise some were lost, so what lies outside its boxes may be an object
     flawed_boxes: tuple[Box, ...] = ()  # without a size to crop, but still objects to a score, as in pycocotools
+    labels: tuple[str, ...] | None = None  # in place of `label`, where a picture may have several classes or none
 
     @property
     def file(self) -> str | Frame:
@@ -102,3 +103,7 @@ class Collection:
     @property
     def has_boxes(self) -> bool:
         return any(picture.boxes is not None for picture in self.pictures)
+
+    @property
+    def has_class_sets(self) -> bool:
+        return any(picture.labels is not None for picture in self.pictures)

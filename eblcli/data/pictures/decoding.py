@@ -11,7 +11,7 @@ from eblcli import progress
 from eblcli.errors import InputError
 
 from ..dataset import Dataset, Split
-from ..fields import INPUT, LABEL, QUESTION, TOPIC, ClassField, Fields, PictureField, WordsField
+from ..fields import INPUT, LABEL, QUESTION, TOPIC, ClassField, ClassSetField, Fields, PictureField, WordsField
 from ..fitting import Input
 from ..preparation import Color, Preparation
 from ..selection import Selection, Skips
@@ -118,7 +118,7 @@ def _decoded(
         scenes += [cuts.scene] if cuts.scene else []
         for sample, label in zip(cuts.samples, cuts.labels, strict=True):
             rows[picture.split].append(len(pile))
-            targets.append(number_of[label or ""] if number_of else float(label or 0))
+            targets.append(number_of[label] if number_of and label else float(label or 0))
             pile.add(sample[None])
             owners.append(picture)
             digests.append(cuts.digest)
@@ -127,7 +127,9 @@ def _decoded(
 
     arrays = {INPUT: pile.finish()}
     fields = Fields(input=PictureField(shape=arrays[INPUT].shape[1:]), **fields)
-    if fields.label:
+    if isinstance(fields.label, ClassSetField):
+        arrays[LABEL] = fields.label.encode(picture.labels or () for picture in owners)
+    elif fields.label:
         arrays[LABEL] = np.array(targets, fields.label.dtypes[0]).reshape(-1, *fields.label.stored_shape)
     if owners[0].question:
         fields = _add_questions(owners, fields, arrays)

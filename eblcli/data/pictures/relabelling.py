@@ -1,6 +1,6 @@
 """Renames and chooses the classes of pictures and their boxes."""
 
-from ..fields import BoxesField, ClassField, Fields, ValuesField
+from ..fields import BoxesField, ClassField, ClassSetField, Fields, ValuesField
 from ..names import class_order
 from ..selection import Selection
 from .collection import Collection, Picture
@@ -15,12 +15,16 @@ def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture]
         return [Picture(picture.path, picture.split) for picture in pictures], Fields()
     if collection.are_values:
         return pictures, Fields(label=ValuesField(count=1))
-    used = {picture.label for picture in pictures if picture.label}
+    used = {name for picture in pictures for name in picture.labels or [picture.label] if name}
     if used and choice.task == "regression":
         raise choice.error("folders and file names give classes. For values, list the images in a CSV file.", "task")
     used |= {box.label for picture in pictures for box in picture.boxes or () if not box.is_crowd}
     classes, numbers = choice.chosen([name for name in collection.classes if name in used] or class_order(used))
     renamed: dict[str | None, str] = {name: classes[number] for name, number in numbers.items()}
+    if collection.has_class_sets and classes:
+        for picture in pictures:  # one that loses all its classes stays, to show what they are not
+            picture.labels = tuple(renamed[name] for name in picture.labels or () if name in renamed)
+        return pictures, Fields(label=ClassSetField(classes=classes))
     if not collection.has_boxes:
         named = choice.background or (BACKGROUND if choice.scenes else None)
         for picture in pictures:

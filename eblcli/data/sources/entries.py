@@ -10,9 +10,9 @@ from eblcli.errors import InputError
 from ..names import split_in_path, split_named_in, stem_of
 from ..pictures.collection import UNSPLIT, Box, Collection, Picture
 from ..selection import Selection, Skips
+from .class_sets import settled
 from .contents import Contents
 from .finder import one_for_each_image
-from .labels import refuse_several
 
 UNNAMED_CLASS = "object"
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
@@ -46,14 +46,15 @@ def read_file_for_each_image(parse: Parser, files: list[Path], contents: Content
             is_same = any(PureWindowsPath(name).stem == file.stem for name in entry.names)
             entry.names.insert(len(entry.names) if is_same else 0, file.stem)
             found.append((file, entry))
-    pictures = one_for_each_image(dict(_pictures(found, contents)), contents.skips)
-    return Collection(pictures)
+    by_file = dict(_pictures(found, contents))
+    files_of = {picture.path: file for file, picture in by_file.items()}
+    return _collection(one_for_each_image(by_file, contents.skips), files_of, contents)
 
 
 def read_files_for_many_images(parse: Parser, files: list[Path], contents: Contents) -> Collection:
     """The files may be those of the splits, or repeat each other, but must not contradict each other."""
     found = [(file, entry) for file in files for entry in _parsed(parse, file, contents.choice)]
-    known: dict[str, tuple[Path, Picture]] = {}
+    known, repeats = dict[str, tuple[Path, Picture]](), list[Picture]()
     for file, picture in _pictures(found, contents):
         if contents.is_folder and picture.split == UNSPLIT and file.stem != stem_of(picture.path):
             picture.split = split_named_in(file.stem) or UNSPLIT
@@ -63,13 +64,22 @@ def read_files_for_many_images(parse: Parser, files: list[Path], contents: Conte
         if first_file == file and first.boxes is not None:
             first.boxes += picture.boxes or []
             first.has_all_boxes &= picture.has_all_boxes
-        elif first_file == file and first.label != picture.label:
-            raise refuse_several(f"{file}: {picture.path}", [str(first.label), str(picture.label)])
-        elif (first.label, first.boxes) != (picture.label, picture.boxes):
+        elif first_file == file and first.labels != picture.labels:
+            repeats.append(picture)
+        elif (set(first.labels or ()), first.boxes) != (set(picture.labels or ()), picture.boxes):
             raise contents.several([first_file, file])
         elif first.split in (UNSPLIT, "train") and picture.split != UNSPLIT:
             first.split = picture.split
-    return Collection([picture for _, picture in known.values()])
+    files_of = {path: file for path, (file, _) in known.items()}
+    return _collection([picture for _, picture in known.values()] + repeats, files_of, contents)
+
+
+def _collection(pictures: list[Picture], files_of: dict[str, Path], contents: Contents) -> Collection:
+    """`files_of` has the label file of each image."""
+    if any(picture.labels for picture in pictures):
+        listed = [(f"{files_of[picture.path]}: {Path(picture.path).name}", picture) for picture in pictures]
+        pictures = settled(listed, contents.choice, contents.skips, may_be_empty=False)
+    return Collection(pictures)
 
 
 def size_from(width: object, height: object) -> tuple[int, int] | None:
@@ -114,13 +124,8 @@ def _pictures(found: list[tuple[Path, Entry]], contents: Contents) -> Iterator[t
         if not are_classes:
             picture.boxes = _sound(entry.boxes, file, path, contents.skips)
             picture.has_all_boxes = len(picture.boxes) == len(entry.boxes)
-        elif len(entry.labels) > 1:
-            raise refuse_several(f"{file}: {entry.names[0]}", entry.labels)
-        elif entry.labels:
-            picture.label = entry.labels[0]
         else:
-            contents.skips.add(f"{file}: {entry.names[0]} has no label.")
-            continue
+            picture.labels = tuple(entry.labels)
         yield file, picture
 
 

@@ -2,13 +2,14 @@
 
 import logging
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from eblcli.errors import InputError
 
-from ..formats.sheet import MISSING, Sheet, share
+from ..formats.sheet import GROUPED, MISSING, Sheet, share
 from ..names import spread, stem_of, suffix_of, words
 from ..pictures.collection import Box, Picture
 from ..pictures.images import SUFFIXES
@@ -23,7 +24,8 @@ from .columns import (
     target_names,
 )
 from .contents import Contents
-from .labels import SOUNDS, refuse_several, refuse_signals
+from .label_lists import FLAGS, is_plural
+from .labels import SOUNDS, refuse_signals
 from .stated_splits import StatedSplit, stated_split
 from .whole_numbers import task_of_numbers
 
@@ -34,6 +36,10 @@ ID_WORDS = {"id", "image", "img", "imageid", "file", "filename", "fname", "photo
 CORNERS = [("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"), ("left", "top", "right", "bottom")]
 SIZED = [(*corner, *size) for corner in (("x", "y"), ("left", "top")) for size in (("w", "h"), ("width", "height"))]
 MAX_IDS_TRIED = 50
+FLAG_WORDS = FLAGS | {"yes": True, "y": True, "x": True, "✓": True, "no": False, "n": False, "": False}
+NUMBERED_HEADING = re.compile(r"(label|tag|class|category)[ _.-]?\d+", re.IGNORECASE)
+LIST_OF_NUMBERS = re.compile(r"\d+([ ,;|]+\d+)+")
+ROBOFLOW_UNLABELLED = "Unlabeled"
 
 
 def path_column(sheet: Sheet, contents: Contents) -> int | None:
@@ -85,6 +91,7 @@ class Layout:
     path: int
     label: int | None
     one_hot: list[int]  # in place of `label`, a column for each class
+    named: list[int]  # in place of `label`, several columns that each name one of the labels
     split: StatedSplit
     question: int | None
     topic: int | None
@@ -93,7 +100,7 @@ class Layout:
 
     def has_values(self, choice: Selection) -> bool:
         """Whether the labels are a quantity. Whole numbers without a heading are classes."""
-        if self.label is None or self.corners or not are_numbers(self.sheet, self.label):
+        if self.label is None or self.corners or not self._is_numeric(choice):
             return False
         heading = self.sheet.header[self.label]
         numbers = (self.sheet.number(cells[self.label]) for _, cells in self.sheet.rows())
@@ -107,12 +114,30 @@ class Layout:
             return not heading.lower().startswith(CLASS_HEADINGS) and len(set(first)) > max(2, len(first) / 2)
         return task_of_numbers(values, heading, self.sheet.path) == "regression"
 
-    def pictures(self, split: str, are_values: bool) -> Iterator[tuple[int, Picture]]:
+    def _is_numeric(self, choice: Selection) -> bool:
+        """Whether a label is one number. '1,5' is, unless the heading, the keys or the other cells speak of lists."""
+        assert self.label is not None
+        cells = self.sheet.cells_of(self.label)
+        lists = list(filter(LIST_OF_NUMBERS.fullmatch, cells))
+        if lists and not choice.is_format_1 and choice.label_separator != "none":
+            is_asked = choice.label_separator or choice.task == "multi_label"
+            if is_asked or (is_plural(self.sheet.header[self.label]) and not choice.decimal):
+                return False
+            no_numbers = [x for x in lists if not re.fullmatch(r"\d+,\d+", x) and not GROUPED[","].fullmatch(x)]
+            if no_numbers and len(lists) > len(cells) / 20:  # fewer are more likely slips in typing
+                return False
+        return are_numbers(self.sheet, self.label)
+
+    def pictures(self, split: str, are_values: bool, choice: Selection) -> Iterator[tuple[int, Picture]]:
+        """Several columns of labels give a picture its `labels`. One column gives its whole cell as the `label`."""
         sheet = self.sheet
-        is_numeric = self.label is not None and (are_values or are_numbers(sheet, self.label))
+        is_numeric = self.label is not None and (are_values or self._is_numeric(choice))
         for line, cells in sheet.rows():
             own_split = self.split.of(line, cells, split)
             picture = Picture(cells[self.path], own_split, self._label(line, cells, is_numeric, are_values))
+            if self.one_hot or self.named:
+                picture.labels = self._labels(line, cells)
+                picture.label = "" if picture.labels is None else None
             if self.corners:
                 picture.label, picture.boxes = None, self._boxes(line, cells, picture.label)
             if self.question is not None:
@@ -121,13 +146,22 @@ class Layout:
                 picture.label = picture.label and _as_word(picture.label)
             yield line, picture
 
+    def _labels(self, line: int, cells: list[str]) -> tuple[str, ...] | None:
+        """None if the row says that they are not known."""
+        header = self.sheet.header
+        for column in (column for column in self.one_hot if _flag(self.sheet, cells[column]) is None):
+            if cells[column].lower() in MISSING:
+                return None
+            raise InputError(
+                f"{self.sheet.path}, line {line}: '{cells[column]}' in the column '{header[column]}' is neither 0 "
+                "nor 1. Correct it, or leave the column out with `ignore`."
+            )
+        labels = [header[column] for column in self.one_hot if _flag(self.sheet, cells[column])]
+        labels += [label_at(self.sheet, cells[column], True) for column in self.named if cells[column]]
+        return None if labels == [ROBOFLOW_UNLABELLED] else tuple(x for x in labels if x != ROBOFLOW_UNLABELLED)
+
     def _label(self, line: int, cells: list[str], is_numeric: bool, are_values: bool) -> str | None:
         """Empty if the row lacks it."""
-        if self.one_hot:
-            chosen = [self.sheet.header[column] for column in self.one_hot if _flag(self.sheet, cells[column])]
-            if len(chosen) > 1:
-                raise refuse_several(f"{self.sheet.path}, line {line}: {cells[self.path]}", chosen)
-            return chosen[0] if chosen and chosen != ["Unlabeled"] else ""  # as Roboflow calls it
         if self.label is None:
             return None
         if lacks_target(cells[self.label], is_numeric):
@@ -171,27 +205,45 @@ def layout_of(sheet: Sheet, contents: Contents) -> Layout:
     taken = path, *split.columns, question, topic, *corners, *image_size, *ignored
     others = [column for column in range(sheet.width) if column not in taken and may_be_labels(sheet, column)]
     targets = [sheet.require(name) for name in choice.target or ()]
-    one_hot = (
-        [] if corners or question is not None or choice.labels == "none" else one_hot_columns(sheet, targets or others)
-    )
-    label = None if one_hot else _label_column(sheet, choice, others if answer is None else [answer], bool(corners))
+    one_hot, named, label = [], [], None
+    if not corners and question is None and choice.labels != "none" and choice.task != "regression":
+        one_hot = one_hot_columns(sheet, targets or others, least=1 if choice.task == "multi_label" else 2)
+        named = [] if one_hot else _naming_columns(sheet, targets or others, bool(targets), choice)
+    if not one_hot and not named:
+        label = _label_column(sheet, choice, others if answer is None else [answer], bool(corners))
     if corners:
         meaning = "from the top left corner, in pixels" if headings in SIZED else "in pixels"
         kind = ", of the one class 'object'" if label is None else ""
         log.info(f"{sheet.path}: {', '.join(headings)} are read as boxes {meaning}{kind}.")
-    return Layout(sheet, path, label, one_hot, split, question, topic, corners, headings in SIZED)
+    return Layout(sheet, path, label, one_hot, named, split, question, topic, corners, headings in SIZED)
 
 
-def _flag(sheet: Sheet, cell: str) -> float | None:
-    return float(cell.lower() == "true") if cell.lower() in ("true", "false") else sheet.number(cell)
+def _flag(sheet: Sheet, cell: str) -> bool | None:
+    """None if the cell says neither yes nor no."""
+    flag = FLAG_WORDS.get(cell.lower())
+    return {0.0: False, 1.0: True, None: None}.get(sheet.number(cell)) if flag is None else flag
 
 
-def one_hot_columns(sheet: Sheet, columns: list[int]) -> list[int]:
-    """These columns if each is named after a class and holds only 0 and 1, and otherwise none."""
+def one_hot_columns(sheet: Sheet, columns: list[int], least: int = 2) -> list[int]:
+    """These columns if each is named after a class and says only yes or no, and otherwise none."""
     headings = [sheet.header[column].lower() for column in columns]
     are_named = not any(heading.startswith("column ") or heading in ("target", *CLASS_HEADINGS) for heading in headings)
-    are_flags = all(_flag(sheet, cell) in (0, 1) for column in columns for cell in sheet.cells_of(column))
-    return columns if len(columns) > 1 and are_named and are_flags else []
+    if len(columns) < least or not are_named:
+        return []
+    cells = {cell for column in columns for cell in sheet.cells_of(column)}
+    has_third_state = "-1" in cells and "0" in cells  # which may mean "uncertain"
+    return [] if has_third_state or any(_flag(sheet, cell) is None for cell in cells) else columns
+
+
+def _naming_columns(sheet: Sheet, columns: list[int], are_targets: bool, choice: Selection) -> list[int]:
+    """Columns such as label1, label2 and label3, of which a row fills as many as it has labels."""
+    if not (are_targets and choice.task == "multi_label"):
+        columns = [column for column in columns if NUMBERED_HEADING.fullmatch(sheet.header[column])]
+        if not are_targets and sheet.find("target", *CLASS_HEADINGS) is not None:
+            return []
+        if not any(len(sheet.cells_of(column)) < len(sheet.sample) for column in columns):  # they may be scores
+            return []
+    return columns if len(columns) > 1 else []
 
 
 def may_be_labels(sheet: Sheet, column: int) -> bool:
@@ -216,7 +268,19 @@ def _label_column(sheet: Sheet, choice: Selection, candidates: list[int], has_bo
                 "Name that column in `target` if they are, and else in `ignore`."
             )
         return column
+    if not choice.target and sheet.find("target", "y", *CLASS_HEADINGS) is None and not has_boxes:
+        flags = [column for column in candidates if one_hot_columns(sheet, [column], least=1)]
+        if len(flags) > 1:
+            rest = ", ".join(sheet.header[column] for column in candidates if column not in flags)
+            raise InputError(
+                f"{sheet.path}: {len(flags)} columns hold 0 and 1, as labels do, but others do not. Name the columns "
+                f"to predict in `target`, or leave these out with `ignore`: {rest or 'those that hold -1'}."
+            )
     name, *others = target_names(sheet, choice)
     if others:
-        raise choice.error("a list of images takes one target column.", "target")
+        raise choice.error(
+            "a list of images takes one target column, or several that hold 0 and 1. "
+            "If each names one of a picture's labels, add task=multi_label.",
+            "target",
+        )
     return sheet.require(name)

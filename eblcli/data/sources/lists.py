@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from eblcli.errors import InputError
 
@@ -11,15 +12,18 @@ from ..formats.text import lines_of
 from ..names import split_named_in
 from ..pictures.collection import UNSPLIT, Collection, Picture
 from ..pictures.images import SUFFIXES
+from .class_sets import Listed, settled
 from .columns import (
     CLASS_HEADINGS,
     leading,
 )
 from .contents import Contents
 from .finder import Finder
-from .labels import check_labels, refuse_several
-from .list_columns import has_boxes, layout_of, may_be_labels, one_hot_columns, path_column
+from .label_lists import lists_in
+from .labels import are_sets_of_numbers, check_labels
+from .list_columns import Layout, has_boxes, layout_of, may_be_labels, one_hot_columns, path_column
 
+Rows = list[tuple[int, Picture]]  # each with its line
 SPACED = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?:\s+(.+))?", re.IGNORECASE)
 
 
@@ -57,19 +61,23 @@ def read_lists(sheets: dict[str, Sheet], contents: Contents) -> Collection:
     if choice.task == "regression" and any(layout.corners for layout in layouts.values()):
         raise choice.error("boxes have classes. To predict a column's values, name it with `target`.", "task")
     are_values = choice.task == "regression" or (
-        not choice.task and first in layouts and layouts[first].has_values(choice)
+        not choice.task and not choice.label_separator and first in layouts and layouts[first].has_values(choice)
     )
-    pictures = []
-    for split, sheet in sheets.items():
-        layout = layouts.get(sheet)
-        rows = list(layout.pictures(split, are_values) if layout else _spaced(sheet, split, are_values))
-        if not are_values and not choice.is_format_1 and not (layout and layout.question is not None):
-            lines = {picture.label: line for line, picture in reversed(rows) if picture.label}
-            heading = sheet.header[layout.label] if layout and layout.label is not None else ""
-            check_labels(sheet.path, heading, dict(sorted(lines.items(), key=lambda item: item[1])))
-        pictures += _found(rows, sheet, contents, are_values)
-    if len({picture.label is None for picture in pictures}) > 1:
-        bare = next(picture for picture in pictures if picture.label is None)
+    rows = {
+        sheet: list(
+            layouts[sheet].pictures(split, are_values, choice)
+            if sheet in layouts
+            else _spaced(sheet, split, are_values)
+        )
+        for split, sheet in sheets.items()
+    }
+    is_other = any(layout.corners or layout.question is not None for layout in layouts.values())
+    if are_values or is_other or (choice.is_format_1 and not any(x.one_hot or x.named for x in layouts.values())):
+        pictures = [picture for sheet in rows for _, picture in _found(rows[sheet], sheet, contents)]
+    else:
+        pictures = _with_classes(rows, layouts, contents)
+    if len({picture.label is None and picture.labels is None for picture in pictures}) > 1:
+        bare = next(picture for picture in pictures if picture.label is None and picture.labels is None)
         raise InputError(f"{bare.path} is listed without a label, and others have one. Add it, or drop the line.")
     if len({picture.question is None for picture in pictures}) > 1:
         raise InputError("Only some of the lists have a column named question. Give it to all of them.")
@@ -78,10 +86,43 @@ def read_lists(sheets: dict[str, Sheet], contents: Contents) -> Collection:
     return Collection(pictures, are_values=are_values, has_settled_splits=is_split)
 
 
-def _found(rows: list[tuple[int, Picture]], sheet: Sheet, contents: Contents, are_values: bool) -> list[Picture]:
+def _with_classes(rows: dict[Sheet, Rows], layouts: dict[Sheet, Layout], contents: Contents) -> list[Picture]:
+    """The pictures with one class or a set of them. All sheets are judged together, so that they are read alike."""
+    choice, heading, places = contents.choice, "", dict[str, str]()
+    for sheet, part in rows.items():
+        column = layouts[sheet].label if sheet in layouts else None
+        heading = heading if column is None else sheet.header[column]
+        where = "" if column is None else f" in the column '{heading}'"
+        own = dict[str, str]()
+        for line, picture in part:
+            if picture.label and picture.label not in own:
+                own[picture.label] = f"{sheet.path}, line {line}: '{picture.label[:60]}'{where}"
+        places = own | places
+        if not choice.is_format_1:
+            check_labels(sheet.path, own, bool(choice.label_separator) or are_sets_of_numbers(places))
+    labelled = {(sheet, picture.path, picture.label) for sheet, part in rows.items() for _, picture in part}
+    has_repeats = len(labelled) > len({row[:2] for row in labelled})
+    lists = None if choice.is_format_1 else lists_in(places, heading, choice, has_repeats)
+
+    listed, bare = list[Listed](), list[Picture]()
+    for sheet, part in rows.items():
+        has_one_column = sheet not in layouts or layouts[sheet].label is not None
+        for _, picture in part if has_one_column else ():
+            cell, picture.label = picture.label, None
+            picture.labels = () if not cell else lists[cell] if lists else (cell,)
+        for line, picture in _found(part, sheet, contents):
+            if picture.labels is None:
+                bare.append(picture)
+            else:
+                listed.append((f"{sheet.path}, line {line}: {Path(picture.path).name}", picture))
+    may_be_empty = () in (lists or {}).values() or any(layout.one_hot for layout in layouts.values())
+    return settled(listed, choice, contents.skips, may_be_empty) + bare
+
+
+def _found(rows: Rows, sheet: Sheet, contents: Contents) -> Rows:
     """The sound rows, with the paths of their images. The boxes of one image are joined."""
     finder = contents.finder if contents.is_folder else Finder(sheet.path.parent, contents.choice.images)
-    pictures, known, incomplete = [], dict[str, Picture](), set()
+    found, known, incomplete = [], dict[str, Picture](), set()
     for line, picture in rows:
         path = finder.find(picture.path, sheet.path)
         earlier = known.get(path or "")
@@ -93,18 +134,12 @@ def _found(rows: list[tuple[int, Picture]], sheet: Sheet, contents: Contents, ar
         elif earlier and picture.boxes is not None:
             earlier.boxes = earlier.boxes or []
             earlier.boxes += picture.boxes
-        elif (
-            earlier
-            and earlier.label != picture.label
-            and not (are_values or picture.question or contents.choice.is_format_1)
-        ):
-            raise refuse_several(f"{sheet.path}, line {line}: {picture.path}", [str(earlier.label), str(picture.label)])
         else:
             picture.path, known[path] = path, picture
-            pictures.append(picture)
-    for picture in pictures:
+            found.append((line, picture))
+    for _, picture in found:
         picture.has_all_boxes = picture.boxes is None or picture.path not in incomplete
-    return pictures
+    return found
 
 
 def _problem(picture: Picture) -> str | None:

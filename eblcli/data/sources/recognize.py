@@ -22,6 +22,7 @@ from ..pictures.collection import Collection, Picture, without_repeats
 from ..selection import Selection, Skips
 from . import amat, arrays, cifar, folders, hugging_face, lists, tables, unread, yolo, yolo_yaml
 from .box_formats import containing, read_boxes
+from .class_sets import as_class_sets
 from .coco import read_json
 from .contents import Contents
 from .entries import read_files_for_many_images
@@ -54,6 +55,8 @@ def _finished(collection: Collection, contents: Contents) -> Collection:
     """What holds for pictures in every format."""
     pictures, choice = collection.pictures, contents.choice
     keep_stated_splits(collection, contents)
+    if choice.task == "multi_label":
+        return as_class_sets(collection, contents.skips)
     if choice.is_format_1:  # such a run took background from every image
         collection.pictures = [replace(picture, has_all_boxes=True) for picture in pictures]
     if choice.is_format_1 or not collection.has_boxes:

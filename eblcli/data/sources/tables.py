@@ -22,6 +22,7 @@ from .blanks import blank_spellings, blanks_among_words, may_be_blank
 from .columns import CLASS_HEADINGS, are_numbers, label_at, lacks_target, leading, target_names
 from .headers import notice_missing_header
 from .identifiers import is_named_as_id
+from .label_lists import FLAGS
 from .stated_splits import StatedSplit, stated_split
 from .summaries import summary_rows
 from .table_inputs import are_quantities, input_columns, kind_of
@@ -88,7 +89,8 @@ def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Colum
 
     inputs = {split: pile.finish() for split, pile in piles.items()}
     joined = {split: np.concatenate(parts) for split, parts in targets.items()}
-    dataset = labelled(inputs, joined, str(first.path), task, is_format_1=choice.is_format_1)
+    classes = names if task == "multi_label" else None
+    dataset = labelled(inputs, joined, str(first.path), task, classes, choice.is_format_1)
     return replace(
         dataset,
         splits={name: replace(split, origins=np.concatenate(hashes[name])) for name, split in dataset.splits.items()},
@@ -214,7 +216,7 @@ def _with_kinds(grid: Grid, columns: list[Column]) -> list[Column]:
 
 def _trend(table: _Table, choice: Selection) -> np.ndarray | None:
     """The first target, if it is plainly a quantity."""
-    if not table.targets or choice.task == "classification":
+    if not table.targets or choice.task in ("classification", "multi_label"):
         return None
     numbers = table.grid.columns[table.targets[0]].numbers
     known = numbers[np.isfinite(numbers)]
@@ -258,5 +260,9 @@ def _answers(table: _Table, task: TaskName) -> np.ndarray:
     answers = np.empty((len(grid.lines), len(table.targets)))
     for number, place in enumerate(table.targets):
         cells = grid.columns[place]
-        answers[:, number] = checked(grid, cells, cells.numbers, grid.sheet.header[place], "a plain number")
+        numbers, expected = cells.numbers, "a plain number"
+        if task == "multi_label":
+            flags = np.array([FLAGS.get(text.lower(), np.nan) for text in cells.texts], float)
+            numbers, expected = flags[cells.codes], "0 or 1"
+        answers[:, number] = checked(grid, cells, numbers, grid.sheet.header[place], expected)
     return answers

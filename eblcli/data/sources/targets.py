@@ -8,7 +8,16 @@ from eblcli.errors import InputError
 
 from ..arrays.samples import color_of, offsets_for
 from ..dataset import Dataset, Split
-from ..fields import MAX_STRING_LENGTH, ClassField, Fields, FieldType, StringField, ValuesField, field_for_shape
+from ..fields import (
+    MAX_STRING_LENGTH,
+    ClassField,
+    ClassSetField,
+    Fields,
+    FieldType,
+    StringField,
+    ValuesField,
+    field_for_shape,
+)
 from ..names import class_order
 from ..preparation import Preparation
 from ..selection import TaskName
@@ -86,6 +95,8 @@ def _coded(
         raise InputError(f"{source}: the targets must be numbers, or one class name for each sample.")
     if kind == "f" and not (finite := (np.abs(values) <= np.finfo(np.float32).max).all(1)).all():
         raise InputError(f"{source}: target {finite.argmin()} is NaN or infinity. Fill it, or drop the sample.")
+    if task == "multi_label":
+        return _as_sets(values, source, names)
     if task != "regression" and values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
         values, kind = values.argmax(1)[:, None], "i"
     if task == "regression" or (task is None and not names and (kind == "f" or values.shape[1] > 1)):
@@ -111,6 +122,14 @@ def _coded(
     number_of = {label: number for number, label in enumerate(classes)}
     numbers = np.array([number_of[label] for label in labels], np.int32)[codes]
     return numbers.reshape(shape), _categorical(classes, length)
+
+
+def _as_sets(values: np.ndarray, source: str, names: list[str] | None) -> tuple[np.ndarray, ClassSetField]:
+    if not np.isin(values, (0, 1)).all():
+        raise InputError(f"{source}: for several labels, the targets must have a column of 0 and 1 for each class.")
+    if names and not len(names) == len(set(names)) == values.shape[1]:
+        raise InputError(f"{source}: {values.shape[1]} columns of targets do not match {len(set(names))} class names.")
+    return values.astype(np.int8), ClassSetField(classes=names or [str(number) for number in range(values.shape[1])])
 
 
 def _categorical(classes: list[str], length: int | None) -> FieldType:

@@ -87,6 +87,11 @@ def _places(keys: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _strata(split: Split, fields: Fields) -> np.ndarray:
+    """Returns a number for each row: its class, or the rarest of its classes."""
+    if fields.has_class_set:
+        is_present = np.c_[split.targets[split.rows] > 0, np.ones(len(split), bool)]  # the last is for empty sets
+        by_rarity = np.argsort(is_present.sum(0), kind="stable")
+        return by_rarity[is_present[:, by_rarity].argmax(1)]
     return split.targets[split.rows] if isinstance(fields.label, ClassField) else np.zeros(len(split), int)
 
 

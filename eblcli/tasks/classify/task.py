@@ -63,19 +63,7 @@ class Classify(CategoricalTask):
 
     def columns(self, prediction: Prediction, top: int | None) -> dict[str, list[Any] | None]:
         columns = super().columns(prediction, top)
-        return columns | {"top": list(self._ranked(prediction, top))} if top else columns
-
-    def _ranked(self, prediction: Prediction, top: int) -> Iterator[list[dict[str, Any]]]:
-        energies, chances, classes = (
-            prediction.class_energies,
-            prediction.class_probabilities,
-            self.model.fields.classes,
-        )
-        assert energies is not None and chances is not None
-        ranks = np.argsort(energies, axis=1, kind="stable")[:, :top]
-        chances, energies = (np.take_along_axis(values, ranks, 1) for values in (chances, energies))
-        for row in zip(ranks.tolist(), chances.tolist(), energies.tolist(), strict=True):
-            yield [{"label": classes[k], "probability": p, "energy": e} for k, p, e in zip(*row, strict=True)]
+        return columns | {"top": list(ranked_classes(prediction, self.model.fields.classes, top))} if top else columns
 
     def fixed_arrays(self, dataset: Dataset) -> dict[str, np.ndarray]:
         arrays = super().fixed_arrays(dataset)
@@ -124,6 +112,16 @@ class Classify(CategoricalTask):
     def mistake_in_words(self, split: Split, row: int, answer: int) -> str:
         classes = self.model.fields.classes
         return f"{classes[split.targets[row]]}, taken for {classes[answer]}"
+
+
+def ranked_classes(prediction: Prediction, classes: list[str], top: int) -> Iterator[list[dict[str, Any]]]:
+    """Yields each sample's `top` classes of least energy."""
+    energies, chances = prediction.class_energies, prediction.class_probabilities
+    assert energies is not None and chances is not None
+    ranks = np.argsort(energies, axis=1, kind="stable")[:, :top]
+    chances, energies = (np.take_along_axis(values, ranks, 1) for values in (chances, energies))
+    for row in zip(ranks.tolist(), chances.tolist(), energies.tolist(), strict=True):
+        yield [{"label": classes[k], "probability": p, "energy": e} for k, p, e in zip(*row, strict=True)]
 
 
 def worst_mistakes(split: Split, scores: Results) -> list[tuple[int, int]]:

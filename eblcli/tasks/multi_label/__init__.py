@@ -1,0 +1,1 @@
+"""Gives each sample any number of classes."""
