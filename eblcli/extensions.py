@@ -3,6 +3,8 @@
 import importlib
 
 EXTENSIONS = ("eblcli.rbm",)
+# For each suffix of a file, the module whose `read` opens a pretrained net. A hub name or a folder has no suffix.
+BACKBONE_READERS = {"": "eblcli.hub.reader"}
 
 
 def load_extensions(part: str) -> None:

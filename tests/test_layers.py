@@ -54,6 +54,9 @@ CASES = {
         {"kernel": [4, 3], "stride": 2, "padding": 1, "rtbl": [4, 2, 2]},
     ],
     "transposed": [],  # needs another layer, so test_graphs.py has it
+    "pretrained": [],  # needs files, so test_pretrained.py has it
+    "tokens": [{}, {"leading": 3}, {"leading": 0}],
+    "same_pad": [{"window": 3, "stride": 2}, {"window": [2, 4], "stride": 2, "fill": "edge"}],
     "rbm": [{"hidden": 5}],
     "convolutional_rbm": [{"kernel": 3, "maps": 2}, {"kernel": [3, 2], "maps": 2, "pool": 2}],
     "reshape": [{"shape": [2, 12, 7]}],

@@ -19,6 +19,7 @@ FOLDERS = [
     "cli",
     "api",
     "exchange",
+    "hub",
     "tasks",
     "display",
     "rbm",
@@ -30,7 +31,7 @@ FOLDERS = [
     "engine",
     "config",
 ]
-CORE = ["exchange", "learning", "inference", "model", "modules", "data", "engine", "config"]
+CORE = ["exchange", "hub", "learning", "inference", "model", "modules", "data", "engine", "config"]
 REGISTRIES = {"eblcli.modules.registry": ["layers", "factors"], "eblcli.learning.objectives.registry": ["losses"]}
 
 

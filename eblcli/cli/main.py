@@ -28,7 +28,7 @@ from .dataset import dataset, generate
 from .detect import detect
 from .eval import evaluate
 from .export import export
-from .import_ import import_eblearn
+from .import_ import import_model
 from .new import new
 from .options import SHARED_BY_RANKS
 from .predict import predict
@@ -55,7 +55,7 @@ BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR
         sweep,
         new,
         dataset,
-        import_eblearn,
+        import_model,
         export,
         schema,
     ],

@@ -4,7 +4,7 @@ import math
 from typing import Annotated
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PrivateAttr
 
 from eblcli.config.options import Dimensions, Index, Options, Positive, Size, as_list
 from eblcli.errors import InputError
@@ -15,8 +15,8 @@ from .dataset import Dataset, Description
 from .fields import MeasuredField, SignalField, field_for_shape
 from .formats.sheet import Decimal
 from .pictures.depth import DEEP_TYPES, PICTURE_TYPES, Levels, SampleType, Scale
-from .pictures.images import CHANNELS, COLORS, ImageFile, Loader, recolor
-from .preparation import Color, Fit, Normalize, Preparation
+from .pictures.images import CHANNELS, COLORS, ImageFile, Loader, Resampling, recolor
+from .preparation import Color, Fit, Interpolation, Normalize, Preparation
 from .storage import as_floats, pieces, scratch_array
 
 MAX_VALUES = 1 << 24
@@ -34,6 +34,12 @@ class Input(Options):
     )
     color: Color | None = Field(None, description="by default, as the data and the shape imply")
     fit: Fit | None = Field(None, description="for pictures of another size; by default, as built, or else `resize`")
+    interpolation: Interpolation | None = Field(
+        None, description="by default, a pretrained layer's, or else `bilinear`"
+    )
+    crop_share: float | None = Field(
+        None, ge=0.1, le=1, description="of each side of the fitted picture, keep only so much of the middle"
+    )
     normalize: Normalize | None = Field(None, description="by default, as built; `standard` for tables; else `none`")
     backdrop: float | None = Field(
         None, ge=0, le=1, description="the grey behind transparency; by default, from the data"
@@ -47,6 +53,8 @@ class Input(Options):
     columns: list[Column] | None = Field(None, description="a table's inputs; filled in from the data")
     decimal: Decimal | None = Field(None, description="a table's mark, for new tables that leave it unclear")
 
+    _pretrained_maps: int | None = PrivateAttr(None)  # that a pretrained layer takes
+
     def resolve(self) -> None:
         if self.shape and len(self.shape) == 2:
             self.shape = (len(self.channels) if self.channels else CHANNELS[self.color or "grey"], *self.shape)
@@ -54,6 +62,16 @@ class Input(Options):
             raise self.error(f"a sample may have at most {MAX_VALUES:,} values.", "shape" if self.shape else "size")
         if self.picture and (len(self.picture) != 3 or (math.prod(self.picture),) != self.shape):
             raise self.error("give [maps, rows, columns] with as many values as the flat `shape` has.", "picture")
+        if self.crop_share and self.fit == "pad":
+            raise self.error("`fit: pad` keeps the whole picture. Remove one of the two.", "crop_share")
+
+    def adapt_to_pretrained(self, shape: tuple[int, int, int], interpolation: Interpolation) -> None:
+        """Fills in the blanks with what a pretrained net was trained on."""
+        if self.color == "yuv":
+            raise self.error("a pretrained net takes `rgb` or `grey`.", "color")
+        self.size = None if self.shape else self.size or shape[1:]
+        self.interpolation = self.interpolation or interpolation
+        self._pretrained_maps = shape[0]
 
     @property
     def net_shape(self) -> tuple[int, ...]:
@@ -86,6 +104,10 @@ class Input(Options):
     def scale(self) -> Scale:
         return Scale(self.sample_type, self.white)
 
+    @property
+    def resampling(self) -> Resampling:
+        return Resampling(self.interpolation or "bilinear", self.crop_share)
+
     def resolved(self, data: Description) -> "Input":
         """With the blanks filled in from the data, and checked against it."""
         defaults = Preparation(fit="resize", normalize="none", backdrop=1)
@@ -96,7 +118,9 @@ class Input(Options):
         color, (maps, *size) = data.preparation.color, data.shape
         if color and not self.color:
             wanted = self.shape[0] if self.shape and len(self.shape) == 3 and not self.channels else maps
-            resolved.color = color if wanted == maps else "grey" if wanted == 1 else "rgb"
+            wanted = 1 if self._pretrained_maps == 1 and not self.channels else wanted
+            is_usable = wanted == maps and not (self._pretrained_maps and color == "yuv")
+            resolved.color = color if is_usable else "grey" if wanted == 1 else "rgb"
         if color and resolved.color:
             maps = CHANNELS[resolved.color]
         if self.channels:
@@ -159,7 +183,7 @@ class Input(Options):
             if is_flat or planes.shape[1:] == shape:
                 target[...] = planes.reshape(target.shape)
                 continue
-            target[...] = self.field.resized(planes, self.fit or "resize")
+            target[...] = self.field.resized(planes, self.fit or "resize", self.resampling)
         return result
 
     def chosen_channels(self, inputs: np.ndarray, color: Color | None) -> np.ndarray:
@@ -178,7 +202,9 @@ class Input(Options):
 
     def loader_for(self, color: Color, size: tuple[int, int] | None) -> Loader:
         backdrop = 1 if self.backdrop is None else self.backdrop
-        return Loader(color, size, self.fit or "resize", backdrop, self.white, self.sample_type)
+        return Loader(
+            color, size, self.fit or "resize", backdrop, self.white, self.sample_type, resampling=self.resampling
+        )
 
     def fit_image(self, file: ImageFile) -> np.ndarray:
         return np.ascontiguousarray(self.chosen_channels(self.loader().load(file)[None], None)[0])

@@ -10,6 +10,7 @@ from .pictures.depth import SampleType
 
 Color = Literal["grey", "rgb", "yuv"]
 Fit = Literal["resize", "pad", "crop"]
+Interpolation = Literal["bilinear", "bicubic"]
 Normalize = Literal["none", "global", "local", "standard"]
 
 

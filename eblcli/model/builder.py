@@ -17,7 +17,7 @@ from eblcli.modules.base import Factor, Scope, SharingError, Store, show
 from eblcli.modules.stream import Stream
 
 from .nodes import node_input
-from .structure import Structure
+from .structure import Structure, parts_of_name
 
 
 class Site(NamedTuple):
@@ -62,6 +62,7 @@ class GraphBuilder(Generic[ModelType]):
     _earlier: GraphBuilder | None = None
     _changed: frozenset[str] = frozenset()
     _states: dict[str, list[Tensor]] = field(default_factory=dict)
+    _levels: dict[Tensor, dict[str, Tensor]] = field(default_factory=dict)  # by the output of their layer
 
     @property
     def store(self) -> Store:
@@ -72,8 +73,11 @@ class GraphBuilder(Generic[ModelType]):
         return replace(self, values={**self.values, **values}, _earlier=self, _changed=frozenset(values), _states={})
 
     def __getitem__(self, name: str) -> Tensor:
-        node, _, layer = name.partition(".")
-        return self.values[name] if name in self.values else self.states(node)[int(layer) + 1 if layer else -1]
+        if name in self.values:
+            return self.values[name]
+        node, layer, level = parts_of_name(name)
+        output = self.states(node)[int(layer) + 1 if layer else -1]
+        return self._levels[output][level] if level else output
 
     def states(self, name: str) -> list[Tensor]:
         """Returns a node's input, and the output of each of its layers."""
@@ -107,6 +111,8 @@ class GraphBuilder(Generic[ModelType]):
             except SharingError as error:
                 raise node.error(f"{error}. Nodes that share weights need inputs of one size.", "like") from None
             layer.check_size(states[-1].shape)
+            if scope.levels:
+                self._levels[states[-1]] = scope.levels
         return states
 
     def scope(self, factor: Factor) -> Scope:

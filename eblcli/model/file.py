@@ -17,15 +17,17 @@ from eblcli.errors import InputError
 from eblcli.files import write_atomically
 from eblcli.modules.base import is_built_in
 
+from .backbone import Backbone
 from .model import Model
 from .net import Net
 from .nodes import unpacked
+from .pretrained import using_backbones
 
 FORMAT = 2
 BEST, LAST = "best.safetensors", "last.safetensors"
 STATE = "state."
 BEGUN_IN_FORMAT_1, COLLAPSE = "begun_in_format_1", "collapse"  # keys of the notes
-REPLACEABLE = "replaceable_layers"
+REPLACEABLE, BACKBONES = "replaceable_layers", "backbones"
 BUNDLED = Path(__file__).with_name("bundled")
 
 
@@ -49,6 +51,8 @@ def save(stored: Stored, path: Path) -> None:
     }
     if replaceable := _replaceable_layers(model.net):
         description[REPLACEABLE] = replaceable
+    if backbones := model.net.backbones:
+        description[BACKBONES] = {name: backbone.plain() for name, backbone in backbones.items()}
     arrays = model.parameters | model.store.fixed | {STATE + name: array for name, array in stored.state.items()}
     require_memory(2 * sum(array.nbytes for array in arrays.values()))  # safetensors aborts when it gets none
     # One metadata key, because safetensors writes several in any order, and equal models should be equal files.
@@ -101,7 +105,7 @@ class _OtherLayerError(Exception):
 
 def _replaceable_layers(net: Net) -> list[str]:
     """Returns the built-in layers of the net whose names a user's own layer may take."""
-    layers = unpacked([*(net.layers or []), *(layer for node in (net.nodes or {}).values() for layer in node.layers)])
+    layers = unpacked(net.all_layers)
     return sorted({layer.name for layer in layers if layer.is_replaceable and is_built_in(type(layer))})
 
 
@@ -123,7 +127,9 @@ def _migrate_from_format_1(net: Net, notes: dict[str, Any], arrays: dict[str, np
 
 def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Stored:
     state = {name.removeprefix(STATE): arrays.pop(name) for name in list(arrays) if name.startswith(STATE)}
-    net = Net.model_validate(description["net"])
+    backbones = {name: Backbone.model_validate(each) for name, each in dict(description.get(BACKBONES, {})).items()}
+    with using_backbones(backbones, only=True):
+        net = Net.model_validate(description["net"])
     _check_same_layers(net, description.get(REPLACEABLE, []))
     notes = dict(description["notes"])
     if description["format"] == 1:

@@ -1,7 +1,7 @@
 """A net with its sizes resolved, its weights, and the names of its answers."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -11,13 +11,14 @@ from eblcli.data.distortions import Distortions
 from eblcli.data.fields import INPUT, LABEL, TOPIC, Fields, FieldType, ValuesField, array_name
 from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, ancestors, constant
-from eblcli.engine.memory import Layout
+from eblcli.engine.memory import Layout, aligned_zeros
 from eblcli.modules.base import MAX_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
 from eblcli.modules.normalization import GlobalNorm, local_norm
 from eblcli.modules.stream import Stream
 
 from .builder import GraphBuilder, Site
 from .net import LAYERS, PARTNER, Net
+from .pretrained import Pretrained
 from .structure import Structure
 
 MAX_WEIGHTS = 1 << 29
@@ -95,7 +96,14 @@ class Model:
     @cached_property
     def weights(self) -> np.ndarray:
         """Holds all parameters in one array, which is drawn on first use."""
-        return self.layout.pack(self.store.initial_weights())
+        return self._drawn()
+
+    def _drawn(self, left_out: Container[str] = ()) -> np.ndarray:
+        weights = aligned_zeros(self.layout.size)
+        for name, view in self.layout.views(weights).items():
+            if name not in left_out:
+                view[...] = self.store.initial(name)
+        return weights
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
@@ -139,7 +147,8 @@ class Model:
         for name, kind in self.fields.given.items():
             x = kind.tensor(name)
             x = kind.moved_with(x, self.fields.input, distortions) if distortions else x
-            values[name] = x if kind.is_discrete else self._by_statistics(x, name)
+            is_kept = kind.is_discrete or name in self.structure.read_by_pretrained
+            values[name] = x if is_kept else self._by_statistics(x, name)
         return values
 
     def input(self, dtype: np.dtype = FLOATS, rows: str = "rows") -> Tensor:
@@ -170,6 +179,8 @@ class Model:
         return ops.scale_and_shift(ops.scale_and_shift(x, None, constant(-mean)), constant(1 / deviation), None)
 
     def normalized(self, x: Tensor) -> Tensor:
+        if self.structure.read_by_pretrained & {INPUT, PARTNER}:  # such a layer has a mean and a deviation of its own
+            return x
         how, scope = self.net.input.normalize, Scope(self.store, INPUT)
         if (limits := self.store.fixed.get(LIMITS)) is not None:
             x = _clamped(x, *limits.reshape(2, *x.shape))
@@ -182,8 +193,10 @@ class Model:
 
     def take_weights(self, other: "Model") -> list[str]:
         """Copies the parameters that agree in name, shape, classes, words and columns, and returns their names."""
-        mine, theirs = self.parameters, other.parameters
-        taken = [name for name in mine if name in theirs and mine[name].shape == theirs[name].shape]
+        theirs = other.parameters
+        taken = [name for name, shape in self.layout.shapes.items() if name in theirs and shape == theirs[name].shape]
+        foreign = tuple(self._pretrained_otherwise(other))
+        taken = [name for name in taken if not name.startswith(foreign)]
         if other.fields.classes and self.fields.classes != other.fields.classes:
             taken = [name for name in taken if not name.startswith(tuple(self._class_specific()))]
         for field, kind in self.fields.given.items():
@@ -192,9 +205,19 @@ class Model:
                 taken = [name for name in taken if name.partition(".")[0] not in readers]
         if self.net.input.columns != other.net.input.columns:
             taken = [name for name in taken if not name.startswith(tuple(self._column_specific()))]
+        if "weights" not in vars(self):  # what is taken need not be drawn, or fetched from a pretrained net's source
+            self.weights = self._drawn(left_out=set(taken))
+        mine = self.parameters
         for name in taken:
             mine[name][...] = theirs[name]
         return taken
+
+    def _pretrained_otherwise(self, other: "Model") -> Iterator[str]:
+        """Yields the prefixes of the pretrained layers that are another net in the other model."""
+        for name, layer in self.layers.items():
+            theirs = other.layers.get(name)
+            if isinstance(layer, Pretrained) and not (isinstance(theirs, Pretrained) and theirs.model == layer.model):
+                yield f"{name}."
 
     def _column_specific(self) -> Iterator[str]:
         """Yields the prefixes of the layers that read a table's columns, up to the first that mixes them."""

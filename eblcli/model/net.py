@@ -13,7 +13,9 @@ from eblcli.data.selection import FurtherFields, require_field_names
 from eblcli.modules.base import ENERGIES, Factor, Layer
 from eblcli.modules.registry import AnyEnergy, AnyFactor, load_installed
 
+from .backbone import Backbone
 from .nodes import LAYER_KINDS, MAX_LAYERS, MAX_NODES, NODE_NAME, LayerOrBlock, Node
+from .pretrained import Pretrained
 
 PARTNER, LAYERS = "partner", "layers"
 RESERVED = (INPUT, LABEL, PARTNER, QUESTION, LAYERS, "energy", "factors", "state")  # some begin stored arrays' names
@@ -114,6 +116,22 @@ class Net(Options):
                 raise section.error(f"the name '{name}' is taken. Choose another.")
             if not NODE_NAME.fullmatch(name):
                 raise section.error("a name may have only letters, digits, _ and -.")
+        if self.pretrained:
+            backbone = self.pretrained[0].backbone
+            self.input.adapt_to_pretrained(backbone.shape, backbone.interpolation)
+
+    @property
+    def all_layers(self) -> list[Layer]:
+        return [*(self.layers or ()), *(layer for node in (self.nodes or {}).values() for layer in node.layers)]
+
+    @property
+    def pretrained(self) -> list[Pretrained]:
+        return [layer for layer in self.all_layers if isinstance(layer, Pretrained)]
+
+    @property
+    def backbones(self) -> dict[str, Backbone]:
+        """Returns what each pretrained layer's `model` stands for. A model file stores that beside the net."""
+        return {layer.model: layer.backbone for layer in self.pretrained}
 
     @property
     def active_factors(self) -> list[Factor]:

@@ -93,7 +93,8 @@ class Block(Layer):
         if self.nodes:
             self.nodes = _in_order(self.nodes)
         for layer in self._members:
-            if layer.borrows or layer.export_refusal or layer.default_energy != Layer.default_energy:
+            is_special = layer.borrows or layer.export_refusal or layer.is_pretrained
+            if is_special or layer.default_energy != Layer.default_energy:
                 raise layer.error(f"`{layer.name}` cannot be part of a block. Put it in the net's own layers or nodes.")
         if count_layers([self]) > MAX_LAYERS_IN_ALL:
             raise self.error(f"this expands to more than the {MAX_LAYERS_IN_ALL:,} layers that a net may have.")

@@ -45,6 +45,7 @@ class Structure:
                 raise latent.error("inference can start only from a node that follows from the input alone.", "start")
         self.require_known([net.output] if net.output else [], net, "output")
         self.variables = self.read_by(self.all_factors) | self.reads(self.nodes)
+        self.read_by_pretrained = self.reads(n for n in self.nodes if any(x.is_pretrained for x in self.layers(n)))
 
     def _sorted(self) -> list[str]:
         needs = {}
@@ -74,11 +75,15 @@ class Structure:
 
     def _unknown(self, name: str) -> str | None:
         """Says why a name stands for nothing, if it does."""
-        node, dot, index = name.partition(".")
+        node, index, level = parts_of_name(name)
+        dot = node != name
         if node not in self.nodes and (dot or name not in self._reads):
             return f"nothing is named '{name}'. {suggest(name, {*self._reads, *self.nodes})}"
         if dot and index not in map(str, range(count := len(self.layers(node)))):
             return f"'{node}' has {count} layers, numbered from 0, so there is no '{name}'."
+        if name.count(".") > 1 and level not in (levels := self.layers(node)[int(index)].levels):
+            remedy = f"Its levels are: {', '.join(levels)}." if levels else "Only a pretrained layer has levels."
+            return f"'{node}.{index}' has no level '{level}'. {remedy}"
         return None
 
     def owner(self, node: str) -> str:
@@ -87,6 +92,17 @@ class Structure:
 
     def layers(self, node: str) -> list[Layer]:
         return self.nodes[self.owner(node)].layers
+
+    def weight_prefixes(self, name: str) -> list[str]:
+        """Returns what the names of a node's or a layer's weights begin with. A level includes all before it."""
+        node, index, level = parts_of_name(name)
+        if node not in self.nodes:
+            return []
+        prefix = f"{self.owner(node)}.{index}." if index else f"{self.owner(node)}."
+        if not level:
+            return [prefix]
+        levels = self.layers(node)[int(index)].levels
+        return [f"{prefix}{each}." for each in levels[: levels.index(level) + 1]]
 
     def output_layer(self, node: str) -> int | None:
         """Returns the index of the layer that sets the node's number of outputs, if one does."""
@@ -107,6 +123,12 @@ class Structure:
             if (latent := self.read_by(tied) & self.latent.keys()) <= reached:
                 return tied
             reached |= latent
+
+
+def parts_of_name(name: str) -> tuple[str, str, str]:
+    """Splits NODE.NUMBER.LEVEL. The parts that the name lacks are empty."""
+    node, index, level = [*name.split(".", 2), "", ""][:3]
+    return node, index, level
 
 
 def node_of(name: str) -> str:

@@ -45,11 +45,10 @@ class Store:
         """Returns a generator of the name's own, so that changing one layer does not redraw the others."""
         return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
 
-    def initial_weights(self) -> dict[str, np.ndarray]:
-        weights = {name: np.asarray(draw(self.random(name))) for name, draw in self.draws.items()}
-        for name, atoms in self.atoms.items():
-            weights[name] = weights[name] / np.sqrt(np.bincount(atoms.ravel(), weights[name].ravel() ** 2))[atoms]
-        return weights
+    def initial(self, name: str) -> np.ndarray:
+        """Returns the values that a parameter starts with."""
+        weights, atoms = np.asarray(self.draws[name](self.random(name))), self.atoms.get(name)
+        return weights if atoms is None else weights / np.sqrt(np.bincount(atoms.ravel(), weights.ravel() ** 2))[atoms]
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,7 @@ class Scope:
     place: str = ""  # names the layer's random draws, which differ also between nodes that share weights
     parts: Sequence[Tensor] = ()  # of the input, where a node has concatenated them
     discrete: Collection[Tensor] = ()  # the values of discrete variables
+    levels: dict[str, Tensor] = field(default_factory=dict)  # here a layer that has levels puts the value of each
 
     def parameter(self, name: str, shape: Shape, initial: Draw | float) -> Tensor:
         """Declares learnt weights, which start at a number, or at what a function draws from a generator."""
@@ -98,6 +98,12 @@ class Layer(Kind):
     can_scan: ClassVar[bool] = True  # on a larger image, it gives each window what it would give that window alone
     default_energy: ClassVar[str] = "euclidean"  # of a list of layers that ends in this one
     is_replaceable: ClassVar[bool] = False  # users may have had this name before ebl did, so their layer wins
+    is_pretrained: ClassVar[bool] = False  # it brings trained weights, and scales its input itself
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """Names its inner values in order, which others may read as NODE.NUMBER.LEVEL."""
+        return ()
 
     @property
     def borrows(self) -> str | None:

@@ -11,7 +11,7 @@ from eblcli.engine.graph import Tensor, reshape
 from eblcli.errors import InputError
 
 from ..distortions import Distortions
-from ..pictures.images import fitted
+from ..pictures.images import PLAIN, Resampling, fitted
 from ..preparation import Color, Fit
 from ..storage import pieces, scratch_array
 from .base import FieldType
@@ -53,7 +53,7 @@ class MeasuredField(FieldType):
             result[piece] = self.resized(array[piece], "resize")
         return result
 
-    def resized(self, samples: np.ndarray, fit: Fit) -> np.ndarray:
+    def resized(self, samples: np.ndarray, fit: Fit, resampling: Resampling = PLAIN) -> np.ndarray:
         """Brings samples of another size to this type's rows and columns, if the type allows that."""
         found = type(self)(shape=samples.shape[1:])
         raise InputError(
@@ -77,10 +77,10 @@ class PictureField(MeasuredField):
 
     name = "picture"
 
-    def resized(self, samples: np.ndarray, fit: Fit) -> np.ndarray:
+    def resized(self, samples: np.ndarray, fit: Fit, resampling: Resampling = PLAIN) -> np.ndarray:
         result = np.empty((*samples.shape[:2], *self.shape[1:]), samples.dtype)
         for index in np.ndindex(samples.shape[:2]):
-            result[index] = fitted(Image.fromarray(samples[index]), self.shape[1:], fit)
+            result[index] = fitted(Image.fromarray(samples[index]), self.shape[1:], fit, resampling)
         return result
 
     def distorted(self, x: Tensor, distortions: Distortions, color: Color | None, draws: str = "") -> Tensor:

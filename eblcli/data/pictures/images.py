@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from ..formats.picture_files import DeepPicture
-from ..preparation import Color, Fit
+from ..preparation import Color, Fit, Interpolation
 from .depth import Levels, SampleType, Scale, are_bytes, evident_white, type_of
 from .opening import ImageFile, Still, UnreadableImage, opened
 
@@ -19,6 +19,7 @@ SUFFIXES |= {".heic", ".heif", ".dng"}  # not readable, but worth naming when th
 MODES = {"grey": "L", "rgb": "RGB", "yuv": "YCbCr"}
 CHANNELS = {"grey": 1, "rgb": 3, "yuv": 3}
 COLORS: dict[int, Color] = {1: "grey", 3: "rgb"}
+MAX_SCALED = 1 << 22  # pixels. Of a strip that would have more, only the part that is kept is scaled
 
 Assumption = Literal["grey", "opaque", "bytes", "one frame"]
 
@@ -55,6 +56,20 @@ class FloatImage:
 Decoded = Image.Image | FloatImage
 
 
+class Resampling(NamedTuple):
+    """How a picture is scaled. Either filter is widened for shrinking, so that nothing aliases."""
+
+    interpolation: Interpolation = "bilinear"
+    crop_share: float | None = None  # if stated, the pixels are exactly those that timm gives a pretrained net
+
+    @property
+    def filter(self) -> Image.Resampling:
+        return Image.Resampling[self.interpolation.upper()]
+
+
+PLAIN = Resampling()
+
+
 @dataclass(frozen=True)
 class Loader:
     color: Color
@@ -65,6 +80,7 @@ class Loader:
     sample_type: SampleType | None = None
     set_whites: Mapping[SampleType, float] = field(default_factory=dict)  # decided for a whole set, for each type
     assumed: tuple[Assumption, ...] = ()
+    resampling: Resampling = PLAIN
 
     def load(self, file: ImageFile) -> np.ndarray:
         """Returns [channel, row, column]: bytes, or floats from 0 to 1 if bytes cannot hold the picture."""
@@ -77,20 +93,20 @@ class Loader:
             self._check("one frame", source.frames == 1)
             self._check("grey", not source.has_color)
             self._check("bytes", not source.is_deep)
-            if self.size:
+            if self.size and not self.resampling.crop_share:
                 source.reduce(2 * max(self.size), self.color == "grey")
             picture = source.read_with_pillow(still.page) if self.sample_type == "format_1" else source.read(still.page)
             return self._scaled(picture, still) if isinstance(picture, DeepPicture) else self._opaque(picture)
 
     def planes(self, image: Decoded) -> np.ndarray:
         if isinstance(image, FloatImage):
-            image = image.each(fitted, self.size, self.fit) if self.size else image
+            image = image.each(fitted, self.size, self.fit, self.resampling) if self.size else image
             planes = np.stack([np.asarray(channel) for channel in image.channels])
             return recolor(planes, COLORS[len(planes)], self.color)
         if self.color == "grey" and image.mode == "RGB":
             image = image.convert("L")
         if self.size:
-            image = fitted(image, self.size, self.fit)
+            image = fitted(image, self.size, self.fit, self.resampling)
         pixels = np.asarray(image if image.mode == MODES[self.color] else image.convert(MODES[self.color]))
         return pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
 
@@ -169,14 +185,16 @@ def _cut(image: Image.Image, region: tuple[float, float, float, float], size: tu
     return image.resize(size[::-1], Image.Resampling.BILINEAR, box, reducing_gap=3)
 
 
-def fitted(image: Image.Image, size: tuple[int, int], fit: Fit) -> Image.Image:
+def fitted(image: Image.Image, size: tuple[int, int], fit: Fit, resampling: Resampling = PLAIN) -> Image.Image:
     """`resize` stretches. `crop` scales to cover and keeps the middle. `pad` only shrinks, and centres on black."""
     (rows, columns), (width, height) = size, image.size
     if (height, width) == size:
         return image
+    if resampling.crop_share and fit != "pad":
+        return _middle(image, size, fit, resampling.crop_share, resampling.filter)
     if fit == "pad":
         scale = min(1, rows / height, columns / width)
-        inner = fitted(image, (max(1, round(height * scale)), max(1, round(width * scale))), "resize")
+        inner = fitted(image, (max(1, round(height * scale)), max(1, round(width * scale))), "resize", resampling)
         canvas = Image.new(image.mode, (columns, rows))
         canvas.paste(inner, ((columns - inner.width) // 2, (rows - inner.height) // 2))
         return canvas
@@ -185,7 +203,21 @@ def fitted(image: Image.Image, size: tuple[int, int], fit: Fit) -> Image.Image:
         scale = max(rows / height, columns / width)
         left, top = max(0, width - columns / scale) / 2, max(0, height - rows / scale) / 2
         box = (left, top, width - left, height - top)
-    return image.resize((columns, rows), Image.Resampling.BILINEAR, box, reducing_gap=3)
+    return image.resize((columns, rows), resampling.filter, box, reducing_gap=3)
+
+
+def _middle(image: Image.Image, size: tuple[int, int], fit: Fit, share: float, filter: Image.Resampling) -> Image.Image:
+    """Fits the picture to a larger size, of which `size` is that share, and cuts out the middle at whole pixels."""
+    (rows, columns), (width, height) = size, image.size
+    tall, wide = math.floor(rows / share), math.floor(columns / share)
+    if fit == "crop":
+        tall, wide = max(tall, height * wide // width), max(wide, width * tall // height)
+    top, left = round((tall - rows) / 2), round((wide - columns) / 2)
+    if tall * wide <= MAX_SCALED:
+        return image.resize((wide, tall), filter).crop((left, top, left + columns, top + rows))
+    across, down = width / wide, height / tall
+    box = (left * across, top * down, min(width, (left + columns) * across), min(height, (top + rows) * down))
+    return image.resize((columns, rows), filter, box)
 
 
 # JPEG's full-range YCbCr, with U and V centred on 128/255.

@@ -21,6 +21,7 @@ from eblcli.model.file import BEGUN_IN_FORMAT_1, Stored
 from eblcli.model.model import Model
 from eblcli.model.net import PARTNER, Net
 from eblcli.model.nodes import output_layer_of
+from eblcli.model.pretrained import using_backbones
 from eblcli.model.structure import Structure
 from eblcli.modules.energies import TwoClass
 from eblcli.modules.registry import AnyFactor
@@ -115,9 +116,8 @@ class Recipe(Net):
             data.further_fields = data.further_fields or self.further_fields
         if "loss" not in self.model_fields_set:
             self._choose_losses()
-        layers = [*(self.layers or ()), *(layer for node in (self.nodes or {}).values() for layer in node.layers)]
         for stage in self.all_stages:
-            (stage.loss or self.loss).configure(layers)
+            (stage.loss or self.loss).configure(self.all_layers)
         if self.stages and self.stages[0].bootstrap:
             raise self.stages[0].error("the first stage has no trained net to scan with. Put a plain one before it.")
         if any(stage.bootstrap for stage in self.all_stages) and any(stage.data for stage in self.all_stages):
@@ -258,7 +258,8 @@ def read_recipe(path: Path, overrides: Sequence[Override] = ()) -> Recipe:
 
 
 def whole_recipe_of(stored: Stored) -> Recipe:
-    recipe = Recipe.model_validate(stored.notes.get("recipe") or stored.model.net.plain())
+    with using_backbones(stored.model.net.backbones, only=True):
+        recipe = Recipe.model_validate(stored.notes.get("recipe") or stored.model.net.plain())
     if stored.notes.get(BEGUN_IN_FORMAT_1):
         recipe.keep_format_1_defaults()
     return recipe

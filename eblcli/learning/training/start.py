@@ -8,6 +8,7 @@ from eblcli.data.splits.seen import Seen
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.model import file
+from eblcli.model.pretrained import using_backbones
 
 from ..recipes.recipe import Override, Recipe, read_recipe
 from ..records.checkpoint import Checkpoint, Progress
@@ -43,11 +44,12 @@ def begin(
 
     With `force`, an earlier run in that folder is replaced, once the new one is ready to begin.
     """
-    recipe = read_recipe(net, overrides) if isinstance(net, Path) else net
+    source = file.load(weights_from, may_be_collapsed=True) if weights_from else None
+    with using_backbones(source.model.net.backbones if source else {}):
+        recipe = read_recipe(net, overrides) if isinstance(net, Path) else net
     if isinstance(where, Run) and not (force and where.last.exists()):
         where.require_unused()
-    if weights_from:
-        source = file.load(weights_from, may_be_collapsed=True)
+    if source and weights_from:
         stages = Stages(
             recipe, threads, source.model, seen_by(source, weights_from, threads, recipe.staged(-1).data.path)
         )
@@ -88,12 +90,11 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int, 
 def _adapted_checkpoint(net: Path | None, overrides: list[Override], run: Run) -> Checkpoint:
     checkpoint = Checkpoint.load(run.last)
     earlier = [override for override in checkpoint.overrides if override not in overrides]
-    if net is None:  # the run's net.yaml has the earlier overrides in it, and perhaps the user's edits
-        if not run.ranks.broadcast(run.net.exists()):
-            run.restart(checkpoint.recipe, checkpoint.progress.epochs)
-        recipe = read_recipe(run.net, overrides)
-    else:
-        recipe = read_recipe(net, earlier + overrides)
+    if net is None and not run.ranks.broadcast(run.net.exists()):
+        run.restart(checkpoint.recipe, checkpoint.progress.epochs)
+    # The run's net.yaml has the earlier overrides in it, and perhaps the user's edits.
+    with using_backbones(checkpoint.recipe.backbones):
+        recipe = read_recipe(net, earlier + overrides) if net else read_recipe(run.net, overrides)
     if (path := recipe.data.path) and path.name == run.arrays.name and not path.exists() and run.arrays.exists():
         recipe.data.path = run.arrays.resolve()  # the run has moved
     checkpoint.adopt(recipe, earlier + overrides)
