@@ -32,6 +32,7 @@ class Model:
     def __init__(self, path: Path, threads: int) -> None:
         stored = file.load(path)
         self.path, self._threads, self._core = path, threads, stored.model
+        stored.model.weights.flags.writeable = False  # so that they are packed only once
         self._task = task_of(stored.model, recipe_of(stored), threads)
         self._predictors: dict[str | None, Predictor] = {}  # by the node that is the output
         self._questions = QuestionReader(self._core.fields.question)
