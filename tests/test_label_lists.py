@@ -128,13 +128,23 @@ def test_a_column_for_each_class(yes, no):
 
 def test_columns_of_flags_beside_others():
     listed([("31", "1", "1"), ("45", "0", "1"), ("52", "?", "0")], ("image", "age", "ash", "elm"))
-    with pytest.raises(InputError, match="`ignore`: age"):
+    with pytest.raises(InputError, match=r"'age' has '31'.*`ignore`"):
         load("list.csv")
     for options in ({"ignore": ["age"]}, {"target": ["ash", "elm"]}):
         dataset = load("list.csv", **options)
         assert (sets_of(dataset), len(dataset.skipped)) == ([["ash", "elm"], ["elm"]], 1)
     with pytest.raises(InputError, match=r"line 2: 0.png has several labels, 'ash' and 'elm'"):
         load("list.csv", ignore=["age"], task="classification")
+
+
+def test_a_class_whose_first_tick_comes_late_is_kept():
+    write("image,ash,elm\n" + f"{save_image('a.png')},x,\n" * 1200 + f"{save_image('b.png')},x,x", "list.csv")
+    assert sets_of(load("list.csv")) == [["ash"], ["ash", "elm"]]
+
+
+def test_mixed_separators_part_known_labels_but_no_names():
+    cells = ["ash;elm", "ash, elm", "oak, red;ash"]
+    assert sets_of(load(listed(cells))) == [["ash", "elm"], ["ash", "elm"], ["ash", "oak, red"]]
 
 
 def test_a_stray_value_far_down_a_column_of_flags_is_named():

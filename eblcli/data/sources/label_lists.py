@@ -56,6 +56,7 @@ def lists_in(places: Mapping[str, str], heading: str, choice: Selection, has_row
     if not present or (has_row_for_each_label and present == ["space"]):
         return None
     separator, lists = present[0], _cut(places, SEPARATORS[present[0]])
+    lists = _cut_at_commas_too(lists)
     is_asked = choice.task == "multi_label" and not has_row_for_each_label
     if separator == "space":
         verdict = _verdict_on_spaces(_Evidence(lists, choice.known_classes), is_plural(heading), is_asked)
@@ -81,6 +82,13 @@ def lists_in(places: Mapping[str, str], heading: str, choice: Selection, has_row
 
 def _cut(cells: Collection[str], separator: str) -> Lists:
     return {cell: tuple(filter(None, map(_unquoted, re.split(separator, cell)))) for cell in cells}
+
+
+def _cut_at_commas_too(lists: Lists) -> Lists:
+    """A typist may change the separator. A comma between labels that occur elsewhere then parts them too."""
+    labels = {label for items in lists.values() for label in items}
+    pieces = {label: cut for label, cut in _cut(labels, SEPARATORS["comma"]).items() if labels.issuperset(cut)}
+    return {cell: tuple(x for label in items for x in pieces.get(label, [label])) for cell, items in lists.items()}
 
 
 def _unquoted(text: str) -> str:

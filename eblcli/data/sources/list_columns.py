@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from eblcli.errors import InputError
@@ -207,7 +207,8 @@ def layout_of(sheet: Sheet, contents: Contents) -> Layout:
     targets = [sheet.require(name) for name in choice.target or ()]
     one_hot, named, label = [], [], None
     if not corners and question is None and choice.labels != "none" and choice.task != "regression":
-        one_hot = one_hot_columns(sheet, targets or others, least=1 if choice.task == "multi_label" else 2)
+        columns = targets or _with_unticked(sheet, others, taken)
+        one_hot = one_hot_columns(sheet, columns, least=1 if choice.task == "multi_label" else 2)
         named = [] if one_hot else _naming_columns(sheet, targets or others, bool(targets), choice)
     if not one_hot and not named:
         label = _label_column(sheet, choice, others if answer is None else [answer], bool(corners))
@@ -235,6 +236,14 @@ def one_hot_columns(sheet: Sheet, columns: list[int], least: int = 2) -> list[in
     return [] if has_third_state or any(_flag(sheet, cell) is None for cell in cells) else columns
 
 
+def _with_unticked(sheet: Sheet, filled: list[int], taken: Collection[int | None]) -> list[int]:
+    """Where a blank means no, a rare class has a column that is empty in the first rows, or in a whole split."""
+    if not filled or not all(_flag(sheet, cell) for column in filled for cell in sheet.cells_of(column)):
+        return filled
+    named = (column for column in range(sheet.width) if column not in taken and sheet.header[column])
+    return [column for column in named if column in filled or not sheet.cells_of(column)]
+
+
 def _naming_columns(sheet: Sheet, columns: list[int], are_targets: bool, choice: Selection) -> list[int]:
     """Columns such as label1, label2 and label3, of which a row fills as many as it has labels."""
     if not (are_targets and choice.task == "multi_label"):
@@ -254,6 +263,17 @@ def may_be_labels(sheet: Sheet, column: int) -> bool:
     return bool(cells) or heading in CLASS_HEADINGS
 
 
+def _refuse_stray_flags(sheet: Sheet, columns: list[int]) -> None:
+    """Says what keeps these from being a column for each class, if several of them nearly are."""
+    odd = {column: [cell for cell in sheet.cells_of(column) if _flag(sheet, cell) is None] for column in columns}
+    if sum(2 * len(odd[column]) < len(sheet.cells_of(column)) for column in columns) > 1:
+        found = ", ".join(f"'{sheet.header[column]}' has '{cells[0][:30]}'" for column, cells in odd.items() if cells)
+        raise InputError(
+            f"{sheet.path} seems to have a column of 0 and 1 for each class, but {found or 'some hold -1 too'}. "
+            "Correct that, name the columns to predict in `target`, or leave others out with `ignore`."
+        )
+
+
 def _label_column(sheet: Sheet, choice: Selection, candidates: list[int], has_boxes: bool) -> int | None:
     if choice.labels == "none" or not (candidates or choice.target):
         return None
@@ -269,13 +289,7 @@ def _label_column(sheet: Sheet, choice: Selection, candidates: list[int], has_bo
             )
         return column
     if not choice.target and sheet.find("target", "y", *CLASS_HEADINGS) is None and not has_boxes:
-        flags = [column for column in candidates if one_hot_columns(sheet, [column], least=1)]
-        if len(flags) > 1:
-            rest = ", ".join(sheet.header[column] for column in candidates if column not in flags)
-            raise InputError(
-                f"{sheet.path}: {len(flags)} columns hold 0 and 1, as labels do, but others do not. Name the columns "
-                f"to predict in `target`, or leave these out with `ignore`: {rest or 'those that hold -1'}."
-            )
+        _refuse_stray_flags(sheet, candidates)
     name, *others = target_names(sheet, choice)
     if others:
         raise choice.error(
