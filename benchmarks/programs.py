@@ -45,6 +45,8 @@ def shipped_stages() -> Iterator[tuple[str, Any, Any]]:
     }
     special_shapes = {"digit-strings": (1, 16, 80), "temporal-rbm": (3, 16, 16)}
     for name, path in shipped_nets().items():
+        if "- pretrained" in path.read_text(encoding="utf-8"):
+            continue  # it needs a download
         recipe = read_recipe(path)
         label = special_labels.get(name, ClassField(classes=digits))
         if any(stage.bootstrap for stage in recipe.all_stages):

@@ -24,7 +24,7 @@ from eblcli.data.source import Data
 from eblcli.engine import kernels
 from eblcli.errors import Interrupted
 from eblcli.learning.objectives.registry import LOSSES
-from eblcli.learning.recipes.recipe import read_recipe
+from eblcli.learning.recipes.recipe import read_recipe, shipped_nets
 from eblcli.learning.records.run import Run
 from eblcli.learning.training import start
 from eblcli.learning.training.trainer import Trainer
@@ -35,6 +35,7 @@ from eblcli.tasks.registry import task_of
 CLASS_ENERGIES = [name for name in ENERGIES if name != "free_energy"]
 CLASS_LOSSES = [name for name, kind in LOSSES.items() if not issubclass(kind, RbmLoss)]
 ROOT = Path(__file__).parents[1]
+OFFLINE_NETS = {name: path for name, path in shipped_nets().items() if "- pretrained" not in path.read_text("utf-8")}
 COMMAND = [sys.executable, "-m", "eblcli"]
 TINY = """
 data: {generate: {shapes: {size: 12, train: 300, test: 60}}}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TINY, described, ebl, mat_bytes, recipe_from, write
+from support import OFFLINE_NETS, TINY, described, ebl, mat_bytes, recipe_from, write
 
 from eblcli.config import document
 from eblcli.errors import InputError
@@ -123,7 +123,7 @@ def test_paths_in_a_file_are_relative_to_it():
     assert read_recipe(net).layers[0].table == [(0, 1), (0, 0)]
 
 
-@pytest.mark.parametrize("name", shipped_nets())
+@pytest.mark.parametrize("name", OFFLINE_NETS)
 def test_a_resolved_net_reads_back_the_same(name):
     recipe = read_recipe(shipped_nets()[name])
     assert recipe_from(document.dump(recipe.plain())).plain() == recipe.plain()
@@ -167,6 +167,6 @@ def test_check_takes_a_thousand_layers():
 
 def test_both_parsers_read_the_shipped_nets_alike(monkeypatch):
     assert document.parse("layers: [{full:}]", document.Origin()) == {"layers": [{"full": ""}]}
-    slowly = [read_recipe(path).plain() for path in shipped_nets().values()]
+    slowly = [read_recipe(path).plain() for path in OFFLINE_NETS.values()]
     monkeypatch.setattr(document, "MAX_TYPED_BYTES", 0)
-    assert [read_recipe(path).plain() for path in shipped_nets().values()] == slowly
+    assert [read_recipe(path).plain() for path in OFFLINE_NETS.values()] == slowly

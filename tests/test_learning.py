@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import twins
-from support import CLASS_ENERGIES, CLASS_LOSSES, TINY, described, described_as, recipe_from, trainer_for
+from support import CLASS_ENERGIES, CLASS_LOSSES, OFFLINE_NETS, TINY, described, described_as, recipe_from, trainer_for
 
 from eblcli.data.dataset import Split
 from eblcli.data.fields import ClassField
@@ -221,7 +221,7 @@ def validated(metrics):
     return {key.removeprefix("validation_"): value for key, value in metrics.items() if key.startswith("validation_")}
 
 
-@pytest.mark.parametrize("name", shipped_nets())
+@pytest.mark.parametrize("name", OFFLINE_NETS)
 def test_shipped_nets_learn(name):
     trainer = trainer_for(shipped_nets()[name], *BRIEFLY.get(name, ["train.epochs=2"]), threads=2)
     model = trainer.checkpoint.model

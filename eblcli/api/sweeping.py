@@ -89,9 +89,9 @@ class Sweep(Options):
         errors = []
         for trial in self.trials:
             try:
-                data = read_recipe(Path(self.net), self._overrides(trial)).staged(-1).data
-                if data.validation == 0:
-                    raise data.error("a sweep ranks by validation data. Raise this.", "validation")
+                recipe = read_recipe(Path(self.net), self._overrides(trial)).staged(-1)
+                if recipe.data.validation == 0 and not recipe.train.solve:
+                    raise recipe.data.error("a sweep ranks by validation data. Raise this.", "validation")
                 return
             except InputError as error:
                 errors.append(error)

@@ -64,7 +64,8 @@ def train(
     checkpoint, dataset, folder = training.checkpoint, training.dataset, options.as_typed(training.run.folder)
     progress, epochs = checkpoint.progress, sum(stage.train.epochs for stage in checkpoint.recipe.all_stages)
     if training.is_finished:
-        note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. Raise train.epochs to go on.")
+        advice = "Its head is solved." if checkpoint.train.solve else "Raise train.epochs to go on."
+        note(f"{folder} is finished after {progress.epochs} epochs: nothing to do. {advice}")
         return
     counts = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
     note(f"Run {folder}: {weight_count(checkpoint.model):,} weights; samples: {counts}.")
@@ -87,4 +88,5 @@ def train(
         raise Interrupted(f"{str(stopped) or 'Stopped.'} To go on: ebl train {folder} --resume") from None
     if progress.epochs - progress.stage_start < checkpoint.train.epochs and not progress.is_reached:
         note(f"Stopped early: {progress.epochs - progress.best_epoch} epochs brought no better model.")
-    note(f"The best model is from epoch {progress.best_epoch}. To test it: ebl eval {folder}")
+    kept = "The model is ready" if checkpoint.train.solve else f"The best model is from epoch {progress.best_epoch}"
+    note(f"{kept}. To test it: ebl eval {folder}")

@@ -76,6 +76,13 @@ class Selection(Options):
 
     _is_lenient: bool = PrivateAttr(False)
     _is_format_1: bool = PrivateAttr(False)
+    _is_cross_validated: bool = PrivateAttr(False)
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether training scores itself by cross-validation, so that no validation split is drawn unasked."""
+        return self._is_cross_validated
+
     _known_classes: frozenset[str] = PrivateAttr(frozenset())
 
     @property

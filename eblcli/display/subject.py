@@ -7,6 +7,7 @@ from pathlib import Path
 from eblcli.data.dataset import Dataset, Split
 from eblcli.data.splits.seen import Seen
 from eblcli.errors import InputError
+from eblcli.learning.frozen.out_of_fold import CROSS_VALIDATED, out_of_fold
 from eblcli.learning.recipes.recipe import recipe_of
 from eblcli.learning.records.run import Run
 from eblcli.model import file
@@ -30,11 +31,13 @@ class Subject:
             raise InputError(f"{data.path or 'Its data'} is not there.")
         dataset = data.load(input, self.threads).only("train", "validation")
         dataset = input.fit_dataset(dataset).with_given_fields_of(self.model.fields)
-        return (Seen.stored_in(self.model.store.fixed) or Seen()).with_new_validation(dataset)
+        dataset = (Seen.stored_in(self.model.store.fixed) or Seen()).with_new_validation(dataset)
+        held_out = out_of_fold(self.model, dataset.splits["train"]) if "train" in dataset.splits else None
+        return replace(dataset, splits=dataset.splits | {CROSS_VALIDATED: held_out}) if held_out else dataset
 
     @property
     def split_name(self) -> str:
-        return "validation" if "validation" in self.dataset.splits else "train"
+        return next((name for name in ("validation", CROSS_VALIDATED) if name in self.dataset.splits), "train")
 
     @cached_property
     def split(self) -> Split:

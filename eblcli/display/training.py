@@ -60,6 +60,8 @@ class TrainingDisplay:
             self._table_row(cells)
         else:
             write_json(metrics)
+        if "cross_validated" in metrics:
+            note(_cross_validation(metrics, task))
         if self._bar:
             self._bar.start()
 
@@ -81,3 +83,12 @@ class TrainingDisplay:
     def _log(self, line: str) -> None:
         note(line)
         self._logged = time.monotonic()
+
+
+def _cross_validation(metrics: dict[str, Any], task: TrainedTask) -> str:
+    values = validation_measures(metrics)
+    main = task.main_measure(values)
+    score = f"{main.title} {main.text(values[main.name], 4)}"
+    if "interval" in metrics:
+        score += f" (95% interval: {' to '.join(main.text(end, 4) for end in metrics['interval'])})"
+    return f"Cross-validated on {metrics['cross_validated']:,} samples: {score}. The head is fitted to all of them."

@@ -19,7 +19,9 @@ from eblcli.display.surfaces import surface_chart
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.inference.answers import Predictor, Results
 from eblcli.learning.diagnostics.surface import Surface, has_surface
+from eblcli.learning.frozen.weights import frozen_weights
 from eblcli.learning.measuring.evaluation import Evaluator
+from eblcli.learning.measuring.intervals import Interval
 from eblcli.learning.measuring.measures import LOSS, RECONSTRUCTION_ERROR, Measure, main_measure
 from eblcli.learning.objectives.loss_warnings import has_no_floor
 from eblcli.learning.objectives.losses import Loss
@@ -95,16 +97,21 @@ class Task(ABC):
         """Returns further arrays that `scores` is to keep for each sample. They are no measures."""
         return {"energy": results["energy"].ravel()}
 
+    def evaluator(self, split: Split, ranks: Ranks = ALONE) -> Evaluator:
+        """Returns what runs the model on a split. It takes the outputs of frozen layers from the cache."""
+        frozen = frozen_weights(self.model, self.recipe.train)
+        return Evaluator(self.model, self.loss, split, self.threads, ranks, frozen)
+
     def scores(self, split: Split) -> Results:
         """Returns the measures and the details of every sample of a split."""
-        return Evaluator(self.model, self.loss, split, self.threads).collect(self._measures_and_details)
+        return self.evaluator(split).collect(self._measures_and_details)
 
     def _measures_and_details(self, results: Results, targets: np.ndarray) -> Results:
         return self._all_measures(results, targets) | self.sample_details(results, targets)
 
     def validator(self, split: Split, train: Split | None, ranks: Ranks = ALONE) -> Callable[[], dict[str, float]]:
         """Returns a function that measures the model as it then is. Training calls it after each epoch."""
-        return partial(Evaluator(self.model, self.loss, split, self.threads, ranks).means, self._all_measures)
+        return partial(self.evaluator(split, ranks).means, self._all_measures)
 
     def _all_measures(self, results: Results, targets: np.ndarray) -> Results:
         shared = {measure.name for measure in (RECONSTRUCTION_ERROR, LOSS)}
@@ -129,6 +136,10 @@ class Task(ABC):
         scores = self.scores(split)
         main = self.main_measure(scores)
         return main, scores[main.name]
+
+    def main_interval(self, split: Split) -> Interval | None:
+        """Returns the 95% interval of the main measure, if the task has one."""
+        return None
 
     # `ebl eval`
 

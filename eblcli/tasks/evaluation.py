@@ -16,6 +16,7 @@ from eblcli.data.splits.seen import Seen
 from eblcli.display.content import Chart
 from eblcli.display.output import note
 from eblcli.errors import InputError
+from eblcli.learning.frozen.out_of_fold import CROSS_VALIDATED, OUTPUTS, out_of_fold
 from eblcli.learning.recipes.recipe import recipe_of
 from eblcli.learning.training.format_1 import seen_by
 from eblcli.model import file
@@ -94,20 +95,48 @@ class Request:
         return self.source.prepare(self._opened, self.model.net.input, self._threads, self._skips, self._divides)
 
     def samples(self) -> Samples:
-        name = _chosen_split(self.dataset.splits, self._split_name, self._divides)
+        splits, asked = self.dataset.splits, SPLIT_WORDS.get((self._split_name or "").lower(), self._split_name)
+        lacks_held_out = "validation" not in splits and (asked == "validation" or not (asked or "test" in splits))
+        if self._divides and lacks_held_out and "train" in splits and (samples := self._cross_validated("train")):
+            return samples
+        name = _chosen_split(splits, self._split_name, self._divides)
         seen = self._seen if self.is_own_data or self._seen.applies_to(self.dataset) else Seen()
-        dataset = self.model.net.input.fit_dataset(self.dataset.only(name)).with_given_fields_of(self.model.fields)
+        dataset = self._fitted(name)
         split = dataset.splits[name]
+        has_none_new = OUTPUTS in self.model.store.fixed and not len(seen.new_part(split, dataset.fields, name))
+        if has_none_new and (samples := self._cross_validated(name)):
+            return samples
         split, left_out = _unseen(partial(seen.new_part, split, dataset.fields), name, len(split))
         dataset = replace(dataset, splits={name: split})
         return Samples(dataset, self._as_the_model_holds(dataset, name), self._heading(name, len(split), left_out))
+
+    def _cross_validated(self, name: str) -> Samples | None:
+        """Returns the samples of a split that the model's head was fitted to, with their out-of-fold outputs."""
+        if OUTPUTS not in self.model.store.fixed:
+            return None
+        dataset = self._fitted(name)
+        if not (split := out_of_fold(self.model, dataset.splits[name])):
+            return None
+        note(
+            "The head was fitted to these samples, so each is scored as in cross-validation, by a head that had not "
+            "seen it. To test the model itself, give new data with --data."
+        )
+        if left_out := len(dataset.splits[name]) - len(split):
+            note(f"{left_out:,} samples are left out, because they were not cross-validated.")
+        dataset, heading = (
+            replace(dataset, splits={CROSS_VALIDATED: split}),
+            self._heading(CROSS_VALIDATED, len(split), left_out),
+        )
+        return Samples(dataset, self._as_the_model_holds(dataset, CROSS_VALIDATED), heading)
+
+    def _fitted(self, name: str) -> Dataset:
+        return self.model.net.input.fit_dataset(self.dataset.only(name)).with_given_fields_of(self.model.fields)
 
     def training_samples(self) -> Split | None:
         """Returns the data's training split, fitted to the model, if it has one."""
         if "train" not in self.dataset.splits:
             return None
-        dataset = self.model.net.input.fit_dataset(self.dataset.only("train")).with_given_fields_of(self.model.fields)
-        return self._as_the_model_holds(dataset, "train")
+        return self._as_the_model_holds(self._fitted("train"), "train")
 
     def training_labels(self) -> np.ndarray | None:
         """Returns the targets of `training_samples`, without the work of fitting their inputs."""

@@ -73,6 +73,10 @@ class SupervisedTask(Task):
             low = max(low, 0.0)
         return low, min(high, 1.0) if measure.is_share else high
 
+    def main_interval(self, split: Split) -> Interval | None:
+        scores = self.main_scores(split)
+        return scores and self.interval(*scores, split)
+
     def _learnt_trivial_answer(self, samples: Samples, request: Request) -> tuple[np.ndarray, str]:
         """Returns the trivial answer, and the key in BASELINE_SOURCES of the samples that it was learnt from."""
         split = samples.split

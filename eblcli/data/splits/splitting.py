@@ -30,7 +30,9 @@ def divide(splits: dict[str, Split], choice: Selection, fields: Fields) -> dict[
             log.warning(f"{len(splits[UNSPLIT]):,} samples are in none of the source's splits, and are not used.")
         splits.setdefault("train", splits.pop(UNSPLIT))
     size, random = len(splits.get("train", ())), np.random.default_rng(choice.seed)
-    validation = DEFAULT_VALIDATION if choice.validation is None else choice.validation
+    validation = choice.validation
+    if validation is None and not choice.is_cross_validated:
+        validation = DEFAULT_VALIDATION
     for name, share in (("test", choice.test), ("validation", validation)):
         if name in splits:
             if share == 0:

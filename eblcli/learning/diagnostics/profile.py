@@ -67,4 +67,4 @@ def _train_step(model: Model, recipe: Recipe, batch: int) -> TrainStep:
     unchanging = recipe.model_copy(
         update={"train": recipe.train.model_copy(update={"learning_rate": 0, "batch": batch})}
     )
-    return TrainStep(model, unchanging, split, TrainStep.fresh_state(model, unchanging.train), 1)
+    return TrainStep(model, unchanging, split, TrainStep.fresh_state(model, unchanging.train), 1, may_cache=False)

@@ -1,7 +1,7 @@
 """Runs a model's inference over a split. What is measured of the results is up to the caller."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.inference.answers import VALUES_AT_ONCE, Inference, Results, finished
 from eblcli.model.model import Model
 
+from ..frozen.cut import Cut
+from ..frozen.features import Features
+from ..frozen.out_of_fold import OUTPUTS, with_stored_outputs
 from ..objectives.feed import Feed
 from ..objectives.losses import Loss
 from ..objectives.objective import Objective
@@ -25,10 +28,22 @@ Scorer = Callable[[Results, np.ndarray], Results]
 
 
 class Evaluator:
-    """Its results are those of `Inference.answers`, with the loss and the reconstruction error where they apply."""
+    """Its results are those of `Inference.answers`, with the loss and the reconstruction error where they apply.
 
-    def __init__(self, model: Model, loss: Loss | None, split: Split, threads: int, ranks: Ranks = ALONE) -> None:
-        self._model, self._split, self._feed = model, split, Feed(model, split)
+    What follows from the `frozen` parameters comes from the cache. A split from `out_of_fold` is answered as it was
+    in cross-validation.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        loss: Loss | None,
+        split: Split,
+        threads: int,
+        ranks: Ranks = ALONE,
+        frozen: Collection[str] = (),
+    ) -> None:
+        self._model, self._split = model, split
         objective = Objective(model, loss, None, split.inputs.dtype) if loss else None
         builder = objective.builder if objective else model.build(model.input(split.inputs.dtype))
         inference = Inference(builder)
@@ -38,6 +53,13 @@ class Evaluator:
         if rebuilt := inference.rebuilt():
             miss = ops.subtract(builder[INPUT], rebuilt)
             outputs[RECONSTRUCTION_ERROR.name] = ops.affine(ops.dot(miss, miss), 1 / miss.size)
+        features = None
+        if OUTPUTS in split.arrays:
+            outputs = with_stored_outputs(outputs, builder)
+        elif frozen and (cut := Cut.under(outputs.values(), frozen)).pays:
+            (outputs,), features = cut.above(outputs), Features(model, cut, split.inputs, threads)
+            features.prepare(split.rows)
+        self._feed = Feed(model, split, features)
         self._executor = Executor(model.layout, outputs, threads, ranks=ranks)
         self._at_once = max(64, min(MAX_SAMPLES_AT_ONCE, VALUES_AT_ONCE // max(x.size for x in outputs.values())))
 

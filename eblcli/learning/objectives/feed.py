@@ -11,19 +11,22 @@ from eblcli.inference.answers import Results
 from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
 
+from ..frozen.cut import FEATURE_ROWS
+from ..frozen.features import Features
+from ..frozen.out_of_fold import OUTPUTS
 from .objective import PARTNERS
 
 PLACES = "places"  # the rows of an array that has one for each place in the batch
 
 
 class Feed:
-    """Runs executors on rows of a split, with the arrays and the partners that their graphs read."""
+    """Runs executors on rows of a split, with the arrays, partners and cached features that their graphs read."""
 
-    def __init__(self, model: Model, split: Split) -> None:
-        self._model, self._split = model, split
+    def __init__(self, model: Model, split: Split, features: Features | None = None) -> None:
+        self._model, self._split, self._features = model, split, features
         self._arrays = model.fed(split.arrays) | {array_name(LABEL): np.ascontiguousarray(split.targets, np.float32)}
+        self._arrays |= {OUTPUTS: split.arrays[OUTPUTS]} if OUTPUTS in split.arrays else {}
         labelled = split.labelled_rows
-        self.lacks_labels = len(labelled) < len(split)
         self._has_partners = PARTNER in model.structure.read_by(model.structure.factors)
         if self._has_partners:
             self._by_class = labelled[np.argsort(split.targets[labelled], kind="stable")]
@@ -38,19 +41,25 @@ class Feed:
         keys: np.ndarray,
         state: Mapping[str, np.ndarray] = NO_ARRAYS,
         per_batch: Mapping[str, np.ndarray] = NO_ARRAYS,
+        view: int = 0,
     ) -> dict[str, np.ndarray]:
         others = dict(zip(PARTNERS, self.partners(rows, keys), strict=True)) if self._has_partners else {}
         others[PLACES] = np.arange(len(rows)) % (executor.batch or 1)
-        return executor.run({"weights": self._model.weights, **self._arrays, **state}, rows, keys, per_batch, others)
+        arrays = {"weights": self._model.weights, **self._arrays, **state}
+        if self._features:
+            arrays |= self._features.arrays(rows, view)
+            others[FEATURE_ROWS] = np.arange(len(rows))
+        return executor.run(arrays, rows, keys, per_batch, others)
 
     def outputs(
-        self, executor: Executor, rows: np.ndarray, at_once: int = 2048
+        self, executor: Executor, rows: np.ndarray, at_once: int = 2048, view: int = 0
     ) -> Iterator[tuple[np.ndarray, Results]]:
-        """Yields the results for some rows at a time. The random draws are the same in every call."""
-        keys = np.random.default_rng(0).integers(0, 1 << 32, len(rows))
+        """Yields the results for some rows at a time. The random draws are the same in every call for a view."""
+        keys = np.random.default_rng(view).integers(0, 1 << 32, len(rows))
+        at_once = min(at_once, self._features.at_once) if self._features else at_once
         for start in range(0, len(rows), at_once):
             piece = slice(start, start + at_once)
-            yield rows[piece], self.run(executor, rows[piece], keys[piece])
+            yield rows[piece], self.run(executor, rows[piece], keys[piece], view=view)
 
     def partners(self, rows: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns for each row another row of its class and one of another class, as its key draws them."""

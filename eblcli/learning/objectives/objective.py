@@ -16,7 +16,7 @@ from eblcli.inference.energy_function import EnergyFunction
 from eblcli.model.builder import GraphBuilder, at_site
 from eblcli.model.model import FLOATS, Model
 from eblcli.model.net import PARTNER
-from eblcli.model.structure import node_of, without
+from eblcli.model.structure import without
 from eblcli.modules.base import Factor
 
 from .losses import Loss, Term
@@ -28,7 +28,7 @@ PARTNERS = ("same", "different")  # the rows of the right partner, and of the wr
 class Objective:
     """The loss compares answers on the factors that are tied to them. The other factors add their plain energy.
 
-    `distortions` are None unless it trains.
+    `distortions` are None unless it trains. The `frozen` parameters get no derivatives.
     """
 
     def __init__(
@@ -39,9 +39,10 @@ class Objective:
         dtype: np.dtype = FLOATS,
         lacks_labels: bool = False,
         infers: bool = True,
+        frozen: Collection[str] = (),
     ) -> None:
-        self._model, structure = model, model.structure
-        observed = Observed(model, dtype, distortions)
+        self._model, self._frozen, structure = model, frozen, model.structure
+        self.observed = observed = Observed(model, dtype, distortions)
         builder = model.build(observed.input, training=distortions is not None)
         self.builder = builder = observed.with_moved_fields(builder)
         if not infers:
@@ -71,15 +72,10 @@ class Objective:
             parts.append((energy := _minimum_energy(builder, rest), energy))
         self.loss, self._energy = (functools.reduce(ops.add, column) for column in zip(*parts, strict=True))
 
-    def derivatives(self, order: Order, frozen: Collection[str] = ()) -> dict[str, Tensor]:
+    def derivatives(self, order: Order) -> dict[str, Tensor]:
         """Returns the loss's gradient, or in order 2 the curvature of the right answer's energy, for each parameter."""
-        structure = self._model.structure
-        prefixes = []  # of the frozen weights, which a node that is `like` another keeps under that one's name
-        for name in frozen:
-            if (node := node_of(name)) in structure.nodes:
-                prefixes.append(name.replace(node, structure.owner(node), 1) + ".")
         parameters = self._model.store.parameters
-        wanted = {name: tensor for name, tensor in parameters.items() if not name.startswith(tuple(prefixes))}
+        wanted = {name: tensor for name, tensor in parameters.items() if name not in self._frozen}
         found = derivatives(self.loss if order == 1 else self._energy, ops.batch_share(), wanted.values(), order)
         return {name: found[tensor] for name, tensor in wanted.items() if tensor in found}
 

@@ -27,27 +27,33 @@ from eblcli.modules.energies import TwoClass
 from eblcli.modules.registry import AnyFactor
 
 from ..objectives.loss_warnings import safe_loss, warnings_for
-from ..objectives.losses import EnergyLoss
+from ..objectives.losses import EnergyLoss, Loss
 from ..objectives.objective import Objective
 from ..objectives.registry import AnyLoss, default_loss_of
+from .freezing import is_linear_probe, solve_refusal, unfreeze_refusal
 from .inheritance import with_defaults
 from .optimizers import Adam, AnyOptimizer, LevenbergMarquardt
 from .schedules import AnySchedule, Constant
 
 Override = tuple[str, str]  # KEY=VALUE, and the working folder in which it was typed
+STEP_KEYS = {"batch", "optimizer", "learning_rate", "momentum", "l1", "schedule", "warmup", "patience", "unfreeze"}
+FINE_TUNING_RATE = 0.1  # as a share of the optimiser's usual one
 
 
 class Train(Options):
     hints = {"lr": "learning_rate", "rate": "learning_rate", "batch_size": "batch", "weight_decay": "l2"}
     hints |= {"early_stopping": "patience", "augment": "distortions", "augmentation": "distortions"}
+    hints |= {"freeze": "frozen", "fine_tune": "unfreeze", "finetune": "unfreeze", "unfrozen": "unfreeze"}
 
     epochs: Count = 10
     batch: Count = Field(32, description="samples in a step, which follows the mean of their gradients")
     optimizer: AnyOptimizer = Field(default_factory=Adam)
-    learning_rate: NonNegative = Field(0, description="by default, the optimiser's usual one")
+    learning_rate: NonNegative = Field(
+        0, description="by default, the optimiser's usual one, or a tenth with `unfreeze`"
+    )
     momentum: Fraction = Field(0, description="by default, the optimiser's usual one")
     l1: NonNegative = Field(0, description="adds l1·sign(w) to each gradient")
-    l2: NonNegative = Field(0, description="adds l2·w to each gradient")
+    l2: NonNegative = Field(0, description="adds l2·w to each gradient. With `solve`, 0 has it chosen")
     schedule: AnySchedule = Field(default_factory=Constant)
     warmup: NonNegative = Field(0, description="epochs, or a part of one, in which the rate rises from zero")
     patience: Count | None = Field(None, description="stop after this many epochs without a better model")
@@ -56,13 +62,25 @@ class Train(Options):
     )
     until: float | None = Field(None, description="stop once the validation measure that `best` names is this low")
     frozen: Names | None = Field(None, description="nodes or layers, as NODE.NUMBER, whose weights stay as they are")
+    unfreeze: str | None = Field(None, description="the first level of a pretrained layer that learns, or `all`")
+    solve: bool | None = Field(
+        None, description="fit the last layer exactly, and cross-validate it; by default, on a frozen pretrained layer"
+    )
+    folds: int | None = Field(None, ge=2, le=100, description="of that cross-validation; 5 by default")
     labelled_share: float = Field(0.25, gt=0, lt=1, description="of each batch at least, if some samples have no label")
     balance: bool = Field(False, description="take the classes in turn, so that rare ones are seen as often as others")
     distortions: Distortions = Field(default_factory=Distortions, description="see below")
+    views: int | None = Field(
+        None, ge=1, le=1000, description="distortions of each sample that frozen layers see; 4 for pretrained ones"
+    )
+
+    _asks_for_steps: bool = PrivateAttr(False)  # it states a key that only gradient steps have
 
     def resolve(self) -> None:
+        stated = self.model_fields_set
+        self._asks_for_steps = bool(STEP_KEYS & stated) or ("epochs" in stated and self.epochs > 1)
         if "learning_rate" not in self.model_fields_set:
-            self.learning_rate = self.optimizer.default_rate
+            self.learning_rate = self.optimizer.default_rate * (FINE_TUNING_RATE if self.unfreeze else 1)
         if "momentum" not in self.model_fields_set:
             self.momentum = self.optimizer.default_momentum
 
@@ -125,6 +143,9 @@ class Recipe(Net):
         for number in range(len(self.all_stages)):
             structure = Structure(recipe := self.staged(number))
             structure.require_known(recipe.train.frozen or (), self.all_stages[number], "frozen")
+            _resolve_freezing(self.all_stages[number].train, recipe.train.frozen or (), structure, recipe.loss)
+        for data in (self.data, *(stage.data for stage in self.all_stages if stage.data)):
+            data._is_cross_validated = all(stage.train.solve for stage in self.all_stages)
 
     def _choose_losses(self) -> None:
         """Gives the net, and each stage that names no loss, the one that is safe for its factors."""
@@ -244,6 +265,19 @@ class Recipe(Net):
         return list(
             dict.fromkeys(warning for recipe in recipes for warning in warnings_for(Structure(recipe), recipe.loss))
         )
+
+
+def _resolve_freezing(train: Train, frozen: Sequence[str], structure: Structure, loss: Loss) -> None:
+    """Checks a stage's `unfreeze` and `solve`. A lone head on pretrained layers is solved by default."""
+    if train.unfreeze and (refusal := unfreeze_refusal(structure, train.unfreeze)):
+        raise train.error(refusal, "unfreeze")
+    is_partly_frozen = any(name.count(".") > 1 for name in frozen)
+    if train.solve is None and not (train._asks_for_steps or is_partly_frozen) and is_linear_probe(structure, loss):
+        train.solve = True
+    if train.solve:
+        if refusal := solve_refusal(structure, loss):
+            raise train.error(refusal, "solve")
+        train.epochs = 1
 
 
 def typed_here(assignments: Iterable[str]) -> list[Override]:

@@ -9,10 +9,12 @@ import numpy as np
 from pydantic import Field
 
 from eblcli.config.options import Options
+from eblcli.engine.memory import aligned_zeros
 from eblcli.errors import InputError
 from eblcli.model import file
 from eblcli.model.model import Model
 
+from ..frozen.weights import frozen_weights
 from ..recipes.recipe import Override, Recipe, Train, whole_recipe_of
 
 # The data itself is compared by its fingerprint.
@@ -51,6 +53,21 @@ class Checkpoint:
     def train(self) -> Train:
         return self.recipe.all_stages[self.progress.stage].train
 
+    @property
+    def frozen(self) -> set[str]:
+        """The names of the parameters that the present stage leaves as they are."""
+        return frozen_weights(self.model, self.train, self.recipe.all_stages[self.progress.stage].frozen)
+
+    def _optimizer_state(self) -> dict[str, np.ndarray]:
+        """Returns views of the optimiser's arrays for the weights that it steps, by the names that are stored."""
+        frozen = self.frozen
+        return {
+            f"{key}.{name}": view
+            for key in (() if self.train.solve else self.train.optimizer.state)
+            for name, view in self.model.layout.views(self.state[key]).items()
+            if name not in frozen
+        }
+
     def model_alone(self) -> file.Stored:
         return file.Stored(self.model, self._notes())
 
@@ -65,10 +82,7 @@ class Checkpoint:
     def whole(self) -> file.Stored:
         notes = self._notes() | {"progress": self.progress.plain()}
         notes |= {"overrides": self.overrides, "fingerprint": self.fingerprint}
-        layout = self.model.layout
-        state = _loss_state(self.state, self.recipe, self.progress.stage)
-        for key in self.train.optimizer.state:
-            state |= {f"{key}.{name}": array for name, array in layout.views(self.state[key]).items()}
+        state = _loss_state(self.state, self.recipe, self.progress.stage) | self._optimizer_state()
         state |= {EXTRA + name: array for name, array in self.extras.items()}
         return file.Stored(self.model, notes, state)
 
@@ -79,14 +93,14 @@ class Checkpoint:
         try:
             recipe = whole_recipe_of(stored)
             progress = Progress.model_validate(notes["progress"])
-            state = {
-                key: layout.pack({name: stored.state[f"{key}.{name}"] for name in layout.shapes})
-                for key in recipe.all_stages[progress.stage].train.optimizer.state
-            }
+            state = {key: aligned_zeros(layout.size) for key in recipe.all_stages[progress.stage].train.optimizer.state}
             state |= _loss_state(stored.state, recipe, progress.stage)
             overrides = [(str(assignment), str(folder)) for assignment, folder in notes["overrides"]]
             extras = {name.removeprefix(EXTRA): a for name, a in stored.state.items() if name.startswith(EXTRA)}
-            return cls(stored.model, recipe, overrides, notes["fingerprint"], state, progress, extras)
+            checkpoint = cls(stored.model, recipe, overrides, notes["fingerprint"], state, progress, extras)
+            for name, view in checkpoint._optimizer_state().items():
+                view[...] = stored.state[name]
+            return checkpoint
         except (InputError, LookupError, TypeError, ValueError):
             raise InputError(f"{path} holds no whole training state. Start from its weights with --from.") from None
 

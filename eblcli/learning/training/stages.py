@@ -16,6 +16,9 @@ from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
 from eblcli.model.structure import Structure
 
+from ..frozen.head import head_weights
+from ..frozen.out_of_fold import seen_below
+from ..frozen.weights import frozen_weights
 from ..objectives.objective import Objective
 from ..recipes.recipe import Recipe
 from .data_dependent import place_prototypes, require_probabilities, start_factors
@@ -30,7 +33,7 @@ class Stages:
 
     def __init__(self, recipe: Recipe, threads: int, source: Model | None = None, seen: Seen | None = None) -> None:
         """The first stage starts from `source`, a model of another run, which has seen the samples `seen`."""
-        self._threads, self._source = threads, source
+        self._threads, self._source, self._seen_by_source = threads, source, seen or Seen()
         recipe = _scaled_as_for(source, recipe) if source else recipe
         self._recipes = [recipe.staged(number) for number in range(len(recipe.all_stages))]
         keys = [repr(stage.data.plain()) for stage in self._recipes]
@@ -97,6 +100,8 @@ class Stages:
         untrained = recipe.model(description)
         fixed = fixed_arrays(untrained, train, source)
         fixed |= task_of(untrained, recipe, self._threads).fixed_arrays(self.datasets[stage])
+        if source and recipe.train.solve:
+            fixed |= seen_below(source, self.seen if stage else self._seen_by_source)
         model = recipe.model(description, fixed | self.seen.arrays())
         taken = model.take_weights(source) if source else []
         trained = {factor.key for factor in source.structure.factors} if source else set()
@@ -152,13 +157,19 @@ def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model) -> Non
     if not model.layout.size:
         raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
     copies = 6 + 3 * len(train.optimizer.state)  # with gradients, and a second set while a checkpoint is saved
-    require_memory(4 * copies * model.layout.size)
-    if not Objective(model, stage.loss, train.distortions).derivatives(1, train.frozen or ()):
-        raise train.error("the factors reach no weights that are not frozen, so nothing would be learnt.")
+    frozen = frozen_weights(model, train)
+    require_memory(4 * sum(x.size * (4 if name in frozen else copies) for name, x in model.store.parameters.items()))
+    if not (learnt := Objective(model, stage.loss, train.distortions, frozen=frozen).derivatives(1).keys()):
+        advice = " A pretrained layer is frozen unless train.unfreeze says otherwise." if stage.pretrained else ""
+        raise train.error(f"the factors reach no weights that are not frozen, so nothing would be learnt.{advice}")
+    if train.solve and (others := [name for name in learnt if name not in head_weights(model)]):
+        raise train.error(f"only the last layer can be solved. Freeze the others: {_listed(others[:20])}.", "solve")
 
 
 def _check_validation(recipe: Recipe, stage: Recipe, dataset: Dataset) -> None:
     train = stage.train
+    if train.solve:
+        return
     if train.patience and "validation" not in dataset.splits:
         raise recipe.train.error("early stopping needs validation data. Raise data.validation.", "patience")
     if train.until is not None and ("validation" not in dataset.splits or train.best == "last"):

@@ -9,15 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eblcli.data.dataset import Split
 from eblcli.engine.executor import lanes
 from eblcli.errors import Collapsed, EblError, InputError, Interrupted
 from eblcli.model import file
 from eblcli.model.model import Model
 
 from ..diagnostics.collapse import collapse_of
+from ..frozen.head import solve_head
+from ..frozen.out_of_fold import out_of_fold
 from ..objectives.losses import EnergyLoss
 from ..records.checkpoint import Checkpoint
 from ..records.run import VALIDATION
+from ..records.saver import Saver
 from .best_model import is_clearly_better
 from .order import epoch_order
 from .start import Start
@@ -28,7 +32,6 @@ log = logging.getLogger(__name__)
 
 TURN_SECONDS = 0.2  # between returns to Python, for the progress bar and Ctrl-C
 MAX_BATCHES_IN_A_TURN = 4096
-SAVE_SECONDS = 120  # between checkpoints within a long epoch
 
 
 class Status(NamedTuple):
@@ -48,40 +51,40 @@ class Trainer:
         self._stages, self._threads, self._ranks = start.stages, threads, start.run.ranks
         if len(set(self._ranks.all_gather(lanes()))) > 1:
             raise InputError("Only some of the ranks' processors have AVX-512. Run on computers of one kind.")
-        self._task_of = start.task_of
+        self._task_of, self._saver = start.task_of, Saver(self.run, self.checkpoint)
         self._enter_stage()
         self.task.before_training(self._dataset)
-        workers = threads * self._ranks.size
-        if self._train_step.batch <= (workers - 1) * lanes() and workers * lanes() <= len(self._split):
+        workers, step = threads * self._ranks.size, self._train_step
+        if step and step.batch <= (workers - 1) * lanes() and workers * lanes() <= len(self._split):
             log.info(
-                f"A batch of {self._train_step.batch} cannot keep {workers} threads busy. "
-                f"train.batch={workers * lanes()} would."
+                f"A batch of {step.batch} cannot keep {workers} threads busy. train.batch={workers * lanes()} would."
             )
 
     @property
     def epochs_done(self) -> float:
-        return self.checkpoint.progress.epochs + self.checkpoint.progress.batches / self._train_step.batches
+        progress = self.checkpoint.progress
+        return progress.epochs + (progress.batches / self._train_step.batches if self._train_step else 0)
 
     def epochs(self, report: Callable[[Status], None] = lambda _: None) -> Iterator[dict[str, Any]]:
-        """Yields each epoch's metrics, after they are saved."""
+        """Yields each epoch's metrics. They are saved by then, unless the `Saver` waits for more epochs."""
         with self._claim:
             while not is_finished(self.checkpoint):
                 if _is_stage_over(self.checkpoint):
                     self._next_stage()
-                self.is_training = True
+                self.is_training = bool(self._train_step)  # solving has nothing to save but its cached features
                 metrics = self._epoch(report)
-                self.is_training = False
+                self.is_training = self._saver.is_behind
                 yield metrics
             require_sound(self.checkpoint)
             self._calibrate()
 
     def _epoch(self, report: Callable[[Status], None]) -> dict[str, Any]:
         checkpoint, progress, until = self.checkpoint, self.checkpoint.progress, self.checkpoint.train.until
-        loss, speed = self._train_epoch(report)
+        loss, speed, of_head = (*self._train_epoch(self._train_step, report), {}) if self._train_step else self._solve()
         self.task.after_epoch(self._split)
         validation, score = self._validate()
         metrics: dict[str, Any] = {"epoch": progress.epochs + 1, "loss": loss, "samples_per_second": round(speed, 1)}
-        metrics |= validation | ({"stage": progress.stage} if checkpoint.recipe.stages else {})
+        metrics |= validation | of_head | ({"stage": progress.stage} if checkpoint.recipe.stages else {})
         metrics["run"] = str(self.run.folder)
 
         progress.epochs, progress.batches, progress.loss_sum = progress.epochs + 1, 0, 0
@@ -90,12 +93,30 @@ class Trainer:
         progress.collapse = None
         if is_best or self._replaces_best_at_the_end():
             progress.best_epoch, progress.best_score, progress.is_calibrated = progress.epochs, score, False
-            self.run.save(checkpoint.model_alone(), self.run.best)
+            self._saver.keep_as_best()
         if is_finished(checkpoint):
+            self._saver.write_best()
             progress.collapse = self._ranks.broadcast(self._examine() if self._ranks.rank == 0 else None)
         self.run.record(metrics)
-        self._save()  # last of all: a kill before this repeats the epoch, and writes the same files again
+        # Last of all: a kill before this repeats the epoch, and writes the same files again.
+        if _is_stage_over(checkpoint):
+            self._saver.save()
+        else:
+            self._saver.after_epoch()
         return metrics
+
+    def _solve(self) -> tuple[float, float, dict[str, Any]]:
+        """Solves the head. Without validation data, it is then validated on its out-of-fold outputs."""
+        model, began = self.checkpoint.model, time.perf_counter()
+        fit = solve_head(model, self._recipe, self._split, self._threads, self._ranks)
+        speed, metrics = len(self._split) / (time.perf_counter() - began), dict[str, Any](l2=fit.l2)
+        if not self._validation and (held_out := out_of_fold(model, self._split)):
+            self._validate_on(held_out)
+            metrics |= {"cross_validated": len(held_out)}
+            metrics |= {"interval": list(interval)} if (interval := self.task.main_interval(held_out)) else {}
+        elif not self._validation:
+            log.warning("There is no score: cross-validation needs two samples of a class that are new to the net.")
+        return fit.loss, speed, metrics
 
     def _replaces_best_at_the_end(self) -> bool:
         """Says whether the last model is kept. Under `best: auto` it is, unless the best so far is clearly better."""
@@ -103,6 +124,7 @@ class Trainer:
         if train.best != "auto" or train.patience or not self._validation or not is_finished(checkpoint):
             return False
         replaces = False
+        self._saver.write_best()
         if self._ranks.rank == 0:
             best = file.load(self.run.best, may_be_collapsed=True).model
             replaces = not is_clearly_better(self._task_for(best), self.task, self._validation)
@@ -132,7 +154,7 @@ class Trainer:
             self._task_for(best.model).calibrate(self._dataset)
             file.save(best, self.run.best)
             self.checkpoint.progress.is_calibrated = True
-            self._save()
+            self._saver.save()
 
     def _next_stage(self) -> None:
         """Moves on to the next stage. That may change the validation data, so it chooses its best model anew."""
@@ -142,7 +164,7 @@ class Trainer:
         progress.is_reached = False
         checkpoint.model = self._stages.next_model(progress.stage, checkpoint.model, self._task_of)
         checkpoint.state = TrainStep.fresh_state(checkpoint.model, checkpoint.train)
-        self._save()
+        self._saver.save()
         self._enter_stage()
 
     def _enter_stage(self) -> None:
@@ -152,24 +174,28 @@ class Trainer:
         self.task = self._task_for(model)
         dataset = self.task.training_data(checkpoint, self._dataset)
         self._split = dataset.splits["train"]
-        self._validation = validation = dataset.splits.get("validation")
-        self._train_step = TrainStep(model, recipe, self._split, checkpoint.state, threads, self._ranks)
-        self._validator = self.task.validator(validation, self._split, self._ranks) if validation else None
-        self._turn, self._saved_at = 1, time.monotonic()
+        self._validation, self._turn = dataset.splits.get("validation"), 1
+        self._train_step: TrainStep | None = None  # a stage that solves its head takes no steps
+        if not recipe.train.solve:
+            self._train_step = TrainStep(model, recipe, self._split, checkpoint.state, threads, self._ranks)
+        self._validate_on(self._validation)
 
-    def _train_epoch(self, report: Callable[[Status], None]) -> tuple[float, float]:
-        train_step, progress, recipe = self._train_step, self.checkpoint.progress, self.checkpoint.recipe
+    def _validate_on(self, split: Split | None) -> None:
+        self._validator = self.task.validator(split, self._split, self._ranks) if split else None
+
+    def _train_epoch(self, train_step: TrainStep, report: Callable[[Status], None]) -> tuple[float, float]:
+        progress, recipe, frozen = self.checkpoint.progress, self.checkpoint.recipe, self.checkpoint.frozen
+        learnt = {name: values for name, values in self.checkpoint.model.parameters.items() if name not in frozen}
         began, samples = time.perf_counter(), 0
         train = self.checkpoint.train
         rows, keys = epoch_order(self._split, recipe.seed, progress.epochs, train.balance, train.labelled_share)
         while True:
             stops, turns = zip(*self._ranks.all_gather((self.stop.is_set(), self._turn)), strict=True)
             if any(stops):
-                self._save()
+                self._saver.save()
                 self._ranks.broadcast(None)  # no rank may end the job before the leader has saved
                 raise Interrupted(f"Stopped in epoch {progress.epochs + 1}, and saved.")
-            if time.monotonic() - self._saved_at > SAVE_SECONDS:
-                self._save()
+            self._saver.within_epoch()
             turn_began = time.perf_counter()
             losses = train_step.advance(
                 progress.epochs - progress.stage_start, progress.batches, min(*turns, self.longest_turn), rows, keys
@@ -181,7 +207,7 @@ class Trainer:
                 raise self._diverged(
                     "the loss", progress.batches + int(np.isfinite(losses).argmin()) // train_step.batch
                 )
-            for name, values in self.checkpoint.model.parameters.items():
+            for name, values in learnt.items():
                 if not np.isfinite(values).all():
                     raise self._diverged(name, progress.batches + batches - 1)
             # cumsum adds strictly in order, so the sum does not depend on the length of the turns.
@@ -202,17 +228,14 @@ class Trainer:
             return {}, ()
         measures = self._ranks.broadcast(self._validator())
         if not math.isfinite(loss := measures["loss"]):
-            raise self._diverged("the validation loss", self._train_step.batches - 1)
+            raise self._diverged("the validation loss", self._train_step.batches - 1 if self._train_step else 0)
         main = self.task.main_measure(measures)
         error = main.as_cost(measures[main.name])
         score = {"auto": (error, loss), "error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]
         return {VALIDATION + key: value for key, value in measures.items()}, score
 
-    def _save(self) -> None:
-        self.run.save(self.checkpoint.whole(), self.run.last)
-        self._saved_at = time.monotonic()
-
     def _diverged(self, what: str, batch: int) -> EblError:
+        self._saver.write_best()
         progress, rate = self.checkpoint.progress, self.checkpoint.train.learning_rate
         kept = f"{self.run.best} keeps epoch {progress.best_epoch}" if progress.best_epoch else ""
         return EblError(

@@ -17,7 +17,7 @@ from eblcli.display.subject import Subject
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.inference.answers import Results
-from eblcli.learning.measuring.evaluation import Evaluator
+from eblcli.learning.measuring.intervals import Interval
 from eblcli.learning.measuring.measures import LOSS, Measure
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model.model import Model
@@ -87,12 +87,16 @@ class MultiLabel(Task):
         } | super().means(scores)
 
     def validator(self, split: Split, train: Split | None, ranks: Ranks = ALONE) -> Callable[[], dict[str, float]]:
-        evaluator = Evaluator(self.model, self.loss, split, self.threads, ranks)
+        evaluator = self.evaluator(split, ranks)
         return lambda: self.means(evaluator.collect(self._measures_and_details))
 
     def main_scores(self, split: Split) -> tuple[Measure, np.ndarray] | None:
         """A few samples are often ranked well before the probabilities are any good, so the loss has the last word."""
         return LOSS, self.scores(split)[LOSS.name]
+
+    def main_interval(self, split: Split) -> Interval | None:
+        scores = self.scores(split)
+        return _interval(scores, split) if scores["truth"].any() else None
 
     def flatness_symptom(self, train: Split, scores: Results) -> str | None:
         if not (truth := scores["truth"]).any():
@@ -110,10 +114,9 @@ class MultiLabel(Task):
         energies, truth = scores["scores"], scores["truth"]
         if not truth.any():
             raise InputError(f"None of these {len(split):,} samples has a label, so they cannot be scored.")
-        groups = split.rows if split.marks is None else groups_of(split.marks[split.rows])
         return {
             **self.means(scores),
-            "interval": list(ap_interval(energies, truth, groups)),
+            "interval": list(_interval(scores, split)),
             "baseline": float(np.nanmean(chance_average_precisions(truth))),
             "baseline_from": "scored",
             **self._by_class(energies, truth),
@@ -159,6 +162,11 @@ class MultiLabel(Task):
         label = self.model.fields.require(LABEL, ClassSetField)
         parts = {"missed": truth & ~answer, "wrongly given": answer & ~truth, "found": answer & truth}
         return "; ".join(f"{verb}: {label.text(flags)}" for verb, flags in parts.items() if flags.any())
+
+
+def _interval(scores: Results, split: Split) -> Interval:
+    groups = split.rows if split.marks is None else groups_of(split.marks[split.rows])
+    return ap_interval(scores["scores"], scores["truth"], groups)
 
 
 def _class_table(record: Record) -> Table:

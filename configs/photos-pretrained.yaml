@@ -1,0 +1,12 @@
+# A classifier for a few hundred pictures of your own, on a pretrained net: ebl new photos-pretrained --data FOLDER
+data:
+  generate: {shapes: {size: 64, train: 150, test: 60}}
+input: {size: 224, fit: crop}   # the middle square of each picture; `fit: resize` takes all of it
+layers:
+  - pretrained:                 # it is downloaded once, and stays frozen
+      model: timm/vit_small_patch14_dinov2.lvd142m
+      # model: timm/mobilenetv3_large_100.ra_in1k   # in place of the line above: much faster, and less accurate
+      output: embedding
+  - full                        # one output for each class. It is solved exactly, and scored by cross-validation
+energy: multi_class
+loss: nll
