@@ -17,7 +17,7 @@ from eblcli.inference.answers import Predictor
 from eblcli.learning.diagnostics.profile import profile
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model import file
-from eblcli.model.summary import summarize
+from eblcli.model.summary import summarize, weight_count
 from eblcli.modules.base import LAYERS, Layer
 
 NET = """\
@@ -153,7 +153,7 @@ def test_the_manuals_resnet_18_has_the_known_number_of_weights():
     model = model_of(re.search(r"## Blocks.*?```yaml\n(.*?)```", manual, re.DOTALL)[1], "layers.11.outputs=1000")
     shapes = model.layout.shapes
     assert sum(np.prod(shape) for shape in shapes.values() if len(shape) == 3) == 11_166_912
-    assert sum(map(np.prod, shapes.values())) == 11_689_512  # as torchvision's resnet18
+    assert weight_count(model) == 11_689_512  # as torchvision's resnet18
     assert model.graph["layers.9"].shape == (512, 7, 7)
     assert "layers.3.residual_1.main.0.conv_norm_0.0.weight" in shapes
 

@@ -141,6 +141,16 @@ def test_any_first_stage_in_bands_or_patches(layers, shape, choice, batch):
     compare_with_the_twin(list(layers), shape, 2, choice, batch, of_input=batch < 16)  # only data goes in bands
 
 
+@given(
+    layer("convolution", kernel=pairs(1, 8), stride=pairs(1, 4), padding=pairs(0, 4), groups=st.just("depthwise")),
+    st.tuples(st.integers(2, 3), st.integers(1, 20), st.integers(1, 70)),
+    st.integers(1, 3),
+    st.sampled_from([16, 16, 2]),
+)
+def test_any_depthwise_convolution_with_a_scale_after_it(convolution, shape, threads, batch):
+    compare_with_the_twin([convolution, "batch_norm"], shape, threads, 0, batch)
+
+
 @pytest.mark.parametrize("batch", [1, 2, 5])
 def test_patches_pass_from_one_convolution_to_the_next(batch):
     first, second = ({"convolution": {"kernel": 3, "padding": 1, "maps": maps}} for maps in (3, 4))

@@ -34,6 +34,8 @@ CASES = {
     "slope_into_sum_pool_derivative": (["gain", "stdsig", "average_pool"], (2, 6, 7), 16),
     "rows_as_view": (["gain", convolution([2, 3], 2, stride=[3, 1])], (1, 4, 5), 16),
     "convolution_as_dense": ([convolution([4, 5], 6)], (3, 4, 5), 16),
+    "scale_into_kernels": ([convolution(3, 6, groups=2), "batch_norm", "tanh"], (4, 6, 7), 16),
+    "depthwise": (["gain", convolution(3, 4, groups=4, stride=2, padding=1)], (4, 6, 7), 16),
     "few_channel_winograd": ([convolution(5, 8)], (1, 24, 24), 16),
     "winograd": (["gain", convolution(5, 16)], (16, 16, 16), 16),
     "drop_unread_winners": (["gain", "max_pool"], (2, 6, 7), 16),

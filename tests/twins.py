@@ -193,6 +193,22 @@ def output(net, arrays, x):
     return x.ravel()
 
 
+def in_training(layers, arrays, batch, prefix="layers"):
+    """Takes a whole batch through layers and blocks, since batch normalisation then couples its samples."""
+    for index, layer in enumerate(layers):
+        own = owned(arrays, f"{prefix}.{index}.")
+        if layer.name == "block":  # used once, with nodes that add their sources
+            values = {"input": batch}
+            for name, node in layer.nodes.items():
+                summed = sum(values[source] for source in node.sources)
+                batch = values[name] = in_training(node.layers, own, summed, f"{layer.block_name}_0.{name}")
+            continue
+        if layer.name == "batch_norm" and layer.statistics == "batch":
+            own |= {"running_mean": batch.mean((0, 2, 3)), "running_var": batch.var((0, 2, 3))}
+        batch = np.array([LAYERS[layer.name](layer, x, own) for x in batch])
+    return batch
+
+
 def energies(net, arrays, x):
     return ENERGIES[net.energy.name](output(net, arrays, x), owned(arrays, "energy."))
 

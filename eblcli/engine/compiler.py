@@ -1,6 +1,7 @@
 """Turns an optimised graph into steps: it orders the tensors, and gives each one a buffer."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,32 +16,40 @@ MAX_PREPARED = 4096  # vectors of a value that all tiles share; its buffer is ne
 MOVE_COST = 6  # in multiply-adds, of moving a vector through the cache
 
 
+class Sizes(NamedTuple):
+    """The floats that the steps need in each of three spaces."""
+
+    prepared: int
+    scratch: int
+    partials: int  # a tile's parts of the sums over its batch, which the other tiles read
+
+
 def floats_in(tensor: Tensor) -> int:
     """Returns the floats that a tile's values of the tensor take, in whole cache lines."""
     return whole_lines(tensor.size if tensor.unbatched else tensor.size * kernels.vectors.LANES)
 
 
-def compile_graph(
-    preparing: Program, program: Program, results: Mapping[Address, Tensor], layout: Layout
-) -> tuple[int, int]:
-    """Adds the steps that leave each result at its address. Those that read only weights go to `preparing`.
-
-    Returns the floats that the steps need in the spaces "prepared" and "scratch".
-    """
+def compile_graph(preparing: Program, program: Program, results: Mapping[Address, Tensor], layout: Layout) -> Sizes:
+    """Adds the steps that leave each result at its address. Those that read only weights go to `preparing`."""
     compiler = _Compiler(preparing, program, layout)
     for address, result in results.items():
         owner = _owner(result)
         is_computed = isinstance(LOWERINGS[owner.kind], Call) and owner.kind != "loop"
         can_write_there = is_computed and owner not in compiler.places and _elements(owner) == result.size
         compiler.places[owner if can_write_there else ops.copy(result)] = address
-    compiler.write(ancestors(compiler.places, inputs_of=compiler.operands))
-    return compiler.prepared, compiler.arena.size
+    tensors = ancestors(compiler.places, inputs_of=compiler.operands)
+    for tensor in tensors:
+        if isinstance(lowering := LOWERINGS[tensor.kind], Call) and lowering.joins_tiles:
+            compiler.places[tensor.inputs[0]] = Address("partials", compiler.partials)
+            compiler.partials += floats_in(tensor.inputs[0])
+    compiler.write(tensors)
+    return Sizes(compiler.prepared, compiler.arena.size, compiler.partials)
 
 
 class _Compiler:
     def __init__(self, preparing: Program, program: Program, layout: Layout) -> None:
         self._preparing, self._program, self._layout = preparing, program, layout
-        self.arena, self.prepared = Arena(), 0
+        self.arena, self.prepared, self.partials = Arena(), 0, 0
         self.places: dict[Tensor, Address | np.ndarray] = {}
         self._loops: dict[Tensor, tuple[list[Tensor], list[Tensor]]] = {}
 
@@ -80,14 +89,17 @@ class _Compiler:
             if not isinstance(lowering, Call):
                 continue
             operands = self.operands(tensor)
-            addresses = [self._place(operand) for operand in operands]
+            addresses: list[Argument] = [self._place(operand) for operand in operands]
+            if lowering.joins_tiles:
+                addresses = self._of_all_tiles(*addresses)
             if self._prepare(tensor, lowering, addresses):
                 continue
             owners = dict.fromkeys(map(_owner, operands))
             dying = [owner for owner in owners if owner in in_scratch and last_reader[owner] is tensor]
             if tensor not in self.places:
                 floats = _buffer_floats(tensor)
-                reusable = [owner for owner in dying if lowering.in_place and _buffer_floats(owner) == floats]
+                alike = (owner for owner in dying if owner.unbatched == tensor.unbatched)
+                reusable = [owner for owner in alike if lowering.in_place and _buffer_floats(owner) == floats]
                 in_scratch[tensor] = in_scratch.pop(reusable[0]) if reusable else self.arena.allocate(floats)
                 self.places[tensor] = Address("scratch", in_scratch[tensor])
             self._program.add(lowering.step(tensor, self._place(tensor), *addresses), self._work(tensor), tensor)
@@ -97,7 +109,13 @@ class _Compiler:
                 if owner in in_scratch:
                     self.arena.free(in_scratch.pop(owner))
 
-    def _prepare(self, tensor: Tensor, lowering: Call, addresses: list[Address | np.ndarray]) -> bool:
+    def _of_all_tiles(self, own: Argument) -> list[Argument]:
+        """Waits until every tile has left its part. Returns where the first tile's lies, and how far on the next."""
+        assert isinstance(own, Address) and own.space == "partials", "a loop cannot wait for other tiles"
+        self._program.add_barrier()
+        return [Address("all partials", own.offset, own.capacity), self.partials]
+
+    def _prepare(self, tensor: Tensor, lowering: Call, addresses: list[Argument]) -> bool:
         """Has the tensor computed once for a batch, if it reads only weights and constants, and says whether it is."""
         if not addresses or tensor.kind == "loop" or tensor in self.places or not all(map(_is_known_early, addresses)):
             return False

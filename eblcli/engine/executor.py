@@ -8,12 +8,15 @@ from concurrent import futures
 
 import numpy as np
 
-from . import kernels, program
+from eblcli.errors import InputError
+
+from . import kernels, ops, program
 from .channels_last.operations import plain_floats
 from .compiler import compile_graph
 from .gradients import UPDATE, Gradients, Reduction, Update
 from .graph import Tensor
 from .kernels.extents import BoundsError
+from .lowering import COPY
 from .memory import Layout, aligned_zeros, whole_lines
 from .ranks import ALONE, Ranks
 from .resources import require_memory
@@ -39,7 +42,9 @@ class Executor:
     It first optimises the graph for its `batch`. A round gives each group of threads its tiles, and then all
     threads add the tiles' gradients in the tiles' order, so no bit depends on the number of threads. An `update` (an
     optimiser) consumes the sum at the end of a batch; without one, the last batch's sum is left in `total`.
-    `constraints` then correct the new weights.
+    `constraints` then correct the new weights. With an update, batch normalisation's running averages move too.
+
+    Where an operation sums over the whole batch, all its tiles are under way at once, each with its own scratch.
 
     Without a `batch`, sample i takes lane i modulo (threads × lanes), and each lane has `memory` values that last from
     one of its samples to the next. The forward pass of a large net has one sample in each tile instead.
@@ -64,14 +69,24 @@ class Executor:
         is_alone = gradients is None and not batch and not memory and takes_one_sample([*outputs.values()])
         self._width = 1 if is_alone else lanes()  # samples in a tile
         self._prepared_from: np.ndarray | None = None
-        optimized = optimize([*outputs.values(), *(gradients or {}).values()], 1 if is_alone else batch)
+        wanted = [*outputs.values(), *(gradients or {}).values()]
+        averages = ops.running_averages(wanted, batch) if update and batch else {}
+        optimized = optimize([*wanted, *averages.values()], 1 if is_alone else batch)
         optimized = [*map(plain_floats, optimized)] if is_alone else optimized
-        sums = Gradients(layout, dict(zip(names, optimized[len(outputs) :], strict=True)))
+        sums = Gradients(layout, dict(zip(names, optimized[len(outputs) :], strict=False)))
         results = {Address(f"output {name}"): tensor for name, tensor in zip(outputs, optimized, strict=False)}
         results |= sums.results
+        assigned = [Address("gradient", layout.offsets[name]) for name in averages]  # such parameters have none
+        results |= zip(assigned, optimized[len(wanted) :], strict=True)
         self._spaces: list[str] = []
         self.programs = preparing, self._tile, reducing = [program.Program(self._spaces) for _ in range(3)]
-        prepared, scratch = compile_graph(preparing, self._tile, results, layout)
+        prepared, scratch, partials = compile_graph(preparing, self._tile, results, layout)
+        assert batch or not partials
+        if partials and ranks.size > 1:
+            raise InputError(
+                "batch_norm takes its statistics over the whole batch, which several processes would each see a part "
+                "of. Train in one process, or use group_norm or batch_norm: {statistics: stored}."
+            )
 
         self.tiles_at_once = self._tiles_of_a_rank(batch) if batch else threads
         size = layout.size if gradients is not None else 0
@@ -79,9 +94,12 @@ class Executor:
         groups = 1 if batch and work < WORK_FOR_GROUPS else min(threads, self.tiles_at_once)
         self._members = max(1, work // (WORK_FOR_A_MEMBER * max(len(self._tile), 1) * self.tiles_at_once))
         tiles_in_a_round = int(np.clip(BUFFERED // max(sums.buffered, 1), MIN_TILES, MAX_TILES))
-        self._groups, self._slots = groups, min(self.tiles_at_once, groups * tiles_in_a_round)
+        self._groups = groups
+        self._slots = self.tiles_at_once if partials else min(self.tiles_at_once, groups * tiles_in_a_round)
         self.threads = min(threads, groups * self._members)
-        per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes()}
+        per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes(), "partials": partials}
+        if partials:
+            per_slot["scratch"], scratch = scratch, 0
         floats = 2 * size + prepared + groups * scratch + self._slots * sum(per_slot.values())
         require_memory(4 * floats, ranks.neighbours)
         self.total = aligned_zeros(size)
@@ -89,10 +107,13 @@ class Executor:
         self._scratch = aligned_zeros(groups, scratch)
         self._per_slot = {name: aligned_zeros(self._slots, floats) for name, floats in per_slot.items()}
 
-        self._buffers["all operands"] = self._per_slot["operands"]
+        self._buffers |= {f"all {name}": self._per_slot[name] for name in ("operands", "partials")}
 
         reduction = Reduction(self.threads, self._slots, self._slots == self.tiles_at_once)
         sums.write(reducing, reduction, update, _exchange(ranks, self.total) if ranks.size > 1 and size else None)
+        for place, tensor in zip(assigned, averages.values(), strict=True):  # all tiles have left the same value
+            target = Address("weights", place.offset)
+            reducing.add(Step(kernels.pointwise.combine_unbatched, tensor.size, target, place, place, COPY), 0)
         for step in constraints:
             reducing.add_barrier()
             reducing.add(step, 400 * step.units)

@@ -12,6 +12,7 @@ import numpy as np
 from . import kernels
 from .graph import Pair, Shape, Tensor
 from .memory import LINE, Layout, aligned_zeros, whole_lines
+from .ops.activations import ACTIVATIONS
 from .ops.attention import product_depth
 from .ops.pointwise import STDSIG_HEIGHT, STDSIG_STEEPNESS
 from .ops.pooling import slide, windows_are_tiled
@@ -30,6 +31,7 @@ class Call(NamedTuple):
     in_place: bool = False  # the step may write over an operand of the same size
     operands: tuple[int, ...] | None = None  # the positions of the inputs that it reads, if not all
     size: Callable[[Tensor], int] = lambda y: y.size  # the elements of its buffer
+    joins_tiles: bool = False  # the step reads its one operand of every tile, given as an address and a stride
 
 
 class View(NamedTuple):
@@ -55,6 +57,10 @@ def _pointwise(kernel: str, settings: Callable[[Tensor], tuple[Argument, ...]] =
     return Call(step, in_place=True)
 
 
+def _activation(y: Tensor, *places: Argument) -> Step:
+    return Step(getattr(kernels.activations, y.kind), y.size, *places)
+
+
 def _for_each_map(kernel: str, in_place: bool = False) -> Call:
     """Lowers an operation whose units are the leading axis of an input, or the elements of an unbatched result."""
 
@@ -63,6 +69,30 @@ def _for_each_map(kernel: str, in_place: bool = False) -> Call:
         return Step(getattr(kernels.maps, kernel), maps, *places, y.inputs[0].size // maps)
 
     return Call(step, in_place)
+
+
+def _of_statistics(y: Tensor, *places: Argument) -> Step:
+    maps = y.inputs[0].shape[0]
+    return Step(getattr(kernels.statistics, y.kind), maps, *places, maps, y.inputs[0].size // maps)
+
+
+def _batch_moments(y: Tensor, *places: Argument) -> Step:
+    return Step(kernels.statistics.batch_moments, y.shape[1], *places, Address("schedule"), y.shape[1])
+
+
+def _table_row(y: Tensor, out: Argument, table: Address) -> Step:
+    row = table.moved(y.attrs.row * y.size)
+    return Step(kernels.pointwise.combine_unbatched, y.size, out, row, row, COPY)
+
+
+def _running_average(y: Tensor, *places: Argument) -> Step:
+    settings = y.attrs.momentum, y.attrs.row, y.attrs.batch, y.size, y.attrs.size
+    return Step(kernels.statistics.running_average, y.size, *places, *settings)
+
+
+def _scale_kernels(y: Tensor, *places: Argument) -> Step:
+    maps = y.inputs[1].size
+    return Step(kernels.maps.scale_kernels, maps, *places, y.size // maps)
 
 
 def _along_axis(y: Tensor, *places: Argument) -> Step:
@@ -228,6 +258,20 @@ def _convolve_weight_gradient(y: Tensor, *places: Argument) -> Step:
     return Step(kernels.convolution.weight_gradient, plan.units, *places, plan.jobs, plan.offsets, plan.sizes)
 
 
+def _depthwise(y: Tensor, *places: Argument) -> Step:
+    (rows, columns), goes_back = y.attrs.axes, y.kind != "depthwise"
+    table = np.array(kernels.depthwise.row_table(kernels.depthwise.Axis(*rows), goes_back), np.int64)
+    zeros = [np.zeros(y.shape[0], np.float32)] if goes_back else []  # in place of a bias
+    sizes, code = np.array(rows + columns, np.int64), kernels.depthwise.filter_row(columns, goes_back)
+    return Step(kernels.depthwise.depthwise, y.shape[0], *places, *zeros, table, sizes, code, goes_back)
+
+
+def _depthwise_weight_gradient(y: Tensor, *places: Argument) -> Step:
+    rows, columns = y.attrs.axes
+    sizes, code = np.array(rows + columns, np.int64), kernels.depthwise.correlate_rows(columns)
+    return Step(kernels.depthwise.depthwise_gradient, y.shape[0], *places, sizes, code)
+
+
 def _mix_rows(y: Tensor, *places: Argument) -> Step:
     return Step(kernels.mixing.mix_rows, y.attrs.mixer.maps, *places, *plan_mixing(y.attrs.mixer, y.unbatched))
 
@@ -258,12 +302,13 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "external": Given(lambda y, _: Address(y.attrs.source, y.attrs.offset)),
     "batch_share": Given(lambda y, _: Address("share")),
     "first_lane": Given(_first_lane),
-    **dict.fromkeys(["reshape", "detach", "with_derivative_of", "streamed_rows", "winograd"], View()),
+    **dict.fromkeys(["reshape", "detach", "with_derivative_of", "streamed_rows", "winograd", "batch_norm"], View()),
     "part": View(lambda y: y.attrs.start),
     "remap_view": View(lambda y: int(y.attrs.rows[0]) * y.shape[2]),
     "max_pool_winners": View(lambda y: y.size),
     # Each element alone.
     **{kind: _pointwise(kind) for kind in [*_FUNCTIONS, "multiply", "divide", "above", "shrink", "times_sign"]},
+    **{kind + suffix: Call(_activation, in_place=True) for kind in ACTIVATIONS for suffix in ("", "_back")},
     "stdsig": _pointwise("stdsig", lambda _: (STDSIG_HEIGHT, STDSIG_STEEPNESS)),
     "affine": _pointwise("affine", lambda y: (y.attrs.scale, y.attrs.shift)),
     "add": _pointwise("add", lambda y: (y.attrs.times,)),
@@ -284,7 +329,17 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "one_hot": Call(lambda y, *at: Step(kernels.maps.one_hot, y.attrs.classes, *at, y.inputs[0].size)),
     "one_of_k_distances": Call(_one_of_k_distances),
     "softmax": Call(_softmax, in_place=True),
+    # Batch normalisation.
     "inverse_deviation": Call(lambda y, *at: Step(kernels.statistics.inverse_deviation, y.size, *at, y.attrs.epsilon)),
+    "tile_moments": Call(_of_statistics),
+    "tile_slopes": Call(_of_statistics),
+    "batch_moments": Call(_batch_moments, joins_tiles=True),
+    "batch_total": Call(
+        lambda y, *at: Step(kernels.statistics.batch_total, y.size, *at, Address("schedule")), joins_tiles=True
+    ),
+    "table_row": Call(_table_row),
+    "batch_norm_back": Call(_of_statistics, in_place=True),
+    "running_average": Call(_running_average),
     # Moving elements.
     "remap": Call(_remap),
     "remap_back": Call(lambda y, *at: Step(kernels.maps.remap_back, y.shape[0], *at, *_remapping(y, y.shape))),
@@ -322,6 +377,11 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "convolve_arranged": Call(_convolve),
     "convolve_input_gradient": Call(_convolve_input_gradient),
     "convolve_weight_gradient": Call(_convolve_weight_gradient),
+    "depthwise": Call(_depthwise),
+    "depthwise_input_gradient": Call(_depthwise),
+    "depthwise_weight_gradient": Call(_depthwise_weight_gradient),
+    "scale_kernels": Call(_scale_kernels),
+    "dot_of_kernels": _for_each_map("dot_of_kernels"),
     "mix_rows": Call(_mix_rows),
     "few_channel_convolve": Call(_few_channel_convolve),
     "few_channel_gradient": Call(_few_channel_gradient),

@@ -62,7 +62,7 @@ class Program:
         self.work *= TYPICAL_ITERATIONS if self.work < 1 << 40 else 1
 
     def add_barrier(self) -> None:
-        """Makes all threads wait for each other. A tile's program cannot have one."""
+        """Makes all threads wait for each other. In a tile's program, all tiles of the round come this far first."""
         self._add_row([kernels.interpreter.CONTROL, 0, 0])
 
     def _add_row(self, row: list[int], *arguments: Argument) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -59,6 +59,7 @@ class GraphBuilder(Generic[ModelType]):
     values: Mapping[str, Tensor]
     training: bool = False
     stream: Stream | None = None
+    frozen: Collection[str] = ()  # the names of the parameters that training leaves as they are
     _earlier: GraphBuilder | None = None
     _changed: frozenset[str] = frozenset()
     _states: dict[str, list[Tensor]] = field(default_factory=dict)
@@ -104,6 +105,7 @@ class GraphBuilder(Generic[ModelType]):
                 place=f"{name}.{index}",
                 parts=parts if states[-1] is states[0] else (),
                 discrete=discrete,
+                frozen=self.frozen,
             )
             try:
                 with belonging_to(scope.place):

@@ -1,7 +1,7 @@
 """A net with its sizes resolved, its weights, and the names of its answers."""
 
 import itertools
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -154,10 +154,12 @@ class Model:
     def input(self, dtype: np.dtype = FLOATS, rows: str = "rows") -> Tensor:
         return ops.samples("inputs", self.net.input.net_shape, dtype, rows)
 
-    def build(self, x: Tensor, training: bool = False, stream: Stream | None = None) -> GraphBuilder:
+    def build(
+        self, x: Tensor, training: bool = False, stream: Stream | None = None, frozen: Collection[str] = ()
+    ) -> GraphBuilder:
         """Returns the graph on the input x. It reads the other fields from the arrays that `fed` returns."""
         values = {INPUT: self.normalized(x), **self.given()}
-        return GraphBuilder(self, values, training, stream)
+        return GraphBuilder(self, values, training, stream, frozen)
 
     def build_scan(self, x: Tensor, stream: Stream) -> Tensor:
         """Returns the energy of each class for every window of a stream of rows. The net is a list of layers."""

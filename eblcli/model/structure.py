@@ -8,7 +8,7 @@ from eblcli.errors import InputError, suggest
 from eblcli.modules.base import Factor, Layer
 
 from .net import LAYERS, PARTNER, Net
-from .nodes import MAX_LAYERS_IN_ALL, Node, building_order, count_layers
+from .nodes import MAX_LAYERS_IN_ALL, Node, building_order, count_layers, unpacked
 
 OBSERVED = (INPUT, LABEL, PARTNER, QUESTION)
 
@@ -34,6 +34,7 @@ class Structure:
         self.order = self._sorted()
         for name in self.order:
             self._reads[name] = self.reads(self.nodes[name].sources)
+            self._refuse_batch_in_inference(name)
         for factor in self.all_factors:
             if len(factor.variables) not in factor.counts:
                 forms = {1: "of: NAME", 2: "between: [NAME, NAME]"}
@@ -62,6 +63,16 @@ class Structure:
             "To let values agree in a circle, make one of them latent, and join the ends with a factor."
         )
         return building_order(self.nodes, needs, remedy)
+
+    def _refuse_batch_in_inference(self, node: str) -> None:
+        """Inference tries values of a variable for each sample alone, so no statistics of a batch fit them."""
+        inferred = self._reads[node] & {LABEL, *self.latent}
+        for layer in unpacked(self.layers(node)) if inferred else ():
+            if layer.reads_batch:
+                raise layer.error(
+                    f"'{node}' reads '{min(inferred)}', which is inferred for each sample alone, so it cannot be "
+                    "normalised over a batch. Use group_norm or layer_norm."
+                )
 
     def require_known(self, names: Iterable[str], section: Options, key: str = "") -> None:
         for name in names:

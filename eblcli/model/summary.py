@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from eblcli.data.fields import INPUT
 from eblcli.engine.graph import Shape, Tensor, ancestors
+from eblcli.modules.batch_norm import RUNNING_AVERAGES
 
 from .model import Model
 from .net import LAYERS
@@ -55,10 +56,11 @@ def summarize(model: Model) -> list[Row]:
     for name, kind, sources, results in parts_of(model):
         new = set(ancestors(results, known=seen))
         seen |= new
-        weights, work = sum(t.size for t in new if t.parameter), sum(t.multiply_adds for t in new)
+        weights = sum(t.size for t in new if t.parameter and not t.parameter.endswith(RUNNING_AVERAGES))
+        work = sum(t.multiply_adds for t in new)
         rows.append(Row(name, kind, sources, (*results[0].shape, 1, 1)[:3], weights, work))
     return rows
 
 
 def weight_count(model: Model) -> int:
-    return sum(map(math.prod, model.layout.shapes.values()))
+    return sum(math.prod(shape) for name, shape in model.layout.shapes.items() if not name.endswith(RUNNING_AVERAGES))

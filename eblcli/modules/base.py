@@ -64,6 +64,7 @@ class Scope:
     place: str = ""  # names the layer's random draws, which differ also between nodes that share weights
     parts: Sequence[Tensor] = ()  # of the input, where a node has concatenated them
     discrete: Collection[Tensor] = ()  # the values of discrete variables
+    frozen: Collection[str] = ()  # the names of the parameters that training leaves as they are
     levels: dict[str, Tensor] = field(default_factory=dict)  # here a layer that has levels puts the value of each
 
     def parameter(self, name: str, shape: Shape, initial: Draw | float) -> Tensor:
@@ -104,6 +105,11 @@ class Layer(Kind):
     def levels(self) -> tuple[str, ...]:
         """Names its inner values in order, which others may read as NODE.NUMBER.LEVEL."""
         return ()
+
+    @property
+    def reads_batch(self) -> bool:
+        """Says whether a sample's output in training depends on the other samples of its batch."""
+        return False
 
     @property
     def borrows(self) -> str | None:

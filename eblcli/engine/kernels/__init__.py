@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from . import (
+        activations,
         attention,
         blocks,
         channels_last,
         convolution,
         dense,
+        depthwise,
         few_channels,
         interpreter,
         jit,
@@ -33,11 +35,13 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "activations",
     "attention",
     "blocks",
     "channels_last",
     "convolution",
     "dense",
+    "depthwise",
     "few_channels",
     "interpreter",
     "jit",

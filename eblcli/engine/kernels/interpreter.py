@@ -14,7 +14,7 @@ from .vectors import FLOAT, INT32, INT64, LANES, REGISTER, Ints, call, operation
 ARGUMENTS = 16
 # The kernel; its units; the most threads worth using, or ~ its own thread; a space and a number for each argument.
 ROW = 3 + 2 * ARGUMENTS
-CONTROL = 0  # in place of a kernel: a jump in a tile's program, and a barrier in the others
+CONTROL = 0  # in place of a kernel: a jump, or if it is for no threads a barrier
 TILES, CARRIES, ENDS, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; ends a batch
 SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
 SPINS = 300  # before a waiting thread offers its core to others
@@ -129,6 +129,19 @@ def run_together(
     barrier(signals + SIGNAL, threads, signals, yield_core)
 
 
+@helper
+def next_barrier(program: Ints, step: int, steps: int) -> int:
+    while step < steps and (program[step * ROW] != CONTROL or program[step * ROW + 2]):
+        step += 1
+    return step
+
+
+@helper
+def jumps(row: Ints, spaces: Ints, group: int, slot: int) -> bool:
+    space = spaces + 4 * row[3]
+    return any_positive(space[0] + group * space[1] + slot * space[2] + row[4])
+
+
 @Kernel
 def run(
     thread: int,
@@ -156,23 +169,25 @@ def run(
     for round_number in range(rounds):
         if preparing_steps and not schedule[round_number * SCHEDULE + CARRIES]:
             run_together(preparing_program, preparing_steps, thread, threads, spaces, round_number, signals, yield_core)
-        slot = group
-        while slot < schedule[round_number * SCHEDULE + TILES]:
-            step = 0
-            while step < tile_steps:
-                row, step = tile_program + step * ROW, step + 1
-                if was_shared or row[2] > 1:
-                    barrier(signals + (2 + group) * SIGNAL, members, signals, yield_core)
-                was_shared = row[2] > 1
-                if row[0] != CONTROL:
-                    run_share(row, member, members, spaces, group, slot, round_number)
-                elif any_positive(spaces[4 * row[3]] + group * spaces[4 * row[3] + 1] + row[4]) and not observe(
-                    signals
-                ):
-                    step = row[1]
-            slot += groups
+        start = 0
+        while start <= tile_steps:  # once for each stretch between barriers
+            stop, slot = next_barrier(tile_program, start, tile_steps), group
+            while slot < schedule[round_number * SCHEDULE + TILES]:
+                step = start
+                while step < stop:
+                    row, step = tile_program + step * ROW, step + 1
+                    if was_shared or row[2] > 1:
+                        barrier(signals + (2 + group) * SIGNAL, members, signals, yield_core)
+                    was_shared = row[2] > 1
+                    if row[0] != CONTROL:
+                        run_share(row, member, members, spaces, group, slot, round_number)
+                    elif jumps(row, spaces, group, slot) and not observe(signals):
+                        step = row[1]
+                slot += groups
+            if reduction_steps or stop - start < tile_steps:
+                barrier(signals + SIGNAL, threads, signals, yield_core)
+            start = stop + 1
         if reduction_steps:
-            barrier(signals + SIGNAL, threads, signals, yield_core)
             run_together(reduction_program, reduction_steps, thread, threads, spaces, round_number, signals, yield_core)
         if observe(signals):
             break

@@ -2,7 +2,7 @@
 
 from .extents import Arguments, Extents, require, same
 from .jit import inline, kernel
-from .vectors import Floats, Ints, Vector, Vectors, lane_sum, magnitude, splat, square_root, where
+from .vectors import LANES, Floats, Ints, Vector, Vectors, lane_sum, load_run, magnitude, splat, square_root, where
 
 
 @kernel(lambda units, a: same(units * a.size, "out", "x") | same(units, "gain", "bias"))
@@ -31,6 +31,27 @@ def dot(first: int, last: int, out: Floats, a: Vectors, b: Vectors, size: int) -
         for i in range(unit * size, (unit + 1) * size):
             products += a[i] * b[i]
         out[unit] = lane_sum(products)
+
+
+@kernel(lambda units, a: same(units * a.size, "out", "weights") | {"scale": units})
+def scale_kernels(first: int, last: int, out: Floats, weights: Floats, scale: Floats, size: int) -> None:
+    """A unit is the `size` weights that feed one map."""
+    for unit in range(first, last):
+        factor = scale[unit]
+        for i in range(unit * size, (unit + 1) * size):
+            out[i] = weights[i] * factor
+
+
+@kernel(lambda units, a: {"out": units} | same(units * a.size, "a", "b"))
+def dot_of_kernels(first: int, last: int, out: Floats, a: Floats, b: Floats, size: int) -> None:
+    for unit in range(first, last):
+        products, rest = splat(0), unit * size + size // LANES * LANES
+        for i in range(unit * size, rest, LANES):
+            products += load_run(a + i) * load_run(b + i)
+        result = lane_sum(products)
+        for i in range(rest, (unit + 1) * size):
+            result += a[i] * b[i]
+        out[unit] = result
 
 
 @inline

@@ -26,7 +26,7 @@ from .maps import (
     sum_over,
     total,
 )
-from .normalization import normalize_by_statistics, normalize_maps
+from .normalization import normalize_by_batch, normalize_by_statistics, normalize_maps, running_averages
 from .pointwise import (
     above,
     absolute,
@@ -89,6 +89,7 @@ __all__ = [
     "min_over",
     "multiply",
     "noise",
+    "normalize_by_batch",
     "normalize_by_statistics",
     "normalize_maps",
     "once",
@@ -101,6 +102,7 @@ __all__ = [
     "relu6",
     "remap",
     "repeat",
+    "running_averages",
     "sample_product",
     "samples",
     "scale_and_shift",

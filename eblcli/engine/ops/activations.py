@@ -1,14 +1,13 @@
-"""Activations that are composed of simpler operations.
+"""The activations of modern nets.
 
-Each is one operation, so that its second derivative squares its whole slope, and so that ONNX gets it by name.
+Each is one operation, so that it takes one pass over its maps, its second derivative squares its whole slope, and ONNX
+gets it by name.
 """
 
-import math
-from collections.abc import Callable
-
 from ..graph import OPERATIONS, Operation, Order, Tensor, apply, require_batched, same_shape
-from .pointwise import add, affine, exp, keep_where_positive, multiply, raised, relu, sigmoid
 
+ACTIVATIONS = ("relu6", "hard_sigmoid", "hard_swish", "silu", "gelu")
+CLIPPING = ("relu6", "hard_sigmoid")  # their slopes follow from their outputs, so their inputs need not be kept
 # The logit of the normal distribution function Φ(x) is x times a polynomial in x². These are the constant, linear and
 # square terms of that polynomial's factors, fitted for the least error in x·Φ(x), which is 7e-8 before rounding.
 NORMAL_LOGIT_FACTORS = (
@@ -48,70 +47,11 @@ def _activation(kind: str, x: Tensor) -> Tensor:
     return apply(kind, x)
 
 
-def _times_quadratic(factor: Tensor, x: Tensor, *terms: float) -> Tensor:
-    """Returns factor · (terms[0] + terms[1]·x + terms[2]·x²)."""
-    return apply("times_quadratic", factor, x, terms=terms)
+def _derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor]:
+    for _ in range(order):
+        dy = apply(f"{y.kind}_back", dy, y if y.kind in CLIPPING else y.inputs[0])
+    return [dy]
 
 
-def _clipped(x: Tensor, top: float) -> Tensor:
-    return affine(relu(affine(relu(x), -1, top)), -1, top)
-
-
-def _where_unclipped(values: Tensor, x: Tensor, top: float) -> Tensor:
-    """Returns the values where x lies strictly between 0 and `top`, and elsewhere zero."""
-    return keep_where_positive(keep_where_positive(values, relu(x)), relu(affine(x, -1, top)))
-
-
-def _ramp(x: Tensor) -> Tensor:
-    return affine(x, 1 / 6, 0.5)
-
-
-def _hard_sigmoid(x: Tensor) -> Tensor:
-    return _clipped(_ramp(x), 1)
-
-
-def _hard_sigmoid_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor]:
-    return [_where_unclipped(affine(dy, 6.0**-order), affine(y.inputs[0], 1, 3), 6)]
-
-
-def _hard_swish_slope(x: Tensor) -> Tensor:
-    return add(_hard_sigmoid(x), _where_unclipped(x, affine(x, 1, 3), 6), 1 / 6)
-
-
-def _silu_slope(x: Tensor) -> Tensor:
-    gate = sigmoid(x)
-    return add(gate, _times_quadratic(x, gate, 0, 1, -1))
-
-
-def _normal_distribution(x: Tensor) -> Tensor:
-    logit, square = x, multiply(x, x)
-    for terms in NORMAL_LOGIT_FACTORS:
-        logit = _times_quadratic(logit, square, *terms)
-    return sigmoid(logit)
-
-
-def _gelu_slope(x: Tensor) -> Tensor:
-    bell = exp(affine(multiply(x, x), -0.5))
-    return add(_normal_distribution(x), multiply(x, bell), 1 / math.sqrt(2 * math.pi))
-
-
-def _gated(gate: Callable[[Tensor], Tensor], slope: Callable[[Tensor], Tensor]) -> Operation:
-    """Defines x · gate(x), given the slope of that product."""
-    return Operation(
-        same_shape,
-        lambda y, dy, order: [multiply(dy, raised(slope(y.inputs[0]), order))],
-        expansion=lambda y: multiply(y.inputs[0], gate(y.inputs[0])),
-    )
-
-
-OPERATIONS |= {
-    "relu6": Operation(
-        same_shape,
-        lambda y, dy, _: [_where_unclipped(dy, y.inputs[0], 6)],
-        expansion=lambda y: _clipped(y.inputs[0], 6),
-    ),
-    "hard_sigmoid": Operation(same_shape, _hard_sigmoid_derivative, expansion=lambda y: _hard_sigmoid(y.inputs[0])),
-    "hard_swish": _gated(_hard_sigmoid, _hard_swish_slope),
-    "silu": _gated(sigmoid, _silu_slope),
-    "gelu": _gated(_normal_distribution, _gelu_slope),
-}
+OPERATIONS |= {kind: Operation(same_shape, _derivative) for kind in ACTIVATIONS}
+OPERATIONS |= {f"{kind}_back": Operation(same_shape) for kind in ACTIVATIONS}

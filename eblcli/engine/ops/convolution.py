@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..connectivity import Connectivity, Grouped
-from ..graph import OPERATIONS, Operation, Order, Pair, Shape, Tensor, apply, constant, stated_shape
+from ..graph import OPERATIONS, Operation, Order, Pair, Shape, Tensor, apply, constant, same_shape, stated_shape
 from ..plans.convolution import Geometry
 from .indexing import remap
 from .maps import total_of_maps
@@ -38,6 +38,12 @@ def convolve_fixed(x: Tensor, kernel: np.ndarray, stride: Pair = (1, 1)) -> Tens
     maps = x.shape[0]
     weights = constant(np.tile(kernel, (maps, 1, 1)))
     return convolve(x, weights, None, Grouped(maps, maps, groups=maps), stride, rounds_locally=True)
+
+
+def scale_kernels(weights: Tensor, scale: Tensor) -> Tensor:
+    """Multiplies the weights that feed each output map, which lie together, by that map's scale."""
+    assert weights.size % scale.size == 0
+    return apply("scale_kernels", weights, scale)
 
 
 def arrangement(geometry: Geometry, padding: Pair) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +88,15 @@ def _expansion(y: Tensor) -> Tensor:
     return forward(arranged_input(y), weights, bias, geometry, geometry.multiply_adds)
 
 
+def _scale_kernels_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor]:
+    weights, scale = y.inputs
+    d_scale = apply("dot_of_kernels", dy, raised(weights, order), shape=scale.shape)
+    return [scale_kernels(dy, raised(scale, order)), d_scale]
+
+
 OPERATIONS |= {
+    "scale_kernels": Operation(same_shape, _scale_kernels_derivative),
+    "dot_of_kernels": Operation(stated_shape),
     "convolve": Operation(
         lambda attrs, *_: attrs.geometry.output_shape,
         expansion=_expansion,

@@ -6,7 +6,7 @@ With any of them left out, a graph gives the same values, but for rounding. Each
 from collections.abc import Sequence
 
 from ..graph import Tensor
-from . import channels_last, local, pieces
+from . import channels_last, folding, local, pieces
 from .rewriter import Graph, GraphRewrite, NodeRewrite, differentiate
 
 REWRITES: list[GraphRewrite | NodeRewrite] = [
@@ -15,12 +15,14 @@ REWRITES: list[GraphRewrite | NodeRewrite] = [
     GraphRewrite(pieces.bands),
     GraphRewrite(pieces.patches),
     GraphRewrite(pieces.small_batch_dense),
+    GraphRewrite(folding.scale_into_kernels),
     # These see each record as it is made, also those of derivatives.
     NodeRewrite(local.max_pool_before_activation, "max_pool"),
     NodeRewrite(local.relu_into_max_pool, "relu"),
     NodeRewrite(local.slope_into_sum_pool_derivative, "times_quadratic"),
     NodeRewrite(local.rows_as_view, "remap"),
     NodeRewrite(local.convolution_as_dense, "convolve"),
+    NodeRewrite(local.depthwise, "convolve"),
     NodeRewrite(local.few_channel_winograd, "convolve"),
     NodeRewrite(local.winograd, "convolve"),
     # This sees the finished graph.

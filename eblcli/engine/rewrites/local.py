@@ -2,9 +2,11 @@
 
 from functools import partial
 
-from .. import ops
+from .. import kernels, ops
+from ..connectivity import Grouped
 from ..graph import Tensor, apply, belonging_to, reshape
 from ..ops.convolution import arranged_input
+from ..ops.depthwise import convolve_depthwise
 from ..ops.indexing import is_range
 from ..ops.pooling import windows_are_tiled
 from ..ops.winograd import convolve_by
@@ -65,6 +67,16 @@ def convolution_as_dense(convolution: Tensor) -> Tensor | None:
         return None
     x = arranged_input(convolution)
     return ops.dense(x, reshape(weights, (geometry.outputs, x.size)), bias)
+
+
+def depthwise(convolution: Tensor) -> Tensor | None:
+    """Reads maps where they lie if each has one learnt kernel, since a padded copy would cost as much as the sums."""
+    (x, weights, _), geometry = convolution.inputs, convolution.attrs.geometry
+    maps = x.shape[0]
+    if maps == 1 or geometry.connectivity != Grouped(maps, maps, groups=maps) or not weights.is_learnt:
+        return None
+    is_narrow = geometry.kernel[1] <= kernels.depthwise.MAX_TAPS
+    return convolve_depthwise(convolution) if is_narrow and arranged_input(convolution) is not x else None
 
 
 def few_channel_winograd(convolution: Tensor) -> Tensor | None:

@@ -48,7 +48,7 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     model = copy.copy(model)
     objective = Objective(model, loss.for_gradient_check(), Distortions(), infers=False)
     backward = Executor(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
-    forward = Executor(model.layout, {"loss": objective.loss}, threads)
+    forward = Executor(model.layout, {"loss": objective.loss}, threads, batch=SAMPLES)
     weights = model.weights = model.layout.pack(model.parameters)
     for values in model.layout.views(weights).values():  # off the kinks, where biases of zero would sit
         values += np.float32(0.1 * (values.std() or 1)) * random.standard_normal(values.shape, np.float32)

@@ -43,7 +43,7 @@ class Objective:
     ) -> None:
         self._model, self._frozen, structure = model, frozen, model.structure
         self.observed = observed = Observed(model, dtype, distortions)
-        builder = model.build(observed.input, training=distortions is not None)
+        builder = model.build(observed.input, training=distortions is not None, frozen=frozen)
         self.builder = builder = observed.with_moved_fields(builder)
         if not infers:
             continuous = [name for name, latent in structure.latent.items() if latent.shape]
