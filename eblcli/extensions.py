@@ -4,7 +4,7 @@ import importlib
 
 EXTENSIONS = ("eblcli.rbm",)
 # For each suffix of a file, the module whose `read` opens a pretrained net. A hub name or a folder has no suffix.
-BACKBONE_READERS = {"": "eblcli.hub.reader"}
+BACKBONE_READERS = {"": "eblcli.hub.reader", ".onnx": "eblcli.exchange.onnx_import.reader"}
 
 
 def load_extensions(part: str) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @click.command("import")
-@click.argument("source", metavar="NAME | FOLDER | FILE.conf")
+@click.argument("source", metavar="NAME | FOLDER | FILE.onnx | FILE.conf")
 @click.option("--out", type=options.PATH, metavar="RUN", help="The folder to write. Default: runs/NAME.")
 @click.option(
     "--classes",
@@ -23,21 +23,33 @@ if TYPE_CHECKING:
     help="The names of a pretrained net's classes, one on each line.",
 )
 @click.option("--size", metavar="N | ROWSxCOLUMNS", help="The size of a pretrained net's pictures. Default: its own.")
+@click.option(
+    "--mean", metavar="N | R,G,B", help="Subtracted from its pictures, in which white is 1. Default: its own."
+)
+@click.option("--deviation", metavar="N | R,G,B", help="Then divides them. For a net in which white is 255, say 1/255.")
+@click.option("--values", "has_values", is_flag=True, help="Its outputs are real values, and not scores of classes.")
 @options.force
 @options.as_json
 def import_model(
-    source: str, out: Path | None, classes: Path | None, size: str | None, force: bool, as_json: bool
+    source: str,
+    out: Path | None,
+    classes: Path | None,
+    has_values: bool,
+    force: bool,
+    as_json: bool,
+    **pictures: str | None,
 ) -> None:
     """Make a model of a pretrained net, or of an EBLearn .conf.
 
-    A name on the Hugging Face hub, or a folder with its files, gives a model that answers with the net's own classes,
-    or with its embedding if it has none. A .conf gives net.yaml and, if it names weights, a model. Its commands in
-    back-ticks are never run.
+    A name on the Hugging Face hub, a folder with its files, or an ONNX file gives a model that answers with the net's
+    own classes, or with its embedding if it has none. A .conf gives net.yaml and, if it names weights, a model. Its
+    commands in back-ticks are never run.
 
     \b
     Examples:
       ebl import timm/resnet18.a1_in1k --out resnet
       ebl predict resnet photo.jpg --top 5
+      ebl import net.onnx --classes names.txt --mean 0.5 --deviation 0.5
       ebl import best.conf --out old-faces
     """
     from eblcli.config import document
@@ -46,7 +58,7 @@ def import_model(
     from eblcli.model import file
 
     path = Path(source)
-    recipe, model = _converted(source, classes, size)
+    recipe, model = _converted(source, classes, has_values, pictures)
     if model:
         model.weights  # noqa: B018 (reading them may fail, and that should leave no folder behind)
     run = Run(out) if out else Run.create(path.stem if path.is_file() else path.resolve().name)
@@ -72,7 +84,9 @@ def import_model(
         write_json(record | next((backbone.provenance for backbone in recipe.backbones.values()), {}))
 
 
-def _converted(source: str, classes: Path | None, size: str | None) -> "tuple[Recipe, Model | None]":
+def _converted(
+    source: str, classes: Path | None, has_values: bool, pictures: dict[str, str | None]
+) -> "tuple[Recipe, Model | None]":
     from eblcli.exchange import eblearn, pretrained_model
     from eblcli.exchange.conf import Conf
     from eblcli.extensions import BACKBONE_READERS
@@ -80,9 +94,11 @@ def _converted(source: str, classes: Path | None, size: str | None) -> "tuple[Re
     path, suffix = Path(source), Path(source).suffix.lower()
     is_weights = suffix in (*filter(None, BACKBONE_READERS), ".safetensors", ".json", ".bin", ".pt", ".pth", ".ckpt")
     if suffix != ".conf" and (is_weights or not path.is_file()):
-        return pretrained_model.convert(source, classes, size)
+        return pretrained_model.convert(source, classes, has_values, **pictures)
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    if classes or size:
-        raise InputError("--classes and --size are for pretrained nets. A .conf states its own.")
+    if classes or has_values or any(pictures.values()):
+        raise InputError(
+            "--classes, --values, --size, --mean and --deviation are for pretrained nets. A .conf states its own."
+        )
     return eblearn.convert(Conf(path))

@@ -65,10 +65,11 @@ class Input(Options):
         if self.crop_share and self.fit == "pad":
             raise self.error("`fit: pad` keeps the whole picture. Remove one of the two.", "crop_share")
 
-    def adapt_to_pretrained(self, shape: tuple[int, int, int], interpolation: Interpolation) -> None:
+    def adapt_to_pretrained(self, shape: tuple[int, int, int], interpolation: Interpolation, is_yuv: bool) -> None:
         """Fills in the blanks with what a pretrained net was trained on."""
-        if self.color == "yuv":
-            raise self.error("a pretrained net takes `rgb` or `grey`.", "color")
+        self.color = self.color or ("yuv" if is_yuv else None)
+        if (self.color == "yuv") != is_yuv:
+            raise self.error(f"the pretrained net takes {'`yuv`' if is_yuv else '`rgb` or `grey`'}.", "color")
         self.size = None if self.shape else self.size or shape[1:]
         self.interpolation = self.interpolation or interpolation
         self._pretrained_maps = shape[0]

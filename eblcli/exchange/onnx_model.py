@@ -48,6 +48,7 @@ def to_onnx(model: Model, node: str | None = None) -> Any:
     else:
         exporter.add_single_pass(node)
     metadata["vocabulary"] = fields.question and fields.question.vocabulary
+    metadata["backbones"] = [backbone.provenance for backbone in model.net.backbones.values()]
     metadata["input"] = model.net.input.plain()
 
     graph = onnx.helper.make_graph(exporter.g.nodes, "ebl", exporter.inputs, exporter.outputs, exporter.g.constants)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from eblcli.engine.graph import Shape
 from eblcli.errors import InputError
 from eblcli.model.backbone import EMBEDDING, LOGITS, Backbone, Source
 
@@ -17,8 +18,8 @@ from .published import Published, Unsupported
 NAMES_IMAGENET_CLASSES = "microsoft/resnet-50"
 
 
-def read(model: str) -> Source:
-    """`model` is a hub name, or an absolute path."""
+def read(model: str, size: Shape | None = None) -> Source:
+    """`model` is a hub name, or an absolute path. Its layers take any `size`."""
     try:
         published = _published(model)
         if published.file.unused:

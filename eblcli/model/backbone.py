@@ -1,9 +1,10 @@
 """A pretrained net as a model stores it, and the way to the modules that read one from its source."""
 
 import importlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +19,7 @@ from eblcli.modules.base import Layer, is_built_in
 from .nodes import MAX_LAYERS_IN_ALL, MAX_NODES, NODE_NAME, LayerOrBlock, count_layers, unpacked
 
 MAPS, EMBEDDING, LOGITS = "maps", "embedding", "logits"
+AnswerKind = Literal["class", "class_set", "values"]
 
 
 class Backbone(Options):
@@ -29,6 +31,8 @@ class Backbone(Options):
     architecture: str
 
     shape: tuple[Count, Count, Count]
+    takes_any_size: bool = True  # and not only the rows and columns of `shape`
+    color: Literal["yuv"] | None = None  # if it is not what the number of maps implies
     mean: list[float]  # of each map, where white is 1
     deviation: list[Positive]
     fit: Fit = "crop"
@@ -36,6 +40,7 @@ class Backbone(Options):
     crop_share: float = Field(1, ge=0.1, le=1)
 
     levels: dict[str, list[LayerOrBlock]] = Field(min_length=1, max_length=MAX_NODES)  # each reads the one before
+    grid: tuple[Count, Count] | None = None  # of the patches, if the levels are tokens that no `tokens` layer made
     embedding: list[LayerOrBlock] = Field(default_factory=list)
     classifier: list[LayerOrBlock] | None = None
 
@@ -74,16 +79,31 @@ class Backbone(Options):
 
 
 @dataclass(frozen=True)
+class Answers:
+    """What a net's last values mean, as far as its source says."""
+
+    kind: AnswerKind | None = None  # the type of the label
+    beta: float = 1
+    background: str | None = None
+    offsets: list[float] | None = None  # added to real values
+
+
+@dataclass(frozen=True)
 class Source:
     """A pretrained net, opened where it is published."""
 
     backbone: Backbone
     weight: Callable[[str, Shape], np.ndarray]  # reads a parameter, by a name such as stride4.0.weight
     classes: list[str] | None = None
+    assumed: Sequence[str] = ()  # what the source leaves open, among: size, mean, deviation, output
+    input: dict[str, Any] = field(
+        default_factory=dict
+    )  # the section `input` of the net alone, if that is not the usual
+    answers: Answers = Answers()
 
 
-def read_source(model: str) -> Source:
-    """Opens a hub name, or the absolute path of a folder or a file. No weights are read yet."""
+def read_source(model: str, size: Shape | None = None) -> Source:
+    """Opens a hub name, or the absolute path of a folder or a file, for pictures of this size or of its own."""
     path = Path(model)
     suffix = path.suffix.lower() if path.is_absolute() and not path.is_dir() else ""
-    return importlib.import_module(BACKBONE_READERS.get(suffix, BACKBONE_READERS[""])).read(model)
+    return importlib.import_module(BACKBONE_READERS.get(suffix, BACKBONE_READERS[""])).read(model, size)

@@ -116,9 +116,11 @@ class Net(Options):
                 raise section.error(f"the name '{name}' is taken. Choose another.")
             if not NODE_NAME.fullmatch(name):
                 raise section.error("a name may have only letters, digits, _ and -.")
+        for layer in self.pretrained:
+            layer.adapt_to(self.input.stated_size)
         if self.pretrained:
             backbone = self.pretrained[0].backbone
-            self.input.adapt_to_pretrained(backbone.shape, backbone.interpolation)
+            self.input.adapt_to_pretrained(backbone.shape, backbone.interpolation, backbone.color == "yuv")
 
     @property
     def all_layers(self) -> list[Layer]:
