@@ -1,7 +1,6 @@
 """ONNX Runtime against `ebl predict`, for every registered layer and energy."""
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ from support import CLASS_ENERGIES, described, described_as, ebl, recipe_from, w
 from test_layers import EVERY_CASE, model_of
 
 import eblcli
-from eblcli.cli.export import export
 from eblcli.data.fields import BoxesField, ClassField, ValuesField, WordsField
 from eblcli.errors import InputError
 from eblcli.exchange.onnx_model import to_onnx
@@ -149,13 +147,6 @@ def test_a_table_with_times_and_a_value_out_of_range(net, target, fixed):
         np.testing.assert_allclose(
             found["output"] - start_of_answers, ours.output - start_of_answers, rtol=1e-6, atol=1e-3
         )
-
-
-def test_without_onnx_the_message_names_the_package(monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "eblcli.exchange.onnx_model")
-    with pytest.raises(InputError, match=r"pip install onnx$"):
-        export.main(["faces"], standalone_mode=False)
 
 
 def test_a_detector_takes_any_size():

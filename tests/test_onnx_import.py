@@ -212,7 +212,7 @@ input: {size: 12}
 layers: [pretrained: {model: net.onnx, mean: 0.5, deviation: 0.5}, global_average_pool, full]
 energy: multi_class
 loss: nll
-train: {epochs: 1}
+train: {epochs: 1, unfreeze: all}
 """
     ebl("train", write(net), "--out", "run")
     path.unlink()

@@ -23,15 +23,12 @@ def export(model_path: Path, out: Path | None, node: str | None, force: bool) ->
       ebl export runs/shapes --out shapes.onnx
       ebl export runs/psd --node guess
     """
+    from eblcli.exchange.onnx_model import to_onnx
     from eblcli.files import OutputFile
     from eblcli.model import file
 
     if out and out.suffix.lower() != ".onnx":
         raise InputError(f"{out} should end in .onnx.")
-    try:
-        from eblcli.exchange.onnx_model import to_onnx
-    except ModuleNotFoundError:
-        raise InputError("Exporting needs the package onnx. Install it: pip install onnx") from None
     origin = ("export", model_path, node or "") if out else ()
     output = OutputFile(out or Path("model.onnx"), force, origin=origin, numbered=not out)
     exported = to_onnx(file.load(model_path).model, node)
