@@ -26,6 +26,11 @@ def convolution(kernel, maps, **options):
 
 # For each rewrite, layers that it applies to, the shape of their input, and the batch.
 CASES = {
+    "one_position": (
+        ["tokens", {"attention": {"heads": 2}}, "layer_norm", convolution(1, 5), "gelu", "class_token"],
+        (4, 2, 3),
+        16,
+    ),
     "bands": ([convolution(3, 8, padding=1), "tanh", "subsampling"], (1, 40, 36), 16),
     "patches": ([convolution(3, 3), "relu", "max_pool", convolution(2, 2, padding=1)], (2, 13, 12), 2),
     "small_batch_dense": ([convolution(3, 9), "tanh", {"full": 21}], (2, 3, 3), 2),

@@ -6,11 +6,12 @@ With any of them left out, a graph gives the same values, but for rounding. Each
 from collections.abc import Sequence
 
 from ..graph import Tensor
-from . import channels_last, folding, local, pieces
+from . import channels_last, folding, local, pieces, positions
 from .rewriter import Graph, GraphRewrite, NodeRewrite, differentiate
 
 REWRITES: list[GraphRewrite | NodeRewrite] = [
     # These see the graph as the layers wrote it.
+    GraphRewrite(positions.one_position),
     GraphRewrite(channels_last.channels_last),
     GraphRewrite(pieces.bands),
     GraphRewrite(pieces.patches),
