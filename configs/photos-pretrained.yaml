@@ -10,3 +10,7 @@ layers:
   - full                        # one output for each class. It is solved exactly, and scored by cross-validation
 energy: multi_class
 loss: nll
+# To tune the top of the pretrained net afterwards, which takes longer:
+# stages:
+#   - train: {solve: true}
+#   - train: {unfreeze: block11, epochs: 3, learning_rate: 2e-5}
