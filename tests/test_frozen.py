@@ -57,6 +57,7 @@ def computed(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr(cut, "MIN_WORK", 1)
     monkeypatch.setattr(cut, "MIN_WORK_FOR_A_VALUE", 0)
+    monkeypatch.setattr(cut, "MIN_SHARE", 0)
     monkeypatch.setattr(cache, "FREE_BYTES", 0)
     cache._warn_once.cache_clear()
     rows, compute = [], Features._computed
@@ -116,6 +117,17 @@ def test_the_cut_takes_in_pooling_and_stops_at_dropout_and_upsampling():
     assert [x.shape for x in cut_of(PROBE)[1].features.values()] == [(12, 1, 1)]
     assert [x.shape for x in cut_of(TUNED)[1].features.values()] == [(12, 1, 5)]  # and not its normalised copy too
     assert not cut_of(LEVELS, "train.frozen=trunk.2")[1].features
+
+
+def test_a_cut_is_used_only_where_it_pays(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.chdir(tmp_path)
+
+    def pays(below, above):
+        layers = [f"convolution: {{kernel: 3, padding: 1, maps: {maps}}}" for maps in (64, below, above)]
+        return cut_of(f"layers: [{', '.join(layers)}, full]\ntrain: {{frozen: [layers.0, layers.1]}}")[1].pays
+
+    assert pays(64, 8) and not pays(8, 8) and not pays(64, 512)
 
 
 def test_the_digest_covers_all_below_the_cut_and_nothing_above():

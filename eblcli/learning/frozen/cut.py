@@ -13,8 +13,9 @@ from eblcli.engine.rewrites.rewriter import Graph, copied
 from eblcli.model.model import FLOATS
 
 FEATURE_ROWS = "feature rows"  # says which row of the features' arrays goes with each sample
-# A cut pays if it saves so many multiply-adds: for a sample, and for each value that is hashed or read instead.
-MIN_WORK, MIN_WORK_FOR_A_VALUE = 1 << 22, 20
+# A cut pays if it saves so many multiply-adds for a sample, so many for each value that is hashed or read instead,
+# and such a share of the forward pass.
+MIN_WORK, MIN_WORK_FOR_A_VALUE, MIN_SHARE = 1 << 22, 20, 0.3
 # Their results do not follow from the values of their inputs, or do not keep each sample to itself.
 UNCACHED_KINDS = ("backward", "derivative", "store", "delay", "transpose_lanes")
 
@@ -24,6 +25,7 @@ class Cut:
     """The `features` are the tensors that the rest of the graph reads, by the names of the arrays that replace them."""
 
     features: dict[str, Tensor]
+    work: int  # the multiply-adds of the whole forward pass
 
     @classmethod
     def under(cls, results: Collection[Tensor], frozen: Collection[str], distorted: Tensor | None = None) -> "Cut":
@@ -44,7 +46,8 @@ class Cut:
         features = {_smallest_source(tensor, costly, frontier) for tensor in frontier}
         if features:  # what else is distorted, such as a mask, must move as the cached picture did
             features |= {x for x in ancestors(results, known=features) if x.kind == "noise" and x in fixed}
-        return cls({f"features {i}": x for i, x in enumerate(sorted(features, key=lambda x: x.serial))})
+        named = {f"features {i}": x for i, x in enumerate(sorted(features, key=lambda x: x.serial))}
+        return cls(named, sum(tensor.multiply_adds for tensor in graph.tensors))
 
     @property
     def size(self) -> int:
@@ -55,7 +58,8 @@ class Cut:
     def pays(self) -> bool:
         below = ancestors(self.features.values())
         values = self.size + sum(tensor.size for tensor in below if tensor.kind == "samples")
-        return sum(tensor.multiply_adds for tensor in below) >= max(MIN_WORK, MIN_WORK_FOR_A_VALUE * values)
+        saved = sum(tensor.multiply_adds for tensor in below)
+        return saved >= max(MIN_WORK, MIN_WORK_FOR_A_VALUE * values, MIN_SHARE * self.work)
 
     def above(self, *results: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
         """Returns the results in a graph that reads the features from their arrays."""

@@ -14,6 +14,7 @@ from eblcli.data.splits.identity import marks_of
 from eblcli.data.splits.seen import Seen
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor
+from eblcli.errors import InputError
 from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import FLOATS, Model
 
@@ -27,8 +28,10 @@ CROSS_VALIDATED = "cross-validated"  # what users are told such a split is
 def out_of_fold(model: Model, split: Split) -> Split | None:
     """Returns those of these fitted samples that were cross-validated. An `Evaluator` answers them as it was then."""
     marks, outputs = model.store.fixed.get(MARKS), model.store.fixed.get(OUTPUTS)
-    if marks is None or outputs is None or not len(marks):
+    if marks is None or outputs is None or not marks.size:
         return None
+    if marks.ndim != 1 or outputs.shape != (len(marks), _head_outputs(model.graph).size):
+        raise InputError(f"The model is damaged: {OUTPUTS} does not fit it.")
     wanted = marks_of(split, model.fields)[:, -1]
     places = np.searchsorted(marks, wanted).clip(max=len(marks) - 1)
     if not (is_known := marks[places] == wanted).any():
@@ -56,5 +59,9 @@ def seen_below(source: Model, seen: Seen) -> dict[str, np.ndarray]:
 
 def with_stored_outputs(results: Mapping[str, Tensor], builder: GraphBuilder) -> dict[str, Tensor]:
     """Returns the results in a graph that reads the head's outputs from the array of an `out_of_fold` split."""
-    (node,) = set(builder.model.structure.factors[0].variables) - {LABEL}
-    return replaced({builder[node]: ops.samples(OUTPUTS, builder[node].shape, FLOATS)}, results)[0]
+    outputs = _head_outputs(builder)
+    return replaced({outputs: ops.samples(OUTPUTS, outputs.shape, FLOATS)}, results)[0]
+
+
+def _head_outputs(builder: GraphBuilder) -> Tensor:
+    return builder[min(set(builder.model.structure.factors[0].variables) - {LABEL})]
