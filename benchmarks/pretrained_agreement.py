@@ -40,34 +40,34 @@ def ebl(*arguments):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
-def drawn(name, folder):
-    """Saves a net with random weights, whose batch normalisation keeps its values at a usual scale."""
-    net = timm.create_model(name)
+def draw_weights(net, inputs):
+    """Gives the net random weights, and statistics that keep its values at a usual scale on these inputs."""
     for key, values in net.named_parameters():
         if values.ndim == 1 or key.endswith("_token"):  # timm starts these at 0 or 1, which would hide mistakes
             is_gain = key.endswith(("weight", "gamma"))
-            values.data.uniform_(0.3, 0.7) if is_gain else values.data.normal_(0, 0.2)
+            values.data.uniform_(0.7, 1.3) if is_gain else values.data.normal_(0, 0.2)
     if norms := [module for module in net.modules() if isinstance(module, torch.nn.BatchNorm2d)]:
         for norm in norms:
             norm.momentum = 1
-        net.train()(torch.randn(4, 3, 8, 8).repeat_interleave(8, 2).repeat_interleave(8, 3))
+        net.train()(torch.cat([inputs, inputs.flip(2), -inputs]))
         for norm in norms:
-            norm.running_var += 0.1
-    timm.models.save_for_hf(net, folder, safe_serialization=True)
-    return net
+            norm.running_var += 0.01
 
 
 def differences(name, photographs, size, is_random, folder):
-    net = drawn(name, folder / "saved") if is_random else timm.create_model(f"hf-hub:{name}", pretrained=True)
+    net = timm.create_model(name) if is_random else timm.create_model(f"hf-hub:{name}", pretrained=True)
     settings = timm.data.resolve_data_config(net.pretrained_cfg)
-    if size:
-        settings["input_size"] = (3, *size)
-        if hasattr(net, "set_input_size"):
-            net.set_input_size(size)
+    settings["input_size"] = (3, *size) if size else settings["input_size"]
     transform = timm.data.create_transform(**settings | {"mean": (0, 0, 0), "std": (1, 1, 1)})
     pictures = torch.stack([transform(Image.open(path).convert("RGB")) for path in photographs])
     mean, deviation = (torch.tensor(settings[key])[:, None, None] for key in ("mean", "std"))
-    expected = net.eval()((pictures - mean) / deviation).numpy()
+    inputs = (pictures - mean) / deviation
+    if is_random:
+        draw_weights(net, inputs)
+        timm.models.save_for_hf(net, folder / "saved", safe_serialization=True)
+    if size and hasattr(net, "set_input_size"):
+        net.set_input_size(size)
+    expected = net.eval()(inputs).numpy()
 
     model, exported = folder / "model", folder / "model.onnx"
     ebl(
@@ -83,7 +83,11 @@ def differences(name, photographs, size, is_random, folder):
     names = [output.name for output in results.get_outputs()]
     again = dict(zip(names, results.run(None, {"input": pictures.numpy()}), strict=True))
     again = -again["energies"] if net.num_classes else again["output"]
-    return {"spread": expected.std(), "ebl": abs(found - expected).max(), "exported": abs(again - expected).max()}
+    return {
+        "between pictures": np.ptp(expected, axis=0).max(),
+        "ebl": abs(found - expected).max(),
+        "exported": abs(again - expected).max(),
+    }
 
 
 def main():

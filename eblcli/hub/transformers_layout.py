@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .positions import plain_bicubic
 from .published import IMAGENET_DEVIATION, IMAGENET_MEAN, Published, Unsupported
 from .resnet import resnet
 from .vit import vision_transformer
@@ -65,7 +66,7 @@ def read(config: dict[str, Any], preprocessor: dict[str, Any], weights: Callable
     else:
         epsilon = config.get("layer_norm_eps", 1e-12 if kind == "vit" else 1e-6)
         size = _sides(config.get("image_size", 224))
-        architecture = vision_transformer(file, size, config.get("num_attention_heads", 12), epsilon)
+        architecture = vision_transformer(file, size, config.get("num_attention_heads", 12), epsilon, plain_bicubic)
     return Published(kind, architecture, file, _input(config, preprocessor), classes_of(config))
 
 

@@ -4,22 +4,24 @@ import math
 from functools import partial
 
 import numpy as np
-from PIL import Image
 
 from eblcli.engine.graph import Shape
 
 from .parts import Architecture, Part, Parts, residual
+from .positions import Resize, antialiased_bicubic
 from .weights import WeightFile
 
 NAMES = r"(vit|deit3?)_(tiny|small|medium|base|large|huge)_patch\d+_(224|384|224_miil|(reg4_)?dinov2)"
 HEADS = {"tiny": 3, "small": 6, "medium": 8, "base": 12, "large": 16, "huge": 16}
 
 
-def vision_transformer(file: WeightFile, size: Shape, heads: int, epsilon: float = 1e-6) -> Architecture:
-    """`size` is that of the pictures that the stored position embeddings are for."""
+def vision_transformer(
+    file: WeightFile, size: Shape, heads: int, epsilon: float = 1e-6, resize: Resize = antialiased_bicubic
+) -> Architecture:
+    """`size` is that of the pictures that the stored position embeddings are for. `resize` adapts them to others."""
     parts, patch = Parts(file, epsilon), file.shape("patch_embed.proj.weight")[2:]
     grid = size[0] // patch[0], size[1] // patch[1]
-    levels = {"patches": [parts.convolution("patch_embed.proj", stride=patch), _tokens(file, grid)]}
+    levels = {"patches": [parts.convolution("patch_embed.proj", stride=patch), _tokens(file, grid, resize)]}
     for index in range(file.count("blocks")):
         levels[f"block{index + 1}"] = _block(parts, f"blocks.{index}", heads)
     levels["norm"] = [parts.layer_norm("norm")]
@@ -41,7 +43,7 @@ def _block(parts: Parts, name: str, heads: int) -> list[Part]:
     return halves
 
 
-def _tokens(file: WeightFile, grid: Shape) -> Part:
+def _tokens(file: WeightFile, grid: Shape, resize: Resize) -> Part:
     names = ["cls_token", *(["reg_token"] if "reg_token" in file else [])]
     count = sum(file.shape(name)[1] for name in names)
     placed = file.shape("pos_embed")[1] - math.prod(grid)  # the leading tokens that have a position embedding
@@ -52,10 +54,10 @@ def _tokens(file: WeightFile, grid: Shape) -> Part:
         tokens = np.concatenate([file.read(name)[0] for name in names])
         return (tokens + file.read("pos_embed")[0, :count] if placed else tokens).T
 
-    return Part({"tokens": {"leading": count}}, {"leading": leading, "position": partial(_positions, file, grid)})
+    return Part(
+        {"tokens": {"leading": count}}, {"leading": leading, "position": partial(_positions, file, grid, resize)}
+    )
 
 
-def _positions(file: WeightFile, grid: Shape, shape: Shape) -> np.ndarray:
-    """Returns the position embeddings for another grid. Pillow's bicubic filter is timm's antialiased one."""
-    maps = np.ascontiguousarray(file.read("pos_embed")[0, -math.prod(grid) :].T).reshape(-1, *grid)
-    return np.stack([Image.fromarray(each).resize((shape[2], shape[1]), Image.Resampling.BICUBIC) for each in maps])
+def _positions(file: WeightFile, grid: Shape, resize: Resize, shape: Shape) -> np.ndarray:
+    return resize(np.ascontiguousarray(file.read("pos_embed")[0, -math.prod(grid) :].T).reshape(-1, *grid), shape[1:])
