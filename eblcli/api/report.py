@@ -25,12 +25,13 @@ def report(subjects: Sequence[Subject]) -> str:
     if len(subjects) > 1:
         return page.render(f"{len(subjects)} runs", [_overview(subjects), _differences(subjects), _curves(subjects)])
     (subject,) = subjects
+    credits = [Paragraph(f"Pretrained: {backbone.credit}.") for backbone in subject.model.net.backbones.values()]
     sections = [
         _overview(subjects),
         _curves(subjects),
         *_sections_from_data(subject),
         *(section for kind in TASKS.values() for section in kind.report_on_any_model(subject)),
-        Section("The net", [Figure(net_diagram(summarize(subject.model)))]),
+        Section("The net", [Figure(net_diagram(summarize(subject.model))), *credits]),
         Section("Kernels", [Figure(image, caption) for caption, image in kernel_panels(subject.model)]),
         Section("Settings", [Code(document.dump(subject.settings))]),
     ]

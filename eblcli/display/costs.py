@@ -4,6 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from eblcli.learning.diagnostics.profile import Cost
+from eblcli.model.model import Model
+from eblcli.model.pretrained import Pretrained
 from eblcli.model.summary import Row
 from eblcli.modules.base import show
 
@@ -25,6 +27,19 @@ def records_of(rows: list[Row], timed: tuple[dict[str, Cost], float] | None) -> 
             records[name] = records.get(name, {"name": name}) | _timed(costs.get(name, Cost()), peak)
         total |= _timed(whole, peak) | {"peak_multiply_adds_per_second": peak}
     return [*records.values(), {"name": "total", **total}]
+
+
+def backbone_records(model: Model) -> list[dict[str, Any]]:
+    """Returns where each pretrained layer came from, and the shape of each of its levels."""
+    return [
+        layer.backbone.provenance | {"levels": {f"{name}.{x}": model.graph[f"{name}.{x}"].shape for x in layer.levels}}
+        for name, layer in model.layers.items()
+        if isinstance(layer, Pretrained)
+    ]
+
+
+def show_levels(record: dict[str, Any]) -> None:
+    write_table(["level", "output"], [[name, show(shape)] for name, shape in record["levels"].items()], names=1)
 
 
 def _timed(cost: Cost, peak: float) -> dict[str, float]:

@@ -21,6 +21,8 @@ def kernel_panels(model: Model) -> Iterator[Panel]:
     """Yields a panel for the weights of each layer and factor, and for each sparse connection table."""
     picture, parameters = model.net.input.sample_shape, model.parameters
     for name, layer in model.layers.items():
+        if layer.is_pretrained:
+            yield from _first_kernels(model, name)
         if (weight := parameters.get(f"{name}.weight")) is None or weight.ndim == 1:
             continue
         node, _, index = name.partition(".")
@@ -42,6 +44,15 @@ def kernel_panels(model: Model) -> Iterator[Panel]:
         if name.endswith(".prototypes") or (name.startswith("factors.") and values.ndim == 2):
             is_picture = min(picture[1:]) > 1 and values.shape[1] == math.prod(picture)
             yield name, _pictures(values, picture) if is_picture else mosaic(signed(values[None]), side=240)
+
+
+def _first_kernels(model: Model, layer: str) -> Iterator[Panel]:
+    """Yields the kernels with which a pretrained net reads the picture. Those of its other layers are too many."""
+    for name, connectivity in model.store.connectivity.items():
+        if name.startswith(f"{layer}."):
+            weight, table = model.parameters[f"{name}.weight"], connectivity.pairs()
+            yield from _convolution_panels(f"{name} convolution", weight, table, (int(table[:, 0].max()) + 1,))
+            break
 
 
 def _count_shown(count: int, limit: int) -> str:

@@ -25,7 +25,9 @@ def state_panels(model: Model, fields: Arrays) -> Iterator[Panel]:
     sample = fields[INPUT]
     inference = Inference(model.build(model.input(sample.dtype)))
     factors = {"energy", *(f"factors.{number}" for number in range(len(model.structure.factors)))}
-    kinds = {name: kind for name, kind, *_ in parts_of(model) if name not in factors}
+    kinds, levels = dict[str, str](), {name: layer.levels for name, layer in model.layers.items()}
+    for name, kind, *_ in (part for part in parts_of(model) if part[0] not in factors):
+        kinds |= {f"{name}.{level}": kind for level in levels.get(name, ())} or {name: kind}
     known = [name for name in kinds if model.structure.reads([name]) <= inference.best.values.keys()]
     outputs = {f"state {name}": inference.best[name] for name in known}
     arrays = {"weights": model.weights, **model.fed(fields)}

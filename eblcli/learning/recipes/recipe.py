@@ -249,14 +249,16 @@ class Recipe(Net):
 
     def describe_data(self, threads: int) -> Description:
         """Describes the data. Without data, a net with an input shape has the classes that its end implies, or ten."""
-        if (data := self.staged(-1).data).has_source or not self.input.shape:
+        maps = self.pretrained[0].backbone.shape[0] if self.pretrained else None
+        net_shape = (maps, *self.input.size) if maps and self.input.size else self.input.shape and self.input.net_shape
+        if (data := self.staged(-1).data).has_source or not net_shape:
             return data.describe(self.input, threads)
         output_layer = output_layer_of(self.layers or ())
         last = output_layer.plain() if output_layer else {}
         count = 2 if isinstance(self.energy, TwoClass) else last.get("outputs") or last.get("maps") or 10
         is_values = self.data.task == "regression" or count == 1
         label = ValuesField(count=count) if is_values else ClassField(classes=[str(number) for number in range(count)])
-        maps, *size = self.input.net_shape
+        maps, *size = net_shape
         shape = (max(self.input.channels) + 1 if self.input.channels else maps, *size)
         return Description(Fields(input=field_for_shape(shape), label=label))
 
