@@ -104,7 +104,11 @@ class Twin:
         if is_plain:
             x = relu(self.unit("", "conv1", "bn1", x, 8, 7, 2))
         else:
-            for convolution, norm, stride in (("conv1.0", "conv1.1", 2), ("conv1.3", "conv1.4", 1), ("conv1.6", "bn1", 1)):
+            for convolution, norm, stride in (
+                ("conv1.0", "conv1.1", 2),
+                ("conv1.3", "conv1.4", 1),
+                ("conv1.6", "bn1", 1),
+            ):
                 x = relu(self.unit("", convolution, norm, x, 8, 3, stride))
         self.levels["stride2"] = x
         padded = np.pad(x, [(0, 0), (1, 1), (1, 1)], constant_values=-np.inf)
@@ -116,10 +120,16 @@ class Twin:
                 x = self.unit(name, "downsample.0", "downsample.1", x, maps, 1, stride) if stride > 1 else x
             else:
                 y = relu(self.unit(name, "conv2", "bn2", relu(self.unit(name, "conv1", "bn1", x, 8)), 8, 3, stride, 2))
-                y = self.excited(name + "se.fc1", name + "se.fc2", self.unit(name, "conv3", "bn3", y, maps), relu, expit)
+                y = self.excited(
+                    name + "se.fc1", name + "se.fc2", self.unit(name, "conv3", "bn3", y, maps), relu, expit
+                )
                 rows, columns = range(0, x.shape[1], stride), range(0, x.shape[2], stride)
                 means = [[x[:, r : r + stride, c : c + stride].mean((1, 2)) for c in columns] for r in rows]
-                x = x if index else self.unit(name, "downsample.1", "downsample.2", np.transpose(means, (2, 0, 1)), maps)
+                x = (
+                    x
+                    if index
+                    else self.unit(name, "downsample.1", "downsample.2", np.transpose(means, (2, 0, 1)), maps)
+                )
             x = self.levels[f"stride{2 << stage}"] = relu(x + y)
         self.classify("fc", x.mean((1, 2)))
 
@@ -157,7 +167,9 @@ class Twin:
             y = self.unit(name + "dw_start.", "conv", "bn", x, 8, start, 1 if middle else stride, 8) if start else x
             y = relu(self.unit(name + "pw_exp.", "conv", "bn", y, 12))
             y = relu(self.unit(name + "dw_mid.", "conv", "bn", y, 12, middle, stride, 12)) if middle else y
-            x = self.levels[f"stride{4 << stage}"] = self.unit(name + "pw_proj.", "conv", "bn", y, 8) + (x if index else 0)
+            x = self.levels[f"stride{4 << stage}"] = self.unit(name + "pw_proj.", "conv", "bn", y, 8) + (
+                x if index else 0
+            )
         x = self.levels["stride32"] = relu(self.unit("blocks.4.0.", "conv", "bn1", x, 8))
         head = self.linear("conv_head", x.mean((1, 2)), 20, (1, 1), bias=False)
         self.classify("classifier", relu(self.batch_norm("norm_head", head)))

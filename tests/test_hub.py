@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,6 +20,16 @@ from eblcli.model.backbone import read_source
 
 COMMIT = "ab" * 20
 SMALLEST = "timm/mobilenetv3_small_100.lamb_in1k"
+OPEN_EACH = """
+import sys
+from eblcli.errors import InputError
+from eblcli.model.backbone import read_source
+for name in sys.argv[1:]:
+    try:
+        read_source(name)
+    except InputError as error:
+        print(error)
+"""
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -58,6 +70,13 @@ def hub():
             server.shutdown()
 
 
+def refusals(env, *names):
+    """Returns why each name cannot be opened. The client reads its settings once, so this takes a new process."""
+    result = subprocess.run([sys.executable, "-c", OPEN_EACH, *names], env=env, capture_output=True, timeout=240)
+    assert not result.returncode, result.stderr
+    return result.stdout.decode().splitlines()
+
+
 def test_a_model_is_downloaded_once_and_then_needs_no_hub():
     Twin("resnet18").save("served/someone/tiny")
     with hub() as (server, env):
@@ -65,20 +84,20 @@ def test_a_model_is_downloaded_once_and_then_needs_no_hub():
         assert "Downloading someone/tiny" in first.stderr
         assert first.records[0]["revision"] == COMMIT and first.records[0]["run"] == str(Path("runs/tiny"))
         server.asked.clear()
-        ebl("import", f"someone/tiny@{COMMIT}", "--out", "second", env=env)
+        assert not refusals(env, "someone/tiny", f"someone/tiny@{COMMIT}")
         assert not server.asked
-    ebl("import", "someone/tiny", "--out", "third", env=env)
-    message = ebl("import", "someone/other", status=2, env=env).stderr
-    assert "into a folder" in message and "`photos`" in message
+    (message,) = refusals(env, "someone/tiny", "someone/other")
+    assert "someone/other" in message and "into a folder" in message and "`photos`" in message
 
 
 def test_what_the_hub_lacks_is_named():
     (Twin("resnet18").save("served/someone/pickled") / "model.safetensors").unlink()
     Twin("resnet18").save("served/someone/large", architecture="convnext_large")
     with hub() as (server, env):
-        assert "shows no such model" in ebl("import", "someone/absent", status=2, env=env).stderr
-        assert "pickle" in ebl("import", "someone/pickled", status=2, env=env).stderr
-        assert "convnext_large" in ebl("import", "someone/large", status=2, env=env).stderr
+        names = ["absent", "pickled", "large", "large@old"]
+        absent, pickled, large, old = refusals(env, *(f"someone/{name}" for name in names))
+        assert "shows no such model" in absent and "could run code" in pickled
+        assert "convnext_large" in large and "no revision 'old'" in old
         assert not any(path.startswith("/someone/large") and path.endswith(".safetensors") for path in server.asked)
 
 
@@ -98,7 +117,9 @@ def test_a_real_model_gives_timms_logits(smallest):
     rows, columns = np.mgrid[:240, :300]
     picture = np.stack([rows, columns * 0.8, (rows // 20 + columns // 20) % 2 * 255], 2).astype(np.uint8)
     logits = -smallest.predict(picture[None]).class_energies[0]
-    np.testing.assert_allclose(logits[::200], [-2.3257, -1.3898, -3.51, -1.7582, 1.44], atol=1e-3)  # what timm 1.0 gives, through its own transform
+    np.testing.assert_allclose(
+        logits[::200], [-2.3257, -1.3898, -3.51, -1.7582, 1.44], atol=1e-3
+    )  # what timm 1.0 gives, through its own transform
 
 
 def test_a_real_model_names_a_daisy(smallest):

@@ -45,7 +45,9 @@ def model_of(shape, output="maps", *assignments):
 def levels_of(model, inputs):
     graph = model.build(model.input())
     outputs = {level: graph[f"layers.0.{level}"] for level in model.net.layers[0].levels}
-    results = Executor(model.layout, outputs, 1).run({"weights": model.weights, "inputs": inputs}, np.arange(len(inputs)))
+    results = Executor(model.layout, outputs, 1).run(
+        {"weights": model.weights, "inputs": inputs}, np.arange(len(inputs))
+    )
     return {level: results[level].reshape(-1, *tensor.shape) for level, tensor in outputs.items()}
 
 
@@ -57,7 +59,9 @@ def assert_agrees(twin, shape):
     for level, values in found.items():
         wanted = np.stack([each[level] for each in expected])
         assert np.ptp(wanted, axis=0).max() > 1e-3  # the picture still matters so far up
-        np.testing.assert_allclose(values.squeeze((2, 3)) if wanted.ndim == 2 else values, wanted, 1e-4, 2e-5, err_msg=level)
+        np.testing.assert_allclose(
+            values.squeeze((2, 3)) if wanted.ndim == 2 else values, wanted, 1e-4, 2e-5, err_msg=level
+        )
 
 
 @pytest.mark.parametrize("architecture", FAMILIES)
@@ -217,7 +221,7 @@ def test_an_imported_model_stands_alone():
     assert ebl("predict", "model", path).records[0]["label"] == path.parent.name
     level = ebl("predict", "model", path, "--node", "layers.0.stride16").records[0]["output"]
     np.testing.assert_allclose(level, twin(picture)["stride16"].ravel(), atol=1e-4)
-    assert ebl("eval", "model", "data").records[0]["error"] == 0
+    assert ebl("eval", "model", "--data", "data").records[0]["error"] == 0
 
     ebl("export", "model", "--out", "model.onnx")
     (energies,) = onnxruntime.InferenceSession("model.onnx").run(["energies"], {"input": np.float32(picture[None])})
@@ -283,6 +287,8 @@ def test_a_model_file_never_opens_a_source():
     with safetensors.safe_open(path, "numpy") as stored:
         description = json.loads(stored.metadata()["ebl"])
     del description["backbones"]
-    safetensors.numpy.save_file(safetensors.numpy.load_file(path), "other.safetensors", {"ebl": json.dumps(description)})
+    safetensors.numpy.save_file(
+        safetensors.numpy.load_file(path), "other.safetensors", {"ebl": json.dumps(description)}
+    )
     with pytest.raises(InputError, match="are not stored"):
         file.load(Path("other.safetensors"))

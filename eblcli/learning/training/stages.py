@@ -188,4 +188,6 @@ def _trainable_part(dataset: Dataset, recipe: Recipe) -> Dataset:
 
 
 def _listed(parameters: list[str]) -> str:
-    return ", ".join(dict.fromkeys(name.rpartition(".")[0] for name in parameters))
+    """Names the layers that have these parameters, and of a block or a pretrained net only the outermost parts."""
+    owners = (name.split(".")[:-1] for name in parameters)
+    return ", ".join(dict.fromkeys(".".join(parts if parts[0] == "factors" else parts[:3]) for parts in owners))
