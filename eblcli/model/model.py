@@ -91,7 +91,7 @@ class Model:
         values = sum(tensor.size for tensor in ancestors(ends) if not tensor.is_view and not tensor.unbatched)
         if self.layout.size > MAX_WEIGHTS or values > MAX_ELEMENTS:
             limits = f"{MAX_WEIGHTS:,} weights, and {MAX_ELEMENTS:,} values for a sample"
-            raise self.net.error(f"the net is over the limits of {limits}. Use smaller layers.", "layers")
+            raise self.net.error(f"the net is over the limits of {limits}. Use smaller layers or inputs.", "layers")
 
     @cached_property
     def weights(self) -> np.ndarray:
