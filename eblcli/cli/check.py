@@ -33,7 +33,6 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
     from eblcli.display import costs
     from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
     from eblcli.learning.diagnostics.profile import profile
-    from eblcli.learning.frozen.weights import frozen_weights
     from eblcli.learning.recipes.recipe import find_net, read_recipe, typed_here
     from eblcli.model.pretrained import using_backbones
     from eblcli.model.summary import summarize
@@ -73,13 +72,10 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
         )
     errors: dict[str, float] = {}
     different = {repr((stage.factors, stage.loss)): (m, stage.loss) for m, stage in zip(models, stages, strict=True)}
-    pretrained = tuple(f"{name}." for name, layer in model.layers.items() if layer.is_pretrained)
-    frozen = {name for name in model.layout.shapes if name.startswith(pretrained)}
-    for stage in recipe.all_stages:
-        frozen &= frozen_weights(model, stage.train, stage.frozen)
+    frozen = _never_tuned(model, recipe)
     if has_gradients := bool(model.layout.shapes.keys() - frozen):
         for staged, loss in different.values():
-            found = gradient_errors(staged, loss, threads, frozen)
+            found = gradient_errors(staged, loss, threads)
             errors |= {name: max(error, errors.get(name, 0)) for name, error in found.items()}
     worst = max(errors.values(), default=0)
     wrong = [name for name, error in errors.items() if not error <= TOLERANCE]
@@ -94,6 +90,15 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
         note("All weights are pretrained and frozen, so there are no gradients to check.")
     else:
         note(f"The gradients{' that are not frozen' * bool(frozen)} agree with finite differences, within {worst:.2%}.")
+
+
+def _never_tuned(model: "Model", recipe: "Recipe") -> set[str]:
+    """Returns the pretrained weights that every stage leaves frozen. Checking their gradients would take minutes."""
+    from eblcli.learning.frozen.weights import frozen_weights
+
+    prefixes = tuple(f"{name}." for name, layer in model.layers.items() if layer.is_pretrained)
+    pretrained = {name for name in model.layout.shapes if name.startswith(prefixes)}
+    return pretrained.intersection(*(frozen_weights(model, stage.train, stage.frozen) for stage in recipe.all_stages))
 
 
 def _stored_with_backbone(run: Path) -> "Model | None":

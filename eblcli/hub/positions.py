@@ -12,7 +12,8 @@ Resize = Callable[[np.ndarray, Shape], np.ndarray]  # of [map, row, column], to 
 
 def antialiased_bicubic(maps: np.ndarray, size: Shape) -> np.ndarray:
     """This is timm's way, and the same as Pillow's."""
-    return np.stack([Image.fromarray(each).resize((size[1], size[0]), Image.Resampling.BICUBIC) for each in maps])
+    resized = (Image.fromarray(each).resize((size[1], size[0]), Image.Resampling.BICUBIC) for each in maps)
+    return np.stack([np.asarray(each) for each in resized])
 
 
 def plain_bicubic(maps: np.ndarray, size: Shape) -> np.ndarray:
