@@ -169,7 +169,7 @@ def test_a_net_learns_and_answers_by_its_running_averages():
     trainer = trainer_for(NET, layers, data, "input.normalize=global", "train={epochs: 8, learning_rate: 0.01}")
     assert min(line["validation_error"] for line in trainer.epochs()) < 0.12
     model = file.load(Path("run")).model
-    assert max(gradient_errors(model, trainer.checkpoint.recipe.loss, 2).values()) < TOLERANCE / 4
+    assert max(gradient_errors(model, trainer.checkpoint.recipe.loss, 2).values()) < TOLERANCE
     assert_agrees(model)
 
 

@@ -21,7 +21,9 @@ from ..objectives.objective import Objective
 TOLERANCE = 0.02
 SAMPLES, DIRECTIONS = 4, 3
 STEPS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
-COPIES_OF_WEIGHTS = 6  # in memory at once, with their gradients
+JITTER, MAX_STEP = 1e-6, 0.1  # a move that shows the loss's rounding error, and the longest step that is then taken
+POINTS = (4, 16, 64)  # at which the gradient is taken along such a step
+COPIES_OF_WEIGHTS = 7  # in memory at once, with their gradients
 # Each array costs some passes through the whole net. So beyond this many arrays, or this many multiply-adds in
 # one pass for each of them, they are checked in a few groups.
 MAX_ARRAYS, MAX_MULTIPLY_ADDS, GROUPS = 100, 2e10, 8
@@ -37,7 +39,6 @@ def random_split(model: Model, count: int, random: np.random.Generator) -> Split
 def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     """Returns each parameter's error of the slope along random directions, relative to a typical slope.
 
-    In float32, long steps cross kinks and short ones drown in rounding, so each direction counts its best step.
     A wrong gradient is wrong at every step. Each direction has samples of its own, since one may sit on a kink.
     Continuous latent variables are held at random values, because inference is not exact enough for differences.
     In a very deep or costly net, neighbouring arrays move together and share their error, to bound the time.
@@ -54,30 +55,13 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
         values += np.float32(0.1 * (values.std() or 1)) * random.standard_normal(values.shape, np.float32)
     feed = Feed(model, split)
 
-    def mean_loss(rows: np.ndarray) -> float:
-        return float(feed.run(forward, rows, rows)["loss"].mean(dtype=np.float64))
-
-    def loss_at(rows: np.ndarray, places: np.ndarray, moved: np.ndarray) -> float:
-        weights[places] = moved
-        return mean_loss(rows)
-
     def errors_of(groups: list[tuple[str, ...]]) -> dict[str, float]:
         misses: dict[tuple[str, ...], list[float]] = {group: [] for group in groups}
         for rows in np.arange(count).reshape(DIRECTIONS, SAMPLES):
-            feed.run(backward, rows, rows)
-            rounding = 1e-7 * max(1, abs(mean_loss(rows))) / STEPS[0]
+            surface = _Surface(weights, feed, forward, backward, rows)
             for group in groups:
                 places = _places(model.layout, group, random)
-                gradient, start = backward.total[places].astype(np.float64), weights[places]
-                typical = np.linalg.norm(gradient) + rounding / TOLERANCE * 4
-                direction, best = random.choice([-1.0, 1.0], len(places)), np.inf
-                for step in STEPS:
-                    ahead, behind = (loss_at(rows, places, start + way * step * direction) for way in (1, -1))
-                    best = min(best, abs((ahead - behind) / (2 * step) - (gradient * direction).sum()) / typical)
-                    if best < TOLERANCE / 20:
-                        break
-                misses[group].append(best)
-                weights[places] = start
+                misses[group].append(surface.slope_error(places, random.choice([-1.0, 1.0], len(places))))
         return {name: float(np.median(found)) for group, found in misses.items() for name in group}
 
     names = [name for name in model.layout.shapes if name not in model.store.tracked]
@@ -88,6 +72,65 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
     # Arrays that move together cross more kinks, so a failed group has a second chance in smaller ones.
     failed = [name for name in names if errors[name] > TOLERANCE]
     return errors | errors_of(_in_groups(failed)) if failed else errors
+
+
+class _Surface:
+    """The loss of some samples, as a function of the weights around their present values."""
+
+    def __init__(
+        self, weights: np.ndarray, feed: Feed, forward: Executor, backward: Executor, rows: np.ndarray
+    ) -> None:
+        self._weights, self._feed, self._forward, self._backward, self._rows = weights, feed, forward, backward, rows
+        feed.run(backward, rows, rows)
+        self._gradient = backward.total.copy()
+        self._rounding = 1e-7 * max(1, abs(self._loss(np.arange(0), np.zeros(0)))) / STEPS[0]
+
+    def slope_error(self, places: np.ndarray, direction: np.ndarray) -> float:
+        """In float32, long steps cross kinks and short ones drown in rounding, so this counts the best step."""
+        gradient = self._gradient[places].astype(np.float64)
+        slope, typical = gradient @ direction, float(np.linalg.norm(gradient)) + self._rounding / TOLERANCE * 4
+        best = np.inf
+        for step in STEPS:
+            best = min(best, abs(self._difference(places, direction, step) - slope) / typical)
+            if best < TOLERANCE / 20:
+                break
+        if best > TOLERANCE / 2:
+            best = min(best, self._error_across_kinks(places, direction, slope, typical))
+        return best
+
+    def _error_across_kinks(self, places: np.ndarray, direction: np.ndarray, slope: float, typical: float) -> float:
+        """In a deep net, even the shortest step that rounding allows crosses kinks.
+
+        A difference is the mean slope over its step, so this compares it with the mean gradient at ever more points.
+        """
+        tiny = np.linspace(-JITTER, JITTER, 6)
+        noise = np.std([self._loss(places, distance * direction) - distance * slope for distance in tiny], ddof=1)
+        step = float(np.clip(noise / (typical * TOLERANCE / 8), STEPS[-1], MAX_STEP))
+        difference = self._difference(places, direction, step)
+        for points in POINTS:
+            distances = step * ((2 * np.arange(points) + 1) / points - 1)
+            slopes = [self._slope(places, direction, distance) for distance in distances]
+            error, uncertainty = abs(difference - np.mean(slopes)), np.ptp(slopes) / points
+            if error < typical * TOLERANCE / 2 or error > 4 * uncertainty + typical * TOLERANCE:
+                break
+        return float(error / typical)
+
+    def _difference(self, places: np.ndarray, direction: np.ndarray, step: float) -> float:
+        return (self._loss(places, step * direction) - self._loss(places, -step * direction)) / (2 * step)
+
+    def _loss(self, places: np.ndarray, moves: np.ndarray) -> float:
+        return float(self._run(self._forward, places, moves)["loss"].mean(dtype=np.float64))
+
+    def _slope(self, places: np.ndarray, direction: np.ndarray, distance: float) -> float:
+        self._run(self._backward, places, distance * direction)
+        return float(self._backward.total[places] @ direction)
+
+    def _run(self, executor: Executor, places: np.ndarray, moves: np.ndarray) -> dict[str, np.ndarray]:
+        start = self._weights[places]
+        self._weights[places] = start + moves
+        results = self._feed.run(executor, self._rows, self._rows)
+        self._weights[places] = start
+        return results
 
 
 def _in_groups(names: Sequence[str]) -> list[tuple[str, ...]]:
