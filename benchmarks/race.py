@@ -43,7 +43,7 @@ def _serve(name, threads, pipe):
 
 class Track:
     def __init__(self, threads):
-        self.threads, self._pipes = threads, {}
+        self.threads, self._pipes, self._processes = threads, {}, {}
 
     def race(self, prepare, names):
         """Each one's samples/s in each round. `prepare(name, threads)` returns its job."""
@@ -51,7 +51,8 @@ class Track:
         for name in names:
             if name not in self._pipes:
                 self._pipes[name], theirs = context.Pipe()
-                context.Process(target=_serve, args=(name, self.threads, theirs)).start()
+                self._processes[name] = context.Process(target=_serve, args=(name, self.threads, theirs))
+                self._processes[name].start()
                 theirs.close()
             self._pipes[name].send(prepare)
         for name in names:
@@ -62,6 +63,11 @@ class Track:
             self._pipes[name].send(True)
             speeds[name].append(self._pipes[name].recv())
         return speeds
+
+    def peak_memory(self, name):
+        """The most bytes that a contestant's process has held so far."""
+        status = Path(f"/proc/{self._processes[name].pid}/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
     def __enter__(self):
         return self
