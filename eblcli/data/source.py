@@ -91,7 +91,7 @@ class Data(Selection):
             return scenes if any(scene.boxes for scene in scenes) else []
         if not found.has_boxes:
             return []
-        found = self._with_scenes(found)
+        found = self.with_scenes(found)
         pictures, _ = relabelled(divide_pictures(found, self) if divide else found, self)
         return [replace(picture, boxes=[box for box in picture.boxes or () if box.label]) for picture in pictures]
 
@@ -99,7 +99,7 @@ class Data(Selection):
         if isinstance(found, Dataset):
             dataset = converted(self._from_arrays(found), input)
         else:
-            found = self._with_scenes(found)
+            found = self.with_scenes(found)
             if divide and found.pictures and (found.has_boxes or self.patches or self.background or self.scenes):
                 found, divide = divide_pictures(found, self), False
             dataset = decode(found, self, input, threads, skips)
@@ -151,7 +151,7 @@ class Data(Selection):
         roles = {"background": background, "renamed": self.rename or label.renamed}
         return fields.replaced(label=label.model_copy(update=roles))
 
-    def _with_scenes(self, collection: Collection) -> Collection:
+    def with_scenes(self, collection: Collection) -> Collection:
         if collection.has_class_sets and (self.scenes or self.background):
             key = "scenes" if self.scenes else "background"
             raise self.error("with several labels, list such pictures without any label.", key)

@@ -38,6 +38,13 @@ def folder_of(model: str, needed: Sequence[str], wanted: Sequence[str] = ()) -> 
     return folder
 
 
+def is_cached(name: str) -> bool:
+    """Says whether the model's weights are in the cache, without asking the hub."""
+    from huggingface_hub import try_to_load_from_cache
+
+    return isinstance(try_to_load_from_cache(name, WEIGHTS), str)
+
+
 def _download(name: str, file: str, revision: str, timeout: float) -> Path:
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
     from huggingface_hub.utils import disable_progress_bars

@@ -1,0 +1,171 @@
+"""A quick look at some data: its fields, its sizes and its counts. It decodes no picture, and converts few rows."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from eblcli.data.dataset import Dataset, Description, Split
+from eblcli.data.fields import Fields, PictureField, RowField, SignalField, ValuesField, WordsField
+from eblcli.data.fitting import Input
+from eblcli.data.names import spread
+from eblcli.data.pictures.collection import UNSPLIT, Collection, Picture
+from eblcli.data.pictures.images import probe
+from eblcli.data.pictures.relabelling import relabelled
+from eblcli.data.preparation import Preparation
+from eblcli.data.selection import Skips, TaskName
+from eblcli.data.source import Data
+from eblcli.errors import InputError
+
+PROBED_FILES = 64
+MIN_ROWS, MAX_VALUES = 16, 1 << 20  # that are converted, in each split
+USED_SPLITS = ("train", "validation", UNSPLIT)
+
+
+@dataclass(frozen=True)
+class Overview:
+    """The input's shape is the typical one of the data itself. Counts leave out a test split."""
+
+    description: Description
+    samples: int  # with boxes, the crops
+    files: Sequence[str] = ()  # the pictures that a run must decode, including those for testing
+    scenes: Sequence[Picture] = ()  # the whole pictures, if they have boxes
+    scene_size: tuple[int, int] = (0, 0)  # their typical rows and columns
+    task: TaskName | None = None  # under which the data must be read to give these fields
+
+    @cached_property
+    def box_sizes(self) -> np.ndarray:
+        """The height and the width of each box."""
+        boxes = (box for scene in self.scenes for box in scene.boxes or () if box.label and not box.is_crowd)
+        return np.array([(box.height, box.width) for box in boxes]).reshape(-1, 2)
+
+    @property
+    def fields(self) -> Fields:
+        return self.description.fields
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.description.shape
+
+    @property
+    def has_pictures(self) -> bool:
+        return isinstance(self.fields.input, PictureField)
+
+    @property
+    def has_photographs(self) -> bool:
+        """Whether the inputs are grey or colour pictures with values from black to white."""
+        made = self.description.preparation
+        return self.has_pictures and made.color is not None and made.sample_type != "raw"
+
+    @property
+    def has_signals(self) -> bool:
+        return isinstance(self.fields.input, SignalField)
+
+    @property
+    def has_rows(self) -> bool:
+        return isinstance(self.fields.input, RowField)
+
+    @property
+    def has_values(self) -> bool:
+        return isinstance(self.fields.label, ValuesField)
+
+    @property
+    def summary(self) -> str:
+        maps, rows, columns = self.shape
+        if self.scenes:
+            classes = len(set(self.fields.classes) - {self.fields.background})
+            return f"{len(self.scenes):,} pictures to learn from, with {len(self.box_sizes):,} boxes of {_counted(classes, 'class')}"
+        if self.has_pictures:
+            kind = {1: "grey pictures", 3: "colour pictures"}.get(maps, f"pictures with {maps} channels")
+            inputs = f"{kind} of {'about ' * bool(self.files)}{columns}×{rows} pixels"
+            inputs = f"questions on {inputs}" if self.fields.question else inputs
+        elif self.has_signals:
+            inputs = f"signals of {_counted(maps, 'channel')} and {columns:,} steps"
+        else:
+            inputs = f"rows of {_counted(len(self.description.preparation.columns or ()) or maps, 'input')}"
+        label = self.fields.label
+        answers = _counted(label.count, "real target") if isinstance(label, ValuesField) else label and label.summary
+        return f"{self.samples:,} {inputs} to learn from, with {answers or 'no labels'}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def overview_of(data: Data) -> Overview:
+    skips = Skips(data.strict)
+    found = data.open(Input(), skips)
+    splits = set(found.splits) if isinstance(found, Dataset) else {picture.split for picture in found.pictures}
+    if not splits & {"train", UNSPLIT}:
+        reason = f"only: {', '.join(sorted(splits))}." if splits else "".join(skips.reasons[:1]) or "and no others."
+        raise InputError(f"{data.path} has no training samples, {reason}")
+    if isinstance(found, Collection):
+        return _of_files(found, data)
+    if not data.task and _are_flags(found):
+        data = data.model_copy(update={"task": "multi_label"})
+        with _quietly():
+            found = data.open(Input(), Skips(False))
+        assert isinstance(found, Dataset)
+    return _of_arrays(found, data)
+
+
+def _are_flags(dataset: Dataset) -> bool:
+    """Whether the targets are a column of 0 and 1 for each class. A built dataset has said what they are."""
+    label = dataset.fields.label
+    is_unsettled = isinstance(label, ValuesField) and label.count > 1 and not dataset.preparation.sample_type
+    return is_unsettled and all(np.isin(split.targets, (0, 1)).all() for split in dataset.splits.values())
+
+
+def _of_files(collection: Collection, data: Data) -> Overview:
+    pictures, fields = relabelled(data.with_scenes(collection), data)
+    files = [picture.path for picture in pictures]
+    probes = list(filter(None, map(probe, spread(files, PROBED_FILES))))
+    if not probes:
+        raise InputError(f"The pictures in {data.path} cannot be read. `ebl dataset show` says why.")
+    columns, rows = (round(side) for side in np.median([found[:2] for found in probes], 0))
+    has_color = any(found[2] for found in probes)
+    fields = Fields(input=PictureField(shape=(3 if has_color else 1, rows, columns)), **fields)
+    if questions := [picture.question for picture in pictures if picture.question]:
+        fields = fields.replaced(question=WordsField.of(questions))
+    description = Description(fields, Preparation(color="rgb" if has_color else "grey"))
+
+    used = [picture for picture in pictures if picture.split in USED_SPLITS]
+    if not fields.boxes:
+        return Overview(description, data.patches or len(used), files, task=data.task)
+    crops = sum(len(picture.boxes or ()) + data.negatives for picture in used)
+    return Overview(description, crops, files, used, (rows, columns), data.task)
+
+
+def _of_arrays(dataset: Dataset, data: Data) -> Overview:
+    count = max(MIN_ROWS, MAX_VALUES // math.prod(dataset.description.shape))
+    few = {name: _spread_rows(split, count) for name, split in dataset.splits.items()}
+    with _quietly():  # what is odd about a few rows need not be so of all
+        prepared = data.prepare(replace(dataset, splits=few), Input(), 1, Skips(False), divide=False)
+    samples = sum(len(split) for name, split in dataset.splits.items() if name in USED_SPLITS)
+    scenes = [scene for scene in prepared.scenes if scene.split in USED_SPLITS] if prepared.fields.boxes else []
+    columns, rows = np.median([scene.size for scene in scenes if scene.size] or [(0, 0)], 0)
+    description = prepared.description
+    if isinstance(description.fields.input, SignalField):  # as [channel, 1, length], however they are stored
+        length = max(description.shape[1:])
+        signal = SignalField(shape=(math.prod(description.shape) // length, 1, length))
+        description = replace(description, fields=description.fields.replaced(input=signal))
+    return Overview(description, samples, (), scenes, (round(rows), round(columns)), data.task)
+
+
+def _spread_rows(split: Split, count: int) -> Split:
+    rows = split.rows[:: len(split) // count + 1]
+    origins = None if split.origins is None else split.origins[rows]
+    return Split({name: array[rows] for name, array in split.arrays.items()}, np.arange(len(rows)), origins)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

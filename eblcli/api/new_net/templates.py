@@ -1,0 +1,190 @@
+"""Which net suits which data. A template is one row of `TEMPLATES`, and a function that fills in its sizes."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eblcli.data.fields import LABEL, StringField
+from eblcli.learning.recipes.recipe import shipped_nets
+
+from .backbones import ACCURATE, LIGHT, ListedBackbone
+from .overview import Overview
+
+Settings = dict[str, Any]  # by their dotted keys
+TINY_SIDE, SMALLEST_PHOTOGRAPH = 48, 16  # pixels
+ENOUGH_TINY_SAMPLES = {1: 1000, 3: 5000}  # to do without a pretrained net, for grey and for colour pictures
+
+
+class Template(NamedTuple):
+    net: str  # a shipped net, or a file in this folder
+    suits: Callable[[Overview], object]
+    settings: Callable[[Overview], Settings]
+    reason: str
+    backbone: ListedBackbone | None = None  # of the net's first layer
+    max_seconds: float = math.inf  # if it would train for longer, the next template that suits is taken
+
+    @property
+    def text(self) -> str:
+        path = shipped_nets().get(self.net) or Path(__file__).with_name(f"{self.net}.yaml")
+        return path.read_text(encoding="utf-8")
+
+
+def _epochs(data: Overview, samples_shown: float, least: int, most: int) -> Settings:
+    """A small set needs more epochs than a large one, in order to get enough steps."""
+    return {"train.epochs": int(np.clip(round(samples_shown / data.samples), least, most))}
+
+
+def _energy(data: Overview) -> Settings:
+    """Turns a classifier into a regression, where the targets are real."""
+    return {"energy": "euclidean", "loss": "energy"} if data.has_values else {}
+
+
+def _size(rows: float, columns: float, side: float, step: int, least: int) -> list[int]:
+    """Returns rows and columns in about these proportions, with about the area of a square of this side."""
+    stretch = math.sqrt(np.clip(columns / rows, 1 / 4, 4))
+    return [max(least, step * round(length / step)) for length in (side / stretch, side * stretch)]
+
+
+def _detector(data: Overview) -> Settings:
+    return {"input.size": _size(1, np.median(data.box_sizes[:, 1] / data.box_sizes[:, 0]), 32, step=4, least=20)}
+
+
+def _questions(data: Overview) -> Settings:
+    _, rows, columns = data.shape
+    size = _size(rows, columns, np.clip(math.sqrt(rows * columns), 32, 64), step=4, least=16)
+    return {"input.size": size} | _epochs(data, 2e5, 10, 60)
+
+
+def _strings(data: Overview) -> Settings:
+    """Each symbol gets a square cell of the picture, which the last convolution covers."""
+    cell, length = 16 if data.shape[1] < 24 else 32, data.fields.require(LABEL, StringField).length
+    last = {"nodes.digits.layers.6.convolution": {"kernel": cell // 4, "stride": cell // 4}}
+    return {"input": {"size": [cell, cell * length]}} | last | _epochs(data, 1e5, 10, 100)
+
+
+def _table(data: Overview) -> Settings:
+    settings = _epochs(data, 6e6, 5, 60)
+    if not data.description.preparation.columns:  # a table's are standardised anyway
+        settings["input"] = {"normalize": "standard"}
+    return settings | ({"energy": "multi_class", "loss": "nll"} if data.fields.has_class_set else {})
+
+
+def _signals(data: Overview) -> Settings:
+    """Two poolings leave about 16 steps, and the last leaves about 4."""
+    shape = data.shape
+    pool = max(1, round(math.sqrt(shape[2] / 16)))
+    pools = {"layers.1.max_pool.size": [1, pool], "layers.4.max_pool.size": [1, pool]}
+    pools["layers.8.average_pool.size"] = [1, max(1, shape[2] // pool**2 // 4)]
+    return {"input.shape": shape} | pools | _epochs(data, 1e5, 15, 300) | _energy(data)
+
+
+def _suits_pretrained(data: Overview) -> bool:
+    if not data.fields.label or not data.has_photographs:
+        return False
+    maps, rows, columns = data.shape
+    side = math.sqrt(rows * columns)
+    return side > TINY_SIDE or (side >= SMALLEST_PHOTOGRAPH and data.samples < ENOUGH_TINY_SAMPLES[maps])
+
+
+def _pretrained(data: Overview) -> Settings:
+    """One class names what is in the middle. Several labels, or a count, may depend on the edges too."""
+    return ({"input.fit": "resize"} if data.fields.has_class_set or data.has_values else {}) | _energy(data)
+
+
+def _from_scratch(data: Overview) -> Settings:
+    """Three poolings divide the sides by 8, and the last leaves 1 or 2 places each way."""
+    _, rows, columns = data.shape
+    is_kept = min(rows, columns) >= 24 and rows * columns <= TINY_SIDE**2
+    size = [rows, columns] if is_kept else _size(rows, columns, np.clip(math.sqrt(rows * columns), 24, 64), 8, 8)
+    pool = [side // 8 if side < 32 else side // 16 for side in size]
+    settings = {"input.size": size, "layers.12.average_pool.size": pool} | _epochs(data, 6e5, 10, 30)
+    if data.has_values:  # a distortion may change a position, a size or an angle, and those may be the target
+        return settings | {"train.distortions": {}} | _energy(data)
+    return settings | {"train.distortions.shift": max(1, min(size) // 16)}
+
+
+def _features(data: Overview) -> Settings:
+    return _epochs(data, 6e5, 10, 60)
+
+
+def _autoencoder(data: Overview) -> Settings:
+    """The code is smaller than the input, so that the net cannot simply copy it."""
+    input: Settings = {"normalize": "standard"}
+    if data.has_signals:
+        input["shape"] = data.shape
+    if data.has_pictures and math.prod(data.shape[1:]) > TINY_SIDE**2:
+        input["size"] = _size(data.shape[1], data.shape[2], TINY_SIDE, 4, 4)
+    code = int(np.clip(math.prod(data.shape) // 3, 1, 32))
+    return {"input": input, "nodes.code.layers.2.full.outputs": code} | _epochs(data, 1e5, 15, 100)
+
+
+# The first that suits the data is taken, so special cases stand before general ones.
+TEMPLATES = [
+    Template(
+        "detector",
+        lambda data: len(data.box_sizes),
+        _detector,
+        "it learns to tell the objects from the background, in a window of their proportions",
+    ),
+    Template("babyai", lambda data: data.fields.question, _questions, "it reads a question together with its picture"),
+    Template(
+        "table",
+        lambda data: data.fields.label and data.has_rows,
+        _table,
+        "two full layers suit inputs without an order",
+    ),
+    Template(
+        "signals",
+        lambda data: data.fields.label and data.has_signals,
+        _signals,
+        "convolutions find patterns wherever they lie in time",
+    ),
+    Template(
+        "digit-strings",
+        lambda data: isinstance(data.fields.label, StringField),
+        _strings,
+        "it reads a symbol from each equal part of the picture's width",
+    ),
+    Template(
+        "photos-pretrained",
+        _suits_pretrained,
+        _pretrained,
+        f"a frozen {ACCURATE.title} already knows what things look like, so it needs few samples",
+        ACCURATE,
+        max_seconds=20 * 60,
+    ),
+    Template(
+        "photos-pretrained",
+        _suits_pretrained,
+        _pretrained,
+        f"a frozen {LIGHT.title} already knows what things look like, and is quick on so many pictures",
+        LIGHT,
+    ),
+    Template(
+        "photos",
+        lambda data: data.fields.label and data.has_photographs,
+        _from_scratch,
+        "a small net learns such tiny pictures well from scratch",
+    ),
+    Template(
+        "photos",
+        lambda data: data.fields.label,
+        _from_scratch,
+        "pretrained nets take only plain grey or colour pictures, so this small one learns from scratch",
+    ),
+    Template(
+        "features",
+        lambda data: data.has_photographs,
+        _features,
+        "without labels, an RBM can learn features of the pictures, and draw new ones",
+    ),
+    Template(
+        "autoencoder",
+        lambda _: True,
+        _autoencoder,
+        "without labels, an auto-encoder can learn a short code, and tell which samples are unusual",
+    ),
+]
