@@ -96,10 +96,10 @@ def _seconds_to_decode(loader: Loader, files: Sequence[str]) -> float:
 
 def in_words(seconds: float) -> str:
     """Rounds as coarsely as an estimate deserves."""
-    if seconds < 55:
-        return f"{max(5, 5 * round(seconds / 5))} seconds"
+    if seconds < 95:
+        step = 5 if seconds < 30 else 10
+        return f"{step * max(1, round(seconds / step))} seconds"
     minutes = seconds / 60
     if minutes < 90:
-        rounded = round(minutes) if minutes < 15 else 5 * round(minutes / 5)
-        return "a minute" if rounded == 1 else f"{rounded} minutes"
+        return f"{round(minutes) if minutes < 15 else 5 * round(minutes / 5)} minutes"
     return f"{round(minutes / 60):,} hours"

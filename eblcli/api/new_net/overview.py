@@ -78,7 +78,8 @@ class Overview:
         maps, rows, columns = self.shape
         if self.scenes:
             classes = len(set(self.fields.classes) - {self.fields.background})
-            return f"{len(self.scenes):,} pictures to learn from, with {len(self.box_sizes):,} boxes of {_counted(classes, 'class')}"
+            boxes = f"{_counted(len(self.box_sizes), 'box')} of {_counted(classes, 'class')}"
+            return f"{_counted(len(self.scenes), 'picture')} to learn from, with {boxes}"
         if self.has_pictures:
             kind = {1: "grey pictures", 3: "colour pictures"}.get(maps, f"pictures with {maps} channels")
             inputs = f"{kind} of {'about ' * bool(self.files)}{columns}×{rows} pixels"
@@ -93,7 +94,7 @@ class Overview:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith(("s", "x")) else "s")
 
 
 def overview_of(data: Data) -> Overview:
