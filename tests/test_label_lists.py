@@ -173,6 +173,11 @@ def test_a_row_for_each_label():
     assert sets_of(load("list.csv", task="multi_label"))[:2] == [["cat", "dog"], ["dog"]]
 
 
+def test_lists_of_two_splits_that_disagree_make_no_sets():
+    listed(["cat", "dog"], name="train.csv"), listed(["dog"], name="test.csv")
+    assert load(".").fields.label.name == "class"
+
+
 def test_a_blank_cell_among_single_labels_is_missing_unless_sets_are_asked_for():
     assert labels_of(load(listed(["cat", "", "dog"]))) == ["cat", "dog"]
     assert sets_of(load("list.csv", task="multi_label")) == [["cat"], [], ["dog"]]

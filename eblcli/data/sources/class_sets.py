@@ -4,6 +4,8 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from eblcli.errors import InputError
 
@@ -12,45 +14,59 @@ from ..selection import Selection, Skips
 
 log = logging.getLogger(__name__)
 
-Listed = tuple[str, Picture]  # where a picture is listed, and the picture with its `labels`
 FEW_REPEATED = 0.05  # of the pictures. If fewer are listed with different labels, those may be mistakes
 
 
-def settled(listed: Sequence[Listed], choice: Selection, skips: Skips, may_be_empty: bool) -> list[Picture]:
-    """Returns pictures that all have a `label`, or else all `labels`. The rows of one picture are joined.
+class Listed(NamedTuple):
+    """One row of a list, or one record of a label file."""
+
+    file: Path
+    line: int | None
+    picture: Picture  # with its `labels`
+
+    @property
+    def key(self) -> tuple[Path, str]:
+        return self.file, self.picture.path
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}{f', line {self.line}' if self.line else ''}: {Path(self.picture.path).name}"
+
+
+def settled(rows: Sequence[Listed], choice: Selection, skips: Skips, may_be_empty: bool) -> list[Picture]:
+    """Returns pictures that all have a `label`, or else all `labels`. A file's rows for one picture are joined.
 
     With `may_be_empty`, a picture without a label was stated to have none. Otherwise its label may only be missing.
     """
-    joined = defaultdict[str, dict[str, None]](dict)
-    for _, picture in listed:
-        joined[picture.path].update(dict.fromkeys(picture.labels or ()))
-    several = [(place, picture) for place, picture in listed if len(joined[picture.path]) > 1]
+    joined = defaultdict[tuple[Path, str], dict[str, None]](dict)
+    for row in rows:
+        joined[row.key].update(dict.fromkeys(row.picture.labels or ()))
+    several = [row for row in rows if len(joined[row.key]) > 1]
     if several and (choice.task == "classification" or choice.is_format_1):
-        place, picture = several[0]
         raise InputError(
-            f"{place} has several labels, {_named(joined[picture.path])}, and one class for each picture is asked "
-            "for. To learn several labels, train a model with task=multi_label."
+            f"{several[0].place} has several labels, {_named(joined[several[0].key])}, and one class for each picture "
+            "is asked for. To learn several labels, train a model with task=multi_label."
         )
-    if choice.task != "multi_label" and several and all(len(picture.labels or ()) < 2 for _, picture in listed):
-        count, (place, picture) = len({picture.path for _, picture in several}), several[-1]
-        if count < FEW_REPEATED * len(joined):
-            raise InputError(
-                f"{place} is listed with different labels, {_named(joined[picture.path])}, as only {count:,} of "
-                f"{len(joined):,} pictures are. Correct that, or if a picture may have several, set task=multi_label."
-            )
+    are_only_repeated = choice.task != "multi_label" and all(len(row.picture.labels or ()) < 2 for row in several)
+    if are_only_repeated and 0 < (count := len({row.key for row in several})) < FEW_REPEATED * len(joined):
+        raise InputError(
+            f"{several[-1].place} is listed with different labels, {_named(joined[several[-1].key])}, as only "
+            f"{count:,} of {len(joined):,} pictures are. Correct that, or if they may be, set task=multi_label."
+        )
 
-    labelled_splits = {picture.split for _, picture in listed if picture.labels}
-    listed = [(place, picture) for place, picture in listed if picture.labels is not None]
-    is_any_empty = may_be_empty and any(not joined[p.path] and p.split in labelled_splits for _, p in listed)
+    labelled_splits = {row.picture.split for row in rows if row.picture.labels}  # any other awaits its answers
+    is_any_empty = may_be_empty and any(not joined[row.key] and row.picture.split in labelled_splits for row in rows)
     are_sets = bool(several) or choice.task == "multi_label" or (is_any_empty and not choice.task)
     pictures, sets = [], dict[tuple[str, str], Picture]()
-    for place, picture in listed:
-        if are_sets and picture.split in labelled_splits:  # a split without any label awaits its answers
-            sets.setdefault((picture.path, picture.split), replace(picture, labels=tuple(joined[picture.path])))
+    for row in rows:
+        picture = row.picture
+        if are_sets and picture.split in labelled_splits:
+            sets.setdefault((picture.path, picture.split), replace(picture, labels=tuple(joined[row.key])))
         elif picture.labels:
-            pictures.append(replace(picture, label=picture.labels[0], labels=None))
+            picture.label, picture.labels = picture.labels[0], None
+            pictures.append(picture)
         else:
-            skips.add(f"{place} has no label.")
+            skips.add(f"{row.place} has no label.")
     if empty := sum(not picture.labels for picture in sets.values()):
         log.info(f"{empty:,} of {len(sets):,} pictures have no label, and count as showing none of the classes.")
     return [*sets.values()] or pictures

@@ -10,7 +10,7 @@ from eblcli.errors import InputError
 from ..names import split_in_path, split_named_in, stem_of
 from ..pictures.collection import UNSPLIT, Box, Collection, Picture
 from ..selection import Selection, Skips
-from .class_sets import settled
+from .class_sets import Listed, settled
 from .contents import Contents
 from .finder import one_for_each_image
 
@@ -77,7 +77,7 @@ def read_files_for_many_images(parse: Parser, files: list[Path], contents: Conte
 def _collection(pictures: list[Picture], files_of: dict[str, Path], contents: Contents) -> Collection:
     """`files_of` has the label file of each image."""
     if any(picture.labels for picture in pictures):
-        listed = [(f"{files_of[picture.path]}: {Path(picture.path).name}", picture) for picture in pictures]
+        listed = [Listed(files_of[picture.path], None, picture) for picture in pictures]
         pictures = settled(listed, contents.choice, contents.skips, may_be_empty=False)
     return Collection(pictures)
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from eblcli.errors import InputError
 
@@ -114,7 +113,7 @@ def _with_classes(rows: dict[Sheet, Rows], layouts: dict[Sheet, Layout], content
             if picture.labels is None:
                 bare.append(picture)
             else:
-                listed.append((f"{sheet.path}, line {line}: {Path(picture.path).name}", picture))
+                listed.append(Listed(sheet.path, line, picture))
     may_be_empty = () in (lists or {}).values() or any(layout.one_hot for layout in layouts.values())
     return settled(listed, choice, contents.skips, may_be_empty) + bare
 
