@@ -121,7 +121,7 @@ def test_the_time_follows_the_work_and_decides_the_backbone(monkeypatch):
     slow = proposed("d")
     assert yaml.safe_load(slow.text)["layers"][0]["pretrained"]["model"] == backbones.LIGHT.model
     assert f"{backbones.ACCURATE.model}` would take about 25 minutes" in slow.notes[-1]
-    assert slow.text.count(backbones.LIGHT.model) == 1
+    assert slow.text.count(backbones.LIGHT.model) == 1 and "unfreeze: block" not in slow.text
 
 
 @pytest.mark.parametrize("backbone", [backbones.ACCURATE, backbones.LIGHT])

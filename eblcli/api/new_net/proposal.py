@@ -1,5 +1,6 @@
 """Chooses the template for some data, fills it in, and says why and at what cost."""
 
+import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -70,6 +71,7 @@ def _draft(template: Template, data: Overview, path: str, keys: Mapping[str, Any
     text = with_values(with_data(template.text, path, keys), template.settings(data))
     if backbone := template.backbone:
         text = with_values(without_comments_on(text, backbone.model), {"layers.0.pretrained.model": backbone.model})
+        text = re.sub(r"(?m)^(#.*unfreeze: )\w+", rf"\g<1>{backbone.top_level}", text)
     return _Draft(template, text, _checked_seconds(text, template, data, threads))
 
 
