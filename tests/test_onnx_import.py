@@ -9,6 +9,7 @@ import pytest
 from onnx_graphs import Graph, convnet, keras_net, runtime_outputs, transformer
 from PIL import Image
 from support import described, ebl, recipe_from, save_image, write
+from test_layers import EVERY_CASE, model_of
 
 from eblcli.errors import InputError
 from eblcli.exchange.onnx_import.ends import IMAGENET
@@ -111,6 +112,7 @@ def test_a_file_for_a_fixed_batch_or_size():
         (3, "Sigmoid", [], "labels"),
         (1, "Identity", [], "output"),
         (2, "Identity", ["--values"], "output"),
+        (2, "Sigmoid", ["--values"], "output"),
     ],
 )
 def test_a_perceptron_answers_rows(outputs, ending, options, key):
@@ -135,6 +137,26 @@ def test_a_classifier_of_scikit_learn_brings_its_classes():
     number = g.ArgMax(g.Concat(g.Sub(1, chance), chance, axis=1), axis=1)
     label = g.ArrayFeatureExtractor(np.array(["ham", "spam"], object), number, domain="ai.onnx.ml")
     assert convert(str(g.save(g.Reshape(label, [-1]))))[1].fields.classes == ["ham", "spam"]
+
+
+def test_maps_of_probabilities_stay_maps_in_the_order_of_the_file():
+    g = Graph(PICTURE)
+    coarse = g.conv(g.Relu(g.conv("x", 3, 4, strides=[2, 2], pads=[1] * 4)), 4, 4, 1)
+    fine = g.conv(g.Resize(coarse, "", np.float32([1, 1, 2, 2])), 4, 2, 1)
+    path = g.save(g.Softmax(g.Transpose(fine, perm=[0, 2, 3, 1])))
+    model = convert(str(path))[1]
+    assert not model.fields.label and model.layers["layers.0"].levels == ("stride2", "embedding")
+    assert model.graph["layers.0.stride2"].shape == (4, 8, 8)
+    expected = runtime_outputs(path, standardized(pixels()))[0].reshape(1, -1)
+    np.testing.assert_allclose(values(model, standardized(pixels(), 0, 1)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("layer", EVERY_CASE, ids=str)
+def test_every_layer_comes_back_from_its_export(layer):
+    onnx.save(to_onnx(model_of([layer], (4, 6, 7)), "layers"), "net.onnx")
+    inputs = np.random.default_rng(0).random((2, 4, 6, 7), np.float32)
+    expected = runtime_outputs("net.onnx", inputs)[0]
+    np.testing.assert_allclose(values(convert("net.onnx")[1], inputs), expected, atol=1e-4)
 
 
 def test_half_floats_and_external_data():

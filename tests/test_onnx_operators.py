@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from onnx_graphs import Graph, convnet, keras_net, runtime_outputs, transformer
-from support import described
+from support import ROOT, described
 
 from eblcli.engine.graph import ancestors
 from eblcli.errors import InputError
@@ -16,6 +16,7 @@ from eblcli.exchange.onnx_import.operators import OPERATORS
 from eblcli.exchange.onnx_import.translation import translate
 from eblcli.inference.answers import Predictor
 from eblcli.learning.recipes.recipe import Recipe
+from eblcli.modules.steps import STEPS
 
 X, SHAPE = "x", (4, 6, 7)
 TO_LAST, TO_FIRST = {"perm": [0, 2, 3, 1]}, {"perm": [0, 3, 1, 2]}
@@ -239,6 +240,12 @@ def test_transposes_that_cancel_cost_nothing():
     assert assert_agrees(g, keras_net(g))["remap"] == 3  # two paddings, and the flattening of channels last
 
 
+def test_paddings_become_one_step():
+    g = Graph(SHAPE)
+    padded = g.Pad(X, [0, 0, 1, 0, 0, 0, 2, 1])
+    assert assert_agrees(g, g.conv(padded, 4, 2, pads=[0, 1, 0, 0]))["remap"] == 1
+
+
 def test_keras_spells_hard_swish_with_a_clip():
     g = Graph(SHAPE)
     kinds = assert_agrees(g, g.Mul(X, g.Mul(g.Clip(g.Add(X, 3), 0, 6), 1 / 6)))
@@ -298,3 +305,9 @@ def test_stored_steps_are_checked(step):
     layer = {"imported": {"steps": [{"op": "weights", "options": {"shape": [3, 1, 1]}}, step]}}
     with pytest.raises(InputError, match="step 2"):
         Recipe.model_validate({"layers": [layer], "energy": "rbf"}).model(described(SHAPE))
+
+
+def test_the_manual_lists_every_operator_and_step():
+    import_page, formats_page = ((ROOT / "docs" / name).read_text("utf-8") for name in ("onnx.md", "formats.md"))
+    assert not [name for name in OPERATORS if f"`{name.rpartition('.')[2]}`" not in import_page]
+    assert not [name for name in STEPS if f"`{name}`" not in formats_page]

@@ -41,7 +41,7 @@ def convert(
     if label is None:
         net |= {"factors": [{"euclidean": {"of": LAYERS}}], "output": LAYERS}
     elif isinstance(label, ValuesField):
-        net |= {"energy": "euclidean"}
+        net |= {"energy": "euclidean", LAYERS: [layer, "sigmoid"] if source.answers.kind == "class_set" else [layer]}
     elif count == 1 and isinstance(label, ClassField):  # the energies ∓logit lie twice the logit apart
         net |= {"energy": "two_class", "loss": {"nll": {"beta": beta / 2}}}
     else:  # a class's energy is minus its logit
@@ -54,18 +54,21 @@ def convert(
 def _label(layer: Pretrained, count: int, classes_file: Path | None, has_values: bool) -> FieldType | None:
     """Returns the type of the net's answers. An embedding is no answer."""
     answers, names = layer.source.answers, names_in(classes_file) if classes_file else None
-    if has_values and (names or answers.kind not in (None, "values")):
+    if has_values and (names or answers.kind == "class"):
         raise InputError(f"{layer.model} answers with classes, so --values does not apply.")
     if layer.output == EMBEDDING and names and len(names) != count:
         raise InputError(f"{layer.model} has no classifier, so --classes has nothing to name.")
     if not names and (has_values or answers.kind == "values" or (count == 1 and not answers.kind)):
         return ValuesField(count=count, offsets=answers.offsets)
     if layer.output == EMBEDDING and not names:
+        log.info(f"The model has no classifier, so it answers with its {count:,} last values.")
         return None
     if names and len(names) != max(count, 2):
         raise InputError(
             f"{classes_file} has {len(names):,} names, one on each line, and the model has {max(count, 2):,} classes."
         )
+    if answers.kind == "class_set" and not (names or layer.source.classes):
+        log.info("The model ends in a sigmoid, so its outputs are taken for chances. For real values, add --values.")
     if answers.kind == "class_set" and count > 1:
         return ClassSetField(classes=_classes(layer, count, names))
     classes = _classes(layer, max(count, 2), names)

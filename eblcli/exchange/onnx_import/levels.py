@@ -31,7 +31,7 @@ def cut_up(last: Step, gives_logits: bool) -> Parts:
     """Unless it is known that the graph `gives_logits`, it has a classifier if it ends in flat weighted sums."""
     steps = [step for step in leading_to(last) if step.reads_input]
     cuts, end = _cuts(steps), last
-    while end.op in LINEAR:
+    while end.op in LINEAR and (end.op != "reshape" or is_flat(end.inputs[0])):
         end = end.inputs[0]
     has_classifier = gives_logits or (end.op in WEIGHTED_SUMS and is_flat(last))
     if has_classifier:
@@ -58,18 +58,24 @@ def _cuts(steps: list[Step]) -> list[Step]:
 
 
 def _by_stride(steps: list[Step], cuts: list[Step]) -> dict[str, Step]:
-    """Each level ends at the last cut that has its stride."""
+    """Each level ends at the last cut that has its stride. The levels stop where a decoder enlarges the maps."""
     strides: dict[Step, int] = {}
     for step in steps:
-        strides[step] = max((strides.get(x, 1) for x in step.inputs), default=1) * step.options.get("stride", [1])[-1]
-    return {f"stride{strides[cut]}": cut for cut in cuts}
+        finest = min((strides[x] for x in step.inputs if x.reads_input), default=1)
+        strides[step] = finest * step.options.get("stride", [1])[-1]
+    levels = {}
+    for before, cut in pairwise([cuts[0], *cuts]):
+        if cut.shape[1] >= 2 * before.shape[1] and cut.shape[2] >= 2 * before.shape[2]:
+            break
+        levels[f"stride{strides[cut]}"] = cut
+    return levels
 
 
 def _by_block(cuts: list[Step]) -> dict[str, Step]:
     """Returns a plain transformer's levels. A block is a residual sum with attention, and the one that follows it."""
     levels: dict[str, Step] = {}
     for before, cut in pairwise(cuts):
-        if any(step.op in ("attention", "softmax") for step in leading_to(cut, before)):
+        if any(step.op in ("attention", "sample_product") for step in leading_to(cut, before)):
             levels.setdefault("patches", before)
             levels[f"block{len(levels)}"] = cut
         elif levels and cut.op == "add":

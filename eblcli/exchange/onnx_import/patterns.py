@@ -74,6 +74,17 @@ def _part(x: Step, start: int, shape: Shape) -> Step | None:
     return None
 
 
+def _remap(x: Step, rows: list[int], columns: list[int], fill: float = 0) -> Step | None:
+    """Pads both axes in one step."""
+    if x.op != "remap" or x.options.get("fill", 0) != fill:
+        return None
+    rows, columns = (
+        [earlier[place] if 0 <= place < len(earlier) else -1 for place in places]
+        for places, earlier in ((rows, x.options["rows"]), (columns, x.options["columns"]))
+    )
+    return record("remap", x.inputs[0], rows=rows, columns=columns, fill=fill)
+
+
 def _relu6(x: Step) -> Step | None:
     line = as_line(x)
     return affine(record("hard_sigmoid", affine(x, 1, -3)), 6) if _is_near(line.shift, 3) else None
@@ -160,6 +171,7 @@ RULES: dict[str, Callable[..., Step | None]] = {
     "affine": _affine,
     "reshape": _reshape,
     "part": _part,
+    "remap": _remap,
     "relu6": _relu6,
     "multiply": _multiply,
     "divide": _divide,

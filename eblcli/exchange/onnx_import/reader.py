@@ -37,7 +37,7 @@ def _source(file: OnnxFile, size: Shape | None) -> Source:
     given = {own.start if own else name: ends.as_input(first, input, metadata.is_bgr(file))}
 
     y = _translated(file, given, ending.name, input, first.shape)
-    is_flat = y.size == max(y.shape, default=1)
+    is_flat = y.size == max(y.shape, default=1) and (y.ndim <= 2 or y.step.size == y.step.shape[0])
     if ending.kind and not is_flat and not own:  # maps of probabilities, say, and no classes
         ending = ends.Ending(file.outputs[0])
         y = _translated(file, given, ending.name, input, first.shape)
