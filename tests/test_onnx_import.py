@@ -75,7 +75,7 @@ def test_options_and_metadata_say_how_pictures_are_prepared(caplog):
     y = convnet(g, 2)
     expected = runtime_outputs(g.save(y), standardized(pixels(), [0.1, 0.2, 0.3], 0.5))[0]
     _, by_options = convert("net.onnx", size="16", mean="0.1, 0.2,0.3", deviation="1/2")
-    metadata = {"image_mean": "[0.1, 0.2, 0.3]", "std": "0.5", "imgsz": "[16, 16]", "License": "MIT"}
+    metadata = {"image_mean": "[25.5, 51, 76.5]", "std": "127.5", "imgsz": "[16, 16]", "License": "MIT"}
     _, by_metadata = convert(str(g.save(y, names="{1: 'no', 0: 'yes'}", **metadata)))
     assert "assumes" not in caplog.text
     for model in (by_options, by_metadata):
@@ -86,7 +86,11 @@ def test_options_and_metadata_say_how_pictures_are_prepared(caplog):
     assert [backbone.license for backbone in convert("again.onnx")[0].backbones.values()] == ["MIT"]
 
     assert convert(str(g.save(y)))[1].shapes["input"] == (3, 224, 224) and "the size 224×224" in caplog.text
-    for options, message in [({"mean": "124,116,104"}, "white is 1"), ({"deviation": "1,2"}, "one for each")]:
+    for options, message in [
+        ({"mean": "124,116,104"}, "white is 1"),
+        ({"deviation": "58"}, "white is 1"),
+        ({"deviation": "1,2"}, "one for each"),
+    ]:
         with pytest.raises(InputError, match=message):
             convert("net.onnx", **options)
 
@@ -202,6 +206,8 @@ def test_damaged_files_are_refused():
         except InputError:
             refused += 1
     assert refused > 10
+    with pytest.raises(InputError, match="a sample may have"):
+        convert(str(saved(convnet, (3, 1 << 30, 1 << 30))))
     with Path("huge.onnx").open("wb") as huge:
         huge.truncate(1 << 31)
     with pytest.raises(InputError, match="at most 2 GiB"):

@@ -102,6 +102,11 @@ class Source:
     answers: Answers = Answers()
 
 
+def count_in_bytes(mean: list[float] | None, deviation: list[float] | None) -> bool:
+    """Says whether the statistics of pictures are too large for a white of 1, and so are meant for one of 255."""
+    return max(mean or [0]) > 1 or max(deviation or [0]) > 10
+
+
 def read_source(model: str, size: Shape | None = None) -> Source:
     """Opens a hub name, or the absolute path of a folder or a file, for pictures of this size or of its own."""
     path = Path(model)

@@ -25,7 +25,7 @@ from eblcli.extensions import BACKBONE_READERS
 from eblcli.modules.base import Layer, Scope, register_layer, show
 from eblcli.modules.tokens import Tokens
 
-from .backbone import EMBEDDING, LOGITS, MAPS, Backbone, Source, read_source
+from .backbone import EMBEDDING, LOGITS, MAPS, Backbone, Source, count_in_bytes, read_source
 
 log = logging.getLogger(__name__)
 
@@ -118,8 +118,9 @@ class Pretrained(Layer):
         for key, numbers in {"mean": self.mean, "deviation": self.deviation}.items():
             if numbers is not None and len(numbers) not in (1, maps):
                 raise self.error(f"{self.model} takes {maps} maps. Give one number, or one for each.", key)
-        if self.mean and max(self.mean) > 1 and maps <= 3 and min(sides) > 1:
-            raise self.error("white is 1 here. Divide the mean and the deviation by 255.", "mean")
+        if maps <= 3 and min(sides) > 1 and count_in_bytes(self.mean, self.deviation):
+            key = "mean" if self.mean else "deviation"
+            raise self.error("white is 1 here. Divide the mean and the deviation by 255.", key)
 
     def adapt_to(self, input_size: Shape | None) -> None:
         """Reads a net of one size again if another is wanted, and says what its source has left open."""

@@ -14,6 +14,7 @@ from .patterns import emit
 from .steps import weights
 from .values import Operand, Value, combine, fixed, laid_out
 
+MAX_LENGTH = 1 << 20  # of an axis whose places are listed one by one
 _CONSTANT_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     **{name: getattr(np, name) for name in ("absolute", "exp", "log", "sqrt", "tanh")},
     "relu": lambda x: np.maximum(x, 0),
@@ -36,6 +37,10 @@ def apply(function: str, x: Operand) -> Operand:
 def axis_of(x: Operand, axis: int) -> int:
     require(-x.ndim <= axis < x.ndim, f"a value of the shape {list(x.shape)} has no axis {axis}")
     return axis % x.ndim
+
+
+def require_listable(length: int) -> None:
+    require(length <= MAX_LENGTH, f"an axis of {length:,} is over the limit of {MAX_LENGTH:,}")
 
 
 def with_length(shape: Shape, axes: Sequence[int], length: int) -> Shape:

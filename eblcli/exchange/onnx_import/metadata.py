@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from eblcli.model.backbone import count_in_bytes
+
 from .file import OnnxFile
 
 MAX_TEXT = 1 << 22
@@ -46,9 +48,11 @@ def classes(file: OnnxFile) -> list[str] | None:
     return [str(name) for name in names] if isinstance(names, list | tuple) else None
 
 
-def statistics(file: OnnxFile) -> tuple[list[float] | None, list[float] | None]:
+def statistics(file: OnnxFile, is_picture: bool) -> tuple[list[float] | None, list[float] | None]:
     """Returns the mean and the deviation, where white is 1."""
     mean, deviation = numbers(file, "mean", "image_mean"), numbers(file, "deviation", "std", "image_std")
+    if is_picture and count_in_bytes(mean, deviation):
+        return mean and [n / 255 for n in mean], deviation and [n / 255 for n in deviation]
     if (pixel_range := PIXEL_RANGES.get((text(file, "image.nominalpixelrange") or "").lower())) and not mean:
         return [pixel_range[0]], deviation or [pixel_range[1]]
     if text(file, "author") == "Ultralytics":

@@ -52,7 +52,7 @@ def _source(file: OnnxFile, size: Shape | None) -> Source:
 
     maps, is_picture = first.shape[0], _is_picture(input, first.shape)
     usual = ends.usual_statistics(input, last) if is_picture and not own else ([0.0], [1.0])
-    stated = dict(zip(("mean", "deviation"), metadata.statistics(file), strict=True))
+    stated = dict(zip(("mean", "deviation"), metadata.statistics(file, is_picture), strict=True))
     statistics = {key: numbers or guess for (key, numbers), guess in zip(stated.items(), usual, strict=True)}
     assumed = [key for key in stated if is_picture and not own and not stated[key]]
     assumed += ["size"] if is_open and not size else []

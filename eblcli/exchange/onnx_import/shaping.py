@@ -123,7 +123,7 @@ def pad(
     value = node.get("value", 0) if fill is None or not fill.size else fill.item()
     for axis, before, after in zip(listed, amounts[: len(listed)], amounts[len(listed) :], strict=True):
         length = x.shape[axis_of(x, axis)]
-        require_small((length + abs(before) + abs(after),))
+        arrays.require_listable(length + abs(before) + abs(after))
         kept = np.arange(length)[max(0, -before) : length - max(0, -after)]
         options: dict[str, Any] = {"constant_values": -1} if mode == "constant" else {}
         places = np.pad(kept, (max(0, before), max(0, after)), mode, **options)

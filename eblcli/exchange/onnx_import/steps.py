@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from eblcli.data.fitting import MAX_VALUES
 from eblcli.engine.graph import Shape, Tensor, parameter
 from eblcli.modules.imported import WEIGHTS, weight_name
 from eblcli.modules.steps import compute, require
@@ -37,6 +38,7 @@ class Step:
 
 
 def start(shape: Shape) -> Step:
+    require(min(shape) > 0 and math.prod(shape) <= MAX_VALUES, f"a sample may have 1 to {MAX_VALUES:,} values")
     return Step("input", Tensor(shape), reads_input=True)
 
 

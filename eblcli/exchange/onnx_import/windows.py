@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eblcli.engine.graph import Pair
-from eblcli.modules.steps import HUGE, require, require_small
+from eblcli.modules.steps import HUGE, require
 
 from . import arrays
 from .file import Node
@@ -69,7 +69,7 @@ def _window(node: Node, kernel: Any, maps: Step) -> Window:
 
 def _padded(maps: Step, before: Pair, after: Pair, fill: float = 0) -> Step:
     sizes = [maps.shape[1 + i] + before[i] + after[i] for i in (0, 1)]
-    require_small((maps.shape[0], *sizes))
+    arrays.require_listable(max(sizes))
     rows, columns = (list(range(-before[i], sizes[i] - before[i])) for i in (0, 1))
     return emit("remap", maps, rows=rows, columns=columns, fill=fill)
 
@@ -104,7 +104,7 @@ def conv_transpose(node: Node, x: Operand, kernels: np.ndarray, bias: np.ndarray
             window.before[i] - reach,
             (maps.shape[1 + i] - 1) * stride + 1 + reach + extra[i] - window.after[i],
         )
-        require_small((stop - first,))
+        arrays.require_listable(stop - first)
         lists.append([-1 if place % stride else place // stride for place in range(first, stop)])
     by_group = kernels.reshape(groups, -1, kernels.shape[1], *window.kernel)[..., ::-1, ::-1].swapaxes(1, 2)
     plain = window._replace(stride=(1, 1), before=(0, 0), after=(0, 0))
@@ -164,7 +164,7 @@ def resize(
     for axis, amount in zip(axes, np.ravel(sizes if has_sizes else scales), strict=True):  # type: ignore[arg-type]
         old = x.shape[axis]
         new, scale = (int(amount), amount / old) if has_sizes else (math.floor(amount * np.float32(old)), amount)
-        require_small(arrays.with_length(x.shape, [axis], new))
+        arrays.require_listable(new)
         require(new > 0, "it leaves no elements")
         if new == old and scale == 1:
             continue
