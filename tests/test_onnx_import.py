@@ -85,6 +85,8 @@ def test_options_and_metadata_say_how_pictures_are_prepared(caplog):
     onnx.save(to_onnx(by_metadata), "again.onnx")
     assert [backbone.license for backbone in convert("again.onnx")[0].backbones.values()] == ["MIT"]
 
+    with pytest.raises(InputError, match="no names"):
+        convert("net.onnx", write("\n", "names.txt"))
     assert convert(str(g.save(y)))[1].shapes["input"] == (3, 224, 224) and "the size 224×224" in caplog.text
     for options, message in [
         ({"mean": "124,116,104"}, "white is 1"),

@@ -54,6 +54,8 @@ def convert(
 def _label(layer: Pretrained, count: int, classes_file: Path | None, has_values: bool) -> FieldType | None:
     """Returns the type of the net's answers. An embedding is no answer."""
     answers, names = layer.source.answers, names_in(classes_file) if classes_file else None
+    if names == []:
+        raise InputError(f"{classes_file} has no names. Write one on each line.")
     if has_values and (names or answers.kind == "class"):
         raise InputError(f"{layer.model} answers with classes, so --values does not apply.")
     if layer.output == EMBEDDING and names and len(names) != count:
