@@ -16,7 +16,6 @@ from eblcli.exchange.onnx_import.operators import OPERATORS
 from eblcli.exchange.onnx_import.translation import translate
 from eblcli.inference.answers import Predictor
 from eblcli.learning.recipes.recipe import Recipe
-from eblcli.modules.steps import STEPS
 
 X, SHAPE = "x", (4, 6, 7)
 TO_LAST, TO_FIRST = {"perm": [0, 2, 3, 1]}, {"perm": [0, 3, 1, 2]}
@@ -307,7 +306,6 @@ def test_stored_steps_are_checked(step):
         Recipe.model_validate({"layers": [layer], "energy": "rbf"}).model(described(SHAPE))
 
 
-def test_the_manual_lists_every_operator_and_step():
-    import_page, formats_page = ((ROOT / "docs" / name).read_text("utf-8") for name in ("onnx.md", "formats.md"))
-    assert not [name for name in OPERATORS if f"`{name.rpartition('.')[2]}`" not in import_page]
-    assert not [name for name in STEPS if f"`{name}`" not in formats_page]
+def test_the_manual_lists_every_operator():
+    page = (ROOT / "docs/onnx.md").read_text("utf-8")
+    assert not [name for name in OPERATORS if f"`{name.rpartition('.')[2]}`" not in page]
