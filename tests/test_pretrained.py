@@ -17,6 +17,8 @@ from eblcli.data.pictures.images import Resampling, fitted
 from eblcli.engine.executor import Executor
 from eblcli.errors import InputError
 from eblcli.exchange.pretrained_model import convert
+from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
+from eblcli.learning.frozen.weights import frozen_weights
 from eblcli.model import file
 from eblcli.modules.base import LAYERS, Layer
 
@@ -255,6 +257,7 @@ def weights_in(run):
 
 def test_a_run_goes_on_without_its_source():
     twin = Twin("resnet18")
+    twin.weights["layer4.0.bn1.running_var"][:] = [0.01, 5] * 4  # as uneven as real ones, which noise makes negative
     folder, net = twin.save(), write(NET)
     assert ebl("check", net).records[-1]["gradients_agree"]
     ebl("train", net, "--out", "whole")
@@ -271,6 +274,16 @@ def test_a_run_goes_on_without_its_source():
 
     ebl("train", "whole", "train.learning_rate=0", "--from", "whole", "--out", "again")
     assert np.array_equal(weights_in("again")[f"{top}.bias"], whole[f"{top}.bias"])
+
+
+@pytest.mark.parametrize(("unfreeze", "levels"), [("null", set()), ("block2", {"block2", "norm"})])
+def test_the_gradient_check_leaves_out_frozen_levels(unfreeze, levels):
+    Twin(DINO).save()
+    recipe = recipe_from(NET, f"train.unfreeze={unfreeze}")
+    model = recipe.model(described((3, SIZE, SIZE)))
+    errors = gradient_errors(model, recipe.loss, 1, frozen_weights(model, recipe.train))
+    assert {name.split(".")[2] for name in errors} == levels | {"weight", "bias"}
+    assert 0 < max(errors.values()) < TOLERANCE
 
 
 def test_the_weights_of_another_source_are_not_taken():

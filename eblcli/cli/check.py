@@ -51,7 +51,9 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
     model = models[-1]
     for staged, stage in zip(models, stages, strict=True):
         task_of(staged, stage, threads).check()
-    for warning in recipe.warnings():
+    frozen = _never_tuned(model, recipe)
+    learns_nothing = bool(frozen) and frozen == model.layout.shapes.keys()
+    for warning in () if learns_nothing else recipe.warnings():
         note(f"Warning: {warning}")
 
     *records, total = costs.records_of(summarize(model), profile(model, stages[-1]) if is_timed else None)
@@ -72,11 +74,9 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
         )
     errors: dict[str, float] = {}
     different = {repr((stage.factors, stage.loss)): (m, stage.loss) for m, stage in zip(models, stages, strict=True)}
-    frozen = _never_tuned(model, recipe)
-    if has_gradients := bool(model.layout.shapes.keys() - frozen):
-        for staged, loss in different.values():
-            found = gradient_errors(staged, loss, threads)
-            errors |= {name: max(error, errors.get(name, 0)) for name, error in found.items()}
+    for staged, loss in different.values() if model.layout.shapes.keys() - frozen else ():
+        found = gradient_errors(staged, loss, threads, frozen)
+        errors |= {name: max(error, errors.get(name, 0)) for name, error in found.items()}
     worst = max(errors.values(), default=0)
     wrong = [name for name, error in errors.items() if not error <= TOLERANCE]
     if not wants_tables(as_json):
@@ -86,7 +86,7 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
             f" and {len(wrong) - MAX_NAMED:,} more" if len(wrong) > MAX_NAMED else ""
         )
         raise EblError(f"These gradients differ from finite differences by over {TOLERANCE:.0%}: {named}.")
-    if frozen and not has_gradients:
+    if learns_nothing:
         note("All weights are pretrained and frozen, so there are no gradients to check.")
     else:
         note(f"The gradients{' that are not frozen' * bool(frozen)} agree with finite differences, within {worst:.2%}.")

@@ -2,18 +2,20 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.data.distortions import Distortions
+from eblcli.engine import ops
 from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout
 from eblcli.engine.resources import require_memory
 from eblcli.model.model import Model
 from eblcli.model.summary import summarize
 
+from ..frozen.cut import Cut, replaced
 from ..objectives.feed import Feed
 from ..objectives.losses import Loss
 from ..objectives.objective import Objective
@@ -36,22 +38,30 @@ def random_split(model: Model, count: int, random: np.random.Generator) -> Split
     return Split({name: kind.random(count, random) for name, kind in reversed(fields.items())}, np.arange(count))
 
 
-def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
+def gradient_errors(model: Model, loss: Loss, threads: int, frozen: Collection[str] = ()) -> dict[str, float]:
     """Returns each parameter's error of the slope along random directions, relative to a typical slope.
 
     A wrong gradient is wrong at every step. Each direction has samples of its own, since one may sit on a kink.
     Continuous latent variables are held at random values, because inference is not exact enough for differences.
     In a very deep or costly net, neighbouring arrays move together and share their error, to bound the time.
+    The `frozen` parameters are not checked, and random values stand in for what is computed from them and the input.
     """
     require_memory(4 * COPIES_OF_WEIGHTS * model.layout.size)
     random, count = np.random.default_rng(0), SAMPLES * DIRECTIONS
     split = random_split(model, count, random)
     model = copy.copy(model)
-    objective = Objective(model, loss.for_gradient_check(), Distortions(), infers=False)
-    backward = Executor(model.layout, {}, threads, objective.derivatives(1), SAMPLES)
-    forward = Executor(model.layout, {"loss": objective.loss}, threads, batch=SAMPLES)
+    objective = Objective(model, loss.for_gradient_check(), Distortions(), infers=False, frozen=frozen)
+    gradients, outputs = objective.derivatives(1), {"loss": objective.loss}
+    if frozen:
+        features = Cut.under([objective.loss, *gradients.values()], frozen).features
+        stand_ins = {tensor: ops.noise(name, tensor.shape, normal=True) for name, tensor in features.items()}
+        gradients, outputs = replaced(stand_ins, gradients, outputs)
+    backward = Executor(model.layout, {}, threads, gradients, SAMPLES)
+    forward = Executor(model.layout, outputs, threads, batch=SAMPLES)
     weights = model.weights = model.layout.pack(model.parameters)
-    for values in model.layout.views(weights).values():  # off the kinks, where biases of zero would sit
+    kept = {*frozen, *(name for name in model.store.tracked if name.endswith(".running_var"))}  # it must stay positive
+    moving = {name: values for name, values in model.layout.views(weights).items() if name not in kept}
+    for values in moving.values():  # off the kinks, where biases of zero would sit
         values += np.float32(0.1 * (values.std() or 1)) * random.standard_normal(values.shape, np.float32)
     feed = Feed(model, split)
 
@@ -64,7 +74,7 @@ def gradient_errors(model: Model, loss: Loss, threads: int) -> dict[str, float]:
                 misses[group].append(surface.slope_error(places, random.choice([-1.0, 1.0], len(places))))
         return {name: float(np.median(found)) for group, found in misses.items() for name in group}
 
-    names = [name for name in model.layout.shapes if name not in model.store.tracked]
+    names = [name for name in moving if name not in model.store.tracked]
     work = len(names) * sum(row.multiply_adds for row in summarize(model))
     if len(names) <= MAX_ARRAYS and work <= MAX_MULTIPLY_ADDS:
         return errors_of([(name,) for name in names])
