@@ -12,7 +12,7 @@ from eblcli.engine.executor import Executor
 from eblcli.engine.kernels.extents import BoundsError
 from eblcli.engine.lowering import LOWERINGS, Call
 from eblcli.engine.memory import Layout
-from eblcli.engine.rewrites import pieces
+from eblcli.engine.rewrites import local, pieces
 from eblcli.engine.steps import Step
 from eblcli.errors import InputError
 
@@ -149,6 +149,17 @@ def test_any_first_stage_in_bands_or_patches(layers, shape, choice, batch):
 )
 def test_any_depthwise_convolution_with_a_scale_after_it(convolution, shape, threads, batch):
     compare_with_the_twin([convolution, "batch_norm"], shape, threads, 0, batch)
+
+
+@given(
+    layer("convolution", kernel=st.just(1), stride=pairs(1, 2), padding=pairs(0, 1), maps=st.integers(1, 14)),
+    st.tuples(st.integers(1, 9) | st.integers(70, 200), st.integers(1, 3), st.integers(2, 130)),
+    st.integers(1, 3),
+)
+def test_any_projection(convolution, shape, threads):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local, "MIN_PROJECTION", 0)
+        compare_with_the_twin([convolution], shape, threads, 0)
 
 
 @pytest.mark.parametrize("batch", [1, 2, 5])

@@ -272,6 +272,13 @@ def _depthwise_weight_gradient(y: Tensor, *places: Argument) -> Step:
     return Step(kernels.depthwise.depthwise_gradient, y.shape[0], *places, sizes, code)
 
 
+def _project(y: Tensor, *places: Argument) -> Step:
+    sizes = y.shape[0], y.inputs[0].shape[0], y.size // y.shape[0]
+    routines = [kernels.projection.projection_block(*block) for block in kernels.projection.routine_sizes(*sizes)]
+    depth, strip = kernels.projection.panel_of(sizes[1])
+    return Step(kernels.projection.project, -(-sizes[2] // strip), *places, *sizes, depth, strip, np.array(routines))
+
+
 def _mix_rows(y: Tensor, *places: Argument) -> Step:
     return Step(kernels.mixing.mix_rows, y.attrs.mixer.maps, *places, *plan_mixing(y.attrs.mixer, y.unbatched))
 
@@ -380,6 +387,7 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "depthwise": Call(_depthwise),
     "depthwise_input_gradient": Call(_depthwise),
     "depthwise_weight_gradient": Call(_depthwise_weight_gradient),
+    **dict.fromkeys(["project", "project_back"], Call(_project)),
     "scale_kernels": Call(_scale_kernels),
     "dot_of_kernels": _for_each_map("dot_of_kernels"),
     "mix_rows": Call(_mix_rows),

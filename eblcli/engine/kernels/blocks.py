@@ -57,6 +57,7 @@ def convolve(
                 weight = broadcast(builder, get(runs[i], k * apart))
                 for place, value in enumerate(inputs, i * width + k * scatters):
                     sums[place] = multiply_add(builder, weight, value, sums[place])
+                keep_order(builder)  # or a block that fills the registers has its sums spilt
         return [at(builder, tap, 2), *sums]
 
     def block(out: ir.Value, x: ir.Value) -> Values:

@@ -213,7 +213,8 @@ def _local(kind: types.Type, element: ir.Type, count: int) -> Any:
 
 
 LOCAL = 1024
-local_vectors = _local(vector, REGISTER, LANES)
+PANEL = (18 << 10) // (4 * LANES)  # vectors that can be counted on to stay in the first-level cache
+local_vectors, local_panel = _local(vector, REGISTER, LANES), _local(vector, REGISTER, PANEL)
 local_ints, local_floats = _local(types.int64, INT64, LOCAL), _local(types.float32, FLOAT, LOCAL)
 
 

@@ -24,6 +24,7 @@ REWRITES: list[GraphRewrite | NodeRewrite] = [
     NodeRewrite(local.rows_as_view, "remap"),
     NodeRewrite(local.convolution_as_dense, "convolve"),
     NodeRewrite(local.depthwise, "convolve"),
+    NodeRewrite(local.projection, "convolve"),
     NodeRewrite(local.few_channel_winograd, "convolve"),
     NodeRewrite(local.winograd, "convolve"),
     # This sees the finished graph.
