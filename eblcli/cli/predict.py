@@ -1,11 +1,12 @@
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from eblcli.config.command_line import Number
-from eblcli.display.output import note, wants_tables
+from eblcli.display.output import note, outlive_reader, wants_tables
 from eblcli.errors import InputError
 from eblcli.files import OutputFile
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 @click.option("--out", type=options.PATH, metavar="NPY", help="Write only the outputs, as one array.")
 @click.option("--reject", type=Number(), metavar="ENERGY", help="Mark inputs of higher energy as `rejected`.")
 @click.option("--rank", is_flag=True, help="Wait for all inputs, and give those of the highest energy first.")
+@click.option("--heat-map", type=options.PATH, metavar="DIR", help="Draw on each picture where the evidence lies.")
 @click.option("--format", type=click.Choice(["table", "json", "csv"], case_sensitive=False))
 @options.force
 @options.threads
@@ -37,6 +39,7 @@ def predict(
     out: Path | None,
     reject: float | None,
     rank: bool,
+    heat_map: Path | None,
     format: str | None,
     force: bool,
     threads: int,
@@ -51,6 +54,7 @@ def predict(
     \b
     Examples:
       ebl predict runs/shapes drawing.png --top 3
+      ebl predict runs/flowers holiday/ --heat-map heat
       find . -name '*.png' | ebl predict runs/shapes - --format csv
       ebl predict runs/babyai scene.png --question "What color is the triangle?"
       ebl predict runs/psd patches.npy --node guess --out codes.npy
@@ -59,6 +63,8 @@ def predict(
     from eblcli.data.queries import files_of, queries
     from eblcli.data.questions import QuestionReader
     from eblcli.data.storage import Pile
+    from eblcli.display.heat_maps import HeatMapWriter
+    from eblcli.display.picture_folder import PictureFolders
     from eblcli.display.predictions import PredictionWriter, records_of
     from eblcli.inference.answers import Predictor, default_output
     from eblcli.learning.recipes.recipe import recipe_of
@@ -69,8 +75,9 @@ def predict(
     model, task = stored.model, task_of(stored.model, recipe_of(stored), threads)
     if top and not task.ranks_answers:
         raise InputError("--top ranks classes, and this model gives real values or strings.")
-    if out and (top or rank or reject is not None or format):
-        raise InputError("--out writes the outputs alone, so it does not go with --top, --rank, --reject or --format.")
+    if out and (top or rank or reject is not None or format or heat_map):
+        others = "--top, --rank, --reject, --heat-map or --format"
+        raise InputError(f"--out writes the outputs alone, so it does not go with {others}.")
     if out and (out.suffix.lower() != ".npy" or not out.parent.is_dir()):
         raise InputError(f"--out must name a .npy file in a folder that exists, which {out} is not.")
     output = OutputFile(out, force, inputs=filter(os.path.isfile, inputs)) if out else None
@@ -81,9 +88,16 @@ def predict(
         if latent.marginalize and latent.shape:
             note(f"'{name}' is marginalised only in training. These results are at its least energy.")
 
+    if heat_map:
+        heat_maps = HeatMapWriter(model.net.input, heat_map, PictureFolders(force, inputs))
+        heat_of = task.heat_mapper()
+        heat_map.mkdir(parents=True, exist_ok=True)
+        outlive_reader()
+
     writer = PredictionWriter(format or ("table" if wants_tables(as_json) else "json"))
     held, pile, status = list[dict](), Pile(), 0
-    for query in queries(files_of(inputs, options.stdin()), model.net.input, threads, model.further_fields):
+    files = files_of(inputs, options.stdin(), [heat_map] if heat_map else [])
+    for query in queries(files, model.net.input, threads, model.further_fields):
         if isinstance(query, InputError):
             if out:  # a missing row would shift all later ones
                 raise query
@@ -98,7 +112,10 @@ def predict(
                 pile.add(predictor.all_of("output", arrays[INPUT], given=arrays))
                 continue
             columns: dict = {"input": list(map(query.name, rows)), "frame": list(map(query.frame, rows))}
-            columns |= task.columns(task.predict(predictor, arrays), top)
+            prediction = task.predict(predictor, arrays)
+            columns |= task.columns(prediction, top)
+            if heat_map:
+                columns["heat_map"] = list(map(partial(heat_maps.write, query), rows, heat_of(arrays, prediction)))
             if asked.unknown:
                 columns["unknown_words"] = [list(asked.unknown)] * len(rows)
             records = records_of(columns)

@@ -9,7 +9,7 @@ import numpy as np
 from eblcli.errors import InputError
 
 from .fields import INPUT, LABEL, QUESTION, Fields, MeasuredField, format_1
-from .pictures.collection import Picture
+from .pictures.collection import Frame, Picture
 from .preparation import Preparation
 
 SPLITS = ("train", "validation", "test")
@@ -37,6 +37,7 @@ class Split:
     rows: np.ndarray
     origins: np.ndarray | None = None  # uint64 [sample]: a hash of the file or the table's row that it was made from
     marks: np.ndarray | None = None  # uint64 [sample, 2], by which its copies are known: see `identity`
+    files: np.ndarray | None = None  # object [sample]: the path or `Frame` that it is all of, or None if it is no file
 
     @classmethod
     def whole(cls, inputs: np.ndarray, targets: np.ndarray | None = None, **others: np.ndarray) -> "Split":
@@ -61,6 +62,9 @@ class Split:
         """Returns a copy with the arrays of these fields added or changed, and without those that are None."""
         merged = {**self.arrays, **arrays}
         return replace(self, arrays={name: array for name, array in merged.items() if array is not None})
+
+    def file(self, row: int) -> str | Frame | None:
+        return None if self.files is None else self.files[row]
 
     def is_labelled(self, rows: np.ndarray) -> np.ndarray:
         """Among labelled samples, one without a label has the class −1, or the value NaN."""

@@ -36,7 +36,7 @@ class Query:
 
     samples: np.ndarray
     names: Sequence[str]
-    frames: Sequence[int | None] = ()  # of each picture, if its file holds several
+    stills: Sequence[Still] = ()  # if the samples are from pictures
     given: Arrays = field(default_factory=dict)  # the model's further fields
 
     def name(self, row: int) -> str:
@@ -47,7 +47,7 @@ class Query:
         return {name: array[rows] for name, array in {INPUT: self.samples, **self.given}.items()}
 
     def frame(self, row: int) -> int | None:
-        return self.frames[row] if self.frames else None
+        return self.stills[row].frame if self.stills else None
 
 
 @dataclass(frozen=True)
@@ -150,15 +150,14 @@ def queries(
                     joined = [item for item in (first, *others) if isinstance(item, Query)]
                     if others:
                         samples = np.concatenate([query.samples for query in joined])
-                        first = Query(
-                            samples, [query.name(0) for query in joined], [query.frame(0) for query in joined]
-                        )
+                        stills = [query.stills[0] for query in joined]
+                        first = Query(samples, [still.name for still in stills], stills)
                     yield first
 
 
 def _query(still: Still, input: Input) -> Query:
     if isinstance(still.file, bytes):
-        return Query(input.fit_image(still)[None], [still.name], [still.frame])
+        return Query(input.fit_image(still)[None], [still.name], [still])
     file = Path(still.file)
     if file.suffix.lower() in tables.SUFFIXES:
         rows = tables.rows_to_answer(file, input.columns, input.decimal)
@@ -168,7 +167,7 @@ def _query(still: Still, input: Input) -> Query:
         raise InputError(f"There are no images in {file}.")
     array = _array_in(file)
     if array is None:
-        return Query(input.fit_image(still)[None], [still.name], [still.frame])
+        return Query(input.fit_image(still)[None], [still.name], [still])
     return ArrayQuery(samples_of(array, input, str(file)), [str(file)])
 
 

@@ -143,10 +143,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """A chart, a picture, or a short text that stands in for a picture, above its caption."""
+    """A chart, a picture, or a short text that stands in for a picture, above its caption and its file's name."""
 
     content: Chart | Image | str
     caption: str = ""
+    source: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """What pictures share: colours, captions, contact sheets, and boxes on images."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from eblcli.data.fitting import Input
 from eblcli.data.pictures.collection import Box
-from eblcli.data.pictures.images import recolor
+from eblcli.data.pictures.images import PLAIN, FloatImage, recolor
+from eblcli.data.pictures.opening import ImageFile
 from eblcli.data.preparation import Color
 
 from .output import printable
@@ -45,6 +48,18 @@ def as_image(sample: np.ndarray, color: Color | None) -> Image.Image:
         sample = np.rint((sample - low) / (high - low) * 255).astype(np.uint8)
     planes = recolor(sample, color, "rgb") if color else np.repeat(np.hstack(list(sample[:4]))[None], 3, 0)
     return Image.fromarray(planes.transpose(1, 2, 0))
+
+
+def in_color(input: Input, file: ImageFile, side: int | None = None) -> Image.Image:
+    """Returns a whole picture, upright and in RGB, with the white and the backdrop that the net's input has.
+
+    If `side` pixels are all that is needed, a large JPEG is decoded at a fraction of its size.
+    """
+    loader = replace(input.loader_for("rgb", (side, side) if side else None), resampling=PLAIN)
+    image = loader.open(file)
+    if isinstance(image, FloatImage):
+        return as_image(replace(loader, size=None).planes(image), "rgb")
+    return image.convert("RGB")
 
 
 def contact_sheet(rows: Sequence[tuple[str, Sequence[Image.Image]]], cell: int = CELL) -> Image.Image:

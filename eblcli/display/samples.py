@@ -6,14 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from eblcli.data.fields import PictureField
 from eblcli.data.fitting import Input
 from eblcli.files import OutputFile
-from eblcli.model.model import Model
 
 from .drawing import as_image, contact_sheet
-
-THUMBNAIL_WIDTH, MAX_VALUES_SHOWN = 128, 8
 
 FRAME_MILLISECONDS, LAST_MILLISECONDS = 120, 1500
 
@@ -35,12 +31,3 @@ def save_film(images: Sequence[Image.Image], output: OutputFile) -> None:
     """Writes a GIF that loops, and pauses on its last frame."""
     durations = [FRAME_MILLISECONDS] * (len(images) - 1) + [LAST_MILLISECONDS]
     output.write_picture(images[0], save_all=True, append_images=images[1:], duration=durations, loop=0)
-
-
-def thumbnail(sample: np.ndarray, model: Model) -> Image.Image | str:
-    """Returns a small picture of one input, or its first values if it is no picture."""
-    if not isinstance(model.fields.input, PictureField):
-        return ", ".join(f"{value:.3g}" for value in sample.ravel()[:MAX_VALUES_SHOWN])
-    image = as_image(sample, model.net.input.color)
-    height = max(1, THUMBNAIL_WIDTH * image.height // image.width)
-    return image.resize((THUMBNAIL_WIDTH, height), Image.Resampling.NEAREST)

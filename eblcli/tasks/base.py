@@ -17,6 +17,7 @@ from eblcli.display.output import write_table
 from eblcli.display.subject import Subject
 from eblcli.display.surfaces import surface_chart
 from eblcli.engine.ranks import ALONE, Ranks
+from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor, Results
 from eblcli.learning.diagnostics.surface import Surface, has_surface
 from eblcli.learning.frozen.weights import frozen_weights
@@ -30,7 +31,7 @@ from eblcli.learning.records.checkpoint import Checkpoint
 from eblcli.model.model import Model
 
 from .evaluation import Evaluation, Record, Request, Samples
-from .prediction import Prediction
+from .prediction import HeatMapper, Prediction
 
 FALLEN_ENERGY = -10  # a mean energy that only a runaway reaches
 
@@ -86,6 +87,10 @@ class Task(ABC):
             "energy": prediction.energy.tolist(),
             "output": None if prediction.output is None else prediction.output.tolist(),
         }
+
+    def heat_mapper(self) -> HeatMapper:
+        """Returns the function that says where in a picture the evidence for its answer lies."""
+        raise InputError(f"Only classifiers of pictures have heat maps, and this model's task is '{self.name}'.")
 
     # Measures
 

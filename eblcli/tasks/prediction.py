@@ -1,8 +1,11 @@
 """A model's answers, as programs get them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+
+from eblcli.data.dataset import Arrays
 
 
 @dataclass(frozen=True)
@@ -17,3 +20,7 @@ class Prediction:
     output: np.ndarray | None = None  # [sample, value]
     unknown_words: tuple[str, ...] = ()
     label_sets: list[list[str]] | None = None  # in place of `labels`, if a sample may have several; the likeliest first
+
+
+# Takes fitted samples and their answers, and returns [sample, row, column] from 0 to 1, over all of the net's input.
+HeatMapper = Callable[[Arrays, Prediction], np.ndarray]

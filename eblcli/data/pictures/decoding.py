@@ -134,7 +134,9 @@ def _decoded(
     if owners[0].question:
         fields = _add_questions(owners, fields, arrays)
     origins = origins_of(owners, digests)
-    splits = {name: Split(arrays, np.array(numbers), origins) for name, numbers in rows.items()}
+    are_whole = not choice.patches and all(picture.boxes is None for picture in pictures)
+    files = np.fromiter((picture.file for picture in owners), object) if are_whole else None
+    splits = {name: Split(arrays, np.array(numbers), origins, files=files) for name, numbers in rows.items()}
     return Dataset(splits, fields, scenes=scenes)
 
 

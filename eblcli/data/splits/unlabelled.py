@@ -43,5 +43,6 @@ def with_unlabelled(dataset: Dataset, data: Data, input: Input, threads: int) ->
         if fields.label:
             targets = np.concatenate([train.targets[train.rows], fields.label.blank(len(pile) - len(train))])
         marks = np.concatenate([marks_of(split, Fields())[:, :2] for split in parts])
-        train = replace(Split.whole(pile.finish(), targets), marks=marks)
+        files = np.fromiter((split.file(row) for split in parts for row in split.rows), object)
+        train = replace(Split.whole(pile.finish(), targets), marks=marks, files=files)
     return replace(dataset, splits=dataset.splits | {"train": train})

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from eblcli.data.dataset import Dataset, Split
 from eblcli.data.fields import LABEL, ClassField
-from eblcli.display.content import Figure, Gallery, Section
-from eblcli.display.samples import thumbnail
+from eblcli.display.content import Gallery, Section
+from eblcli.display.exhibits import exhibit
 from eblcli.display.subject import Subject
 from eblcli.inference.answers import Results, probabilities
 from eblcli.learning.measuring.measures import LOSS, Measure
@@ -19,9 +20,10 @@ from eblcli.learning.training.fixed_arrays import reads_probabilities
 from eblcli.model.model import CLASS_OFFSETS, Model
 from eblcli.model.net import PARTNER
 
-from ..prediction import Prediction
+from ..prediction import HeatMapper, Prediction
 from ..unlabelled.report import codes
 from .categorical import ERROR, CategoricalTask
+from .heat import for_best_class, heat_mapper
 from .partners import remember_partners
 
 FLAT_OVER_CLASSES = 0.5  # in nats between a sample's best and worst class: no probability of two is then above 62%
@@ -65,6 +67,9 @@ class Classify(CategoricalTask):
         columns = super().columns(prediction, top)
         return columns | {"top": list(ranked_classes(prediction, self.model.fields.classes, top))} if top else columns
 
+    def heat_mapper(self) -> HeatMapper:
+        return heat_mapper(self.model, self.threads, partial(for_best_class, self.model))
+
     def fixed_arrays(self, dataset: Dataset) -> dict[str, np.ndarray]:
         arrays = super().fixed_arrays(dataset)
         if self.recipe.train.balance and self.restores_class_shares():
@@ -103,7 +108,7 @@ class Classify(CategoricalTask):
         yield from super().report_on_answers(subject, scores)
         split = subject.split
         figures = [
-            Figure(thumbnail(split.inputs[row], self.model), self.mistake_in_words(split, row, answer))
+            exhibit(subject, split, row, self.mistake_in_words(split, row, answer))
             for row, answer in worst_mistakes(split, scores)
         ]
         if figures:

@@ -1,6 +1,5 @@
 """The pictures of `ebl detect`: boxes on the image, each object alone, and the map of energies."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,17 +7,15 @@ import numpy as np
 from PIL import Image
 
 from eblcli.data.pictures.collection import Box
-from eblcli.data.pictures.images import FloatImage
-from eblcli.data.pictures.opening import STDIN, Still
-from eblcli.display.drawing import as_image, draw_boxes
-from eblcli.files import OutputFile
+from eblcli.data.pictures.opening import Still
+from eblcli.display.drawing import draw_boxes, in_color
+from eblcli.display.picture_folder import PictureFolders, stem_of, suffix_for
 from eblcli.model.model import Model
 
 from .detection import Detection
 from .detector import Band, Detector
 
 MAP_SIDE = 1024
-LONGEST_STEM = 56  # of a written picture, so that its name fits 255 bytes in any script
 
 
 class EnergyMap:
@@ -44,22 +41,16 @@ class EnergyMap:
 
 
 class PictureWriter:
-    """Writes each picture under a free name. With `force` it replaces older files, but no input and none of its own."""
-
     def __init__(self, model: Model, force: bool, arguments: Sequence[str]) -> None:
-        self._classes, self._loader = model.fields.classes, model.net.input.loader_for("rgb", None)
-        self._force, self._reads_stdin = force, STDIN in arguments
-        self._arguments = {Path(argument).resolve() for argument in arguments}
-        self._written: set[Path] = set()
-        self._uses: Counter[Path] = Counter()
+        self._classes, self._input = model.fields.classes, model.net.input
+        self._save = PictureFolders(force, arguments).save
 
     def save_energy_map(self, still: Still, energy_map: Image.Image, folder: Path) -> None:
-        self._save(energy_map, folder / f"{_stem(still)}-energy.png", still)
+        self._save(energy_map, folder / f"{stem_of(still)}-energy.png", still)
 
     def save_objects(self, still: Still, found: Sequence[Detection], drawn: Path | None, crops: Path | None) -> None:
         """`drawn` is the folder for the image with its boxes, and `crops` that for each object."""
-        image, stem = self._in_color(still), _stem(still)
-        suffix = ".jpg" if Path(still.name).suffix.lower() in (".jpg", ".jpeg") else ".png"
+        image, stem, suffix = in_color(self._input, still), stem_of(still), suffix_for(still)
         if crops:
             for number, detection in enumerate(found, 1):
                 self._save(_crop(image, *detection.box), crops / f"{stem}-{number}{suffix}", still)
@@ -67,27 +58,6 @@ class PictureWriter:
             best_on_top = [(Box(one.label, *one.box), f"{one.label} {one.score:.2f}") for one in reversed(found)]
             draw_boxes(image, best_on_top, self._classes)
             self._save(image, drawn / f"{stem}{suffix}", still)
-
-    def _in_color(self, still: Still) -> Image.Image:
-        image = self._loader.open(still)
-        return as_image(self._loader.planes(image), "rgb") if isinstance(image, FloatImage) else image.convert("RGB")
-
-    def _save(self, image: Image.Image, path: Path, still: Still) -> None:
-        # Pictures of one name are numbered here, so that a second run with `force` replaces the same files.
-        self._uses[path] += 1
-        path = path if self._uses[path] == 1 else path.with_stem(f"{path.stem}-{self._uses[path]}")
-        target = path.resolve()
-        # The paths that stdin has yet to give are not known, so whatever lies beside this one may be among them.
-        may_be_piped = self._reads_stdin and target.parent == Path(still.name).resolve().parent
-        is_input = may_be_piped or target in self._arguments or target.parent in self._arguments
-        output = OutputFile(path, self._force and not is_input and target not in self._written, numbered=True)
-        output.write_picture(image, quality=92, compress_level=3)
-        self._written.add(output.path.resolve())
-
-
-def _stem(still: Still) -> str:
-    stem = "stdin" if isinstance(still.file, bytes) else Path(still.file).stem[:LONGEST_STEM]
-    return stem if still.frame is None else f"{stem}-frame{still.frame}"
 
 
 def _crop(image: Image.Image, x: float, y: float, width: float, height: float) -> Image.Image:

@@ -10,9 +10,9 @@ import numpy as np
 from eblcli.data.dataset import Split
 from eblcli.data.fields import LABEL, ClassSetField
 from eblcli.data.splits.identity import groups_of
-from eblcli.display.content import Figure, Gallery, Paragraph, Section, Table
+from eblcli.display.content import Gallery, Paragraph, Section, Table
+from eblcli.display.exhibits import exhibit
 from eblcli.display.output import write_table
-from eblcli.display.samples import thumbnail
 from eblcli.display.subject import Subject
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
@@ -23,9 +23,10 @@ from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model.model import Model
 
 from ..base import Task
+from ..classify.heat import for_present_classes, heat_mapper
 from ..classify.task import ranked_classes
 from ..evaluation import Record, Request, Samples
-from ..prediction import Prediction
+from ..prediction import HeatMapper, Prediction
 from .scores import Counts, ap_interval, average_precisions, chance_average_precisions
 
 AP = Measure("ap", higher_is_better=True, is_share=True, meaning="average precision, the mean over the classes")
@@ -65,6 +66,9 @@ class MultiLabel(Task):
         else:
             answers["probabilities"] = [dict(zip(classes, row, strict=True)) for row in chances]
         return answers | super().columns(prediction, top)
+
+    def heat_mapper(self) -> HeatMapper:
+        return heat_mapper(self.model, self.threads, for_present_classes)
 
     # Measures
 
@@ -155,7 +159,7 @@ class MultiLabel(Task):
         figures = []
         for index in worst[:MAX_MISTAKES_SHOWN]:
             caption = self._mistake_in_words(energies[index] < 0, truth[index])
-            figures.append(Figure(thumbnail(split.inputs[split.rows[index]], self.model), caption))
+            figures.append(exhibit(subject, split, split.rows[index], caption))
         yield Section("Worst mistakes", [Gallery(figures)] if figures else [])
 
     def _mistake_in_words(self, answer: np.ndarray, truth: np.ndarray) -> str:
