@@ -27,8 +27,14 @@ PLACES, DIRECTION = "last places", "direction"  # the arrays that the top of the
 DIRECTION_ROWS = "direction rows"
 
 
+def output_of(model: Model, x: Tensor) -> Tensor:
+    """Returns a classifier's *output*: the energy of each class, or the embedding of a siamese net."""
+    answers = Inference(model.build(x)).answers()
+    return answers.get("scores") or answers["embedding"]
+
+
 class Evidence:
-    """The net's *output* is the energy of each class, or the embedding of a siamese net."""
+    """Runs the net up to its last places once for each picture, and its top once for each direction asked about."""
 
     def __init__(self, model: Model, threads: int) -> None:
         if not isinstance(model.fields.input, PictureField):
@@ -42,8 +48,7 @@ class Evidence:
     def _graph(self, dtype: np.dtype) -> tuple[Places, Tensor]:
         input = self._model.net.input
         picture = ops.samples(array_name(INPUT), input.sample_shape, dtype)
-        answers = Inference(self._model.build(reshape(picture, input.net_shape))).answers()
-        output = answers.get("scores") or answers["embedding"]
+        output = output_of(self._model, reshape(picture, input.net_shape))
         if not (places := last_places(picture, output)):
             raise InputError("The model's answer does not depend on the picture.")
         return places, output

@@ -30,15 +30,15 @@ def last_places(picture: Tensor, output: Tensor) -> Places | None:
     """All that the output takes from the picture passes through them. None if it takes nothing."""
     rows, columns = ((np.arange(side) + 0.5) / side for side in picture.shape[1:])
     centres = {picture: (rows, columns)}
-    for tensor in ancestors([output], after=picture.serial):
-        if sources := [x for x in tensor.inputs if x in centres]:
-            source = max(sources, key=lambda x: (_grid(centres[x]) == tensor.shape[1:], centres[x][0].size))
-            centres[tensor] = _moved(centres[source], source, tensor)
+    for tensor in _between(picture, output)[1:]:
+        sources = (x for x in tensor.inputs if x in centres)
+        source = max(sources, key=lambda x: (_grid(centres[x]) == tensor.shape[1:], centres[x][0].size))
+        centres[tensor] = _moved(centres[source], source, tensor)
     if output not in centres:
         return None
 
     found = Places(picture, centres[picture])
-    for cut in _cuts(list(centres)):
+    for cut in cuts_between(picture, output):
         grid = _grid(centres[cut])
         if cut.kind in MOVING or min(grid) < MIN_SIDE:
             continue
@@ -55,8 +55,17 @@ def _grid(centres: Centres) -> tuple[int, int]:
     return len(centres[0]), len(centres[1])
 
 
-def _cuts(tensors: list[Tensor]) -> Iterator[Tensor]:
-    """Yields those that no path from the first to the last goes round."""
+def _between(first: Tensor, last: Tensor) -> list[Tensor]:
+    found = {first: None}
+    for tensor in ancestors([last], after=first.serial):
+        if any(x in found for x in tensor.inputs):
+            found[tensor] = None
+    return list(found)
+
+
+def cuts_between(first: Tensor, last: Tensor) -> Iterator[Tensor]:
+    """Yields the tensors that no path from the first to the last goes round."""
+    tensors = _between(first, last)
     last_reader = {x: tensor.serial for tensor in tensors for x in tensor.inputs}
     needed_until = -1
     for tensor in tensors:

@@ -39,11 +39,6 @@ def head_weights(model: Model) -> tuple[str, str]:
     return f"{layer}.weight", f"{layer}.bias"
 
 
-def head_features(model: Model, recipe: Recipe, split: Split, threads: int) -> np.ndarray:
-    """Returns what the last `full` layer reads, as [sample, feature] in the order of the split's rows."""
-    return _head_inputs(model, recipe, split, threads, None)[0]
-
-
 def solve_head(model: Model, recipe: Recipe, split: Split, threads: int, ranks: Ranks = ALONE) -> LinearFit:
     """Sets the head's weights, and has the model keep the out-of-fold outputs. Only the leader computes."""
     split, (likelihood, factor) = replace(split, rows=split.labelled_rows), _likelihood(model)
@@ -90,8 +85,15 @@ def _head_inputs(
     """Returns [view, sample, feature]. Dropout and noise layers are off."""
     node, observed = head_of(model.structure), Observed(model, split.inputs.dtype, distortions)
     assert node
-    x, features = observed.whole.states(node)[-2], None
     views = (distortions and views_of(model, recipe.train)) or 1
+    return cached_values(recipe, split, observed, observed.whole.states(node)[-2], threads, views)
+
+
+def cached_values(
+    recipe: Recipe, split: Split, observed: Observed, x: Tensor, threads: int, views: int = 1
+) -> np.ndarray:
+    """Returns [view, sample, value] of a tensor. What it takes from frozen layers comes from the cache."""
+    model, features = observed.model, None
     require_memory(4 * COPIES * views * len(split) * x.size)
     cut = Cut.under([x], frozen_weights(model, recipe.train), observed.input)
     if cut.pays:

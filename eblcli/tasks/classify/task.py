@@ -25,6 +25,7 @@ from ..unlabelled.report import codes
 from .categorical import ERROR, CategoricalTask
 from .heat import for_best_class, heat_mapper
 from .partners import remember_partners
+from .pictures import picture_sections
 
 FLAT_OVER_CLASSES = 0.5  # in nats between a sample's best and worst class: no probability of two is then above 62%
 MAX_MISTAKES_SHOWN = 24
@@ -113,6 +114,7 @@ class Classify(CategoricalTask):
         ]
         if figures:
             yield Section("Worst mistakes", [Gallery(figures)])
+        yield from picture_sections(self, subject)
 
     def mistake_in_words(self, split: Split, row: int, answer: int) -> str:
         classes = self.model.fields.classes

@@ -24,6 +24,7 @@ from eblcli.model.model import Model
 
 from ..base import Task
 from ..classify.heat import for_present_classes, heat_mapper
+from ..classify.pictures import picture_sections
 from ..classify.task import ranked_classes
 from ..evaluation import Record, Request, Samples
 from ..prediction import HeatMapper, Prediction
@@ -161,6 +162,7 @@ class MultiLabel(Task):
             caption = self._mistake_in_words(energies[index] < 0, truth[index])
             figures.append(exhibit(subject, split, split.rows[index], caption))
         yield Section("Worst mistakes", [Gallery(figures)] if figures else [])
+        yield from picture_sections(self, subject)
 
     def _mistake_in_words(self, answer: np.ndarray, truth: np.ndarray) -> str:
         label = self.model.fields.require(LABEL, ClassSetField)
