@@ -16,6 +16,7 @@ from eblcli.learning.objectives.losses import LOSSES
 from eblcli.learning.recipes.optimizers import OPTIMIZERS
 from eblcli.learning.recipes.recipe import Bootstrap, Recipe, Stage, Train
 from eblcli.learning.recipes.schedules import SCHEDULES
+from eblcli.learning.recipes.teaching import Distillation
 from eblcli.model.net import Detect, Latent
 from eblcli.model.nodes import Node
 from eblcli.modules.base import Factor
@@ -34,6 +35,7 @@ This page lists every key of a net's YAML file and of `dataset.yaml`. [Nets](net
 TOP_LEVEL_NOTE = "[Nets](nets.md), [Factor graphs](graphs.md) and the sections below explain most of these.\n"
 SECTIONS = {"data": Data, "input": Input, "train": Train, "train.distortions": Distortions, "dataset.yaml": Build}
 SECTIONS |= {"blocks.NAME": Definition, "latent.NAME": Latent, "nodes.NAME": Node, "factors.N": Factor}
+SECTIONS |= {"train.distillation": Distillation}
 SECTIONS |= {"stages.N": Stage, "stages.N.bootstrap": Bootstrap, "detect": Detect}
 NOTES = {
     "train.distortions": [f"{inspect.getdoc(Distortions)}\n"],

@@ -195,6 +195,7 @@ BRIEFLY = {
         "input.normalize=global",
     ],
     "photos": ["data.generate.shapes.train=3000", "train.epochs=3"],
+    "photos-student": ["data.generate.shapes={size: 32, train: 3000}", "input.size=32", "train={epochs: 4, batch: 16}"],
     "sparse-coding": ["data.patches=6000", "train.epochs=2"],
     "semi-supervised": ["data.generate.shapes.train=2000", "stages.0.train.epochs=25", "stages.1.train.epochs=1"],
     "rbm-joint": [

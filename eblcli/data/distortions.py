@@ -32,6 +32,11 @@ class Distortions(Options):
     noise: NonNegative = Field(0, description="the standard deviation, where white is 1")
     share: float = Field(1, gt=0, le=1, description="of the samples that are distorted; the others stay as they are")
 
+    @property
+    def moves(self) -> "Distortions":
+        """Those that move pixels, and so must move whatever else lies on the picture."""
+        return self.model_copy(update=dict.fromkeys(["blur", "brightness", "contrast", "noise"], 0))
+
     def apply(self, x: Tensor, color: Color | None = None, name: str = "") -> Tensor:
         """Each `name` has draws of its own."""
         distorted = self._distorted(x, color, name)

@@ -2,8 +2,8 @@
 
 The top of the net, from its last maps on, is taken to be linear, which it usually is. Each place then gets the output
 that the picture would have if it were alike everywhere. Over average pooling that is a class activation map, and
-otherwise its generalisation by gradient × activation. A transformer's head is applied to each patch's token. No
-derivative passes through the layers below, so the cost is that of one forward pass.
+otherwise its generalisation by gradient × activation. A transformer's head is applied to each patch's token if those
+mean something, and otherwise its top begins at the last attention. No derivative passes through the layers below.
 """
 
 from collections.abc import Iterator
@@ -49,7 +49,9 @@ class Evidence:
         input = self._model.net.input
         picture = ops.samples(array_name(INPUT), input.sample_shape, dtype)
         output = output_of(self._model, reshape(picture, input.net_shape))
-        if not (places := last_places(picture, output)):
+        # Backbones without a classifier, such as DINOv2, have learnt to describe each patch as they do the whole.
+        is_dense = any(backbone.classifier is None for backbone in self._model.net.backbones.values())
+        if not (places := last_places(picture, output, is_dense)):
             raise InputError("The model's answer does not depend on the picture.")
         return places, output
 
@@ -73,7 +75,8 @@ class Evidence:
         step = max(1, VALUES_AT_ONCE // max(self.places.tensor.size, directions[0].size))
         for start in range(0, len(directions), step):
             piece = slice(start, start + step)
-            fed = {"weights": self._weights, **self._model.fed({name: array[piece] for name, array in arrays.items()})}
+            fed = self._model.fed({name: np.ascontiguousarray(array[piece]) for name, array in arrays.items()})
+            fed["weights"] = self._weights
             rows = np.arange(len(directions[piece]))
             fed[PLACES] = np.ascontiguousarray(below.run(fed, rows)[PLACES])
             fed[DIRECTION] = np.ascontiguousarray(directions[piece], np.float32)
@@ -88,12 +91,13 @@ def _top(places: Places, output: Tensor) -> dict[str, Tensor]:
     for tensor in ancestors([output], known=[places.tensor]):
         copies[tensor] = copied(tensor, copies)
     whole = ops.dot(copies[output], ops.samples(DIRECTION, output.shape, FLOATS, DIRECTION_ROWS))
+    x = copies[places.attended or places.tensor]
     slope = derivatives(whole, ops.fixed(1), [x]).get(x) or ops.fixed(np.zeros(x.shape))
-    bias, cells = ops.subtract(whole, ops.dot(slope, x)), places.grid[0] * places.grid[1]
-    if places.are_tokens:  # the head may read the class token alone, so its weights are applied to every token
-        products = ops.sum_over(ops.multiply(x, ops.repeat(ops.sum_over(slope, 2), x.shape)), 0)
-        shares = ops.part(products, products.size - cells, (1, 1, cells))
-    else:
-        products = reshape(ops.multiply(x, slope), (x.size // cells, 1, cells))
-        shares = ops.affine(ops.sum_over(products, 0), cells)
+    cells = places.grid[0] * places.grid[1]
+    row = x.shape if places.are_tokens else (x.size // cells, 1, cells)
+    x, slope = reshape(x, row), reshape(slope, row)
+    applies_head = places.are_tokens and not places.attended  # to each token, though it may read only one
+    weights = ops.repeat(ops.sum_over(slope, 2), row) if applies_head else ops.affine(slope, cells)
+    shares = ops.part(ops.sum_over(ops.multiply(x, weights), 0), row[2] - cells, (1, 1, cells))
+    bias = ops.subtract(whole, ops.dot(slope, x) if applies_head else ops.mean_over(shares, 2))
     return {"whole": whole, "places": ops.add(shares, ops.repeat(bias, shares.shape))}

@@ -10,6 +10,7 @@ from eblcli.engine.graph import Tensor, ancestors
 MIN_SIDE = 4  # coarser maps say too little of where something is
 MAX_LEADING_TOKENS = 16
 MOVING = ("reshape", "remap", "take")  # the tensor before has the same values, in their usual order and unpadded
+ATTENTION = ("attention", "sample_product")
 
 Centres = tuple[np.ndarray, np.ndarray]  # of the rows and of the columns, where the picture runs from 0 to 1
 
@@ -20,14 +21,19 @@ class Places(NamedTuple):
     tensor: Tensor
     centres: Centres
     are_tokens: bool = False
+    attended: Tensor | None = None  # what attention reads of these tokens, if the answer takes nothing else from them
 
     @property
     def grid(self) -> tuple[int, int]:
         return _grid(self.centres)
 
 
-def last_places(picture: Tensor, output: Tensor) -> Places | None:
-    """All that the output takes from the picture passes through them. None if it takes nothing."""
+def last_places(picture: Tensor, output: Tensor, has_dense_tokens: bool = False) -> Places | None:
+    """All that the output takes from the picture passes through them. None if it takes nothing.
+
+    If only the class token is read, nothing has trained the last tokens of the patches, and those before the last
+    attention are returned. A net `has_dense_tokens` if they mean something all the same.
+    """
     rows, columns = ((np.arange(side) + 0.5) / side for side in picture.shape[1:])
     centres = {picture: (rows, columns)}
     for tensor in _between(picture, output)[1:]:
@@ -37,18 +43,32 @@ def last_places(picture: Tensor, output: Tensor) -> Places | None:
     if output not in centres:
         return None
 
-    found = Places(picture, centres[picture])
+    found = [Places(picture, centres[picture])]
     for cut in cuts_between(picture, output):
         grid = _grid(centres[cut])
         if cut.kind in MOVING or min(grid) < MIN_SIDE:
             continue
         if cut.shape[1:] == grid or (not cut.is_learnt and cut.size == picture.size):
-            found = Places(cut, centres[cut])
+            found.append(Places(cut, centres[cut]))
         elif len(cut.shape) == 3 and cut.shape[1] == 1 and 0 <= cut.shape[2] - grid[0] * grid[1] <= MAX_LEADING_TOKENS:
-            found = Places(cut, centres[cut], are_tokens=True)
+            found.append(Places(cut, centres[cut], are_tokens=True))
+    last = found[-1] if has_dense_tokens else _before_class_token(found, list(centres))
     # Padded strides put the receptive fields up to half a place off centre, and trained nets make up for that.
-    rows, columns = (middles + (1 - middles[0] - middles[-1]) / 2 for middles in found.centres)
-    return found._replace(centres=(rows, columns))
+    rows, columns = (middles + (1 - middles[0] - middles[-1]) / 2 for middles in last.centres)
+    return last._replace(centres=(rows, columns))
+
+
+def _before_class_token(found: list[Places], tensors: list[Tensor]) -> Places:
+    last = found[-1]
+    readers = [tensor for tensor in tensors if last.tensor in tensor.inputs]
+    takes_one = all(tensor.kind in MOVING and tensor.size == last.tensor.shape[0] for tensor in readers)
+    attention = [tensor for tensor in tensors if tensor.kind in ATTENTION]
+    if not (last.are_tokens and takes_one and attention):
+        return last
+    before = next(places for places in reversed(found) if places.tensor.serial < attention[-1].serial)
+    projections = (tensor for tensor in _between(before.tensor, attention[-1])[1:] if tensor.kind == "convolve")
+    attended = next((tensor.inputs[0] for tensor in projections), before.tensor)
+    return before._replace(attended=attended) if attended.shape == before.tensor.shape else last
 
 
 def _grid(centres: Centres) -> tuple[int, int]:

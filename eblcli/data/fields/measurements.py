@@ -68,8 +68,7 @@ class MeasuredField(FieldType):
         """A field of the input's type and size, such as a depth map, is shifted, turned and flipped as the input is."""
         if type(input) is not type(self) or input.graph_shape[1:] != self.shape[1:]:
             return x
-        moves = distortions.model_copy(update=dict.fromkeys(["blur", "brightness", "contrast", "noise"], 0))
-        return self.distorted(x, moves, None)
+        return self.distorted(x, distortions.moves, None)
 
 
 class PictureField(MeasuredField):

@@ -1,5 +1,6 @@
 """Training samples without labels among labelled ones: `data.labelled` and `data.unlabelled`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +16,10 @@ from .seen import Seen, all_marks
 from .splitting import drawn_by_position
 
 
-def with_unlabelled(dataset: Dataset, data: Data, input: Input, threads: int) -> Dataset:
-    """The dataset is fitted to the input."""
+def with_unlabelled(
+    dataset: Dataset, data: Data, input: Input, threads: int, before_fitting: Callable[[Dataset], Dataset] | None = None
+) -> Dataset:
+    """The dataset is fitted to the input. The unlabelled samples go through `before_fitting`, and then are too."""
     train, fields = dataset.splits["train"], dataset.fields
     if data.labelled and data.labelled < len(train):
         if not fields.label:
@@ -31,7 +34,8 @@ def with_unlabelled(dataset: Dataset, data: Data, input: Input, threads: int) ->
         if not data.unlabelled.exists():
             raise data.error(f"{data.unlabelled} does not exist.", "unlabelled")
         source = Data(path=data.unlabelled, labels="none", strict=data.strict, decimal=data.decimal, ignore=data.ignore)
-        others = input.fit_dataset(source.load(input, threads, divide=False)).only("train", UNSPLIT)
+        others = source.load(input, threads, divide=False).only("train", UNSPLIT)
+        others = input.fit_dataset(before_fitting(others) if before_fitting else others)
         held_out = Seen(np.r_[all_marks(dataset, "validation"), all_marks(dataset, "test")])
         parts, pile = [train], Pile()
         for split in others.splits.values():  # the folder may well hold the labelled pictures too

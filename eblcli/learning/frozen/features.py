@@ -29,7 +29,7 @@ class Features:
 
     def __init__(self, model: Model, cut: Cut, inputs: np.ndarray, threads: int) -> None:
         self._model, self._cut, self._inputs, self._threads = model, cut, inputs, threads
-        name = hashlib.sha256(_engine_digest() + cut.digest(model.parameters)).hexdigest()[:32]
+        name = hashlib.sha256(engine_digest() + cut.digest(model.parameters)).hexdigest()[:32]
         self._cache = FeatureCache(name, cut.size)
         self._weights = model.weights.view()
         self._weights.flags.writeable = False  # so the executor packs them only once
@@ -90,7 +90,7 @@ class Features:
 
 
 @cache
-def _engine_digest() -> bytes:
+def engine_digest() -> bytes:
     """Another engine or vector width rounds differently, and a run's bits must not depend on what was cached."""
     sources = sorted(Path(engine.__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources) + bytes([lanes()])).digest()

@@ -11,6 +11,7 @@ from eblcli.inference.answers import Results
 from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
 
+from ..distillation.loss import PASTED, TEACHER
 from ..frozen.cut import FEATURE_ROWS
 from ..frozen.features import Features
 from ..frozen.out_of_fold import OUTPUTS
@@ -25,7 +26,7 @@ class Feed:
     def __init__(self, model: Model, split: Split, features: Features | None = None) -> None:
         self._model, self._split, self._features = model, split, features
         self._arrays = model.fed(split.arrays) | {array_name(LABEL): np.ascontiguousarray(split.targets, np.float32)}
-        self._arrays |= {OUTPUTS: split.arrays[OUTPUTS]} if OUTPUTS in split.arrays else {}
+        self._arrays |= {name: split.arrays[name] for name in (OUTPUTS, TEACHER) if name in split.arrays}
         labelled = split.labelled_rows
         self._has_partners = PARTNER in model.structure.read_by(model.structure.factors)
         if self._has_partners:
@@ -45,6 +46,8 @@ class Feed:
     ) -> dict[str, np.ndarray]:
         others = dict(zip(PARTNERS, self.partners(rows, keys), strict=True)) if self._has_partners else {}
         others[PLACES] = np.arange(len(rows)) % (executor.batch or 1)
+        if TEACHER in self._arrays:
+            others[PASTED] = self._split.rows[keys % len(self._split)]
         arrays = {"weights": self._model.weights, **self._arrays, **state}
         if self._features:
             arrays |= self._features.arrays(rows, view)

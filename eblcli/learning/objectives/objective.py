@@ -19,6 +19,8 @@ from eblcli.model.net import PARTNER
 from eblcli.model.structure import without
 from eblcli.modules.base import Factor
 
+from ..distillation.loss import Lesson
+from ..recipes.teaching import Distillation
 from .losses import Loss, Term
 from .observed import Observed
 
@@ -28,7 +30,8 @@ PARTNERS = ("same", "different")  # the rows of the right partner, and of the wr
 class Objective:
     """The loss compares answers on the factors that are tied to them. The other factors add their plain energy.
 
-    `distortions` are None unless it trains. The `frozen` parameters get no derivatives.
+    `distortions` are None unless it trains. The `frozen` parameters get no derivatives. With
+    `distillation`, the loss is mostly the distance from a teacher's energies.
     """
 
     def __init__(
@@ -40,9 +43,11 @@ class Objective:
         lacks_labels: bool = False,
         infers: bool = True,
         frozen: Collection[str] = (),
+        distillation: Distillation | None = None,
     ) -> None:
         self._model, self._frozen, structure = model, frozen, model.structure
-        self.observed = observed = Observed(model, dtype, distortions)
+        lesson = Lesson(model, dtype, distortions, distillation) if distillation and distortions else None
+        self.observed = observed = lesson or Observed(model, dtype, distortions)
         builder = model.build(observed.input, training=distortions is not None, frozen=frozen)
         self.builder = builder = observed.with_moved_fields(builder)
         if not infers:
@@ -62,12 +67,9 @@ class Objective:
         for answer in (PARTNER, LABEL):
             if tied := structure.tied_to(answer, rest):
                 rest = without(rest, tied)
-                part = contrasted(observed, builder, tied, answer, loss)
-                if lacks_labels:
-                    label_free = [factor for factor in tied if not structure.read_by([factor]) & {LABEL, PARTNER}]
-                    unlabelled = _minimum_energy(builder, label_free)
-                    part = tuple(ops.choose(observed.has_label, value, unlabelled) for value in part)
-                parts.append(part)
+                of_label = functools.partial(_of_label, builder, tied, answer, loss, lacks_labels)
+                value, energy = of_label(observed)
+                parts.append((lesson.loss(builder, value, of_label) if lesson and answer == LABEL else value, energy))
         if rest:
             parts.append((energy := _minimum_energy(builder, rest), energy))
         self.loss, self._energy = (functools.reduce(ops.add, column) for column in zip(*parts, strict=True))
@@ -78,6 +80,17 @@ class Objective:
         wanted = {name: tensor for name, tensor in parameters.items() if name not in self._frozen}
         found = derivatives(self.loss if order == 1 else self._energy, ops.batch_share(), wanted.values(), order)
         return {name: found[tensor] for name, tensor in wanted.items() if tensor in found}
+
+
+def _of_label(
+    builder: GraphBuilder, factors: Sequence[Factor], answer: str, loss: Loss, lacks_labels: bool, observed: Observed
+) -> tuple[Tensor, ...]:
+    """Returns what `contrasted` does. For a sample without a label, both are the energy that needs none."""
+    part, structure = contrasted(observed, builder, factors, answer, loss), observed.model.structure
+    if not lacks_labels:
+        return part
+    unlabelled = _minimum_energy(builder, [x for x in factors if not structure.read_by([x]) & {LABEL, PARTNER}])
+    return tuple(ops.choose(observed.has_label, value, unlabelled) for value in part)
 
 
 def contrasted(

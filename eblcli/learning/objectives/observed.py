@@ -16,11 +16,13 @@ from eblcli.model.model import FLOATS, Model
 class Observed:
     """Holds the tensors of one sample's input and label. `distortions` are given only in training."""
 
-    def __init__(self, model: Model, dtype: np.dtype = FLOATS, distortions: Distortions | None = None) -> None:
+    def __init__(
+        self, model: Model, dtype: np.dtype = FLOATS, distortions: Distortions | None = None, rows: str = "rows"
+    ) -> None:
         self.model, self._dtype, self._distortions = model, dtype, distortions
         size = math.prod(model.fields.label.stored_shape) if model.fields.label else 1
-        self._targets = ops.samples(array_name(LABEL), (size, 1, 1), FLOATS)
-        self.input = self.sample("rows")
+        self._targets = ops.samples(array_name(LABEL), (size, 1, 1), FLOATS, rows)
+        self.input = self.sample(rows)
 
     def sample(self, rows: str) -> Tensor:
         x, input = self.model.input(self._dtype, rows), self.model.net.input

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PrivateAttr
 
 from eblcli.config import document
-from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed
+from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed, UserPath
 from eblcli.config.overrides import override
 from eblcli.data.dataset import Description
 from eblcli.data.distortions import Distortions
@@ -34,6 +35,7 @@ from .freezing import is_linear_probe, solve_refusal, unfreeze_refusal
 from .inheritance import with_defaults
 from .optimizers import Adam, AnyOptimizer, LevenbergMarquardt
 from .schedules import AnySchedule, Constant
+from .teaching import Distillation, read_teacher, role_refusal
 
 Override = tuple[str, str]  # KEY=VALUE, and the working folder in which it was typed
 STEP_KEYS = {"batch", "optimizer", "learning_rate", "momentum", "l1", "schedule", "warmup", "patience", "unfreeze"}
@@ -44,6 +46,7 @@ class Train(Options):
     hints = {"lr": "learning_rate", "rate": "learning_rate", "batch_size": "batch", "weight_decay": "l2"}
     hints |= {"early_stopping": "patience", "augment": "distortions", "augmentation": "distortions"}
     hints |= {"freeze": "frozen", "fine_tune": "unfreeze", "finetune": "unfreeze", "unfrozen": "unfreeze"}
+    hints |= dict.fromkeys(["distill", "temperature"], "distillation")
 
     epochs: Count = 10
     batch: Count = Field(32, description="samples in a step, which follows the mean of their gradients")
@@ -74,13 +77,22 @@ class Train(Options):
         None, ge=1, le=1000, description="distortions of each sample that frozen layers see; 4 for pretrained ones"
     )
 
+    teacher: UserPath | None = Field(None, description="a run or a model file, from whose energies the net learns")
+    distillation: Distillation | None = Field(None, description="see below")
+
     _asks_for_steps: bool = PrivateAttr(False)  # it states a key that only gradient steps have
 
     def resolve(self) -> None:
         stated = self.model_fields_set
-        self._asks_for_steps = bool(STEP_KEYS & stated) or ("epochs" in stated and self.epochs > 1)
+        self._asks_for_steps = bool(STEP_KEYS & stated or self.teacher) or ("epochs" in stated and self.epochs > 1)
+        if self.teacher:
+            self.distillation = self.distillation or Distillation()
+            if self.solve:
+                raise self.error("a solved head learns from labels alone, so it can have no teacher.", "solve")
         if "learning_rate" not in self.model_fields_set:
             self.learning_rate = self.optimizer.default_rate * (FINE_TUNING_RATE if self.unfreeze else 1)
+        if self.teacher and "labelled_share" not in stated:
+            self.labelled_share = 0.01  # every sample has the teacher's answer, so labelled ones need not recur
         if "momentum" not in self.model_fields_set:
             self.momentum = self.optimizer.default_momentum
 
@@ -144,6 +156,11 @@ class Recipe(Net):
             structure = Structure(recipe := self.staged(number))
             structure.require_known(recipe.train.frozen or (), self.all_stages[number], "frozen")
             _resolve_freezing(self.all_stages[number].train, recipe.train.frozen or (), structure, recipe.loss)
+        for stage in self.all_stages:
+            if stage.train.teacher and stage.bootstrap:
+                raise stage.error("a stage that bootstraps can have no teacher.", "bootstrap")
+            if stage.train.distillation and stage.train.distillation.mix is None:
+                stage.train.distillation.mix = not self.pretrained  # whose frozen layers could not be cached
         for data in (self.data, *(stage.data for stage in self.all_stages if stage.data)):
             data._is_cross_validated = all(stage.train.solve for stage in self.all_stages)
 
@@ -243,6 +260,8 @@ class Recipe(Net):
             raise self.error(refusal, "loss")
         if recipe.loss.curvature_refusal and isinstance(train.optimizer, LevenbergMarquardt):
             raise train.error(recipe.loss.curvature_refusal, "optimizer")
+        if train.teacher and (refusal := role_refusal(model)):
+            raise train.error(f"only a classifier of pictures can have one, and this net {refusal}.", "teacher")
         Objective(model, recipe.loss, train.distortions)  # these refuse what cannot be inferred or distorted
         Inference(model.build(model.input())).answers()
         return model
@@ -252,7 +271,11 @@ class Recipe(Net):
         maps = self.pretrained[0].backbone.shape[0] if self.pretrained else None
         net_shape = (maps, *self.input.size) if maps and self.input.size else self.input.shape and self.input.net_shape
         if (data := self.staged(-1).data).has_source or not net_shape:
-            return data.describe(self.input, threads)
+            found, train = data.describe(self.input, threads), self.staged(-1).train
+            if found.fields.label or not train.teacher:
+                return found
+            teacher = read_teacher(train.teacher, train).model
+            return replace(found, fields=found.fields.replaced(label=teacher.fields.label))
         output_layer = output_layer_of(self.layers or ())
         last = output_layer.plain() if output_layer else {}
         count = 2 if isinstance(self.energy, TwoClass) else last.get("outputs") or last.get("maps") or 10
@@ -264,9 +287,8 @@ class Recipe(Net):
 
     def warnings(self) -> list[str]:
         recipes = map(self.staged, range(len(self.all_stages)))
-        return list(
-            dict.fromkeys(warning for recipe in recipes for warning in warnings_for(Structure(recipe), recipe.loss))
-        )
+        warnings = [warning for recipe in recipes for warning in warnings_for(Structure(recipe), recipe.loss)]
+        return list(dict.fromkeys(warnings))
 
 
 def _resolve_freezing(train: Train, frozen: Sequence[str], structure: Structure, loss: Loss) -> None:

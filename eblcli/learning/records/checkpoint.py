@@ -17,8 +17,16 @@ from eblcli.model.model import Model
 from ..frozen.weights import frozen_weights
 from ..recipes.recipe import Override, Recipe, Train, whole_recipe_of
 
-# The data itself is compared by its fingerprint.
-MAY_CHANGE = ("train.epochs", "train.patience", "data.path", "data.scenes", "data.images", "data.unlabelled")
+# The data and the teacher themselves are compared by the fingerprint.
+MAY_CHANGE: tuple[str, ...] = (
+    "train.epochs",
+    "train.patience",
+    "data.path",
+    "data.scenes",
+    "data.images",
+    "data.unlabelled",
+)
+MAY_CHANGE += ("train.teacher",)
 EXTRA = "extra."
 
 

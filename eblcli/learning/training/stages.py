@@ -1,7 +1,9 @@
 """The data and the model of each stage."""
 
+import functools
 import logging
 import zlib
+from collections.abc import Mapping
 from dataclasses import replace
 
 from eblcli.data.arrays.column import Column
@@ -16,6 +18,8 @@ from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
 from eblcli.model.structure import Structure
 
+from ..distillation.lessons import with_classes_of, with_energies, without_spent_validation
+from ..distillation.teacher import Teacher, with_originals
 from ..frozen.head import head_weights
 from ..frozen.out_of_fold import seen_below
 from ..frozen.weights import frozen_weights
@@ -31,8 +35,19 @@ log = logging.getLogger(__name__)
 class Stages:
     """Loads and checks all stages at once. The last one's data decides the input's shape and type."""
 
-    def __init__(self, recipe: Recipe, threads: int, source: Model | None = None, seen: Seen | None = None) -> None:
-        """The first stage starts from `source`, a model of another run, which has seen the samples `seen`."""
+    def __init__(
+        self,
+        recipe: Recipe,
+        threads: int,
+        source: Model | None = None,
+        seen: Seen | None = None,
+        teachers: Mapping[int, Teacher] | None = None,
+    ) -> None:
+        """The first stage starts from `source`, a model of another run, which has seen the samples `seen`.
+
+        `teachers` are by the numbers of their stages. What they have seen, the model has.
+        """
+        self._teachers = teachers = teachers or {}
         self._threads, self._source, self._seen_by_source = threads, source, seen or Seen()
         recipe = _scaled_as_for(source, recipe) if source else recipe
         self._recipes = [recipe.staged(number) for number in range(len(recipe.all_stages))]
@@ -46,24 +61,31 @@ class Stages:
         given = Fields(**{name: kind for dataset in loaded.values() for name, kind in dataset.fields.given.items()})
         for key, stage in different.items():
             loaded[key] = _with_given_fields(loaded[key], given, stage)
+        lack_labels = {key for key, dataset in loaded.items() if not dataset.fields.label}
+        for number, teacher in teachers.items():
+            loaded[keys[number]] = with_originals(with_classes_of(teacher, loaded[keys[number]]))
         last = loaded[keys[-1]].description
         self._descriptions = _descriptions([loaded[key].fields for key in keys], last, given)
-        for key, stage, description in zip(keys, self._recipes, self._descriptions, strict=True):
-            _check(recipe, stage, loaded[key], stage.model(description))
+        models = [stage.model(shape) for stage, shape in zip(self._recipes, self._descriptions, strict=True)]
+        for number, (key, stage, model) in enumerate(zip(keys, self._recipes, models, strict=True)):
+            _check(recipe, stage, loaded[key], model, key not in lack_labels or number in teachers)
 
         for name in sorted(given.keys() - Structure(self._recipes[-1]).variables):
             log.warning(f"The data has the field '{name}', and no node of this net reads `{name}`.")
         input = recipe.input.resolved(last)
-        self._whole = {
-            key: with_unlabelled(input.fit_dataset(loaded[key]), stage.data, input, threads)
-            for key, stage in different.items()
-        }
-        self.seen = Seen.joined([seen or Seen(), *map(Seen.of, self._whole.values())])
+        self._whole, of_teachers = dict[str, Dataset](), [teacher.seen for teacher in teachers.values()]
+        for key, stage in different.items():
+            fitted = functools.reduce(without_spent_validation, of_teachers, input.fit_dataset(loaded[key]))
+            self._whole[key] = with_unlabelled(fitted, stage.data, input, threads, with_originals if teachers else None)
+        self.seen = Seen.joined([seen or Seen(), *of_teachers, *map(Seen.of, self._whole.values())])
         self._is_format_1 = recipe.data.is_format_1
         unseen = {key: self._without_seen(dataset) for key, dataset in self._whole.items()}
         self.datasets = [_trainable_part(unseen[key], stage) for key, stage in zip(keys, self._recipes, strict=True)]
         for stage, dataset in zip(self._recipes, self.datasets, strict=True):
             _check_validation(recipe, stage, dataset)
+        for number, teacher in teachers.items():
+            train = self._recipes[number].train
+            self.datasets[number] = with_energies(self.datasets[number], teacher, models[number], train)
 
     def _without_seen(self, dataset: Dataset) -> Dataset:
         """Drops the validation samples that the model trains on, in any stage or earlier run."""
@@ -74,7 +96,8 @@ class Stages:
 
     def fingerprint(self) -> int:
         first, *others = (dataset.fingerprint(self._is_format_1) for dataset in self._whole.values())
-        return zlib.crc32(repr(others).encode() if others else b"", first)
+        teachers = b"".join(teacher.digest for teacher in self._teachers.values())
+        return zlib.crc32((repr(others).encode() if others else b"") + teachers, first)
 
     def first_model(self, task_of: TaskChooser) -> Model:
         """Returns the model to start from, once the task of every stage has accepted that stage's model."""
@@ -148,11 +171,11 @@ def _names(columns: list[Column]) -> set[str]:
     return {plain_name(column.name) for column in columns}
 
 
-def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model) -> None:
-    fields, train = dataset.fields, stage.train
+def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model, has_targets: bool) -> None:
+    train = stage.train
     if "train" not in dataset.splits:
         raise stage.data.error(f"there are no training samples, only: {', '.join(dataset.splits)}.")
-    if model.answer and not fields.label:
+    if model.answer and not has_targets:
         raise stage.data.error(f"the samples have no labels, and this stage's factors read `{model.answer}`.")
     if not model.layout.size:
         raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
@@ -180,7 +203,7 @@ def _trainable_part(dataset: Dataset, recipe: Recipe) -> Dataset:
     """Drops the unlabelled samples if no factor counts for them, and the labels if no factor reads them."""
     structure, train = Structure(recipe), dataset.splits["train"]
     needs = [structure.read_by([factor]) & {LABEL, PARTNER} for factor in structure.factors]
-    if all(needs):
+    if all(needs) and not recipe.train.teacher:
         train = replace(train, rows=train.labelled_rows)
     elif not any(needs) and not recipe.train.balance:
         train = train.replaced(label=None)

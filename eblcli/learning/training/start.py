@@ -1,5 +1,6 @@
 """Starts or resumes a run. Everything that can be wrong is checked before a folder is made or a kernel compiled."""
 
+import logging
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,17 @@ from eblcli.errors import InputError
 from eblcli.model import file
 from eblcli.model.pretrained import using_backbones
 
+from ..distillation.teacher import Teacher
 from ..recipes.recipe import Override, Recipe, read_recipe
+from ..recipes.teaching import read_teacher
 from ..records.checkpoint import Checkpoint, Progress
 from ..records.run import Run
 from .format_1 import seen_by
 from .stages import Stages
 from .task import TaskChooser
 from .train_step import TrainStep
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -49,12 +54,12 @@ def begin(
         recipe = read_recipe(net, overrides) if isinstance(net, Path) else net
     if isinstance(where, Run) and not (force and where.last.exists()):
         where.require_unused()
+    teachers = _teachers(recipe, where if isinstance(where, Run) else None, threads)
     if source and weights_from:
-        stages = Stages(
-            recipe, threads, source.model, seen_by(source, weights_from, threads, recipe.staged(-1).data.path)
-        )
+        seen = seen_by(source, weights_from, threads, recipe.staged(-1).data.path)
+        stages = Stages(recipe, threads, source.model, seen, teachers)
     else:
-        stages = Stages(recipe, threads)
+        stages = Stages(recipe, threads, teachers=teachers)
     model = stages.first_model(task_of)
     state = TrainStep.fresh_state(model, recipe.all_stages[0].train)
     checkpoint = Checkpoint(model, recipe, overrides, stages.fingerprint(), state, Progress())
@@ -77,14 +82,32 @@ def resume(net: Path | None, overrides: list[Override], run: Run, threads: int, 
         checkpoint = _adapted_checkpoint(net, overrides, run)
         model = checkpoint.model  # whose record includes that of any --from model
         recipe = checkpoint.recipe.as_read_by(model)
-        stages = Stages(recipe, threads, seen=Seen.stored_in(model.store.fixed))
+        teachers = _teachers(recipe, run, threads)
+        stages = Stages(recipe, threads, seen=Seen.stored_in(model.store.fixed), teachers=teachers)
         if stages.fingerprint() != checkpoint.fingerprint:
-            raise InputError(f"The data has changed since {run.folder} began. To go on from its weights, use --from.")
+            what = "The data or the teacher" if teachers else "The data"
+            raise InputError(f"{what} has changed since {run.folder} began. To go on from its weights, use --from.")
         model.store.fixed |= stages.seen.arrays()
         run.ranks.barrier()  # all have read the files that are now written
         run.restart(checkpoint.recipe, checkpoint.progress.epochs)
         run.save(checkpoint.whole(), run.last)
         return Start(checkpoint, stages, run, claim.pop_all(), task_of)
+
+
+def _teachers(recipe: Recipe, run: Run | None, threads: int) -> dict[int, Teacher]:
+    """Returns the teacher of each stage that has one."""
+    teachers, by_path = {}, dict[Path, Teacher]()
+    for number, stage in enumerate(recipe.all_stages):
+        if path := stage.train.teacher:
+            if path not in by_path:
+                stored = read_teacher(path, stage.train)
+                by_path[path] = Teacher(path, stored.model, seen_by(stored, path, threads), threads)
+            if run and file.find(path).resolve() in (run.best.resolve(), run.last.resolve()):
+                raise stage.train.error("this run would replace its own teacher. Choose another --out.", "teacher")
+            teachers[number] = by_path[path]
+    if not teachers and any(stage.train.distillation for stage in recipe.all_stages):
+        log.warning("There is no teacher, so the net learns from its labels alone. Name one with train.teacher=RUN.")
+    return teachers
 
 
 def _adapted_checkpoint(net: Path | None, overrides: list[Override], run: Run) -> Checkpoint:

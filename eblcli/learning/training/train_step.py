@@ -16,6 +16,7 @@ from eblcli.engine.steps import Address, Step
 from eblcli.errors import InputError
 from eblcli.model.model import Model
 
+from ..distillation.loss import TEACHER
 from ..frozen.cut import Cut
 from ..frozen.features import Features
 from ..frozen.weights import frozen_weights, views_of
@@ -45,7 +46,15 @@ class TrainStep:
         self._state, self._ranks, frozen = state, ranks, frozen_weights(model, train)
 
         lacks_labels = len(split.labelled_rows) < len(split)
-        objective = Objective(model, recipe.loss, train.distortions, split.inputs.dtype, lacks_labels, frozen=frozen)
+        objective = Objective(
+            model,
+            recipe.loss,
+            train.distortions,
+            split.inputs.dtype,
+            lacks_labels,
+            frozen=frozen,
+            distillation=train.distillation if TEACHER in split.arrays else None,
+        )
         self._loss_state = {name: new for term in objective.terms for name, new in term.next_state.items()}
         outputs = {"loss": objective.loss}
         for name, new in self._loss_state.items():

@@ -57,7 +57,7 @@ def _second_opinion(task: Task, subject: Subject, train: Split) -> tuple[Split, 
 def _doubts_of_classes(classes: list[str], labels: np.ndarray, logits: np.ndarray) -> Iterator[tuple[float, int, str]]:
     """Yields how sure the doubt is, the sample's number, and the doubt in words."""
     best, chances = logits.argmax(1), probabilities(-logits, 1)
-    for index in np.flatnonzero((best != labels) & (np.bincount(labels)[labels] >= MIN_EXAMPLES)):
+    for index in np.flatnonzero((best != labels) & (np.bincount(labels)[labels] >= MIN_EXAMPLES)).tolist():
         label, answer = labels[index], best[index]
         words = f"labelled {classes[label]}, but looks like {classes[answer]} ({chances[index, answer]:.0%})"
         yield logits[index, answer] - logits[index, label], index, words
@@ -67,7 +67,7 @@ def _doubts_of_sets(classes: list[str], labels: np.ndarray, logits: np.ndarray) 
     is_present = labels > 0
     is_learnable = np.minimum(is_present.sum(0), (~is_present).sum(0)) >= MIN_EXAMPLES
     against = np.where(is_present, -logits, logits) * is_learnable
-    for index in np.flatnonzero(against.max(1) > 0):
+    for index in np.flatnonzero(against.max(1) > 0).tolist():
         worst = against[index].argmax()
         words = "labelled {}, but seems not to show it" if is_present[index, worst] else "seems to show {} too"
         chance = 1 / (1 + np.exp(-against[index, worst]))

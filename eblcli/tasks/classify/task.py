@@ -82,6 +82,7 @@ class Classify(CategoricalTask):
         loss = self.recipe.loss
         is_cross_entropy = type(loss) is EnergyLoss and reads_probabilities(self.model)
         is_calibrated = isinstance(loss, NegativeLogLikelihood) or is_cross_entropy
+        is_calibrated = is_calibrated and not self.recipe.train.teacher  # whose energies have the shares in them
         return is_calibrated and self.model.answer == LABEL and not self.model.fields.boxes
 
     def _class_offsets(self, train: Split) -> np.ndarray:

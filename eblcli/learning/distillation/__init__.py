@@ -1,0 +1,1 @@
+"""Learning from the energies of another model, the teacher, at each place of each picture."""
