@@ -47,9 +47,7 @@ def is_cached(name: str) -> bool:
 
 def _download(name: str, file: str, revision: str, timeout: float) -> Path:
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
-    from huggingface_hub.utils import disable_progress_bars
 
-    disable_progress_bars()
     try:
         # A download without a network retries for half a minute, and this question fails at once.
         with suppress(errors.EntryNotFoundError):  # the download fails likewise, and notes that in the cache

@@ -211,7 +211,8 @@ def _middle(image: Image.Image, size: tuple[int, int], fit: Fit, share: float, f
     (rows, columns), (width, height) = size, image.size
     tall, wide = math.floor(rows / share), math.floor(columns / share)
     if fit == "crop":
-        tall, wide = max(tall, height * wide // width), max(wide, width * tall // height)
+        whole = math.floor if tall == wide else round  # as timm, which scales for oblong sizes with other code
+        tall, wide = max(tall, whole(height * wide / width)), max(wide, whole(width * tall / height))
     top, left = round((tall - rows) / 2), round((wide - columns) / 2)
     if tall * wide <= MAX_SCALED:
         return image.resize((wide, tall), filter).crop((left, top, left + columns, top + rows))
