@@ -129,8 +129,9 @@ def test_running_averages_follow_each_batch_and_a_short_one_less(count, size):
 def test_one_value_for_each_map_is_refused():
     inputs = np.random.default_rng(0).random((4, 2, 3, 3), np.float32)
     assert first_steps("[batch_norm, full]", inputs, 1)["layers.0.running_mean"].all()
-    with pytest.raises(InputError, match=r"layers\.1 sees one value"):
-        first_steps("[full: 4, batch_norm, full]", inputs, 1)
+    with pytest.raises(InputError, match=r"layers\.5 sees one value"):
+        trainer_for(NET, "train.batch=1")
+    assert not Path("run").exists()
 
 
 @pytest.mark.parametrize("source", ["label", "code"])

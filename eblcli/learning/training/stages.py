@@ -12,6 +12,7 @@ from eblcli.data.fields import LABEL, Fields
 from eblcli.data.formats.sheet import plain_name
 from eblcli.data.splits.seen import Seen
 from eblcli.data.splits.unlabelled import with_unlabelled
+from eblcli.engine import ops
 from eblcli.engine.resources import require_memory
 from eblcli.errors import InputError
 from eblcli.model.model import Model
@@ -182,7 +183,9 @@ def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model, has_ta
     copies = 6 + 3 * len(train.optimizer.state)  # with gradients, and a second set while a checkpoint is saved
     frozen = frozen_weights(model, train)
     require_memory(4 * sum(x.size * (4 if name in frozen else copies) for name, x in model.store.parameters.items()))
-    if not (learnt := Objective(model, stage.loss, train.distortions, frozen=frozen).derivatives(1).keys()):
+    objective = Objective(model, stage.loss, train.distortions, frozen=frozen)
+    ops.running_averages([objective.loss], train.batch)  # refuses a batch that is too small for its statistics
+    if not (learnt := objective.derivatives(1).keys()):
         advice = " A pretrained layer is frozen unless train.unfreeze says otherwise." if stage.pretrained else ""
         raise train.error(f"the factors reach no weights that are not frozen, so nothing would be learnt.{advice}")
     if train.solve and (others := [name for name in learnt if name not in head_weights(model)]):
