@@ -1,7 +1,7 @@
 # A classifier for a few hundred pictures of your own, on a pretrained net: ebl new photos-pretrained --data FOLDER
 data:
   generate: {shapes: {size: 64, train: 150, test: 60}}
-input: {size: 224, fit: crop}   # the middle square of each picture; `fit: resize` takes all of it
+input: {size: 224, fit: resize}   # the whole picture, made square. A size of 112 is four times as fast
 layers:
   - pretrained:                 # it is downloaded once, and stays frozen
       model: timm/vit_small_patch14_dinov2.lvd142m
