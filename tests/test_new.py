@@ -93,15 +93,15 @@ def test_sizes_follow_the_data():
 
 
 @pytest.mark.parametrize(
-    ("make", "energy", "fit"),
+    ("make", "energy"),
     [
-        (lambda: photos() and "d", "multi_class", "crop"),
-        (lambda: arrays((40, 32, 32, 3), classes(40)), "multi_class", "crop"),
-        (lambda: listing("image,tags", ["a", "b", "a;b"] * 2), "multi_class", "resize"),
-        (lambda: listing("image,weight", [0.5, 1.5, 2.5] * 2), "euclidean", "resize"),
+        (lambda: photos() and "d", "multi_class"),
+        (lambda: arrays((40, 32, 32, 3), classes(40)), "multi_class"),
+        (lambda: listing("image,tags", ["a", "b", "a;b"] * 2), "multi_class"),
+        (lambda: listing("image,weight", [0.5, 1.5, 2.5] * 2), "euclidean"),
     ],
 )
-def test_photographs_get_a_pretrained_net_without_a_download_or_decoding(make, energy, fit, monkeypatch):
+def test_photographs_get_a_pretrained_net_without_a_download_or_decoding(make, energy, monkeypatch):
     path = make()
     monkeypatch.setattr(Loader, "load", None)
     for is_there in (True, False):
@@ -110,7 +110,7 @@ def test_photographs_get_a_pretrained_net_without_a_download_or_decoding(make, e
         assert ("downloads DINOv2-small, 88 MB" in " ".join(found.notes)) != is_there
     net = yaml.safe_load(found.text)
     assert net["layers"][0]["pretrained"]["model"] == backbones.ACCURATE.model
-    assert (net["energy"], net["input"]["fit"]) == (energy, fit) and "train" not in net
+    assert net["energy"] == energy and "train" not in net
 
 
 def test_the_time_follows_the_work_and_decides_the_backbone(monkeypatch):

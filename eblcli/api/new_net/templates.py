@@ -89,11 +89,6 @@ def _suits_pretrained(data: Overview) -> bool:
     return side > TINY_SIDE or (side >= SMALLEST_PHOTOGRAPH and data.samples < ENOUGH_TINY_SAMPLES[maps])
 
 
-def _pretrained(data: Overview) -> Settings:
-    """One class names what is in the middle. Several labels, or a count, may depend on the edges too."""
-    return ({"input.fit": "resize"} if data.fields.has_class_set or data.has_values else {}) | _energy(data)
-
-
 def _from_scratch(data: Overview) -> Settings:
     """Three poolings divide the sides by 8, and the last leaves 1 or 2 places each way."""
     _, rows, columns = data.shape
@@ -151,7 +146,7 @@ TEMPLATES = [
     Template(
         "photos-pretrained",
         _suits_pretrained,
-        _pretrained,
+        _energy,
         f"a frozen {ACCURATE.title} already knows what things look like, so it needs few samples",
         ACCURATE,
         max_seconds=20 * 60,
@@ -159,7 +154,7 @@ TEMPLATES = [
     Template(
         "photos-pretrained",
         _suits_pretrained,
-        _pretrained,
+        _energy,
         f"a frozen {LIGHT.title} already knows what things look like, and is quick on so many pictures",
         LIGHT,
     ),
