@@ -188,6 +188,7 @@ train: {epochs: 2, frozen: copy, views: 2, learning_rate: 0, distortions: {shift
 def test_only_new_pictures_and_new_weights_are_computed(computed):
     trained(PROBE, out="first")
     trained(PROBE, out="second", threads=3)
+    trained(PROBE, "train.epochs=2", out="by steps")
     assert len(computed) == 36 and stored("first") == stored("second")
     save_pictures("pictures", 2, seed=1)
     Image.new("RGB", (8, 8), "red").save("pictures/red/0-0.png")

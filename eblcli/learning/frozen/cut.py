@@ -73,6 +73,9 @@ class Cut:
         """
         digests: dict[Tensor, bytes] = {}
         for tensor in ancestors(self.features.values()):
+            if tensor.kind == "reshape" and tensor.shape == tensor.inputs[0].shape:  # training has more of these
+                digests[tensor] = digests[tensor.inputs[0]]
+                continue
             settings = parameters[tensor.parameter] if tensor.parameter else vars(tensor.attrs)
             digest = hashlib.sha256()
             for part in _encoded([tensor.kind, tensor.shape, settings, [digests[x] for x in tensor.inputs]]):
