@@ -11,5 +11,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 @pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
+def in_empty_folder(tmp_path, tmp_path_factory, monkeypatch):
+    """Features are kept out of the user's cache too. Kernels are not, since they take long to compile."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("eblcli.learning.frozen.cache.cache_folder", tmp_path_factory.getbasetemp)

@@ -22,12 +22,13 @@ from eblcli.data.fields import ClassField, Fields, field_for_shape
 from eblcli.data.fitting import Input
 from eblcli.data.source import Data
 from eblcli.engine import kernels
-from eblcli.errors import Interrupted
+from eblcli.errors import InputError, Interrupted
 from eblcli.learning.objectives.registry import LOSSES
 from eblcli.learning.recipes.recipe import read_recipe, shipped_nets
 from eblcli.learning.records.run import Run
 from eblcli.learning.training import start
 from eblcli.learning.training.trainer import Trainer
+from eblcli.model.backbone import read_source
 from eblcli.modules.registry import ENERGIES
 from eblcli.rbm.losses import RbmLoss
 from eblcli.tasks.registry import task_of
@@ -49,6 +50,15 @@ energy: multi_class
 loss: nll
 train: {epochs: 2}
 """
+
+
+def require_hub_model(name):
+    try:
+        read_source(name)
+    except InputError as error:
+        if "could not be downloaded" in str(error) or "shows no such model" in str(error):
+            pytest.skip("needs the Hugging Face hub")
+        raise
 
 
 def shared(relative):

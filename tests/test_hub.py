@@ -12,11 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from published import Twin
-from support import ebl, shared
+from support import ebl, require_hub_model, shared
 
 import eblcli
-from eblcli.errors import InputError
-from eblcli.model.backbone import read_source
 
 COMMIT = "ab" * 20
 SMALLEST = "timm/mobilenetv3_small_100.lamb_in1k"
@@ -103,12 +101,7 @@ def test_what_the_hub_lacks_is_named():
 
 @pytest.fixture
 def smallest():
-    try:
-        read_source(SMALLEST)
-    except InputError as error:
-        if "could not be downloaded" in str(error) or "shows no such model" in str(error):
-            pytest.skip("needs the Hugging Face hub")
-        raise
+    require_hub_model(SMALLEST)
     ebl("import", SMALLEST, "--out", "model")
     return eblcli.load("model", threads=1)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 import numpy as np
 import pytest
-from support import ROOT, ebl
+from support import ROOT, ebl, require_hub_model
 
 from eblcli.cli.main import ebl as root_command
 
@@ -52,10 +52,20 @@ def generate(kind, *settings):
 
 
 def test_photographs_to_a_classifier():
+    generate("shapes", "size=64", "level=easy", "classes=circle,triangle", "train=24", "test=2")
+    shutil.copytree("made/train", "photos")
+    shutil.copy("made/test/triangle/1.png", "new.png")
+    require_hub_model("timm/vit_small_patch14_dinov2.lvd142m")
+    *_, scores, answer = follow("Photographs to a classifier")
+    assert scores["split"] == "cross-validated" and scores["error"] < 0.25 and answer["label"] == "triangle"
+    assert Path("report.html").exists()
+
+
+def test_a_classifier_from_scratch():
     generate("shapes", "size=48", "level=easy", "classes=circle,triangle", "train=300", "test=2")
     shutil.copytree("made/train", "photos")
     shutil.copy("made/test/triangle/1.png", "new.png")
-    *_, scores, answer = follow("Photographs to a classifier")
+    *_, scores, answer = follow("A classifier from scratch")
     assert scores["error"] < 0.25 and answer["label"] == "triangle"
     assert Path("report.html").exists()
 
