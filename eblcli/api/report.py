@@ -28,7 +28,7 @@ def report(subjects: Sequence[Subject]) -> str:
     credits = [Paragraph(f"Pretrained: {backbone.credit}.") for backbone in subject.model.net.backbones.values()]
     sections = [
         _overview(subjects),
-        _curves(subjects),
+        *([] if subject.recipe.train.solve and len(subject.history) == 1 else [_curves(subjects)]),
         *_sections_from_data(subject),
         *(section for kind in TASKS.values() for section in kind.report_on_any_model(subject)),
         Section("The net", [Figure(net_diagram(summarize(subject.model))), *credits]),

@@ -62,7 +62,8 @@ class Evidence:
         """
         wholes, maps = zip(*self._pieces(arrays, directions), strict=True)
         shape = directions.shape[:2]
-        return np.concatenate(wholes).reshape(shape), np.concatenate(maps).reshape(*shape, *self.places.grid)
+        places = np.concatenate(maps).reshape(*shape, *self.places.grid)
+        return np.concatenate(wholes).reshape(shape), _smoothed(places) if self.places.attended else places
 
     def _pieces(self, arrays: Arrays, directions: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         dtype, count = arrays[INPUT].dtype, directions.shape[1]
@@ -82,6 +83,14 @@ class Evidence:
             fed[DIRECTION] = np.ascontiguousarray(directions[piece], np.float32)
             results = top.run(fed, rows.repeat(count), other_rows={DIRECTION_ROWS: np.arange(len(rows) * count)})
             yield results["whole"], results["places"]
+
+
+def _smoothed(maps: np.ndarray) -> np.ndarray:
+    """Attention picks single patches, which stand for their surroundings. The mean of each map stays."""
+    for _ in range(2):
+        padded = np.concatenate([maps[..., :1], maps, maps[..., -1:]], -1)
+        maps = ((padded[..., :-2] + maps + padded[..., 2:]) / 3).swapaxes(-1, -2)
+    return maps
 
 
 def _top(places: Places, output: Tensor) -> dict[str, Tensor]:

@@ -25,7 +25,8 @@ def heat_mapper(model: Model, threads: int, directions: Callable[[np.ndarray], n
     def heat_maps(arrays: Arrays, prediction: Prediction) -> np.ndarray:
         assert prediction.class_energies is not None
         _, maps = evidence.along(arrays, directions(prediction.class_energies))
-        return resampled(_stretched(np.nan_to_num(maps)).max(1), evidence.places.centres, wanted)
+        maps = _stretched(np.nan_to_num(maps), 0.5 if evidence.places.attended else 0)  # most patches go unattended
+        return resampled(maps.max(1), evidence.places.centres, wanted)
 
     return heat_maps
 
@@ -47,7 +48,7 @@ def for_present_classes(energies: np.ndarray) -> np.ndarray:
     return np.where(np.arange(energies.shape[1]) == ranks[..., None], -1, 0)
 
 
-def _stretched(maps: np.ndarray) -> np.ndarray:
-    """Returns 1 at each map's strongest place, and 0 at its weakest and wherever the evidence is against."""
-    excess = (maps - maps.min((-2, -1), keepdims=True).clip(0)).clip(0)
+def _stretched(maps: np.ndarray, cold: float) -> np.ndarray:
+    """Returns 1 at each map's strongest place, and 0 up to its quantile `cold` and wherever the evidence is against."""
+    excess = (maps - np.quantile(maps, cold, (-2, -1), keepdims=True).clip(0)).clip(0)
     return excess / excess.max((-2, -1), keepdims=True).clip(np.finfo(np.float32).tiny)

@@ -35,9 +35,10 @@ def _doubtful_labels(task: Task, subject: Subject) -> Section:
     split, logits = opinion
     doubts_of = _doubts_of_sets if task.model.fields.has_class_set else _doubts_of_classes
     doubts = sorted(doubts_of(task.model.fields.classes, split.targets[split.rows], logits), reverse=True)
+    examined = f"{len(split):,} of the " if len(split) < len(train) else ""
     text = (
-        f"{len(split):,} of the {len(train):,} training pictures were each answered by a linear classifier on the "
-        f"net's features that had not seen its label. It disagrees with {len(doubts):,} of them."
+        f"Each of {examined}{len(train):,} training pictures was answered from the net's features by a linear "
+        f"classifier that had not seen its label. It disagrees with {len(doubts):,} labels."
     )
     if not doubts:
         return Section(title, [Paragraph(text)])
