@@ -72,6 +72,7 @@ def predict(
     from eblcli.tasks.registry import task_of
 
     stored = file.load(model_path)
+    stored.model.weights.flags.writeable = False  # so that they are packed only once
     model, task = stored.model, task_of(stored.model, recipe_of(stored), threads)
     if top and not task.ranks_answers:
         raise InputError("--top ranks classes, and this model gives real values or strings.")

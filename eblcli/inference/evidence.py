@@ -25,6 +25,7 @@ from .places import Places, last_places
 
 PLACES, DIRECTION = "last places", "direction"  # the arrays that the top of the net reads
 DIRECTION_ROWS = "direction rows"
+MIN_SMOOTHED_SIDE = 10  # patches. In a coarser grid, one patch is as large as an object's part
 
 
 def output_of(model: Model, x: Tensor) -> Tensor:
@@ -87,7 +88,7 @@ class Evidence:
 
 def _smoothed(maps: np.ndarray) -> np.ndarray:
     """Attention picks single patches, which stand for their surroundings. The mean of each map stays."""
-    for _ in range(2):
+    for _ in range(2 if min(maps.shape[-2:]) >= MIN_SMOOTHED_SIDE else 0):
         padded = np.concatenate([maps[..., :1], maps, maps[..., -1:]], -1)
         maps = ((padded[..., :-2] + maps + padded[..., 2:]) / 3).swapaxes(-1, -2)
     return maps

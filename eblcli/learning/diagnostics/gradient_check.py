@@ -1,6 +1,7 @@
 """Compares a net's gradients with finite differences of its loss."""
 
 import copy
+import itertools
 import math
 from collections.abc import Collection, Sequence
 
@@ -96,14 +97,18 @@ class _Surface:
         self._rounding = 1e-7 * max(1, abs(self._loss(np.arange(0), np.zeros(0)))) / STEPS[0]
 
     def slope_error(self, places: np.ndarray, direction: np.ndarray) -> float:
-        """In float32, long steps cross kinks and short ones drown in rounding, so this counts the best step."""
+        """In float32, long steps cross kinks and short ones drown in rounding, so this counts the best steps.
+
+        One of many rough steps may come near a wrong slope by luck, so the step beside it must agree too.
+        """
         gradient = self._gradient[places].astype(np.float64)
         slope, typical = gradient @ direction, float(np.linalg.norm(gradient)) + self._rounding / TOLERANCE * 4
-        best = np.inf
+        errors = []
         for step in STEPS:
-            best = min(best, abs(self._difference(places, direction, step) - slope) / typical)
-            if best < TOLERANCE / 20:
-                break
+            errors.append(abs(self._difference(places, direction, step) - slope) / typical)
+            if errors[-1] < TOLERANCE / 20:
+                return errors[-1]
+        best = min(map(max, itertools.pairwise(errors)))
         if best > TOLERANCE / 2:
             best = min(best, self._error_across_kinks(places, direction, slope, typical))
         return best
