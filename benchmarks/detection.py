@@ -21,8 +21,9 @@ from torch import nn
 
 from eblcli.model import file
 from eblcli.model.model import Model
-from eblcli.tasks.detect.detector import Detector, Search
+from eblcli.tasks.detect.detector import Search
 from eblcli.tasks.detect.pyramid import Pyramid
+from eblcli.tasks.detect.sliding.detector import SlidingDetector
 
 ROUNDS = 7
 
@@ -73,7 +74,7 @@ def torch_runner(net, layout):
 
 def race(name, model, threads, image, refines=True):
     torch.set_num_threads(threads)
-    detector = Detector(model, threads)
+    detector = SlidingDetector(model, threads)
     levels = detector.levels((640, 480), Search())
     sizes = [[round(side * detector.window[0] / height) for side in (480, 640)] for height in levels.heights]
 

@@ -83,7 +83,7 @@ def programs() -> dict[str, list]:
     from eblcli.engine.executor import Executor
     from eblcli.engine.program import Program
     from eblcli.inference.answers import Inference
-    from eblcli.tasks.detect.scanner import Scanner
+    from eblcli.tasks.detect.sliding.scanner import Scanner
 
     steps, recorded, add = [], {}, Program.add
 

@@ -21,7 +21,6 @@ train:
   learning_rate: 2e-3
   l2: 1e-4
   schedule: cosine
-  best: last
   distortions: {flip: true, flip_vertical: true, shift: 1, scale: 0.06, contrast: 0.2, brightness: 0.05}
 stages:
   - train: {epochs: 8}

@@ -24,7 +24,6 @@ train:
   learning_rate: 2e-3
   l2: 1e-4
   schedule: cosine
-  best: last
   balance: true
   distortions: {flip: true, shift: 1.5, scale: 0.08, stretch: 0.05, rotation: 3, contrast: 0.8, brightness: 0.2, noise: 0.02}
 stages:

@@ -21,7 +21,6 @@ train:
   learning_rate: 2e-3
   l2: 1e-4
   schedule: cosine
-  best: last
   distortions: {shift: 1, scale: 0.06, rotation: 5, contrast: 0.4, brightness: 0.1, share: 0.8}
   # Add `flip: true` to the distortions if mirroring keeps the class, as for animals, but not for letters or arrows.
 stages:                           # `bootstrap` is hard-negative mining: false positives join the background class

@@ -26,7 +26,6 @@ train:
   learning_rate: 3e-3
   l2: 2e-5
   schedule: cosine
-  best: last
   warmup: 0.5
   distortions: {flip: true, shift: 1.5, scale: 0.17, stretch: 0.1, rotation: 15, contrast: 0.8, brightness: 0.2, noise: 0.015, blur: 0.7, elastic: 0.7}
 stages:                           # `bootstrap` is hard-negative mining: false positives join the background class

@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import gc
 import itertools
 import json
 import multiprocessing
@@ -12,6 +13,7 @@ import zlib
 from contextlib import ExitStack
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -34,9 +36,9 @@ from eblcli.rbm.losses import RbmLoss
 from eblcli.tasks.registry import task_of
 
 CLASS_ENERGIES = [name for name in ENERGIES if name != "free_energy"]
-CLASS_LOSSES = [name for name, kind in LOSSES.items() if not issubclass(kind, RbmLoss)]
+CLASS_LOSSES = [name for name, kind in LOSSES.items() if not issubclass(kind, RbmLoss) and name != "focal"]
 ROOT = Path(__file__).parents[1]
-OFFLINE_NETS = {name: path for name, path in shipped_nets().items() if "- pretrained" not in path.read_text("utf-8")}
+OFFLINE_NETS = {name: path for name, path in shipped_nets().items() if "pretrained:" not in path.read_text("utf-8")}
 COMMAND = [sys.executable, "-m", "eblcli"]
 TINY = """
 data: {generate: {shapes: {size: 12, train: 300, test: 60}}}
@@ -87,6 +89,7 @@ def _in_a_fork(arguments, given):
     assert kernels.interpreter.run.address
 
     def run():
+        gc.freeze()  # collecting the parent's ONNX session or video codec would wait for threads that are not here
         for number, (name, stream) in enumerate(zip(("stdin", "stdout", "stderr"), streams, strict=True)):
             os.dup2(stream.fileno(), number)
             setattr(sys, name, os.fdopen(number, "w" if number else "r", encoding="utf-8", errors="backslashreplace"))
@@ -163,6 +166,16 @@ def save_image(name, value=None, size=(8, 6), mode="L", **options):
     noise = np.random.default_rng(zlib.crc32(str(name).encode())).integers(0, 256, shape)
     Image.fromarray(np.broadcast_to(noise if value is None else value, shape).astype(np.uint8)).save(path, **options)
     return path
+
+
+def save_video(path, frames, rotation=0):
+    with av.open(str(path), "w") as video:
+        stream = video.add_stream("h264", 10, {"crf": "10"})
+        stream.width, stream.height = frames[0].size
+        stream.set_display_rotation(rotation)
+        for frame in frames:
+            video.mux(stream.encode(av.VideoFrame.from_image(frame.convert("RGB"))))
+        video.mux(stream.encode())
 
 
 def load(path, divide=False, input=None, **options):

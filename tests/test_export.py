@@ -17,7 +17,7 @@ from eblcli.exchange.onnx_model import to_onnx
 from eblcli.inference.answers import Predictor
 from eblcli.learning.recipes.recipe import read_recipe, shipped_nets
 from eblcli.model import file
-from eblcli.tasks.detect.scanner import Scanner
+from eblcli.tasks.detect.sliding.scanner import Scanner
 
 ODDITIES = [{"contrast_norm": {"mirror": True, "size": [5, 4]}}, {"subsampling": {"size": 4, "append_zeros": True}}]
 

@@ -389,6 +389,21 @@ def test_mistakes_are_explained(net, change, message):
         trainer_for(net, change)
 
 
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_pretrained_weights_get_their_share_of_the_rate(optimizer):
+    def first_moves(share):
+        settings = f"train={{unfreeze: norm, epochs: 1, batch: 999, learning_rate: 0.01, optimizer: {optimizer}}}"
+        trainer = trainer_for(PROBE, settings, f"train.pretrained_rate={share}", out=f"run-{share}")
+        before = {name: values.copy() for name, values in trainer.checkpoint.model.parameters.items()}
+        list(trainer.epochs())
+        return {name: values - before[name] for name, values in trainer.checkpoint.model.parameters.items()}
+
+    full, quarter = first_moves(1), first_moves(0.25)
+    for name, share in (("layers.0.norm.0.bias", 0.25), ("layers.2.weight", 1)):
+        assert np.abs(full[name]).max() > 1e-5
+        np.testing.assert_allclose(quarter[name], share * full[name], atol=1e-7)
+
+
 def test_a_later_stage_tunes_the_top_on_cached_levels(computed):
     history, weights = trained(TUNED)
     assert [metrics["stage"] for metrics in history] == [0, 1, 1, 1] and len(computed) == 2 * 36

@@ -64,7 +64,6 @@ KINDS = {
         lambda: [arrays((20, 28, 70), RANDOM.integers(0, 4, (20, 3))), "data.task=classification"],
     ),
     "questions": ("babyai", lambda: [listing("image,question,answer", ["Is it red?,yes", "Is it big?,no"] * 3)]),
-    "boxes": ("detector", lambda: [listing("file,class,xmin,ymin,xmax,ymax", ["cat,2,2,60,24"] * 6)]),
     "unlabelled pictures": ("features", lambda: [photos()[0].parent]),
     "unlabelled signals": ("autoencoder", lambda: [arrays((20, 2, 50), None, float, -255)]),
     "an unlabelled table": ("autoencoder", lambda: [table(), "labels=none"]),
@@ -77,15 +76,30 @@ def test_each_kind_of_data_gets_a_net_that_trains(kind):
     result = ebl("new", "--data", *make())
     assert result.records[0]["template"] == template
     assert f"`{template}` suits that" in result.stderr and "will train in about" in result.stderr
-    shortened = [f"stages.{n}.train.epochs=1" for n in range(3)] if kind == "boxes" else ["train.epochs=1"]
-    metrics = ebl("train", "net.yaml", "--threads", 1, *shortened).records[-1]
+    metrics = ebl("train", "net.yaml", "--threads", 1, "train.epochs=1").records[-1]
     assert np.isfinite(metrics["loss"]) and ("validation_ap" in metrics) == (kind == "rows with flags")
 
 
+@pytest.mark.parametrize(
+    ("picture", "sides", "size", "zoom", "finest"),
+    [
+        ((640, 480), [200], [256, 320], "fit", "stride8"),
+        ((480, 640), [200, 20], [448, 320], "fit", "stride8"),
+        ((100, 100), [30], [128, 128], "fit", "stride8"),
+        ((4000, 3000), [12], [96, 96], 1, "stride4"),
+        ((4000, 3000), [36, 400], [288, 288], 0.5, "stride8"),
+    ],
+)
+def test_a_detectors_sizes_follow_its_boxes(picture, sides, size, zoom, finest):
+    save_image("a.png", 0, picture)
+    rows = "".join(f"a.png,class {side},0,0,{side},{side}\n" for side in sides)
+    proposal = proposed(write("file,class,xmin,ymin,xmax,ymax\n" + rows, "boxes.csv"))
+    net = yaml.safe_load(proposal.text)
+    assert (proposal.template, net["input"]["size"], net["detect"]["zoom"]) == ("boxes", size, zoom)
+    assert net["nodes"]["fine"]["from"].endswith(finest) and net["train"]["distortions"]["flip"] == (len(sides) == 1)
+
+
 def test_sizes_follow_the_data():
-    assert yaml.safe_load(proposed(KINDS["boxes"][1]()[0]).text)["input"]["size"] == [20, 52]
-    ebl("dataset", "build", "l.csv", "--out", "built")
-    assert yaml.safe_load(proposed("built").text)["input"]["size"] == [20, 52]
     assert yaml.safe_load(proposed(arrays((1000, 28, 28), classes(1000))).text)["input"]["size"] == [28, 28]
     for length in (2, 9, 63, 5000):
         net = yaml.safe_load(proposed(arrays((20, 1, length), classes(20), float, -255)).text)

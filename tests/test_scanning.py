@@ -14,11 +14,13 @@ from eblcli.inference.answers import Predictor
 from eblcli.learning.recipes.recipe import Recipe, read_recipe, shipped_nets
 from eblcli.modules.base import Layer
 from eblcli.modules.registry import LAYERS
-from eblcli.tasks.detect import detector as detector_module
 from eblcli.tasks.detect.boxes import Found, suppress
-from eblcli.tasks.detect.detector import Detector, Search
-from eblcli.tasks.detect.pyramid import Pyramid, plan_levels
-from eblcli.tasks.detect.scanner import Scanner
+from eblcli.tasks.detect.detector import Search
+from eblcli.tasks.detect.pyramid import Pyramid
+from eblcli.tasks.detect.sliding import detector as detector_module
+from eblcli.tasks.detect.sliding.detector import SlidingDetector
+from eblcli.tasks.detect.sliding.levels import plan_levels
+from eblcli.tasks.detect.sliding.scanner import Scanner
 
 
 def model_of(layers, shape, energy="euclidean", normalize="none"):
@@ -67,7 +69,7 @@ def test_a_scan_has_the_same_bits_on_any_threads(net, choice):
 
 def assert_windows_are_judged_alone(model):
     """Returns the detector, once every margin of its scan is known to be that of the window cut out."""
-    detector, (maps, rows, columns) = Detector(model, 1), model.net.input.net_shape
+    detector, (maps, rows, columns) = SlidingDetector(model, 1), model.net.input.net_shape
     image = np.random.default_rng(1).random((maps, 31, 43), np.float32) * np.linspace(0, 1, 43, dtype=np.float32)
     (band,) = detector.scan(Pyramid(image), detector.levels((43, 31), Search(rows, rows)))
     padded, (down, across) = np.pad(image, [(0, 0), (20, 20), (20, 20)], "edge"), detector.scanner.stride
@@ -130,7 +132,7 @@ def test_the_shipped_detectors_share_the_work_of_windows(name):
     label = ClassField(classes=["no", "yes"], background="no")
     recipe = read_recipe(shipped_nets()[name])
     model = recipe.model(described_as(recipe.input.shape or (1, 32, 32), label))
-    assert isinstance(Detector(model, 1).scanner, Scanner)
+    assert isinstance(SlidingDetector(model, 1).scanner, Scanner)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +153,7 @@ def test_strips_and_bands_change_nothing(name, monkeypatch):
     image = np.random.default_rng(0).random((1, 120, 70), np.float32)
 
     def margins(strip_pixels, threads):
-        detector = Detector(model, threads)
+        detector = SlidingDetector(model, threads)
         if LAYERS[name].can_scan:
             detector.scanner = Scanner(model, threads, strip_pixels=strip_pixels)
         levels = detector.levels((70, 120), Search(14, 14))

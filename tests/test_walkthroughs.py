@@ -13,7 +13,8 @@ from pathlib import Path
 import click
 import numpy as np
 import pytest
-from support import ROOT, ebl, require_hub_model
+from PIL import Image
+from support import ROOT, ebl, require_hub_model, save_video
 
 from eblcli.cli.main import ebl as root_command
 
@@ -106,13 +107,17 @@ def test_a_net_with_further_inputs():
     assert ebl("train", "net.yaml").records[-1]["validation_error"] < 0.1
 
 
-def test_boxes_to_a_detector():
-    generate("scenes", "size=110", "objects=2", "train=40", "test=6")
-    shutil.copytree("made/images/test", "street")
+def test_boxes_to_a_detector(monkeypatch):
+    generate("scenes", "size=96", "objects=2", "clutter=4", "train=80", "test=6")
+    shutil.copytree("made/images/test", "new-photos")
     Path("made").rename("boxes")
-    assert follow("Boxes to a detector")[-1]["ap"] > 0.3
-    assert len(Path("found.jsonl").read_text().splitlines()) >= 3
-    assert len(list(Path("drawn").iterdir())) == 6
+    save_video("street.mp4", [Image.open(path) for path in Path("new-photos").iterdir()])
+    require_hub_model("timm/mobilenetv3_large_100.ra_in1k")
+    monkeypatch.setattr("eblcli.api.new_net.boxes.MAX_EPOCHS", 3)  # which takes seconds, and is enough here
+    (scores,) = (record for record in follow("Boxes to a detector") if "ap" in record)
+    assert scores["split"] == "test" and scores["ap"] > 0.6
+    assert len(Path("counts.jsonl").read_text().splitlines()) == 6 and Path("drawn/street.mp4").exists()
+    assert len(list(Path("to-correct").iterdir())) == 13
 
 
 def test_pictures_to_features_and_samples():

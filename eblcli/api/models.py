@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from eblcli.data.arrays.conversion import samples_of, whole_picture
+from eblcli.data.arrays.conversion import samples_of
 from eblcli.data.fields import INPUT
 from eblcli.data.pictures.opening import Still
 from eblcli.data.queries import stills_of
@@ -20,6 +20,7 @@ from eblcli.learning.recipes.recipe import recipe_of
 from eblcli.model import file
 from eblcli.tasks.detect.detection import Detection, detections_of
 from eblcli.tasks.detect.detector import Detector, Search
+from eblcli.tasks.detect.kinds import detector_of
 from eblcli.tasks.prediction import Prediction
 from eblcli.tasks.registry import task_of
 
@@ -87,7 +88,7 @@ class Model:
         search = Search(min_size, max_size, scales, threshold)
 
         def found_in(picture: Still | np.ndarray, frame: int | None) -> list[Detection]:
-            found = self._detector.detect(whole_picture(picture, self._core.net.input), search)
+            found = self._detector.detect(self._detector.open(picture), search)
             return detections_of(found, self._core.fields.classes, frame)
 
         if not isinstance(image, str | os.PathLike):
@@ -96,7 +97,7 @@ class Model:
 
     @cached_property
     def _detector(self) -> Detector:
-        return Detector(self._core, self._threads)
+        return detector_of(self._core, self._threads)
 
 
 def load(model: Location = "faces", threads: int | None = None) -> Model:

@@ -94,10 +94,9 @@ def check(net: str, assignments: tuple[str, ...], is_timed: bool, threads: int, 
 
 def _never_tuned(model: "Model", recipe: "Recipe") -> set[str]:
     """Returns the pretrained weights that every stage leaves frozen. Checking their gradients would take minutes."""
-    from eblcli.learning.frozen.weights import frozen_weights
+    from eblcli.learning.frozen.weights import frozen_weights, pretrained_weights
 
-    prefixes = tuple(f"{name}." for name, layer in model.layers.items() if layer.is_pretrained)
-    pretrained = {name for name in model.layout.shapes if name.startswith(prefixes)}
+    pretrained = pretrained_weights(model)
     return pretrained.intersection(*(frozen_weights(model, stage.train, stage.frozen) for stage in recipe.all_stages))
 
 

@@ -16,7 +16,8 @@ from . import options
 def export(model_path: Path, out: Path | None, node: str | None, force: bool) -> None:
     """Write a model as ONNX.
 
-    The graph takes float32 [batch, channels, rows, columns] from 0 to 1, and its first output is the energies.
+    The graph takes float32 [batch, channels, rows, columns] from 0 to 1, and its first output is the energies. That of
+    a dense detector takes a scaled picture, and gives its boxes.
 
     \b
     Examples:

@@ -48,7 +48,7 @@ HEIGHT = Number(1, 1e6)
 def search(command: Callable[..., Any]) -> Callable[..., Any]:
     """The options that say which sizes a detector looks for."""
     scales = click.option(
-        "--scales", type=click.IntRange(1, 200), metavar="N", help="Exactly N levels. Default: 1.2 apart."
+        "--scales", type=click.IntRange(1, 200), metavar="N", help="Exactly N levels. Default: the model's."
     )
     min_size = click.option(
         "--min-size",

@@ -1,7 +1,7 @@
 """Samples with typed fields, in named splits."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -38,6 +38,9 @@ class Split:
     origins: np.ndarray | None = None  # uint64 [sample]: a hash of the file or the table's row that it was made from
     marks: np.ndarray | None = None  # uint64 [sample, 2], by which its copies are known: see `identity`
     files: np.ndarray | None = None  # object [sample]: the path or `Frame` that it is all of, or None if it is no file
+    # If samples are made anew whenever they are shown, this takes their rows and random keys, and returns their arrays.
+    draw: Callable[[np.ndarray, np.ndarray], Arrays] | None = None
+    scenes: Sequence[Picture] = ()  # the whole pictures on which a detector is validated
 
     @classmethod
     def whole(cls, inputs: np.ndarray, targets: np.ndarray | None = None, **others: np.ndarray) -> "Split":
@@ -115,6 +118,8 @@ class Dataset:
                 )
             for row in spaced:
                 checksum = zlib.crc32(split.inputs[row].tobytes(), checksum)
+        if self.fields.boxes and self.fields.has_class_set:  # whole scenes, whose boxes are in no array
+            checksum = zlib.crc32(repr([s.boxes for s in self.scenes if s.split != "test"]).encode(), checksum)
         return checksum
 
     def with_given_fields_of(self, wanted: Fields) -> "Dataset":

@@ -11,6 +11,8 @@ from eblcli.engine.graph import Tensor, constant
 
 from .preparation import Color
 
+MOVES = ("shift", "scale", "stretch", "rotation", "shear", "flip", "flip_vertical", "elastic")
+
 
 class Distortions(Options):
     """Each amount is the most in either direction, and is drawn uniformly. Edges are repeated outwards."""
@@ -36,6 +38,11 @@ class Distortions(Options):
     def moves(self) -> "Distortions":
         """Those that move pixels, and so must move whatever else lies on the picture."""
         return self.model_copy(update=dict.fromkeys(["blur", "brightness", "contrast", "noise"], 0))
+
+    @property
+    def lighting(self) -> "Distortions":
+        """The others, which leave every pixel in its place."""
+        return self.model_copy(update=dict.fromkeys(MOVES, 0))
 
     def apply(self, x: Tensor, color: Color | None = None, name: str = "") -> Tensor:
         """Each `name` has draws of its own."""

@@ -16,6 +16,7 @@ from .arrays.conversion import samples_of
 from .dataset import Arrays
 from .fields import INPUT, FieldType
 from .fitting import Input
+from .formats import video
 from .formats.matrix import read_matrix
 from .formats.numpy_files import read_npy, read_npz
 from .formats.piped import JPEG, Pipe, is_picture_data
@@ -27,7 +28,7 @@ from .pictures.survey import survey_of
 from .sources import arrays, tables
 from .sources.further_fields import arrays_of, fitted_field
 
-IMAGES_AT_ONCE = 256
+IMAGES_AT_ONCE, VIDEO_FRAMES_AT_ONCE = 256, 8  # the latter are held decoded
 
 
 @dataclass(frozen=True)
@@ -74,24 +75,39 @@ def files_of(arguments: Sequence[str], stdin: io.BufferedReader, outputs: Sequen
 
 
 def _in_batches(stills: Iterator[Still]) -> Iterator[list[Still]]:
-    while batch := list(itertools.islice(stills, IMAGES_AT_ONCE)):
-        yield batch
+    for is_video, alike in itertools.groupby(stills, lambda still: bool(still.moment)):
+        while batch := list(itertools.islice(alike, VIDEO_FRAMES_AT_ONCE if is_video else IMAGES_AT_ONCE)):
+            yield batch
 
 
-def stills_of(file: Path) -> list[Still]:
-    """Returns the frames of a file."""
-    return list(_stills([file]))
+def stills_of(file: Path) -> Iterator[Still]:
+    """Yields the frames of a file."""
+    return _stills([file])
 
 
 def _stills(files: Sequence[Path | bytes]) -> Iterator[Still]:
     """Yields every frame of the files of one argument. Its deep pictures are a set, which has one white."""
     company = None
     for number, file in enumerate(files):
+        if isinstance(file, Path) and file.suffix.lower() in video.SUFFIXES and not file.is_dir():
+            yield from _video_stills(file)
+            continue
         frames, is_deep = _frames_and_depth(file)
         if is_deep and company is None and (frames > 1 or len(files) > 1):
             company = survey_of(files[number:]).levels
         for page in range(frames):
             yield Still(file, page, page if frames > 1 else None, company or ())
+
+
+def _video_stills(file: Path) -> Iterator[Still]:
+    count = 0
+    try:
+        for count, moment in enumerate(video.read_video(file), 1):
+            yield Still(file, frame=count - 1, moment=moment)
+        if not count:
+            raise ValueError("it has no frames")
+    except (ValueError, OSError) as error:
+        yield Still(file, frame=count or None, failure=getattr(error, "strerror", None) or str(error))
 
 
 def _frames_and_depth(file: Path | bytes) -> tuple[int, bool]:
@@ -118,11 +134,15 @@ def _piped_stills(stdin: io.BufferedReader) -> Iterator[Still]:
 
 
 def _expanded(path: Path, outputs: Sequence[Path]) -> list[Path]:
-    """A folder without images stays, and is reported when it is read."""
-    found = [Path(file) for file in files_below(path) if suffix_of(file) in images.SUFFIXES] if path.is_dir() else []
+    """A folder stands for its images, or if it has none for its videos. Else it stays, and is reported when read."""
+    found = (
+        [Path(x) for x in files_below(path) if suffix_of(x) in images.SUFFIXES | video.SUFFIXES]
+        if path.is_dir()
+        else []
+    )
     for inner in (folder.resolve() for folder in outputs if found and path.resolve() in folder.resolve().parents):
         found = [file for file in found if inner not in file.resolve().parents]
-    return found or [path]
+    return [file for file in found if file.suffix.lower() not in video.SUFFIXES] or found or [path]
 
 
 def queries(

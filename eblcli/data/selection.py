@@ -83,6 +83,13 @@ class Selection(Options):
         """Whether training scores itself by cross-validation, so that no validation split is drawn unasked."""
         return self._is_cross_validated
 
+    _takes_whole_scenes: bool = PrivateAttr(False)
+
+    @property
+    def takes_whole_scenes(self) -> bool:
+        """Whether a picture with boxes is one sample, labelled with its set of classes, and is not cut into crops."""
+        return self._takes_whole_scenes
+
     _known_classes: frozenset[str] = PrivateAttr(frozenset())
 
     @property

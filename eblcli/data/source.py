@@ -79,7 +79,8 @@ class Data(Selection):
         if not self.path:
             raise self.error("say where the samples come from, as in data.path=FOLDER or data.generate=shapes.")
         if is_built(self.path):
-            return read_built(self.path)
+            built = read_built(self.path)
+            return _scenes_of(built) if self.takes_whole_scenes and built.fields.boxes else built
         if not self.path.exists():
             raise self.error(f"{self.path} does not exist.", "path")
         return read_source(self.path, self, input, skips)
@@ -96,6 +97,8 @@ class Data(Selection):
         return [replace(picture, boxes=[box for box in picture.boxes or () if box.label]) for picture in pictures]
 
     def prepare(self, found: Dataset | Collection, input: Input, threads: int, skips: Skips, divide: bool) -> Dataset:
+        if self.takes_whole_scenes and (isinstance(found, Dataset) or not any(x.boxes for x in found.pictures)):
+            raise self.error("this net learns from boxes, and the data has none. docs/boxes.md lists their formats.")
         if isinstance(found, Dataset):
             dataset = converted(self._from_arrays(found), input)
         else:
@@ -199,6 +202,12 @@ class Data(Selection):
         background = classes[numbers[old]] if (old := dataset.fields.background) in numbers and old else None
         label = label.model_copy(update={"classes": classes, "background": background})
         return replace(dataset, splits=splits, fields=dataset.fields.replaced(label=label), scenes=scenes)
+
+
+def _scenes_of(built: Dataset) -> Collection:
+    assert built.fields.boxes
+    classes = [name for name in built.fields.classes if name != built.fields.background]
+    return Collection(built.scenes, classes, built.fields.boxes.category_ids or {})
 
 
 def _with_sets_of_one(dataset: Dataset, label: ClassField) -> Dataset:

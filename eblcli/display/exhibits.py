@@ -9,6 +9,7 @@ from PIL import Image
 
 from eblcli.data.dataset import Split
 from eblcli.data.fields import PictureField
+from eblcli.data.pictures.collection import Frame
 from eblcli.data.pictures.framing import WHOLE, frame_of
 from eblcli.data.pictures.opening import Still, UnreadableImage
 
@@ -43,9 +44,13 @@ def _small(picture: Image.Image) -> Image.Image:
 
 
 def _name(subject: Subject, split: Split, row: int) -> str:
-    """Returns the file's path within the data's folder, so that a page that is passed on does not say where that is."""
     if not (file := split.file(row)):
         return "" if subject.dataset.scenes or subject.recipe.data.patches else f"sample {row}"
+    return name_in_data(subject, file)
+
+
+def name_in_data(subject: Subject, file: str | Frame) -> str:
+    """Returns the file's path within the data's folder, so that a page that is passed on does not say where that is."""
     still, source = Still.of(file), subject.recipe.data.path or Path()
     folder, path = source if source.is_dir() else source.parent, Path(os.path.abspath(still.name))  # noqa: PTH100
     inner = path.relative_to(folder) if path.is_relative_to(folder) else Path(*path.parts[-2:])

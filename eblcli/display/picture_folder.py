@@ -1,7 +1,7 @@
 """Names and writes the pictures that a command makes of each of its inputs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -23,6 +23,9 @@ class PictureFolders:
 
     def save(self, image: Image.Image, path: Path, still: Still) -> Path:
         """Returns the path that it took, which has a number if `path` was not free."""
+        return self.write(lambda output: output.write_picture(image, quality=92, compress_level=3), path, still)
+
+    def write(self, write: Callable[[OutputFile], None], path: Path, still: Still) -> Path:
         # Pictures of one name are numbered here, so that a second run with `force` replaces the same files.
         self._uses[path] += 1
         path = path if self._uses[path] == 1 else path.with_stem(f"{path.stem}-{self._uses[path]}")
@@ -32,7 +35,7 @@ class PictureFolders:
         is_input = may_be_piped or target in self._arguments or target.parent in self._arguments
         is_own = str(target).casefold() in self._written
         output = OutputFile(path, self._force and not is_input and not is_own, numbered=True)
-        output.write_picture(image, quality=92, compress_level=3)
+        write(output)
         self._written.add(str(output.path.resolve()).casefold())
         return output.path
 
@@ -43,4 +46,4 @@ def stem_of(still: Still) -> str:
 
 
 def suffix_for(still: Still) -> str:
-    return ".jpg" if Path(still.name).suffix.lower() in (".jpg", ".jpeg") else ".png"
+    return ".jpg" if still.moment or Path(still.name).suffix.lower() in (".jpg", ".jpeg") else ".png"

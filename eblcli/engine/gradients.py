@@ -5,7 +5,7 @@ sample, so the tiles hand over the two vectors of its outer product, and the thr
 """
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class Sum(NamedTuple):
 
     span: range
     arguments: tuple[Argument, ...]
+    is_slow: bool = False  # these weights have the second learning rate
 
 
 class Update(NamedTuple):
@@ -33,6 +34,7 @@ class Update(NamedTuple):
 
     step: Callable[[Sum, bool], Step]  # also takes whether to write the weights past the caches
     state: str  # a space that it reads beside the weights
+    slow: Container[str] = ()  # the parameters that have the second learning rate
 
 
 class Reduction(NamedTuple):
@@ -94,7 +96,7 @@ class Gradients:
                 *self._multiplication(reduction, name, range(self._products[name].rows), self._layout.offsets[name])
             )
             program.add_barrier()
-        for sources, (span, sums) in self._sums(others):
+        for sources, (span, sums, _) in self._sums(others, ()):
             if leaves_total or (sources & kernels.update.TILED and not reduction.ends_batch):
                 units = len(span) // kernels.vectors.LANES
                 program.add(Step(kernels.update.carry, units, *sums, leaves_total), UPDATE * units)
@@ -103,7 +105,7 @@ class Gradients:
             program.add(exchange, 0)
             program.add_barrier()
         if update:
-            for _, total in self._sums(others, kernels.update.TOTAL if exchange else 0):
+            for _, total in self._sums(others, update.slow, kernels.update.TOTAL if exchange else 0):
                 program.add(step := update.step(total, reduction.skips_caches), UPDATE * step.units)
             loads = [0] * reduction.threads
             for name in in_pieces:
@@ -124,7 +126,7 @@ class Gradients:
             place = span.start if is_padded else places.setdefault(thread, span.start)
             wanted = Address("weights", span.start), Address(update.state, span.start)
             program.add(*self._multiplication(reduction, name, piece, place, wanted), thread)
-            total = Sum(span, self._arguments(span.start, place, kernels.update.PRODUCTS))
+            total = Sum(span, self._arguments(span.start, place, kernels.update.PRODUCTS), name in update.slow)
             program.add(step := update.step(total, reduction.skips_caches), UPDATE * step.units, None, thread)
             loads[thread] += len(span)
 
@@ -143,10 +145,11 @@ class Gradients:
         made = Tensor((terms, len(piece), columns), "outer", part=Part(name.rpartition(".")[0], is_derivative=True))
         return step, made.multiply_adds * reduction.tiles * samples // lanes, made
 
-    def _sums(self, names: list[str], instead: int = 0) -> Iterator[tuple[int, Sum]]:
-        for sources in sorted({self._sources[name] for name in names}):
-            for span in self._layout.spans([name for name in names if self._sources[name] == sources]):
-                yield sources, Sum(span, self._arguments(span.start, span.start, instead or sources))
+    def _sums(self, names: list[str], slow: Container[str], instead: int = 0) -> Iterator[tuple[int, Sum]]:
+        kinds = {name: (self._sources[name], name in slow) for name in names}
+        for sources, is_slow in sorted(set(kinds.values())):
+            for span in self._layout.spans([name for name in names if kinds[name] == (sources, is_slow)]):
+                yield sources, Sum(span, self._arguments(span.start, span.start, instead or sources), is_slow)
 
     def _arguments(self, start: int, products: int, sources: int) -> tuple[Argument, ...]:
         arrays = Address("gradient", start), Address("total", start), Address("products", products)

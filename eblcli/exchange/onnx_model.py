@@ -22,12 +22,14 @@ from eblcli.model.builder import EnergyTable, GraphBuilder
 from eblcli.model.model import CLASS_OFFSETS, Model
 from eblcli.model.net import LAYERS, PARTNER
 from eblcli.modules.base import Factor
+from eblcli.modules.boxes import boxes_factors
 from eblcli.modules.stream import WholeImage
-from eblcli.tasks.detect.detector import Detector
-from eblcli.tasks.detect.pyramid import DEFAULT_RATIO
-from eblcli.tasks.detect.scanner import Scanner
-from eblcli.tasks.detect.windows import detection_refusal, scan_obstacle
+from eblcli.tasks.detect.sliding.detector import SlidingDetector
+from eblcli.tasks.detect.sliding.levels import DEFAULT_RATIO
+from eblcli.tasks.detect.sliding.scanner import Scanner
+from eblcli.tasks.detect.sliding.windows import detection_refusal, scan_obstacle
 
+from .onnx_detector import DetectorExporter
 from .onnx_graph import DOUBLE, FLOAT, INT64, IR_VERSION, OPSET, Graph
 from .onnx_operations import Translator
 
@@ -36,16 +38,22 @@ log = logging.getLogger(__name__)
 
 def to_onnx(model: Model, node: str | None = None) -> Any:
     """Returns the model as an ONNX model. With `node`, that is the only output."""
-    fields, exporter = model.fields, _Exporter(model)
+    fields = model.fields
+    exporter: _Exporter | DetectorExporter
     metadata: dict[str, Any] = {"classes": fields.classes, "beta": model.beta, "background": fields.background}
     metadata["multi_label"], scanner = fields.has_class_set, None
     if fields.background and not node and not detection_refusal(model):
-        detector = Detector(model, 1)
+        detector = SlidingDetector(model, 1)
         metadata["detect"], scanner = _detect_settings(detector), _scanner(detector)
-    if scanner:
+    if boxes_factors(model.structure.factors) and not node:
+        exporter = DetectorExporter(model)
+        metadata["detect"], metadata["multi_label"] = exporter.settings, False
+    elif scanner:
         metadata["detect"]["stride"] = scanner.stride
+        exporter = _Exporter(model)
         exporter.add_scan(scanner)
     else:
+        exporter = _Exporter(model)
         exporter.add_single_pass(node)
     metadata["vocabulary"] = fields.question and fields.question.vocabulary
     metadata["backbones"] = [backbone.provenance for backbone in model.net.backbones.values()]
@@ -58,7 +66,7 @@ def to_onnx(model: Model, node: str | None = None) -> Any:
     return result
 
 
-def _scanner(detector: Detector) -> Scanner | None:
+def _scanner(detector: SlidingDetector) -> Scanner | None:
     """Returns the detector's scanner, if neighbouring windows can share their work."""
     obstacle = scan_obstacle(detector.model)
     if not obstacle and isinstance(detector.scanner, Scanner):
@@ -79,7 +87,7 @@ def _input_offsets(input: Input) -> np.ndarray:
     return offsets
 
 
-def _detect_settings(detector: Detector) -> dict[str, Any]:
+def _detect_settings(detector: SlidingDetector) -> dict[str, Any]:
     """Returns what `ebl detect` uses besides the energies, with every default filled in."""
     fields = detector.model.fields
     shares = zip(fields.classes, detector.box_shares.tolist(), strict=True)

@@ -13,6 +13,7 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, ancestors, constant
 from eblcli.engine.memory import Layout, aligned_zeros
 from eblcli.modules.base import MAX_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
+from eblcli.modules.boxes import Boxes, boxes_factors
 from eblcli.modules.normalization import GlobalNorm, local_norm
 from eblcli.modules.stream import Stream
 
@@ -65,6 +66,9 @@ class Model:
                     maps, *sides = self.shapes[other]
                     outputs = factor.outputs(maps) if other in self.sites else None
                     comparisons.append((name, (outputs or maps, *sides)))
+        comparisons += [
+            (x.node, (x.outputs(len(self.fields.classes)), 1, 1)) for x in boxes_factors(structure.all_factors)
+        ]
         for node, shape in comparisons:
             while node in structure.nodes and structure.output_layer(node) is None:
                 node = structure.nodes[node].sources[0] if len(structure.nodes[node].sources) == 1 else None
@@ -231,7 +235,9 @@ class Model:
 
     def _class_specific(self) -> Iterator[str]:
         structure = self.structure
-        for factor in (factor for factor in structure.all_factors if LABEL in factor.variables):
+        for factor in (
+            factor for factor in structure.all_factors if LABEL in factor.variables or isinstance(factor, Boxes)
+        ):
             yield f"{factor.key}."
             yield from (
                 f"{structure.owner(n)}.{structure.output_layer(n)}." for n in factor.variables if n in structure.nodes

@@ -1,7 +1,7 @@
 """The part of a YAML file that defines the energy: the input, and a list of layers or a factor graph."""
 
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -11,6 +11,7 @@ from eblcli.data.fields import INPUT, LABEL, MAX_STRING_LENGTH, QUESTION
 from eblcli.data.fitting import MAX_VALUES, Input
 from eblcli.data.selection import FurtherFields, require_field_names
 from eblcli.modules.base import ENERGIES, Factor, Layer
+from eblcli.modules.boxes import boxes_factors
 from eblcli.modules.registry import AnyEnergy, AnyFactor, load_installed
 
 from .backbone import Backbone
@@ -18,6 +19,7 @@ from .nodes import LAYER_KINDS, MAX_LAYERS, MAX_NODES, NODE_NAME, LayerOrBlock, 
 from .pretrained import Pretrained
 
 PARTNER, LAYERS = "partner", "layers"
+DENSE_OVERLAP = 0.5  # its boxes are exact enough to tell overlapping objects apart
 RESERVED = (INPUT, LABEL, PARTNER, QUESTION, LAYERS, "energy", "factors", "state")  # some begin stored arrays' names
 
 
@@ -61,7 +63,12 @@ class Detect(Options):
     min_size: Positive | None = Field(
         None, description="the least height of an object; the window's, or less if the training boxes need it"
     )
-    overlap: float = Field(0.3, gt=0, le=1, description="a box that overlaps a better one by more is suppressed")
+    overlap: float = Field(
+        0.3, gt=0, le=1, description="a box that overlaps a better one by more is suppressed; 0.5 in a dense detector"
+    )
+    zoom: Annotated[float, Field(ge=0.001, le=16)] | Literal["fit"] | None = Field(
+        None, description="scales a dense detector's pictures, which it searches in tiles; `fit` makes each one tile"
+    )
     mirror: bool = Field(False, description="also score each box's mirror image, if the net was trained with flips")
     boxes: dict[str, tuple[Positive, Positive]] | None = Field(
         None, description="for each class, its box's width and height as shares of the window's"
@@ -116,6 +123,8 @@ class Net(Options):
                 raise section.error(f"the name '{name}' is taken. Choose another.")
             if not NODE_NAME.fullmatch(name):
                 raise section.error("a name may have only letters, digits, _ and -.")
+        if boxes_factors(self.factors or ()) and "overlap" not in (self.detect or Detect()).model_fields_set:
+            self.detect = (self.detect or Detect()).model_copy(update={"overlap": DENSE_OVERLAP})
         for layer in self.pretrained:
             layer.adapt_to(self.input.stated_size)
         if self.pretrained:

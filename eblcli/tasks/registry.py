@@ -11,7 +11,8 @@ from eblcli.model.model import Model
 from .base import Task
 from .classify.task import Classify
 from .density.task import Density
-from .detect.task import Detect
+from .detect.dense.task import DetectDensely
+from .detect.sliding.task import Detect
 from .evaluation import Request
 from .multi_label.task import MultiLabel
 from .questions.task import Questions
@@ -22,6 +23,7 @@ from .unlabelled.task import Unlabelled
 # A net that names no task gets the first that suits it, so special cases stand before general ones.
 _BUILT_IN: list[type[Task]] = [
     Density,
+    DetectDensely,
     Detect,
     Questions,
     Classify,

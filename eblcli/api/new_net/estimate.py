@@ -20,7 +20,6 @@ from eblcli.engine.timing import peak_rate
 from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model.model import Model
-from eblcli.model.summary import summarize
 
 from .backbones import ListedBackbone
 from .overview import Overview
@@ -32,7 +31,7 @@ WORK_OF_A_VALUE, WORK_OF_A_WEIGHT = 8, 30  # to write one result of an operation
 WORK_OF_ANY_SAMPLE = 30_000  # to shuffle and to load it
 SPEED_OF_A_FURTHER_THREAD = 0.5  # in training, where the threads wait for each other after every batch
 WORK_OF_SOLVING = 6000  # for each sample, feature and output
-WORK_OF_A_SCANNED_PIXEL = 10  # over all levels, as a multiple of what a pixel of the window costs
+WORK_OF_A_DETECTORS_PIXEL = 30_000  # in training the net `boxes`, with its validation
 
 _peak_rate = cache(peak_rate)
 
@@ -44,14 +43,19 @@ def seconds_on_backbone(backbone: ListedBackbone, model: Model, data: Overview, 
     return _seconds_to_begin(model, data, threads) + data.samples * work / _peak_rate() / threads
 
 
+def seconds_of_detector(pixels: float, data: Overview, threads: int) -> float:
+    """Each scene is decoded twice. A batch has two tiles with AVX-512, and four without."""
+    files = [scene.path for scene in data.scenes]
+    seconds = START_SECONDS + 2 * len(files) * _seconds_to_decode(Loader("rgb"), files) / threads
+    busy_threads = min(threads, 32 // lanes())
+    return seconds + WORK_OF_A_DETECTORS_PIXEL * pixels / _peak_rate() / busy_threads
+
+
 def seconds_from_scratch(recipe: Recipe, model: Model, data: Overview, threads: int) -> float:
     seconds, samples = _seconds_to_begin(model, data, threads), data.samples
-    for number, stage in enumerate(recipe.all_stages):
+    for number in range(len(recipe.all_stages)):
         staged = recipe.staged(number)
         train = staged.train
-        if stage.bootstrap:
-            samples += min(stage.bootstrap.most, 20 * len(data.scenes))
-            seconds += _work_of_scanning(model, data) / _peak_rate() / threads
         busy_threads = min(threads, -(-train.batch // lanes()))
         rate = _peak_rate() * (1 + SPEED_OF_A_FURTHER_THREAD * (busy_threads - 1))
         work = _work_of_a_sample(staged, model) + WORK_OF_A_WEIGHT * model.layout.size / train.batch
@@ -65,20 +69,10 @@ def _work_of_a_sample(recipe: Recipe, model: Model) -> float:
     return WORK_OF_A_PRODUCT * sum(x.multiply_adds for x in tensors) + WORK_OF_A_VALUE * values + WORK_OF_ANY_SAMPLE
 
 
-def _work_of_scanning(model: Model, data: Overview) -> float:
-    """Pictures are enlarged until their small objects fill the window."""
-    _, rows, columns = model.net.input.net_shape
-    smallest = np.quantile(np.maximum(data.box_sizes[:, 0], data.box_sizes[:, 1] * rows / columns), 0.01)
-    pixels = len(data.scenes) * np.prod(data.scene_size, dtype=float) * np.clip(rows / smallest, 1, 8) ** 2
-    of_window = sum(row.multiply_adds for row in summarize(model))
-    return float(WORK_OF_A_SCANNED_PIXEL * pixels * of_window / (rows * columns))
-
-
 def _seconds_to_begin(model: Model, data: Overview, threads: int) -> float:
     if not data.files:
         return START_SECONDS
-    loader = Loader("rgb") if data.scenes else model.net.input.loader()
-    return START_SECONDS + len(data.files) * _seconds_to_decode(loader, data.files) / threads
+    return START_SECONDS + len(data.files) * _seconds_to_decode(model.net.input.loader(), data.files) / threads
 
 
 def _seconds_to_decode(loader: Loader, files: Sequence[str]) -> float:

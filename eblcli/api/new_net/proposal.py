@@ -35,7 +35,7 @@ def propose(data: Data, path: str, keys: Mapping[str, Any], threads: int) -> Pro
     """`path` and `keys` are the `data` section as the net is to have it."""
     overview = overview_of(data)
     keys = {**keys, "task": overview.task} if overview.task else keys
-    if len(classes := overview.fields.classes) == 1 and not overview.fields.has_class_set:
+    if len(classes := overview.fields.classes) == 1 and not (overview.fields.has_class_set or overview.scenes):
         raise InputError(
             f"Every sample in {path} has the class '{classes[0]}', and a classifier needs two or more. "
             "To learn from the samples alone, add labels=none."
@@ -50,7 +50,7 @@ def propose(data: Data, path: str, keys: Mapping[str, Any], threads: int) -> Pro
         megabytes = template.backbone.megabytes
         notes.append(
             f"The first run also downloads {template.backbone.title}, {megabytes} MB. "
-            "Without a network, use the net `photos`, which needs no download."
+            f"Without a network, use the net `{'detector' if overview.scenes else 'photos'}`, which needs no download."
         )
     others = []
     for other in TEMPLATES:
@@ -69,6 +69,8 @@ class _Draft(NamedTuple):
 
 def _draft(template: Template, data: Overview, path: str, keys: Mapping[str, Any], threads: int) -> _Draft:
     text = with_values(with_data(template.text, path, keys), template.settings(data))
+    if template.seconds:
+        return _Draft(template, text, template.seconds(data, threads))
     if backbone := template.backbone:
         text = with_values(without_comments_on(text, backbone.model), {"layers.0.pretrained.model": backbone.model})
         text = re.sub(r"(?m)^(#.*unfreeze: )\w+", rf"\g<1>{backbone.top_level}", text)

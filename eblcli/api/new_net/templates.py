@@ -11,6 +11,8 @@ from eblcli.data.fields import LABEL, StringField
 from eblcli.learning.recipes.recipe import shipped_nets
 
 from .backbones import ACCURATE, LIGHT, ListedBackbone
+from .boxes import plan_for
+from .estimate import seconds_of_detector
 from .overview import Overview
 
 Settings = dict[str, Any]  # by their dotted keys
@@ -23,8 +25,9 @@ class Template(NamedTuple):
     suits: Callable[[Overview], object]
     settings: Callable[[Overview], Settings]
     reason: str
-    backbone: ListedBackbone | None = None  # of the net's first layer
+    backbone: ListedBackbone | None = None
     max_seconds: float = math.inf  # if it would train for longer, the next template that suits is taken
+    seconds: Callable[[Overview, int], float] | None = None  # its own estimate, for a net that cannot be built unopened
 
     @property
     def text(self) -> str:
@@ -46,10 +49,6 @@ def _size(rows: float, columns: float, side: float, step: int, least: int) -> li
     """Returns rows and columns in about these proportions, with about the area of a square of this side."""
     stretch = math.sqrt(np.clip(columns / rows, 1 / 4, 4))
     return [max(least, step * round(length / step)) for length in (side / stretch, side * stretch)]
-
-
-def _detector(data: Overview) -> Settings:
-    return {"input.size": _size(1, np.median(data.box_sizes[:, 1] / data.box_sizes[:, 0]), 32, step=4, least=20)}
 
 
 def _questions(data: Overview) -> Settings:
@@ -119,10 +118,12 @@ def _autoencoder(data: Overview) -> Settings:
 # The first that suits the data is taken, so special cases stand before general ones.
 TEMPLATES = [
     Template(
-        "detector",
+        "boxes",
         lambda data: len(data.box_sizes),
-        _detector,
-        "it learns to tell the objects from the background, in a window of their proportions",
+        lambda data: plan_for(data)[0],
+        f"a {LIGHT.title} already knows what things look like, and learns to put a box round each object",
+        LIGHT,
+        seconds=lambda data, threads: seconds_of_detector(plan_for(data)[1], data, threads),
     ),
     Template("babyai", lambda data: data.fields.question, _questions, "it reads a question together with its picture"),
     Template(

@@ -10,13 +10,12 @@ from eblcli.config.options import Count
 from eblcli.engine.graph import Tensor, reshape
 from eblcli.errors import InputError
 
-from ..distortions import Distortions
+from ..distortions import MOVES, Distortions
 from ..pictures.images import PLAIN, Resampling, fitted
 from ..preparation import Color, Fit
 from ..storage import pieces, scratch_array
 from .base import FieldType
 
-MOVES = ("shift", "scale", "stretch", "rotation", "shear", "flip", "flip_vertical", "elastic")
 MOVES_IN_A_PLANE = ("rotation", "shear")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..splits.hashing import file_digest
 from .collection import Box, Picture, without_repeats
-from .images import Decoded, Loader, UnreadableImage, cut
+from .images import Decoded, Loader, UnreadableImage, cut, probe
 
 Region = tuple[float, float, float, float]  # x, y, width, height
 MIN_INSIDE = 0.5  # of a box's area
@@ -30,6 +30,7 @@ class Cutter:
     negatives: int = 0
     background: str = ""
     heights: tuple[float, ...] = ()  # typical windows round objects: the background is sampled at those scales
+    takes_whole_scenes: bool = False
 
     @property
     def size(self) -> tuple[int, int]:
@@ -43,6 +44,9 @@ class Cutter:
             try:
                 if patches is None and picture.boxes is None:
                     results.append(Cuts([self.loader.load(picture.file)], [picture.label]))
+                    continue
+                if self.takes_whole_scenes:
+                    results.append(self._whole_scene(picture))
                     continue
                 image = replace(self.loader, size=None).open(picture.file)
                 random = np.random.default_rng([self.seed, number])
@@ -66,35 +70,26 @@ class Cutter:
         corners = random.integers(0, [image.width - columns + 1, image.height - rows + 1], (count, 2)).tolist()
         return Cuts([self.loader.planes(image.crop((x, y, x + columns, y + rows))) for x, y in corners], [None] * count)
 
+    def _whole_scene(self, picture: Picture) -> Cuts:
+        sample, found = self.loader.load(picture.file), probe(picture.path)
+        assert found
+        cuts, _ = _checked(picture, found[:2])
+        return replace(cuts, samples=[sample], labels=[None]) if cuts.scene else cuts
+
     def _crops(self, image: Decoded, picture: Picture, random: np.random.Generator) -> Cuts:
-        if picture.size and picture.size != image.size:
-            stated, found = ("{}×{}".format(*size) for size in (picture.size, image.size))
-            cause = "Were they drawn before it was resized, or turned upright?"
-            return Cuts(problems=[f"The boxes of {picture.path} are for {stated} pixels, but it has {found}. {cause}"])
-        cuts, sound = Cuts(), []
+        cuts, sound = _checked(picture, image.size)
+        if not cuts.scene:
+            return cuts
         if picture.label:  # a background picture is a sample too, and has room for more only if it is large
-            cuts = Cuts([self.loader.planes(image)], [picture.label])
+            cuts.samples, cuts.labels = [self.loader.planes(image)], [picture.label]
             if image.height < 1.5 * self.size[0]:
-                return replace(cuts, scene=replace(picture, size=image.size))
-        has_all_boxes = picture.has_all_boxes
-        for box in without_repeats(picture.boxes or ()):
-            if not _is_plausible(box, image.size):
-                has_all_boxes = False
-                where = ", ".join(f"{value:g}" for value in box[1:5])
-                cuts.problems.append(
-                    f"{picture.path}: the box '{box.label}' at x, y, width, height = {where} lies mostly outside "
-                    f"the image of {image.width}×{image.height}. Are corners given in place of sizes? "
-                    "The image teaches no background."
-                )
-                continue
-            sound.append(box)
+                return cuts
+        for box in sound:
             if box.label and not box.is_crowd:  # a crowd, or a class that was not chosen, is no background either
                 self._add(cuts, image, window_round(box, self.size, self.context), box.label)
-        if has_all_boxes:
+        if cuts.scene.has_all_boxes:
             for region in self._empty_regions(image.size, sound, random):
                 self._add(cuts, image, region, self.background)
-        chosen = [box for box in sound if box.label]
-        cuts.scene = replace(picture, boxes=chosen, size=image.size, has_all_boxes=has_all_boxes)
         return cuts
 
     def _add(self, cuts: Cuts, image: Decoded, region: Region, label: str) -> None:
@@ -111,6 +106,26 @@ class Cutter:
         for box in boxes:
             is_free &= ((corners >= np.add(box[1:3], box[3:5])) | (corners + sides <= box[1:3])).any(1)
         return [tuple(region) for region in np.c_[corners, sides][is_free][: self.negatives].tolist()]
+
+
+def _checked(picture: Picture, size: tuple[int, int]) -> tuple[Cuts, list[Box]]:
+    """Returns the scene with its problems, and its sound boxes, also those of classes that were not chosen."""
+    if picture.size and picture.size != size:
+        stated, found = ("{}×{}".format(*each) for each in (picture.size, size))
+        cause = "Were they drawn before it was resized, or turned upright?"
+        return Cuts(problems=[f"The boxes of {picture.path} are for {stated} pixels, but it has {found}. {cause}"]), []
+    sound, problems = [], []
+    for box in without_repeats(picture.boxes or ()):
+        if _is_plausible(box, size):
+            sound.append(box)
+            continue
+        where = ", ".join(f"{value:g}" for value in box[1:5])
+        problems.append(
+            f"{picture.path}: the box '{box.label}' at x, y, width, height = {where} lies mostly outside "
+            f"the image of {size[0]}×{size[1]}. Are corners given in place of sizes? The image teaches no background."
+        )
+    chosen, has_all_boxes = [box for box in sound if box.label], picture.has_all_boxes and not problems
+    return Cuts(problems=problems, scene=replace(picture, boxes=chosen, size=size, has_all_boxes=has_all_boxes)), sound
 
 
 def _is_plausible(box: Box, size: tuple[int, int]) -> bool:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -105,7 +105,15 @@ def _decoded(
     heights = tuple(
         window_round(box, loader.size or (1, 1), choice.context)[3] for box in boxes[:: len(boxes) // 200 + 1]
     )
-    cutter = Cutter(loader, choice.seed, choice.context, choice.negatives, fields.background or "", heights)
+    cutter = Cutter(
+        loader,
+        choice.seed,
+        choice.context,
+        choice.negatives,
+        fields.background or "",
+        heights,
+        choice.takes_whole_scenes,
+    )
 
     number_of = {name: number for number, name in enumerate(fields.classes)}
     pile, scenes, targets, rows = Pile(), [], list[float](), defaultdict[str, list[int]](list)
@@ -128,7 +136,7 @@ def _decoded(
     arrays = {INPUT: pile.finish()}
     fields = Fields(input=PictureField(shape=arrays[INPUT].shape[1:]), **fields)
     if isinstance(fields.label, ClassSetField):
-        arrays[LABEL] = fields.label.encode(picture.labels or () for picture in owners)
+        arrays[LABEL] = fields.label.encode(map(_classes_in, scenes or owners))
     elif fields.label:
         arrays[LABEL] = np.array(targets, fields.label.dtypes[0]).reshape(-1, *fields.label.stored_shape)
     if owners[0].question:
@@ -138,6 +146,10 @@ def _decoded(
     files = np.fromiter((picture.file for picture in owners), object) if are_whole else None
     splits = {name: Split(arrays, np.array(numbers), origins, files=files) for name, numbers in rows.items()}
     return Dataset(splits, fields, scenes=scenes)
+
+
+def _classes_in(picture: Picture) -> Iterable[str]:
+    return picture.labels or (box.label for box in picture.boxes or ())
 
 
 def _add_questions(pictures: list[Picture], fields: Fields, arrays: dict[str, np.ndarray]) -> Fields:

@@ -16,6 +16,7 @@ from eblcli.errors import InputError
 
 from ..formats.picture_files import DAMAGE_OR_SIZE, MAX_PIXELS, PictureFile
 from ..formats.piped import TIFF_SIGNATURES
+from ..formats.video import Moment
 from .collection import Frame
 from .depth import Levels
 
@@ -39,6 +40,8 @@ class Still:
     page: int = 0  # its place in the file
     frame: int | None = None  # its number for the user, if its file or its pipe holds several
     company: tuple[Levels, ...] = ()  # of the deep pictures that came with it, and are scaled alike
+    moment: Moment | None = None  # a video's frame, which is decoded already
+    failure: str | None = None  # why a video cannot be read from here on
 
     @classmethod
     def of(cls, file: "ImageFile") -> "Still":
@@ -52,6 +55,23 @@ class Still:
 
 
 ImageFile = Path | str | bytes | Frame | Still
+
+
+class _Decoded:
+    """Stands in for the file of a picture that is in memory."""
+
+    frames, has_color, is_deep, has_alpha = 1, True, False, False
+
+    def __init__(self, image: Image.Image) -> None:
+        self._image, self.size = image, image.size
+
+    def read(self, _: int) -> Image.Image:
+        return self._image.copy()
+
+    read_with_pillow = read
+
+    def reduce(self, side: int, to_grey: bool) -> None:
+        pass
 
 
 class _LastOpened(threading.local):
@@ -72,9 +92,14 @@ _last_opened = _LastOpened()
 
 
 @contextmanager
-def opened(still: Still) -> Iterator["PictureFile | TiffFile"]:
+def opened(still: Still) -> Iterator["PictureFile | TiffFile | _Decoded"]:
     """Yields the still's file. Any failure to decode it within the block becomes `UnreadableImage`."""
     try:
+        if still.failure:
+            raise ValueError(still.failure)
+        if still.moment:
+            yield _Decoded(still.moment.image)
+            return
         if still.frame is None:
             with ExitStack() as files:
                 yield _open(still.file, files)

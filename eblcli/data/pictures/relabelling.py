@@ -37,10 +37,13 @@ def relabelled(collection: Collection, choice: Selection) -> tuple[list[Picture]
         picture.boxes = [box._replace(label=renamed.get(box.label, "")) for box in picture.boxes or ()]
         flawed = (box for box in picture.flawed_boxes if box.label in renamed)
         picture.flawed_boxes = tuple(box._replace(label=renamed[box.label]) for box in flawed)
-    background = (choice.background or BACKGROUND) if choice.negatives else None
+    background = (choice.background or BACKGROUND) if choice.negatives and not choice.takes_whole_scenes else None
     classes += [background] if background and background not in classes else []
     ids = {
         name: collection.category_ids[name] for name in classes if isinstance(collection.category_ids.get(name), int)
     }
-    label = ClassField(classes=classes, background=background) if classes else None
-    return pictures, Fields(label=label, boxes=BoxesField(context=choice.context, category_ids=ids or None))
+    kind = ClassSetField if choice.takes_whole_scenes else ClassField
+    return pictures, Fields(
+        label=kind(classes=classes, background=background) if classes else None,
+        boxes=BoxesField(context=choice.context, category_ids=ids or None),
+    )

@@ -6,6 +6,7 @@ import numpy as np
 
 from eblcli.data.fitting import Input
 from eblcli.engine.graph import Shape
+from eblcli.errors import InputError
 from eblcli.model.backbone import AnswerKind, Answers
 
 from . import metadata
@@ -25,6 +26,10 @@ class Description(NamedTuple):
 def description(file: OnnxFile) -> Description | None:
     if file.producer != "ebl" or not isinstance(stated := metadata.parsed(file, "input"), dict):
         return None
+    if "boxes" in file.outputs:
+        raise InputError(
+            "This is a detector that `ebl export` wrote. Give `ebl detect` the run or the model that it came from."
+        )
     input = Input.model_validate(stated)
     section = {key: value for key, value in input.plain().items() if key not in ("shape", "picture", "normalize")}
     # Offsets stand in float64 before the first cast, and after the last. A model applies them outside its graph.

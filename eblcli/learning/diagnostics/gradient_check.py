@@ -15,6 +15,7 @@ from eblcli.engine.memory import Layout
 from eblcli.engine.resources import require_memory
 from eblcli.model.model import Model
 from eblcli.model.summary import summarize
+from eblcli.modules.boxes import boxes_factors
 
 from ..frozen.cut import Cut, replaced
 from ..objectives.feed import Feed
@@ -36,7 +37,10 @@ MAX_MOVED = 1 << 16  # values of one array in a direction
 def random_split(model: Model, count: int, random: np.random.Generator) -> Split:
     """Returns made-up samples with all of the model's fields."""
     fields = model.fields.in_arrays
-    return Split({name: kind.random(count, random) for name, kind in reversed(fields.items())}, np.arange(count))
+    arrays = {name: kind.random(count, random) for name, kind in reversed(fields.items())}
+    for factor in boxes_factors(model.structure.factors):
+        arrays[factor.targets] = random.random((count, *factor.targets_shape(model.graph[factor.node])), np.float32)
+    return Split(arrays, np.arange(count))
 
 
 def gradient_errors(model: Model, loss: Loss, threads: int, frozen: Collection[str] = ()) -> dict[str, float]:

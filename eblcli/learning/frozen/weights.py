@@ -16,6 +16,11 @@ def frozen_weights(model: Model, train: Train, frozen: Sequence[str] | None = No
     return {name for name in model.layout.shapes if name.startswith(prefixes)}
 
 
+def pretrained_weights(model: Model) -> set[str]:
+    prefixes = tuple(f"{name}." for name, layer in model.layers.items() if layer.is_pretrained)
+    return {name for name in model.layout.shapes if name.startswith(prefixes)}
+
+
 def is_distorted(train: Train) -> bool:
     return bool(train.distortions.model_dump(exclude_defaults=True).keys() - {"share", "elastic_grid"})
 

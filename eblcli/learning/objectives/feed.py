@@ -10,6 +10,7 @@ from eblcli.engine.executor import NO_ARRAYS, Executor
 from eblcli.inference.answers import Results
 from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
+from eblcli.modules.boxes import boxes_factors
 
 from ..distillation.loss import PASTED, TEACHER
 from ..frozen.cut import FEATURE_ROWS
@@ -18,6 +19,7 @@ from ..frozen.out_of_fold import OUTPUTS
 from .objective import PARTNERS
 
 PLACES = "places"  # the rows of an array that has one for each place in the batch
+DRAWN_VALUES = 1 << 23
 
 
 class Feed:
@@ -26,7 +28,10 @@ class Feed:
     def __init__(self, model: Model, split: Split, features: Features | None = None) -> None:
         self._model, self._split, self._features = model, split, features
         self._arrays = model.fed(split.arrays) | {array_name(LABEL): np.ascontiguousarray(split.targets, np.float32)}
-        self._arrays |= {name: split.arrays[name] for name in (OUTPUTS, TEACHER) if name in split.arrays}
+        others = OUTPUTS, TEACHER, *(factor.targets for factor in boxes_factors(model.structure.factors))
+        self._arrays |= {name: split.arrays[name] for name in others if name in split.arrays}
+        # So many samples may be run in one call, if their arrays have to be made for it.
+        self.at_once = features.at_once if features else max(1, DRAWN_VALUES // model.input().size) if split.draw else 0
         labelled = split.labelled_rows
         self._has_partners = PARTNER in model.structure.read_by(model.structure.factors)
         if self._has_partners:
@@ -52,6 +57,9 @@ class Feed:
         if self._features:
             arrays |= self._features.arrays(rows, view)
             others[FEATURE_ROWS] = np.arange(len(rows))
+        if self._split.draw:
+            drawn, rows = self._split.draw(rows, keys), np.arange(len(rows))
+            arrays |= {**drawn, **self._model.fed(drawn)}
         return executor.run(arrays, rows, keys, per_batch, others)
 
     def outputs(
@@ -59,7 +67,7 @@ class Feed:
     ) -> Iterator[tuple[np.ndarray, Results]]:
         """Yields the results for some rows at a time. The random draws are the same in every call for a view."""
         keys = np.random.default_rng(view).integers(0, 1 << 32, len(rows))
-        at_once = min(at_once, self._features.at_once) if self._features else at_once
+        at_once = min(at_once, self.at_once or at_once)
         for start in range(0, len(rows), at_once):
             piece = slice(start, start + at_once)
             yield rows[piece], self.run(executor, rows[piece], keys[piece], view=view)

@@ -19,6 +19,7 @@ class Optimizer(Kind):
     default_rate: ClassVar[float]
     default_momentum: ClassVar[float] = 0
     state: ClassVar[tuple[str, ...]]  # arrays with a number for each weight
+    sizes_in_a_step: ClassVar[int] = 1  # the columns of `step_sizes`. Those of the slow weights follow them
 
     @abstractmethod
     def step(self, gradient: Sum, skips_caches: bool, l1: float, l2: float, momentum: float) -> Step:
@@ -30,7 +31,8 @@ class Optimizer(Kind):
 
     def _step(self, kernel: str, gradient: Sum, skips_caches: bool, settings: list[float], *more: int) -> Step:
         weights, *state = (Address(name, gradient.span.start) for name in ("weights", *self.state))
-        common = (*gradient.arguments, skips_caches, weights, Address("step_sizes"), np.array(settings, np.float32))
+        step_sizes = Address("step_sizes", self.sizes_in_a_step * gradient.is_slow)
+        common = (*gradient.arguments, skips_caches, weights, step_sizes, np.array(settings, np.float32))
         return Step(getattr(kernels.update, kernel), len(gradient.span) // lanes(), *common, *state, *more)
 
 
@@ -52,6 +54,7 @@ class Adam(Optimizer):
     default_rate = 0.001
     default_momentum = 0.9
     state = ("mean", "mean_square")
+    sizes_in_a_step = 2
 
     beta2: Fraction = 0.999
     epsilon: Positive = 1e-8

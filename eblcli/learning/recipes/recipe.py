@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PrivateAttr
 
 from eblcli.config import document
-from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Seed, UserPath
+from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Options, Positive, Seed, UserPath
 from eblcli.config.overrides import override
 from eblcli.data.dataset import Description
 from eblcli.data.distortions import Distortions
@@ -24,6 +24,7 @@ from eblcli.model.net import PARTNER, Net
 from eblcli.model.nodes import output_layer_of
 from eblcli.model.pretrained import using_backbones
 from eblcli.model.structure import Structure
+from eblcli.modules.boxes import boxes_factors
 from eblcli.modules.energies import TwoClass
 from eblcli.modules.registry import AnyFactor
 
@@ -66,6 +67,7 @@ class Train(Options):
     until: float | None = Field(None, description="stop once the validation measure that `best` names is this low")
     frozen: Names | None = Field(None, description="nodes or layers, as NODE.NUMBER, whose weights stay as they are")
     unfreeze: str | None = Field(None, description="the first level of a pretrained layer that learns, or `all`")
+    pretrained_rate: Positive | None = Field(None, description="the share of the learning rate that those levels get")
     solve: bool | None = Field(
         None, description="fit the last layer exactly, and cross-validate it; by default, on a frozen pretrained layer"
     )
@@ -90,7 +92,9 @@ class Train(Options):
             if self.solve:
                 raise self.error("a solved head learns from labels alone, so it can have no teacher.", "solve")
         if "learning_rate" not in self.model_fields_set:
-            self.learning_rate = self.optimizer.default_rate * (FINE_TUNING_RATE if self.unfreeze else 1)
+            self.learning_rate = self.optimizer.default_rate * (
+                FINE_TUNING_RATE if self.unfreeze and not self.pretrained_rate else 1
+            )
         if self.teacher and "labelled_share" not in stated:
             self.labelled_share = 0.01  # every sample has the teacher's answer, so labelled ones need not recur
         if "momentum" not in self.model_fields_set:
@@ -163,6 +167,7 @@ class Recipe(Net):
                 stage.train.distillation.mix = not self.pretrained  # whose frozen layers could not be cached
         for data in (self.data, *(stage.data for stage in self.all_stages if stage.data)):
             data._is_cross_validated = all(stage.train.solve for stage in self.all_stages)
+            data._takes_whole_scenes = bool(boxes_factors(Structure(self.staged(-1)).factors))
 
     def _choose_losses(self) -> None:
         """Gives the net, and each stage that names no loss, the one that is safe for its factors."""
@@ -233,7 +238,12 @@ class Recipe(Net):
         recipe = self.staged(-1)
         structure, fields, train = Structure(recipe), data.fields, recipe.train
         read = structure.variables
-        if not read & {LABEL, PARTNER}:
+        if boxes := boxes_factors(structure.all_factors):
+            if len(boxes) < len(structure.all_factors):
+                raise self.error("`boxes` goes with no other kind of factor.", "factors")
+            if not recipe.loss.has_term_for(boxes[0]):
+                raise self.error("the factor `boxes` takes the loss 'focal'.", "loss")
+        elif not read & {LABEL, PARTNER}:
             if not any(latent.like for latent in structure.latent.values()):
                 fields = fields.replaced(label=None, boxes=None)
         elif not fields.label:

@@ -19,7 +19,7 @@ from eblcli.model.model import Model
 from ..distillation.loss import TEACHER
 from ..frozen.cut import Cut
 from ..frozen.features import Features
-from ..frozen.weights import frozen_weights, views_of
+from ..frozen.weights import frozen_weights, pretrained_weights, views_of
 from ..objectives.feed import PLACES, Feed
 from ..objectives.objective import Objective
 from ..recipes.optimizers import LevenbergMarquardt
@@ -66,19 +66,19 @@ class TrainStep:
         gradients = objective.derivatives(1)
         curvatures = objective.derivatives(2) if isinstance(train.optimizer, LevenbergMarquardt) else {}
 
-        layout, self._span, self._features, self._views = model.layout, slice(None), None, views_of(model, train)
+        layout, self._span, features, self._views = model.layout, slice(None), None, views_of(model, train)
         results = [*outputs.values(), *gradients.values(), *curvatures.values()]
-        if frozen and self._views and may_cache:
+        if frozen and self._views and may_cache and not split.draw:
             cut = Cut.under(results, frozen, objective.observed.input)
             if cut.pays or (cut.features and train.views):
                 outputs, gradients, curvatures = cut.above(outputs, gradients, curvatures)
                 layout, self._span = _part_read(layout, [*outputs.values(), *gradients.values(), *curvatures.values()])
-                self._features = Features(model, cut, split.inputs, threads)
-                self._features.prepare(split.rows, min(self._views, train.epochs))
-        self._feed, self._weights = Feed(model, split, self._features), model.weights
+                features = Features(model, cut, split.inputs, threads)
+                features.prepare(split.rows, min(self._views, train.epochs))
+        self._feed, self._weights = Feed(model, split, features), model.weights
 
         step = partial(train.optimizer.step, l1=train.l1, l2=train.l2, momentum=train.momentum)
-        update = Update(step, train.optimizer.state[0])
+        update = Update(step, train.optimizer.state[0], pretrained_weights(model) if train.pretrained_rate else ())
         norms = [_unit_norm(model, layout, name) for name in model.store.atoms if name in gradients]
         self.executor = Executor(
             layout, outputs, threads, gradients, self.batch, update, constraints=norms, ranks=ranks
@@ -97,8 +97,8 @@ class TrainStep:
         """Trains on up to `max_batches` from batch `first` of a stage's epoch. Returns each sample's loss."""
         train, start = self._train, first * self.batch
         last = min(first + (1 if self._precomputations else max_batches), self.batches)
-        if self._features:
-            last = min(last, first + max(1, self._features.at_once // self.batch))
+        if self._feed.at_once:
+            last = min(last, first + max(1, self._feed.at_once // self.batch))
         view = epoch % (self._views or 1)
         arrays = self._state | {name: self._state[name][self._span] for name in train.optimizer.state}
         arrays["weights"] = self._weights[self._span]
@@ -114,7 +114,10 @@ class TrainStep:
         rates = train.learning_rate * train.schedule.at(steps / self.batches, train.epochs)
         if train.warmup:
             rates *= np.minimum(1, (steps + 1) / (train.warmup * self.batches))
-        step_sizes = train.optimizer.step_sizes(rates, steps + 1, train.momentum).astype(np.float32)
+        both = [
+            train.optimizer.step_sizes(x * rates, steps + 1, train.momentum) for x in (1, train.pretrained_rate or 1)
+        ]
+        step_sizes = np.hstack(both).astype(np.float32)
         taken = slice(start, last * self.batch)
         for precomputation in self._precomputations:
             arrays |= precomputation.arrays()

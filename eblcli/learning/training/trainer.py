@@ -229,9 +229,11 @@ class Trainer:
         measures = self._ranks.broadcast(self._validator())
         if not math.isfinite(loss := measures["loss"]):
             raise self._diverged("the validation loss", self._train_step.batches - 1 if self._train_step else 0)
-        main = self.task.main_measure(measures)
-        error = main.as_cost(measures[main.name])
-        score = {"auto": (error, loss), "error": (error, loss), "loss": (loss,), "last": ()}[self.checkpoint.train.best]
+        main, train = self.task.main_measure(measures), self.checkpoint.train
+        cost = main.as_cost(measures[main.name])
+        error = measures.get("error", cost)  # a sliding detector has one beside its main measure
+        auto = cost if train.until is None else error
+        score = {"auto": (auto, loss), "error": (error, loss), "loss": (loss,), "last": ()}[train.best]
         return {VALIDATION + key: value for key, value in measures.items()}, score
 
     def _diverged(self, what: str, batch: int) -> EblError:

@@ -1,1 +1,1 @@
-"""Finding objects with a classifier: the pyramid, the scan, suppression, refinement, scoring, and bootstrapping."""
+"""Finding objects. `dense/` and `sliding/` are the two kinds of detector, and the rest serves both."""

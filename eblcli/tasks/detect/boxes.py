@@ -35,7 +35,11 @@ class Found:
 
     @property
     def scores(self) -> np.ndarray:
-        return 1 / (1 + np.exp(-np.clip(self.margins, -700, 700)))
+        return scores_of(self.margins)
+
+
+def scores_of(margins: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-np.clip(margins, -700, 700)))
 
 
 def log_odds(score: float) -> float:
@@ -104,6 +108,38 @@ def scaled(boxes: np.ndarray, factors: np.ndarray | float) -> np.ndarray:
     """About their centres."""
     sizes = boxes[:, 2:] * factors
     return np.c_[boxes[:, :2] + (boxes[:, 2:] - sizes) / 2, sizes]
+
+
+def close_pairs(a: np.ndarray, b: np.ndarray, overlap: float) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the numbers in `a` and in `b` of all pairs of boxes that overlap by more than this."""
+    pairs = [np.zeros((2, 0), int)]
+    for ours, theirs in _neighbourhoods(a, b):
+        rows, columns = np.nonzero(overlaps(a[ours], b[theirs]) > overlap)
+        pairs.append(np.stack([ours[rows], theirs[columns]]))
+    first, second = np.concatenate(pairs, 1)
+    return first, second
+
+
+def without_doubles(found: Found, overlap: float, across_classes: bool = False) -> Found:
+    """Drops each box that overlaps a better one of its class that stays. That is plain non-maximum suppression."""
+    found = found.best()
+    worse, better = close_pairs(found.boxes, found.boxes, overlap)
+    are_rivals = (better < worse) & (across_classes | (found.labels[worse] == found.labels[better]))
+    worse, better, stays = worse[are_rivals], better[are_rivals], np.ones(len(found), bool)
+    while True:  # each round settles at least the best box that was still wrong
+        before, stays = stays, np.ones(len(found), bool)
+        stays[worse[before[better]]] = False
+        if np.array_equal(before, stays):
+            return found[stays]
+
+
+def voted(found: Found, voters: Found, overlap: float) -> Found:
+    """Moves each box to the mean of the voters of its class that overlap it, weighted by their squared scores."""
+    ours, theirs = close_pairs(found.boxes, voters.boxes, overlap)
+    votes = voters.scores[theirs] ** 2 * (found.labels[ours] == voters.labels[theirs])
+    sums = np.zeros((len(found), 5))
+    np.add.at(sums, ours, votes[:, None] * np.c_[voters.boxes[theirs], np.ones(len(theirs))])
+    return Found(sums[:, :4] / sums[:, 4:], found.labels, found.margins)
 
 
 def suppress(found: Found, overlap: float, max_kept: int | None = None, nested: bool = True) -> Found:

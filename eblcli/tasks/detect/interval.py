@@ -1,6 +1,7 @@
 """The 95% interval of a detector's mean average precision, by a bootstrap over the pictures."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -38,6 +39,18 @@ class _Ranking:
         return float(weights[self._hits] @ envelope(precisions)) / self.objects(counts)
 
 
+def _precisions(rankings: Sequence[_Ranking], counts: np.ndarray) -> list[float]:
+    return [ranking.average_precision(counts) for ranking in rankings if ranking.objects(counts)]
+
+
+def ap_contributions(by_class: dict[str, list[Case]], rule: Rule, pictures: int) -> np.ndarray:
+    """Returns the jackknife's pseudo-values: about the mean average precision, they vary as the pictures' own would."""
+    rankings = [_Ranking(cases, rule, np.arange(pictures)) for cases in by_class.values()]
+    whole = float(np.mean(_precisions(rankings, np.ones(pictures, int)) or [0]))
+    without = np.array([np.mean(_precisions(rankings, np.arange(pictures) != i) or [whole]) for i in range(pictures)])
+    return whole + (pictures - 1) * (without.mean() - without)
+
+
 def ap_interval(by_class: dict[str, list[Case]], rule: Rule, groups: np.ndarray) -> Interval:
     """`groups` has a number for each picture, which its copies share.
 
@@ -46,10 +59,7 @@ def ap_interval(by_class: dict[str, list[Case]], rule: Rule, groups: np.ndarray)
     """
     distinct, numbers = np.unique(groups, return_inverse=True)
     rankings = [_Ranking(cases, rule, numbers) for cases in by_class.values()]
-
-    def precisions(counts: np.ndarray) -> list[float]:
-        return [ranking.average_precision(counts) for ranking in rankings if ranking.objects(counts)]
-
+    precisions = partial(_precisions, rankings)
     means = [np.mean(found) for counts in resampled_counts(len(distinct), RESAMPLES) if (found := precisions(counts))]
     low, high = np.quantile(means, TAILS)
     once = np.ones(len(distinct), int)

@@ -1,11 +1,15 @@
 """The pictures of `ebl detect`: boxes on the image, each object alone, and the map of energies."""
 
+import shutil
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from eblcli.data.formats.video import Moment, VideoWriter
 from eblcli.data.pictures.collection import Box
 from eblcli.data.pictures.opening import Still
 from eblcli.display.drawing import draw_boxes, in_color
@@ -13,27 +17,26 @@ from eblcli.display.picture_folder import PictureFolders, stem_of, suffix_for
 from eblcli.model.model import Model
 
 from .detection import Detection
-from .detector import Band, Detector
+from .detector import Grid
 
 MAP_SIDE = 1024
 
 
 class EnergyMap:
-    """At each place, the best score of a window centred there, over all levels. Brighter is lower energy."""
+    """At each place, the best score of an object centred there, over all levels. Brighter is lower energy."""
 
-    def __init__(self, detector: Detector, size: tuple[int, int]) -> None:
-        self._detector, self._scale = detector, min(1, MAP_SIDE / max(size))
+    def __init__(self, size: tuple[int, int]) -> None:
+        self._scale = min(1, MAP_SIDE / max(size))
         self._margins = np.full([max(1, round(side * self._scale)) for side in size[::-1]], -np.inf, np.float32)
 
-    def add(self, band: Band) -> None:
-        cells, window, stride = [], self._detector.window, self._detector.scanner.stride
-        for axis, origin, zoom in zip((0, 1), band.origin[::-1], band.zoom[::-1], strict=True):
-            places = ((np.arange(self._margins.shape[axis]) + 0.5) / self._scale - origin) / zoom
-            index = np.rint((places - window[axis] / 2) / stride[axis]).astype(int)
-            inside = np.flatnonzero((index >= 0) & (index < band.margins.shape[axis]))
+    def add(self, grid: Grid) -> None:
+        cells = []
+        for axis, first, step in zip((0, 1), grid.first[::-1], grid.step[::-1], strict=True):
+            index = np.rint(((np.arange(self._margins.shape[axis]) + 0.5) / self._scale - first) / step).astype(int)
+            inside = np.flatnonzero((index >= 0) & (index < grid.margins.shape[axis]))
             cells.append((inside, index[inside]))
         here, there = (np.ix_(*part) for part in zip(*cells, strict=True))
-        self._margins[here] = np.maximum(self._margins[here], band.margins[there])
+        self._margins[here] = np.maximum(self._margins[here], grid.margins[there])
 
     def image(self) -> Image.Image:
         heat = (np.clip(self._margins, -15, 15) + 15) / 30
@@ -43,7 +46,9 @@ class EnergyMap:
 class PictureWriter:
     def __init__(self, model: Model, force: bool, arguments: Sequence[str]) -> None:
         self._classes, self._input = model.fields.classes, model.net.input
-        self._save = PictureFolders(force, arguments).save
+        self._folders = PictureFolders(force, arguments)
+        self._save = self._folders.save
+        self._video: tuple[VideoWriter, Path, Still] | None = None  # that is being drawn
 
     def save_energy_map(self, still: Still, energy_map: Image.Image, folder: Path) -> None:
         self._save(energy_map, folder / f"{stem_of(still)}-energy.png", still)
@@ -57,7 +62,23 @@ class PictureWriter:
         if drawn:
             best_on_top = [(Box(one.label, *one.box), f"{one.label} {one.score:.2f}") for one in reversed(found)]
             draw_boxes(image, best_on_top, self._classes)
-            self._save(image, drawn / f"{stem}{suffix}", still)
+            if still.moment:
+                self._video_for(still, still.moment, drawn).add(image, still.moment.seconds)
+            else:
+                self._save(image, drawn / f"{stem}{suffix}", still)
+
+    def _video_for(self, still: Still, moment: Moment, folder: Path) -> VideoWriter:
+        if not self._video or still.frame == 0:
+            self.close()
+            self._video = VideoWriter(moment), folder / f"{stem_of(replace(still, frame=None))}.mp4", still
+        return self._video[0]
+
+    def close(self) -> None:
+        """Writes the video that is being drawn, as far as it has come."""
+        if self._video:
+            (writer, path, still), self._video = self._video, None
+            with writer.finish() as encoded:
+                self._folders.write(lambda output: output.write(partial(shutil.copyfileobj, encoded)), path, still)
 
 
 def _crop(image: Image.Image, x: float, y: float, width: float, height: float) -> Image.Image:

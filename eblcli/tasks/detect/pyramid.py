@@ -1,7 +1,4 @@
-"""Which sizes of object to look for, and the image at each of them."""
-
-import math
-from dataclasses import dataclass
+"""An image at any scale."""
 
 import numpy as np
 
@@ -9,30 +6,7 @@ from eblcli.engine import kernels
 from eblcli.engine.executor import lanes
 from eblcli.engine.memory import aligned_zeros
 
-DEFAULT_RATIO = 1.2
-
-
-@dataclass(frozen=True)
-class Levels:
-    heights: tuple[float, ...]  # of the objects that fill the window at each level, in the image's pixels
-    ratio: float
-    smallest: float  # the heights covered
-    largest: float
-    needed: int  # the fewest levels that would cover all that was asked
-
-
-def plan_levels(smallest: float, largest: float, count: int | None, widest_ratio: float) -> Levels:
-    """Levels in equal ratios. A level also finds objects up to half a ratio away, so they leave no gaps."""
-    largest = max(largest, smallest)
-    span = math.log(largest / smallest)
-    needed = max(1, math.ceil(span / math.log(widest_ratio) - 1e-9))
-    count = count or 1 + math.ceil(span / math.log(DEFAULT_RATIO) - 0.25)
-    if count > needed:  # enough to put a level at each end
-        ratio = math.exp(span / (count - 1))
-        return Levels(tuple(smallest * ratio**level for level in range(count)), ratio, smallest, largest, needed)
-    ratio = min(widest_ratio, math.exp(span / count))
-    heights = tuple(largest / ratio ** (level + 0.5) for level in reversed(range(count)))
-    return Levels(heights, ratio, largest / ratio**count, largest, needed)
+MIN_SIDE = 16  # of an image that is halved
 
 
 class Pyramid:
@@ -42,14 +16,19 @@ class Pyramid:
         """[map, row, column], bytes or float32."""
         _, rows, columns = planes.shape
         self.size, self._octaves = (columns, rows), [np.ascontiguousarray(planes.transpose(1, 2, 0))]
-        while max(rows, columns) >= 16:
-            rows, columns = (rows + 1) // 2, (columns + 1) // 2
+
+    def halve(self, times: float = np.inf) -> None:
+        """Makes so many halvings, or all. `cut` makes those that it needs, so threads that share it call this first."""
+        while len(self._octaves) <= times and max(self._octaves[-1].shape[:2]) >= MIN_SIDE:
+            rows, columns = ((side + 1) // 2 for side in self._octaves[-1].shape[:2])
             (half,) = _resampled(self._octaves[-1], np.array([[0, 0, 2 * columns, 2 * rows]]), (rows, columns))
             self._octaves.append(np.ascontiguousarray(half.transpose(1, 2, 0)))
 
     def cut(self, regions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """[region, map, row, column] for rows of (x, y, width, height). Beyond the image, its edge is repeated."""
-        octaves = np.log2(regions[:, 3] / size[0]).astype(int).clip(0, len(self._octaves) - 1)
+        octaves = np.log2(regions[:, 3] / size[0]).astype(int)
+        self.halve(octaves.max(initial=0))
+        octaves = octaves.clip(0, len(self._octaves) - 1)
         results = np.empty((len(regions), self._octaves[0].shape[2], *size), self._octaves[0].dtype)
         for octave in set(octaves.tolist()):
             results[octaves == octave] = _resampled(self._octaves[octave], regions[octaves == octave] / 2**octave, size)

@@ -103,20 +103,30 @@ def outcomes(cases: Sequence[Case], rule: Rule) -> Outcomes:
 
 
 def _outcomes_of(case: Case, rule: Rule) -> Outcomes:
-    is_hit, counts = np.zeros(len(case.boxes), bool), np.ones(len(case.boxes), bool)
+    is_hit, counts, _ = verdicts(case, rule)
     objects = len(set(map(tuple, case.truth[~case.difficult].tolist())))  # a box that is given twice is one object
+    return Outcomes(case.scores[counts], is_hit[counts], objects)
+
+
+def verdicts(case: Case, rule: Rule) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Says of each detection whether it is a hit, whether it counts, and which true box it suits (or −1)."""
+    is_hit, counts, suited = (
+        np.zeros(len(case.boxes), bool),
+        np.ones(len(case.boxes), bool),
+        np.full(len(case.boxes), -1),
+    )
     if len(case.boxes) and len(case.truth):
         singles = np.flatnonzero(~case.is_crowd)
         numbers, agreement = best_matches(case.boxes, case.truth[singles], rule)
         matched = np.flatnonzero(agreement >= 0)
-        targets = singles[numbers[matched]]
+        suited[matched] = targets = singles[numbers[matched]]
         is_hit[matched[np.unique(targets, return_index=True)[1]]] = True
         counts[matched[case.difficult[targets]]] = False
         if case.is_crowd.any():
             crowds = case.truth[case.is_crowd]
             is_inside = best_matches(case.boxes, crowds, shares_inside)[1] >= IN_A_CROWD
             counts &= is_hit | ~(is_inside | (best_matches(case.boxes, crowds, rule)[1] >= 0))
-    return Outcomes(case.scores[counts], is_hit[counts], objects)
+    return is_hit, counts, suited
 
 
 def match(cases: Sequence[Case], rule: Rule) -> Curve:

@@ -1,69 +1,70 @@
-"""The task of finding objects in whole pictures."""
+"""What the tasks of both kinds of detector share: their measure, `ebl eval`, the baseline and the report."""
 
-import logging
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from eblcli.data.dataset import Dataset
+from eblcli.data.dataset import Dataset, Split
 from eblcli.data.splits.identity import groups_of, scene_marks
-from eblcli.display.content import Figure, Section
+from eblcli.display.content import Section
 from eblcli.display.subject import Subject
-from eblcli.errors import InputError
-from eblcli.learning.recipes.recipe import Recipe
-from eblcli.learning.records.checkpoint import Checkpoint
-from eblcli.model.model import Model
+from eblcli.learning.measuring.measures import Measure
 
 from ..base import Task
-from ..classify.task import Classify
 from ..evaluation import Evaluation, Request
 from .baseline import FIXED_BOXES, best_fixed_boxes
-from .calibration import calibrate
 from .detector import Detector, Search
 from .evaluation import LOWEST_SCORE, cases_by_class, detect_all, names_in_truth
-from .mining import FALSE_ALARMS, Miner
-from .scores import EVAL_OPTIONS, evaluation_of, precision_recall_chart
-from .scoring import by_overlap, curves_by_class
-from .sizes import measured_min_size, warn_of_unreachable
-from .windows import detection_refusal
+from .interval import ap_contributions
+from .report import detection_sections
+from .scores import EVAL_OPTIONS, evaluation_of
+from .scoring import Case, by_overlap, curves_by_class
 
-log = logging.getLogger(__name__)
-
-MAX_SCENES_IN_REPORT = 30
+AP = Measure("ap", higher_is_better=True)
+RULE = by_overlap(0.5)
 
 
-class Detect(Classify):
-    """A detector is a classifier of windows that has a background class. On crops, it is measured as a classifier."""
+class Trial(NamedTuple):
+    """A detector's findings on some validation pictures."""
 
-    name = "detect"
+    by_class: dict[str, list[Case]]
+    pictures: int
+
+    @property
+    def ap(self) -> float:
+        return float(
+            np.mean([curve.average_precision for curve in curves_by_class(self.by_class, RULE).values()] or [0])
+        )
+
+
+class DetectionTask(Task):
     eval_options = EVAL_OPTIONS
     needs_calibration = True
 
-    @classmethod
-    def suits(cls, model: Model, recipe: Recipe) -> bool:
-        is_wanted = recipe.task == cls.name or recipe.detect or recipe.data.background or recipe.data.scenes
-        has_scenes = model.fields.boxes or any(stage.bootstrap for stage in recipe.whole.all_stages)
-        can_detect = super().suits(model, recipe) and model.fields.background and model.net.energy
-        return bool(can_detect and (is_wanted or has_scenes))
+    @abstractmethod
+    def detector(self) -> Detector: ...
 
-    @classmethod
-    def suits_data(cls, request: Request, own: Task) -> bool:
-        """Any model with labels is asked to detect in data that has boxes."""
-        return bool(not request.options["crops"] and request.model.answer and request.all_scenes)
+    @abstractmethod
+    def trials(self, split: Split) -> Callable[[], Trial]:
+        """Returns a function that tries the model as it then is, quickly enough to do so after each epoch."""
 
-    def check(self) -> None:
-        super().check()
-        if reason := detection_refusal(self.model):
-            raise InputError(reason)
+    def main_scores(self, split: Split) -> tuple[Measure, np.ndarray] | None:
+        by_class, pictures = self.trials(split)()
+        return AP, ap_contributions(by_class, RULE, pictures)
 
-    def evaluate(self, request: Request) -> Evaluation:
-        if not self.suits_data(request, self):
-            return super().evaluate(request)
-        options, (scenes, heading) = request.options, request.scenes()
+    def fixed_arrays(self, dataset: Dataset) -> dict[str, np.ndarray]:
+        arrays = super().fixed_arrays(dataset)
+        if boxes := best_fixed_boxes([scene for scene in dataset.scenes if scene.split == "train"]):
+            arrays[FIXED_BOXES] = np.array([boxes.get(name, np.zeros(4)) for name in self.model.fields.classes])
+        return arrays
+
+    def evaluate_scenes(self, request: Request) -> Evaluation:
+        options, (scenes, heading), detector = request.options, request.scenes(), self.detector()
         search = Search(options["min_size"], options["max_size"], options["scales"], LOWEST_SCORE)
-        detector = Detector(self.model, self.threads)
         names = names_in_truth(detector, scenes, options["same_class"])
-        warn_of_unreachable(detector, scenes, search, "--min-size ")
+        detector.warn_of_unreachable(scenes, search, "--min-size {size}")
         by_class = cases_by_class(scenes, detect_all(detector, scenes, search, "Detecting"), names)
         groups = groups_of(scene_marks(scenes))
         return evaluation_of(heading, scenes, groups, by_class, self._learnt_boxes(request, names), options)
@@ -77,43 +78,7 @@ class Detect(Classify):
             return best_fixed_boxes([scene for scene in request.all_scenes if scene.split == "train"])
         return {}
 
-    def fixed_arrays(self, dataset: Dataset) -> dict[str, np.ndarray]:
-        arrays = super().fixed_arrays(dataset)
-        if boxes := best_fixed_boxes([scene for scene in dataset.scenes if scene.split == "train"]):
-            arrays[FIXED_BOXES] = np.array([boxes.get(name, np.zeros(4)) for name in self.model.fields.classes])
-        return arrays
-
-    def restores_class_shares(self) -> bool:
-        """How often the crops are background says nothing of the world."""
-        return False
-
-    def before_training(self, dataset: Dataset) -> None:
-        detector = Detector(self.model, self.threads)
-        scenes = [scene for scene in dataset.scenes if scene.split != "test"]
-        if min_size := measured_min_size(detector, scenes):
-            log.info(f"Some boxes are smaller than the window, so objects are sought from {min_size:g} pixels.")
-        warn_of_unreachable(detector, scenes, Search(min_size), "detect.min_size=")
-
-    def training_data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset:
-        if FALSE_ALARMS not in checkpoint.extras:
-            return dataset
-        return Miner(self.model, dataset, self.threads).with_false_alarms(checkpoint)
-
-    def after_stage(self, checkpoint: Checkpoint, dataset: Dataset) -> None:
-        coming = checkpoint.progress.stage + 1
-        if settings := checkpoint.recipe.all_stages[coming].bootstrap:
-            Miner(self.model, dataset, self.threads).mine(checkpoint, coming, settings)
-
-    def calibrate(self, dataset: Dataset) -> None:
-        self.model.net.detect = self.recipe.detect  # without what an earlier calibration filled in
-        calibrate(self.model, dataset, self.threads)
-
     def report(self, subject: Subject) -> Iterator[Section]:
-        scenes = [scene for scene in subject.dataset.scenes if scene.split == subject.split_name and scene.boxes]
-        if scenes := scenes[:MAX_SCENES_IN_REPORT]:
-            detector = Detector(self.model, self.threads)
-            found = detect_all(detector, scenes, Search(threshold=LOWEST_SCORE), "Detecting")
-            curves = curves_by_class(cases_by_class(scenes, found, names_in_truth(detector, scenes)), by_overlap(0.5))
-            caption = f"At an overlap (IoU) of 0.5, on {len(scenes)} {subject.split_name} images."
-            yield Section("Precision and recall", [Figure(precision_recall_chart(curves), caption)])
-        yield from super().report(subject)
+        scenes = [scene for scene in subject.dataset.scenes if scene.split == subject.split_name]
+        if any(scene.boxes for scene in scenes):
+            yield from detection_sections(subject, self.detector(), scenes)

@@ -2,14 +2,42 @@
 
 import json
 import sys
+from collections import Counter
 from typing import Any
 
 from eblcli.data.fields import Fields
 from eblcli.data.pictures.opening import Still
-from eblcli.display.output import write_csv, write_json, write_table
+from eblcli.display.output import flush_results, write_csv, write_json, write_table
 from eblcli.display.predictions import name_with_frame
 
 from .detection import Detection
+
+
+class CountWriter:
+    """Writes one record for each image, also for an empty one. Every class has a count."""
+
+    def __init__(self, format: str, fields: Fields) -> None:
+        self._format, self._classes = format, [name for name in fields.classes if name != fields.background]
+        self._rows: list[list[Any]] = []
+        if format == "csv":
+            write_csv(["image", "boxes", *self._classes])
+
+    def write(self, still: Still, size: tuple[int, int], found: list[Detection]) -> None:
+        counts = dict.fromkeys(self._classes, 0) | Counter(one.label for one in found)
+        row = [name_with_frame(still.name, still.frame), len(found), *counts.values()]
+        if self._format == "json":
+            boxes = [{"label": one.label, "score": one.score, "box": one.box} for one in found]
+            frame = {} if still.frame is None else {"frame": still.frame}
+            write_json({"image": still.name, **frame, "boxes": boxes, "counts": counts})
+        elif self._format == "csv":
+            write_csv(row)
+            flush_results()
+        else:
+            self._rows.append([*row[:2], ", ".join(f"{count} {name}" for name, count in counts.items() if count)])
+
+    def close(self) -> None:
+        if self._rows:
+            write_table(["image", "boxes", "counts"], self._rows)
 
 
 class DetectionWriter:

@@ -14,11 +14,11 @@ from eblcli.learning.recipes.recipe import Bootstrap
 from eblcli.learning.records.checkpoint import Checkpoint
 from eblcli.model.model import Model
 
-from .boxes import best_matches, log_odds, overlaps, scaled, shares_inside, suppress
-from .detector import Detector, Search
-from .evaluation import as_array
-from .pyramid import Pyramid
-from .sizes import measured_min_size
+from ..boxes import best_matches, log_odds, overlaps, scaled, shares_inside, suppress
+from ..detector import Search
+from ..evaluation import as_array
+from ..pyramid import Pyramid
+from .detector import SlidingDetector
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +32,10 @@ class Miner:
     """Does hard-negative mining, which the YAML calls `bootstrap`, with one stage's model."""
 
     def __init__(self, model: Model, dataset: Dataset, threads: int) -> None:
-        self._dataset, self._detector = dataset, Detector(model, threads)
+        self._dataset, self._detector = dataset, SlidingDetector(model, threads)
         self._scenes = [scene for scene in dataset.scenes if scene.split != "test"]
         self._background = model.fields.classes.index(model.fields.background or "")
-        self._min_size = measured_min_size(self._detector, self._scenes)
+        self._min_size = self._detector.measured_min_size(self._scenes)
 
     def mine(self, checkpoint: Checkpoint, stage: int, settings: Bootstrap) -> None:
         """Adds the false alarms that the coming `stage` is to learn from to the checkpoint."""

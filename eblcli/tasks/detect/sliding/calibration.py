@@ -2,22 +2,25 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
 
 from eblcli.data.dataset import Dataset, Split
+from eblcli.data.pictures.collection import Picture
 from eblcli.data.pictures.cutting import window_round
 from eblcli.data.pictures.images import cut
 from eblcli.model.model import Model
 from eblcli.model.net import Detect
 
-from .boxes import log_odds
-from .detector import DOUBT, Detector, Search
-from .evaluation import cases_by_class, detect_all
-from .pyramid import DEFAULT_RATIO, Pyramid
-from .scoring import Curve, by_overlap, outcomes
-from .sizes import measured_min_size
+from ..boxes import log_odds
+from ..detector import Search
+from ..evaluation import cases_by_class, detect_all
+from ..pyramid import Pyramid
+from ..scoring import Curve, by_overlap, outcomes
+from .detector import DOUBT, SlidingDetector
+from .levels import DEFAULT_RATIO
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +31,8 @@ STILL_SEEN = 0.93  # of the objects, between two levels
 
 def calibrate(model: Model, dataset: Dataset, threads: int) -> None:
     """Fills in the blanks of the model's `detect` section."""
-    scenes = [scene for scene in dataset.scenes if scene.split != "test"]
-    min_size = measured_min_size(Detector(model, threads), scenes)
-    model.net.detect = settings = (model.net.detect or Detect()).model_copy()
-    settings.min_size = settings.min_size or min_size
-    settings.boxes = settings.boxes or _box_shares(model, dataset)
-    validation, detector = dataset.splits.get("validation"), Detector(model, threads)
+    model.net.detect = settings = with_sizes(model, dataset.scenes, threads)
+    validation, detector = dataset.splits.get("validation"), SlidingDetector(model, threads)
     if not validation:
         log.warning("Without validation data, the detector's threshold is not measured.")
         return
@@ -47,17 +46,27 @@ def calibrate(model: Model, dataset: Dataset, threads: int) -> None:
     log.info(f"From validation data: threshold {detector.threshold:.4g}, levels up to {settings.widest_ratio} apart.")
 
 
-def _box_shares(model: Model, dataset: Dataset) -> dict[str, tuple[float, float]] | None:
+def with_sizes(model: Model, scenes: Sequence[Picture], threads: int) -> Detect:
+    """Returns the model's settings with those filled in that follow from the boxes alone."""
+    settings, scenes = (model.net.detect or Detect()).model_copy(), [x for x in scenes if x.split != "test"]
+    settings.min_size = settings.min_size or SlidingDetector(model, threads).measured_min_size(scenes)
+    settings.boxes = settings.boxes or _box_shares(model, scenes)
+    return settings
+
+
+def _box_shares(model: Model, scenes: Sequence[Picture]) -> dict[str, tuple[float, float]] | None:
     _, rows, columns = model.net.input.net_shape
     context = model.fields.boxes.context if model.fields.boxes else 0
     shares = defaultdict(list)
-    boxes = [box for scene in dataset.scenes if scene.split == "train" for box in scene.boxes or ()]
+    boxes = [box for scene in scenes if scene.split == "train" for box in scene.boxes or ()]
     for box in (box for box in boxes if not box.difficult):
         shares[box.label].append(np.divide(box[3:5], window_round(box, (rows, columns), context)[2:]))
     return {name: tuple(np.mean(found, 0).round(4).tolist()) for name, found in shares.items()} or None
 
 
-def _threshold(detector: Detector, dataset: Dataset, crops: Split, objects: np.ndarray, others: np.ndarray) -> float:
+def _threshold(
+    detector: SlidingDetector, dataset: Dataset, crops: Split, objects: np.ndarray, others: np.ndarray
+) -> float:
     """The one of the best F-score. Scenes without objects count as if each had one object like the crops.
 
     Scenes that lost a box are not used, since what looks like a false alarm in them may be that object.
@@ -82,12 +91,12 @@ def _threshold(detector: Detector, dataset: Dataset, crops: Split, objects: np.n
     return float(1 / (1 + np.exp(-np.clip(margin, -30, 30))))
 
 
-def _margins(detector: Detector, crops: np.ndarray) -> np.ndarray:
+def _margins(detector: SlidingDetector, crops: np.ndarray) -> np.ndarray:
     whole, labels = np.array([[0, 0, *detector.window[::-1]]]), detector.judge(crops)[0]
     return np.concatenate([detector.basin_margins(Pyramid(c), whole, labels[[i]]) for i, c in enumerate(crops)])
 
 
-def _widest_ratio(detector: Detector, crops: np.ndarray) -> float:
+def _widest_ratio(detector: SlidingDetector, crops: np.ndarray) -> float:
     """The widest at which objects that are found at their own size are nearly always refined from the nearest level."""
     min_margin, (rows, columns) = log_odds(detector.threshold), detector.window
     crops = crops[detector.judge(crops)[1] >= min_margin]

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from eblcli.data.pictures.collection import Box, Picture
+from eblcli.engine.graph import Pair
 
-from .detector import SIZE_SLACK, Detector, Search
+from ..detector import SIZE_SLACK
 
 log = logging.getLogger(__name__)
 
@@ -19,30 +20,29 @@ STRAYS = 0.01  # the smallest of each class's boxes, which are not worth slowing
 REACH = 1.3  # a box that is this many times smaller or larger than the sizes sought is still found
 
 
-def measured_min_size(detector: Detector, scenes: Sequence[Picture]) -> float | None:
-    """The `min_size` that reaches the scenes' boxes, if the net states none and the window's own does not."""
-    if detector.settings.min_size:
-        return None
+def needed_min_size(window: Pair, scenes: Sequence[Picture], min_size: float) -> float | None:
+    """Returns the least height that reaches the scenes' boxes, if `min_size` does not."""
     pixels = max((math.prod(scene.size) for scene in scenes if scene.size), default=0)
-    affordable = max(MIN_OBJECT_SIZE, detector.min_size * math.sqrt(pixels / MAX_LEVEL_PIXELS))
+    affordable = max(MIN_OBJECT_SIZE, min_size * math.sqrt(pixels / MAX_LEVEL_PIXELS))
     by_class = defaultdict(list)
     for box in _objects(scenes):
-        if (size := _size(box, detector)) >= affordable / REACH:
+        if (size := _size(box, window)) >= affordable / REACH:
             by_class[box.label].append(size)
     smallest = min((np.quantile(sizes, STRAYS, method="lower") for sizes in by_class.values()), default=math.inf)
     needed = max(float(smallest), affordable)
-    return round(needed, 1) if needed < detector.min_size / SIZE_SLACK else None
+    return round(needed, 1) if needed < min_size / SIZE_SLACK else None
 
 
-def warn_of_unreachable(detector: Detector, scenes: Sequence[Picture], search: Search, remedy: str) -> None:
-    """Counts the boxes that the search cannot find. `remedy` names the setting for the least height."""
-    min_size, sizes = search.min_size or detector.min_size, [_size(box, detector) for box in _objects(scenes)]
+def warn_of_unreachable(
+    window: Pair, scenes: Sequence[Picture], min_size: float, max_size: float | None, remedy: str
+) -> None:
+    sizes = [_size(box, window) for box in _objects(scenes)]
     if small := [size for size in sizes if size < min_size / REACH]:
         log.warning(
             f"{len(small):,} of {len(sizes):,} boxes are too small for any scale, which starts at {min_size:.0f} "
-            f"pixels, so the detector cannot find them. {remedy}{max(1, int(min(small)))} would reach them."
+            f"pixels, so the detector cannot find them. {remedy.format(size=max(1, int(min(small))))} would reach them."
         )
-    if large := [size for size in sizes if search.max_size and size > REACH * search.max_size]:
+    if large := [size for size in sizes if max_size and size > REACH * max_size]:
         log.warning(f"{len(large):,} boxes are too large for any scale. --max-size {max(large):.0f} would reach them.")
 
 
@@ -50,7 +50,7 @@ def _objects(scenes: Sequence[Picture]) -> list[Box]:
     return [box for scene in scenes for box in scene.boxes or () if not box.difficult]
 
 
-def _size(box: Box, detector: Detector) -> float:
+def _size(box: Box, window: Pair) -> float:
     """The height of the smallest box round this one that has the window's proportions."""
-    rows, columns = detector.window
+    rows, columns = window
     return max(box.height, box.width * rows / columns)

@@ -1,0 +1,12 @@
+"""Chooses the kind of detector that a model is."""
+
+from eblcli.model.model import Model
+from eblcli.modules.boxes import boxes_factors
+
+from .dense.detector import DenseDetector
+from .detector import Detector
+from .sliding.detector import SlidingDetector
+
+
+def detector_of(model: Model, threads: int) -> Detector:
+    return (DenseDetector if boxes_factors(model.structure.factors) else SlidingDetector)(model, threads)

@@ -1,0 +1,1 @@
+"""Detectors that slide a classifier of windows over a pyramid of the picture."""
