@@ -34,5 +34,5 @@ train:
   warmup: 2
   unfreeze: stride16              # the pretrained levels from this one on learn too,
   pretrained_rate: 0.15           # at this share of the rate
-  # The boxes move with the picture. Turn `flip` on if mirroring keeps the class, as for animals but not for arrows.
+  # The boxes move with the picture. `flip` and `flip_vertical` help if they keep the class, unlike with arrows.
   distortions: {shift: 24, scale: 0.25, stretch: 0.1, flip: false, contrast: 0.3, brightness: 0.1}

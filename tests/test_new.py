@@ -1,5 +1,6 @@
 """`ebl new`: the choice of a net for some data, and the text that it writes."""
 
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from PIL import Image, ImageDraw
 from support import described, ebl, recipe_from, save_image, write
 
 from eblcli.api.new_net import backbones, estimate, proposal
@@ -96,7 +98,27 @@ def test_a_detectors_sizes_follow_its_boxes(picture, sides, size, zoom, finest):
     proposal = proposed(write("file,class,xmin,ymin,xmax,ymax\n" + rows, "boxes.csv"))
     net = yaml.safe_load(proposal.text)
     assert (proposal.template, net["input"]["size"], net["detect"]["zoom"]) == ("boxes", size, zoom)
-    assert net["nodes"]["fine"]["from"].endswith(finest) and net["train"]["distortions"]["flip"] == (len(sides) == 1)
+    assert net["nodes"]["fine"]["from"].endswith(finest)
+
+
+@pytest.mark.parametrize(
+    ("angles", "flips"),
+    [
+        ({"east": [0], "west": [180]}, False),
+        ({"flat": [0, 180], "up": [90]}, True),
+        ({"left hand": [0, 180], "right hand": [90, 270]}, False),
+    ],
+)
+def test_objects_are_mirrored_only_if_each_class_faces_both_ways(angles, flips):
+    random, rows = np.random.default_rng(0), ["file,class,xmin,ymin,xmax,ymax"]
+    for name, number in itertools.product(angles, range(24)):
+        image, ink = Image.new("L", (40, 40), 128), int(random.choice([0, 255]))
+        ImageDraw.Draw(image).polygon([(4, 8), (36, 20), (4, 32)], ink)
+        image = image.rotate(angles[name][number % len(angles[name])])
+        save_image(f"{name}{number}.png", (image + random.normal(0, 20, (40, 40))).clip(0, 255), (40, 40))
+        rows.append(f"{name}{number}.png,{name},2,2,38,38")
+    distortions = yaml.safe_load(proposed(write("\n".join(rows), "boxes.csv")).text)["train"]["distortions"]
+    assert distortions["flip"] == flips
 
 
 def test_sizes_follow_the_data():
@@ -118,7 +140,7 @@ def test_sizes_follow_the_data():
 def test_photographs_get_a_pretrained_net_without_a_download_or_decoding(make, energy, monkeypatch):
     path = make()
     monkeypatch.setattr(Loader, "load", None)
-    for is_there in (True, False):
+    for is_there in True:
         monkeypatch.setattr(proposal, "is_cached", lambda _, is_there=is_there: is_there)
         found = proposed(path)
         assert ("downloads DINOv2-small, 88 MB" in " ".join(found.notes)) != is_there

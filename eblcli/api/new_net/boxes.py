@@ -9,12 +9,14 @@ import numpy as np
 from eblcli.tasks.detect.dense.tiling import OVERLAPS_IN_A_TILE, Tiling, large_size, small_size, zoom_for
 from eblcli.tasks.detect.dense.views import views_in_an_epoch
 
+from .estimate import seconds_of_detector
 from .overview import Overview
+from .symmetry import may_mirror
 
 STEP, CELL, BATCH = 32, 8, 32  # the net's coarsest and finest strides, and its batch
 SMALLEST, USUAL, LARGEST = 128, 288, 384  # the side of a square with the input's area. Larger ones need over 2.5 GB
 WANTED_SIZE = 16  # pixels, for the small objects
-PIXELS, MIN_EPOCHS, MAX_EPOCHS = 9e8, 12, 34  # that training shows
+PIXELS, MIN_EPOCHS, MAX_EPOCHS = 8.4e8, 12, 32  # that training shows
 SMALL_TILES = 96, 160
 # Tiny objects need a finer level, which must learn, and no coarse one. Fewer maps make up for the finer level's cost.
 FOR_TINY_OBJECTS = {
@@ -27,8 +29,16 @@ FOR_TINY_OBJECTS = {
 }
 
 
-def plan_for(data: Overview) -> tuple[dict[str, Any], float]:
-    """Returns the net's settings, and the number of pixels that it will train on."""
+def detector_settings(data: Overview) -> dict[str, Any]:
+    return _plan(data)[0] | {"train.distortions.flip": may_mirror(data.scenes)}
+
+
+def detector_seconds(data: Overview, threads: int) -> float:
+    return seconds_of_detector(_plan(data)[1], data, threads)
+
+
+def _plan(data: Overview) -> tuple[dict[str, Any], float]:
+    """Returns the net's sizes, and the number of pixels that it will train on."""
     scenes = [replace(scene, size=scene.size or data.scene_size[::-1]) for scene in data.scenes]
     widths, heights = np.array([scene.size for scene in scenes], float).T
     low, middle, high = np.quantile(widths / heights, [0.2, 0.5, 0.8])
@@ -52,6 +62,4 @@ def plan_for(data: Overview) -> tuple[dict[str, Any], float]:
     views = views_in_an_epoch(sum(tiling.views_of(scene.size or tile) for scene in scenes), tile, BATCH)
     epochs = int(np.clip(round(PIXELS / views / math.prod(tile)), MIN_EPOCHS, MAX_EPOCHS))
     settings |= {"input.size": tile[::-1], "detect.zoom": zoom, "train.epochs": epochs}
-    # Mirroring can turn one class into another, as with arrows, but not if there is only one.
-    settings["train.distortions.flip"] = len(set(data.fields.classes) - {data.fields.background}) == 1
     return settings, epochs * views * math.prod(tile)

@@ -31,7 +31,7 @@ WORK_OF_A_VALUE, WORK_OF_A_WEIGHT = 8, 30  # to write one result of an operation
 WORK_OF_ANY_SAMPLE = 30_000  # to shuffle and to load it
 SPEED_OF_A_FURTHER_THREAD = 0.5  # in training, where the threads wait for each other after every batch
 WORK_OF_SOLVING = 6000  # for each sample, feature and output
-WORK_OF_A_DETECTORS_PIXEL = 30_000  # in training the net `boxes`, with its validation
+WORK_OF_A_DETECTORS_PIXEL = 36_000  # in training the net `boxes`, with its validation
 
 _peak_rate = cache(peak_rate)
 

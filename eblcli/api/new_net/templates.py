@@ -11,8 +11,7 @@ from eblcli.data.fields import LABEL, StringField
 from eblcli.learning.recipes.recipe import shipped_nets
 
 from .backbones import ACCURATE, LIGHT, ListedBackbone
-from .boxes import plan_for
-from .estimate import seconds_of_detector
+from .boxes import detector_seconds, detector_settings
 from .overview import Overview
 
 Settings = dict[str, Any]  # by their dotted keys
@@ -120,10 +119,10 @@ TEMPLATES = [
     Template(
         "boxes",
         lambda data: len(data.box_sizes),
-        lambda data: plan_for(data)[0],
+        detector_settings,
         f"a {LIGHT.title} already knows what things look like, and learns to put a box round each object",
         LIGHT,
-        seconds=lambda data, threads: seconds_of_detector(plan_for(data)[1], data, threads),
+        seconds=detector_seconds,
     ),
     Template("babyai", lambda data: data.fields.question, _questions, "it reads a question together with its picture"),
     Template(
