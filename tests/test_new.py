@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from PIL import Image, ImageDraw
+from PIL import Image
 from support import described, ebl, recipe_from, save_image, write
 
 from eblcli.api.new_net import backbones, estimate, proposal
@@ -112,8 +112,8 @@ def test_a_detectors_sizes_follow_its_boxes(picture, sides, size, zoom, finest):
 def test_objects_are_mirrored_only_if_each_class_faces_both_ways(angles, flips):
     random, rows = np.random.default_rng(0), ["file,class,xmin,ymin,xmax,ymax"]
     for name, number in itertools.product(angles, range(24)):
-        image, ink = Image.new("L", (40, 40), 128), int(random.choice([0, 255]))
-        ImageDraw.Draw(image).polygon([(4, 8), (36, 20), (4, 32)], ink)
+        is_arrow = np.abs(np.arange(40)[:, None] - 19.5) < 16 - np.arange(40) / 2.5
+        image = Image.fromarray(np.where(is_arrow, random.choice([0, 255]), 128).astype(np.uint8))
         image = image.rotate(angles[name][number % len(angles[name])])
         save_image(f"{name}{number}.png", (image + random.normal(0, 20, (40, 40))).clip(0, 255), (40, 40))
         rows.append(f"{name}{number}.png,{name},2,2,38,38")

@@ -17,6 +17,7 @@ STEP, CELL, BATCH = 32, 8, 32  # the net's coarsest and finest strides, and its 
 SMALLEST, USUAL, LARGEST = 128, 288, 384  # the side of a square with the input's area. Larger ones need over 2.5 GB
 WANTED_SIZE = 16  # pixels, for the small objects
 PIXELS, MIN_EPOCHS, MAX_EPOCHS = 8.4e8, 12, 32  # that training shows
+MAX_SHOWINGS = 200  # of a picture. A tiny set gains nothing from more
 SMALL_TILES = 96, 160
 # Tiny objects need a finer level, which must learn, and no coarse one. Fewer maps make up for the finer level's cost.
 FOR_TINY_OBJECTS = {
@@ -59,7 +60,10 @@ def _plan(data: Overview) -> tuple[dict[str, Any], float]:
         settings = {**FOR_TINY_OBJECTS} if side <= SMALL_TILES[1] else {}
 
     tiling = Tiling.suiting(scenes, tile, CELL, zoom)
-    views = views_in_an_epoch(sum(tiling.views_of(scene.size or tile) for scene in scenes), tile, BATCH)
-    epochs = int(np.clip(round(PIXELS / views / math.prod(tile)), MIN_EPOCHS, MAX_EPOCHS))
+    different = sum(tiling.views_of(scene.size or tile) for scene in scenes)
+    views = views_in_an_epoch(different, tile, BATCH)
+    epochs = int(
+        np.clip(round(min(PIXELS / math.prod(tile), MAX_SHOWINGS * different) / views), MIN_EPOCHS, MAX_EPOCHS)
+    )
     settings |= {"input.size": tile[::-1], "detect.zoom": zoom, "train.epochs": epochs}
     return settings, epochs * views * math.prod(tile)
