@@ -25,7 +25,7 @@ from .tiling import padding_for, resized, zoomed
 
 MIN_PIXELS = 320 * 256 * 320  # in an epoch, so that validating a tiny set does not take longer than training it
 MIN_VIEWS = 2048  # are enough for that, however small they are
-MIN_VISIBLE = 0.3  # of a box's area. With less in the tile, it is neither an object nor background
+MIN_VISIBLE = 0.6  # of a box's area. With less in the tile, it is neither an object nor background
 NEAR_OBJECTS = 0.75  # the share of a large picture's tiles that are placed on an object
 
 
