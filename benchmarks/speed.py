@@ -191,9 +191,9 @@ def main():
     import commands
 
     if "faces" in settings.works:
-        import detection
+        import scanning
 
-        detection.main()
+        scanning.main()
     if "ranks" in settings.works:
         commands.ranks()
     if "command" in settings.works and settings.mnist:

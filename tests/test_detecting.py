@@ -16,6 +16,9 @@ from eblcli.learning.training import start
 from eblcli.learning.training.trainer import Trainer
 from eblcli.model import file
 from eblcli.tasks.detect.boxes import overlaps, scaled, shares_inside
+from eblcli.tasks.detect.detector import Search
+from eblcli.tasks.detect.kinds import detector_of
+from eblcli.tasks.detect.sliding.cascade import Cascade
 from eblcli.tasks.registry import task_of
 
 
@@ -37,6 +40,40 @@ def test_a_detector_from_boxes_finds_them(trained):
     assert record["ap"] > 0.7 and record["recall_at_equal_error"] > 0.7
     assert ebl("eval", trained / "run", "--crops").records[0]["error"] < 0.1
     assert "--min-size 2" in ebl("eval", trained / "run", "--min-size", 90).stderr
+
+
+@pytest.mark.xdist_group("detector")
+def test_a_screen_goes_into_the_model_and_finds_what_the_net_alone_does(trained):
+    data = f"data.path={trained}/scenes"
+    ebl(
+        "train",
+        "faces-screen",
+        data,
+        "energy=multi_class",
+        "stages=null",
+        "train={epochs: 30, batch: 32}",
+        "--out",
+        "screen",
+    )
+    again = [
+        data,
+        "stages=null",
+        "train={epochs: 1, learning_rate: 1e-9}",
+        "detect.screen=screen",
+    ]
+    ebl("train", "detector", *again, "--from", trained / "run", "--out", "both")
+    assert "proportions" in ebl("train", "detector", *again, "input.size=[32, 40]", "--out", "other", status=2).stderr
+    shutil.rmtree("screen")
+    assert "detect.screen" in ebl("train", "detector", *again, "--out", "other", status=2).stderr
+
+    model, scene = file.load(Path("both")).model, load(trained / "scenes").scenes[0]
+    assert isinstance(detector_of(model, 1), Cascade)
+    (screened,), (alone,) = (ebl("eval", "both", *options).records for options in ([], ["--scales", 9]))
+    assert min(screened["ap"], alone["ap"]) > 0.7
+    image = detector_of(model, 1).open(scene.file)
+    usual, more = (detector_of(model, n).detect(image, Search(threshold=t)) for n, t in ((1, None), (2, 1e-9)))
+    assert 0 < len(usual) < len(more)
+    np.testing.assert_array_equal(usual.boxes, more.boxes[: len(usual)])
 
 
 @pytest.mark.xdist_group("detector")
@@ -179,5 +216,8 @@ def test_the_bundled_faces():
     assert (file.BUNDLED / "faces.safetensors").stat().st_size < 500_000
     result = ebl("detect", save_image("blank.png", 128, (300, 200)), "--scales", 4)
     assert "bundled" in result.stderr and not result.records
-    (face,) = ebl("detect", shared("eblearn/face/astronaut.png"), "--scales", 4).records
-    assert overlaps(np.array([face["box"]]), np.array([[85, 29, 56, 56]])).item() > 0.5
+    for size in (1, 1), (300, 7), (20, 30), (300, 200):
+        assert not ebl("detect", save_image("blank.png", 128, size), "--energy-map", "maps", "--force").records
+    for options in ["--scales", 4], [], ["--min-size", 56, "--max-size", 56]:
+        (face,) = ebl("detect", shared("eblearn/face/astronaut.png"), *options).records
+        assert overlaps(np.array([face["box"]]), np.array([[85, 29, 56, 56]])).item() > 0.5

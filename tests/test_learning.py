@@ -187,7 +187,9 @@ SCENES = ["data.generate.scenes={train: 150, test: 0, size: 120, objects: 2}", "
 COLOURS = "data.generate.babyai={objects: 1, topics: colour, train: 1000, validation: 100, test: 0}"
 DIGITS = "data.generate.digit_strings.train=2000"
 BRIEFLY = {
-    **dict.fromkeys(["faces", "cars"], (*SCENES, "data.classes=[triangle]", "train.epochs=15", "train.batch=16")),
+    **dict.fromkeys(
+        ["faces", "faces-screen", "cars"], (*SCENES, "data.classes=[triangle]", "train.epochs=15", "train.batch=16")
+    ),
     **dict.fromkeys(["detector", "blood-cells"], (*SCENES, "train.epochs=25")),
     "fashion": [
         "data.generate={shapes: {size: 28, train: 3500, level: easy}}",

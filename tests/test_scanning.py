@@ -127,7 +127,7 @@ def test_a_users_layer_is_scanned_only_if_that_is_exact(kind, monkeypatch):
     assert isinstance(detector.scanner, Scanner) == (kind in ("pointwise", "across_maps"))
 
 
-@pytest.mark.parametrize("name", ["faces", "cars", "blood-cells", "detector"])
+@pytest.mark.parametrize("name", ["faces", "faces-screen", "cars", "blood-cells", "detector"])
 def test_the_shipped_detectors_share_the_work_of_windows(name):
     label = ClassField(classes=["no", "yes"], background="no")
     recipe = read_recipe(shipped_nets()[name])

@@ -1,8 +1,6 @@
 """Runs a graph over many samples: cuts batches into tiles, and shares the tiles among threads."""
 
 import ctypes
-import functools
-import os
 from collections.abc import Mapping, Sequence
 from concurrent import futures
 
@@ -18,6 +16,7 @@ from .graph import Tensor
 from .kernels.extents import BoundsError
 from .lowering import COPY
 from .memory import Layout, aligned_zeros, whole_lines
+from .pool import thread_pool
 from .ranks import ALONE, Ranks
 from .resources import require_memory
 from .rewrites import optimize, takes_one_sample
@@ -225,20 +224,12 @@ class Executor:
         arguments = (threads, groups, *tables, signals.ctypes.data, kernels.interpreter.YIELD)
         helpers = list[futures.Future[None]]()
         try:
-            helpers += (
-                _thread_pool(os.getpid()).submit(self._interpreter, thread, *arguments) for thread in range(1, threads)
-            )
+            helpers += (thread_pool().submit(self._interpreter, thread, *arguments) for thread in range(1, threads))
             self._interpreter(0, *arguments)
             futures.wait(helpers)
         finally:
             signals[0, 0] = 1  # after an interrupt, frees the threads that wait for one that never started
             futures.wait(helpers)
-
-
-@functools.cache
-def _thread_pool(process: int) -> futures.ThreadPoolExecutor:
-    """Keeps threads alive, since a new one begins on its parent's core. A forked process needs a pool of its own."""
-    return futures.ThreadPoolExecutor(1 << 16, "ebl")
 
 
 def _exchange(ranks: Ranks, total: np.ndarray) -> Step:

@@ -12,6 +12,9 @@ def bundle(run: Path, name: str) -> None:
     stored = file.load(run)
     for key in ("path", "scenes", "images"):  # they mean nothing on another computer
         stored.notes["recipe"]["data"].pop(key, None)
+    if detect := stored.model.net.detect:
+        detect.screen = None  # the model holds a copy
+        stored.notes["recipe"].get("detect", {}).pop("screen", None)
     for array in Seen().arrays():  # hashes of its training files
         stored.model.store.fixed.pop(array, None)
     file.BUNDLED.mkdir(exist_ok=True)

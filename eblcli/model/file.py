@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from eblcli.data.arrays.column import with_means
 from eblcli.data.fields import Fields, format_1
+from eblcli.data.splits.seen import Seen
 from eblcli.engine.connectivity import SparseTable
 from eblcli.engine.resources import require_memory
 from eblcli.errors import InputError
@@ -26,6 +27,7 @@ from .pretrained import using_backbones
 FORMAT = 2
 BEST, LAST = "best.safetensors", "last.safetensors"
 STATE = "state."
+INNER = "description"  # the array with the JSON of a model inside another
 BEGUN_IN_FORMAT_1, COLLAPSE = "begun_in_format_1", "collapse"  # keys of the notes
 REPLACEABLE, BACKBONES = "replaceable_layers", "backbones"
 BUNDLED = Path(__file__).with_name("bundled")
@@ -41,6 +43,13 @@ class Stored:
 
 
 def save(stored: Stored, path: Path) -> None:
+    description, arrays = _parts(stored)
+    require_memory(2 * sum(array.nbytes for array in arrays.values()))  # safetensors aborts when it gets none
+    # One metadata key, because safetensors writes several in any order, and equal models should be equal files.
+    write_atomically(path, safetensors.numpy.save(arrays, {"ebl": json.dumps(description)}))
+
+
+def _parts(stored: Stored) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     model = stored.model
     description = {
         "format": FORMAT,
@@ -53,10 +62,25 @@ def save(stored: Stored, path: Path) -> None:
         description[REPLACEABLE] = replaceable
     if backbones := model.net.backbones:
         description[BACKBONES] = {name: backbone.plain() for name, backbone in backbones.items()}
-    arrays = model.parameters | model.store.fixed | {STATE + name: array for name, array in stored.state.items()}
-    require_memory(2 * sum(array.nbytes for array in arrays.values()))  # safetensors aborts when it gets none
-    # One metadata key, because safetensors writes several in any order, and equal models should be equal files.
-    write_atomically(path, safetensors.numpy.save(arrays, {"ebl": json.dumps(description)}))
+    state = {STATE + name: array for name, array in stored.state.items()}
+    return description, model.parameters | model.store.fixed | state
+
+
+def as_inner_model(model: Model, prefix: str) -> dict[str, np.ndarray]:
+    """Returns a model as arrays that another can keep among its own."""
+    description, arrays = _parts(Stored(model))
+    arrays = {name: array for name, array in arrays.items() if name not in Seen().arrays()}
+    arrays[INNER] = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def inner_model(arrays: dict[str, np.ndarray], prefix: str) -> Model | None:
+    """Undoes `as_inner_model`."""
+    arrays = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+    try:
+        return _assemble(json.loads(arrays.pop(INNER).tobytes()), arrays).model if arrays else None
+    except (_OtherLayerError, InputError, KeyError, TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"The model's {prefix.rstrip('.')} cannot be read: {str(error).rstrip('.')}.") from None
 
 
 def find(path: Path) -> Path:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from eblcli.config.blocks import Definition, Expansion, read_definitions
-from eblcli.config.options import Count, Dimensions, Fraction, Options, Positive
+from eblcli.config.options import Count, Dimensions, Fraction, Options, Positive, UserPath
 from eblcli.data.fields import INPUT, LABEL, MAX_STRING_LENGTH, QUESTION
 from eblcli.data.fitting import MAX_VALUES, Input
 from eblcli.data.selection import FurtherFields, require_field_names
@@ -69,6 +69,7 @@ class Detect(Options):
     zoom: Annotated[float, Field(ge=0.001, le=16)] | Literal["fit"] | None = Field(
         None, description="scales a dense detector's pictures, which it searches in tiles; `fit` makes each one tile"
     )
+    screen: UserPath | None = Field(None, description="a run of a smaller sliding detector, which scans for this one")
     mirror: bool = Field(False, description="also score each box's mirror image, if the net was trained with flips")
     boxes: dict[str, tuple[Positive, Positive]] | None = Field(
         None, description="for each class, its box's width and height as shares of the window's"

@@ -5,8 +5,8 @@ from eblcli.modules.boxes import boxes_factors
 
 from .dense.detector import DenseDetector
 from .detector import Detector
-from .sliding.detector import SlidingDetector
+from .sliding.cascade import sliding_detector
 
 
 def detector_of(model: Model, threads: int) -> Detector:
-    return (DenseDetector if boxes_factors(model.structure.factors) else SlidingDetector)(model, threads)
+    return (DenseDetector if boxes_factors(model.structure.factors) else sliding_detector)(model, threads)

@@ -28,7 +28,9 @@ class Pyramid:
         """[region, map, row, column] for rows of (x, y, width, height). Beyond the image, its edge is repeated."""
         octaves = np.log2(regions[:, 3] / size[0]).astype(int)
         self.halve(octaves.max(initial=0))
-        octaves = octaves.clip(0, len(self._octaves) - 1)
+        octaves = np.maximum(np.minimum(octaves, len(self._octaves) - 1), 0)
+        if len(regions) == 1:
+            return _resampled(self._octaves[octaves[0]], regions / 2 ** octaves[0], size)
         results = np.empty((len(regions), self._octaves[0].shape[2], *size), self._octaves[0].dtype)
         for octave in set(octaves.tolist()):
             results[octaves == octave] = _resampled(self._octaves[octave], regions[octaves == octave] / 2**octave, size)

@@ -60,6 +60,8 @@ class DetectDensely(DetectionTask):
                     f"'{factor.node}' gives {show(shape)}, and needs {needed} maps of several places: one for each "
                     "class, and 4 more. End it in `convolution: {kernel: 1}`, which takes its maps from the data."
                 )
+        if self._settings.screen:
+            raise self._settings.error("only a sliding detector can have one.", "screen")
         if train.distortions.elastic:
             raise train.distortions.error("a box cannot be bent. Use scale, stretch, rotation or shear.", "elastic")
         if model.fields.given or self.recipe.data.unlabelled or self.recipe.data.labelled:

@@ -1,15 +1,14 @@
 """Finds objects: scans every level, keeps the peaks, and moves each to its least energy."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from eblcli.data.pictures.collection import Picture
+from eblcli.engine.pool import side_by_side
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
@@ -32,6 +31,7 @@ WINDOWS_AT_ONCE = 500
 MAX_PEAKS = 20_000
 UNMEASURED_RATIO = 1.4
 MOVES = np.array([(-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)])
+NEIGHBOURS = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 REFINING_STEPS = 5
 BASIN = MOVES * (0.05, 0.05, 0.1)  # shares of a window's size
 
@@ -47,6 +47,15 @@ class Band:
     zoom: tuple[float, float]  # pixels of the image in one of the level's, across and down
     labels: np.ndarray
     margins: np.ndarray
+
+    def peaks(self, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns the rows and columns of the peaks above `floor`, and the margins of each one's `NEIGHBOURS`."""
+        rows, columns = np.nonzero(self.margins > floor)
+        padded = np.full(np.add(self.margins.shape, 2), -np.inf, self.margins.dtype)
+        padded[1:-1, 1:-1] = self.margins
+        around = padded[rows[:, None] + (1 + NEIGHBOURS[:, 1]), columns[:, None] + (1 + NEIGHBOURS[:, 0])]
+        is_peak = self.margins[rows, columns] >= around.max(1)
+        return rows[is_peak], columns[is_peak], around[is_peak]
 
 
 class SlidingDetector(Detector):
@@ -99,45 +108,54 @@ class SlidingDetector(Detector):
         """Returns the scan's best peaks as they are, which takes a bounded time also for an untrained net."""
         pyramid = Pyramid(image)
         peaks = self.peaks(pyramid, self.levels(pyramid.size, search), log_odds(search.threshold or 0)).best(20 * most)
-        objects = Found(scaled(peaks.boxes, self.box_shares[peaks.labels]), peaks.labels, peaks.margins)
-        return suppress(objects, self.settings.overlap, most)
+        return self.objects(peaks, most)
+
+    def min_margin(self, search: Search) -> float:
+        return log_odds(self.threshold if search.threshold is None else search.threshold)
+
+    def objects(self, windows: Found, most: int | None = None) -> Found:
+        """Returns one box for each object in the windows."""
+        boxes = scaled(windows.boxes, self.box_shares[windows.labels])
+        return suppress(Found(boxes, windows.labels, windows.margins), self.settings.overlap, most)
 
     def detect(self, image: np.ndarray, search: Search, watch: Watcher | None = None) -> Found:
         pyramid = Pyramid(image)
         levels = self.levels(pyramid.size, search)
-        min_margin = log_odds(self.threshold if search.threshold is None else search.threshold)
-        default_margin = log_odds(self.threshold)
+        min_margin, default_margin = self.min_margin(search), log_odds(self.threshold)
         peaks = self.peaks(
             pyramid, levels, max(min(min_margin, default_margin) - DOUBT, default_margin - 2 * DOUBT), watch
         )
-        megapixels = image[0].size * self._enlargement(levels.heights[0]) ** 2 / 1e6
+        megapixels = math.prod(pyramid.size) * self._enlargement(levels.heights[0]) ** 2 / 1e6
         max_candidates = int(
             (peaks.margins >= max(min_margin, default_margin - 2)).sum() + CANDIDATES * (1 + megapixels)
         )
         candidates = suppress(peaks, max(self.settings.overlap, 0.4), max_candidates, nested=False)
-        refined = self._refine(pyramid, candidates, levels)
-        margins = self.basin_margins(pyramid, refined.boxes, refined.labels)
-        objects = Found(scaled(refined.boxes, self.box_shares[refined.labels]), refined.labels, margins)
-        found = suppress(objects, self.settings.overlap)
+        found = self.scored(pyramid, self._refine(pyramid, candidates, levels))
         return found[found.margins >= min_margin]
 
-    def peaks(self, pyramid: Pyramid, levels: Levels, floor: float, watch: Watcher | None = None) -> Found:
-        """The windows above `floor` that are no worse than their neighbours on the same level."""
+    def scored(self, pyramid: Pyramid, windows: Found) -> Found:
+        """Returns the objects in some refined windows, with their final margins."""
+        margins = self.basin_margins(pyramid, windows.boxes, windows.labels)
+        return self.objects(Found(windows.boxes, windows.labels, margins))
+
+    def peaks(
+        self, pyramid: Pyramid, levels: Levels, floor: float, watch: Watcher | None = None, softness: float = 0
+    ) -> Found:
+        """The windows above `floor` that are no worse than their neighbours on the same level.
+
+        With a `softness` in log-odds, each moves towards those neighbours that are about as good.
+        """
         parts = []
         for band in self.scan(pyramid, levels):
             if watch:
                 first = band.origin + np.multiply(self.window[::-1], band.zoom) / 2
                 watch(Grid(tuple(first), tuple(np.multiply(self.scanner.stride[::-1], band.zoom)), band.margins))
-            rows, columns = np.nonzero(band.margins > floor)
-            margins, (height, width) = band.margins[rows, columns], band.margins.shape
-            for down, across in itertools.product((-1, 0, 1), repeat=2):
-                is_peak = (
-                    margins >= band.margins[(rows + down).clip(0, height - 1), (columns + across).clip(0, width - 1)]
-                )
-                rows, columns, margins = rows[is_peak], columns[is_peak], margins[is_peak]
-            corners = band.origin + np.c_[columns, rows] * self.scanner.stride[::-1] * band.zoom
-            sizes = np.broadcast_to(np.multiply(self.window[::-1], band.zoom), corners.shape)
-            parts.append(Found(np.c_[corners, sizes], band.labels[rows, columns], margins).best(MAX_PEAKS))
+            rows, columns, around = band.peaks(floor)
+            cells = np.stack([columns, rows], 1) + (shares_of(around, softness) @ NEIGHBOURS if softness else 0)
+            windows = np.empty((len(rows), 4))
+            windows[:, :2] = band.origin + cells * self.scanner.stride[::-1] * band.zoom
+            windows[:, 2:] = np.multiply(self.window[::-1], band.zoom)
+            parts.append(Found(windows, band.labels[rows, columns], band.margins[rows, columns]).best(MAX_PEAKS))
         return Found.joined(parts).best(MAX_PEAKS)
 
     def scan(self, pyramid: Pyramid, levels: Levels) -> Iterator[Band]:
@@ -145,18 +163,15 @@ class SlidingDetector(Detector):
         stride = self.scanner.stride
         overhang = round(OVERHANG * self.window[0] / stride[0]), round(OVERHANG * self.window[1] / stride[1])
         pyramid.halve()
-        with ThreadPoolExecutor(self._threads) as pool:
-            for group in self._groups(pyramid.size, levels):
-                pictures = list(pool.map(lambda cut: pyramid.cut(np.array([cut[0]]), cut[1])[0], group))
-                for (region, size, wanted), energies in zip(
-                    group, self.scanner.energies(pictures, overhang), strict=True
-                ):
-                    first = wanted.start + overhang[0] if wanted.start else 0
-                    energies = energies[:, first : wanted.stop and wanted.stop + overhang[0]]
-                    zoom = region[2] / size[1], region[3] / size[0]
-                    origin = -overhang[1] * stride[1] * zoom[0], region[1] + (first - overhang[0]) * stride[0] * zoom[1]
-                    if energies.size:
-                        yield Band(origin, zoom, *self.margins(energies))
+        for group in self._groups(pyramid.size, levels):
+            pictures = side_by_side(lambda cut: pyramid.cut(np.array([cut[0]]), cut[1])[0], group, self._threads)
+            for (region, size, wanted), energies in zip(group, self.scanner.energies(pictures, overhang), strict=True):
+                first = wanted.start + overhang[0] if wanted.start else 0
+                energies = energies[:, first : wanted.stop and wanted.stop + overhang[0]]
+                zoom = region[2] / size[1], region[3] / size[0]
+                origin = -overhang[1] * stride[1] * zoom[0], region[1] + (first - overhang[0]) * stride[0] * zoom[1]
+                if energies.size:
+                    yield Band(origin, zoom, *self.margins(energies))
 
     def _groups(self, size: tuple[int, int], levels: Levels) -> Iterator[list[Cut]]:
         """The levels, in bands that overlap by all that a window can depend on."""
@@ -186,7 +201,7 @@ class SlidingDetector(Detector):
         """For [class, ...] energies, the best class other than the background, and its log-odds against that."""
         objects = [label for label in range(len(energies)) if label != self._background]
         if len(objects) == 1:
-            labels, best_energy = np.broadcast_to(objects[0], energies.shape[1:]), energies[objects[0]]
+            labels, best_energy = np.full(energies.shape[1:], objects[0], np.int32), energies[objects[0]]
         else:
             labels, best_energy = np.array(objects)[energies[objects].argmin(0)], energies[objects].min(0)
         return labels, self.model.beta * (self._against(energies) - best_energy)
@@ -203,10 +218,10 @@ class SlidingDetector(Detector):
         margins = np.zeros(len(windows))
         for start in range(0, len(windows), WINDOWS_AT_ONCE):
             chunk = slice(start, start + WINDOWS_AT_ONCE)
-            samples = pyramid.cut(_moved(windows[chunk], BASIN[None]), self.window)
-            views = [samples, np.ascontiguousarray(samples[..., ::-1])] if self.settings.mirror else [samples]
-            energies = np.mean([self._energies(view) for view in views], 0)
-            energies = energies.reshape(-1, len(BASIN), energies.shape[1]).mean(1).T
+            samples = pyramid.cut(moved(windows[chunk], BASIN[None]), self.window)
+            views = [samples, samples[..., ::-1]] if self.settings.mirror else [samples]
+            energies = self._energies(np.concatenate(views))
+            energies = energies.reshape(len(views), -1, len(BASIN), energies.shape[1]).mean(0).mean(1).T
             margins[chunk] = self._against(energies) - energies[labels[chunk], np.arange(energies.shape[1])]
         return self.model.beta * margins
 
@@ -225,26 +240,32 @@ class SlidingDetector(Detector):
         for step in range(REFINING_STEPS):
             moving = np.flatnonzero((margins > hopeless + step) | (step == 0))
             for chunk in np.array_split(moving, -(-len(moving) // WINDOWS_AT_ONCE)) if len(moving) else ():
-                tried = _moved(windows[chunk], steps[chunk, None] * MOVES)
+                tried = moved(windows[chunk], steps[chunk, None] * MOVES)
                 tried_labels, tried_margins = self.judge(pyramid.cut(tried, self.window))
-                tried_margins[~self._is_allowed(tried, pyramid.size, levels)] = -np.inf
+                tried_margins[~self.is_allowed(tried, pyramid.size, levels)] = -np.inf
                 best = tried_margins.reshape(len(chunk), -1).argmax(1) + np.arange(len(chunk)) * len(MOVES)
                 gains = tried_margins[best] > margins[chunk]
-                moved, best = chunk[gains], best[gains]
-                windows[moved], labels[moved], margins[moved] = tried[best], tried_labels[best], tried_margins[best]
+                better, best = chunk[gains], best[gains]
+                windows[better], labels[better], margins[better] = tried[best], tried_labels[best], tried_margins[best]
                 steps[chunk[~gains]] /= 2
         return Found(windows, labels, margins.astype(np.float64))
 
-    def _is_allowed(self, windows: np.ndarray, size: tuple[int, int], levels: Levels) -> np.ndarray:
+    def is_allowed(self, windows: np.ndarray, size: tuple[int, int], levels: Levels) -> np.ndarray:
         heights = windows[:, 3] * self.object_share
         inner = scaled(windows, 1 - 2.4 * OVERHANG)
         is_inside = (inner[:, :2] >= 0).all(1) & (inner[:, :2] + inner[:, 2:] <= size).all(1)
         return is_inside & (heights >= levels.smallest / SIZE_SLACK) & (heights <= levels.largest * SIZE_SLACK)
 
 
-def _moved(windows: np.ndarray, moves: np.ndarray) -> np.ndarray:
+def shares_of(margins: np.ndarray, softness: float) -> np.ndarray:
+    """Returns weights that add up to 1 in each row, and fall by e with every `softness` below its best margin."""
+    weights = np.exp((margins - margins.max(1, keepdims=True)) / softness)
+    return weights / weights.sum(1, keepdims=True)
+
+
+def moved(windows: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """Each window after each of its [window, move] shifts in x and y and changes of log size."""
     moves = np.broadcast_to(moves, (len(windows), *moves.shape[1:]))
-    moved, moves = np.repeat(windows, moves.shape[1], 0).astype(np.float64), moves.reshape(-1, 3)
-    moved[:, :2] += moves[:, :2] * moved[:, 2:]
-    return scaled(moved, np.exp(moves[:, 2:]))
+    copies, moves = np.repeat(windows, moves.shape[1], 0).astype(np.float64), moves.reshape(-1, 3)
+    copies[:, :2] += moves[:, :2] * copies[:, 2:]
+    return scaled(copies, np.exp(moves[:, 2:]))

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from eblcli.data.dataset import Dataset, Split
 from eblcli.display.content import Section
 from eblcli.display.subject import Subject
@@ -19,6 +21,7 @@ from ...evaluation import Evaluation, Request
 from ..detector import Search
 from ..task import AP, DetectionTask, Trial
 from .calibration import calibrate
+from .cascade import screen_arrays, sliding_detector
 from .detector import SlidingDetector
 from .mining import FALSE_ALARMS, Miner
 from .validation import trials
@@ -51,7 +54,10 @@ class Detect(DetectionTask, Classify):
             raise InputError(reason)
 
     def detector(self) -> SlidingDetector:
-        return SlidingDetector(self.model, self.threads)
+        return sliding_detector(self.model, self.threads)
+
+    def fixed_arrays(self, dataset: Dataset) -> dict[str, np.ndarray]:
+        return super().fixed_arrays(dataset) | screen_arrays(self.model, self.recipe.detect)
 
     def evaluate(self, request: Request) -> Evaluation:
         return self.evaluate_scenes(request) if self.suits_data(request, self) else super().evaluate(request)

@@ -1,4 +1,4 @@
-"""Images/s at 640×480 against PyTorch and ONNX Runtime: python benchmarks/detection.py [MODEL]
+"""Images/s at 640×480 against PyTorch and ONNX Runtime: python benchmarks/scanning.py [MODEL]
 
 All three build the same pyramid with ebl's code and score every window of it. The peers have no sparse tables, so they
 get the same weights with zeros between; a fully connected twin shows how much of the ratio that explains.
