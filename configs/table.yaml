@@ -3,13 +3,20 @@ data:
   generate: linear
   # target: price                 # the column to predict, unless it is called target, label, class or y
   # ignore: [comment]             # columns that are not inputs
+  # group: patient                # a column whose rows must stay in one split
   # test: 0.2                     # holds out 20% of the rows for `ebl eval`
 layers:
+  - gain                          # a factor for each input, with which the prior can switch off a useless one
   - full: {outputs: 64}
-  - relu
+  - gelu
   - full: {outputs: 64}
-  - relu
+  - gelu
   - full                          # one output for each class or target
-energy: euclidean
+energy: likelihood
 loss: energy
-train: {epochs: 60, learning_rate: 3e-3, l2: 1e-4, schedule: cosine}
+train:
+  epochs: 150
+  batch: 32
+  learning_rate: 0.02
+  prior: 7                        # keeps the weights small, and counts for less the more rows there are
+  schedule: cosine

@@ -13,7 +13,7 @@ from eblcli.data.arrays.column import Column, with_means
 from eblcli.data.arrays.encoding import encode_array
 from eblcli.data.fitting import Input
 from eblcli.data.source import Data
-from eblcli.data.sources.tables import rows_to_answer
+from eblcli.data.sources.new_rows import rows_to_answer
 from eblcli.errors import InputError
 
 ROWS = 120

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import ebl, labels_of, load, write
 
-from eblcli.data.sources.tables import rows_to_answer
+from eblcli.data.sources.new_rows import rows_to_answer
 from eblcli.errors import InputError
 
 CLEAN = "area,rooms,price\n1200.5,3,10.25\n-80,2,7\n0.5,4,1\n"

@@ -1,13 +1,16 @@
 """A sweep: a folder with a run for each trial and seed, and sweep.json, from which it resumes."""
 
+import itertools
 import json
 import logging
 import statistics
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from eblcli.config.options import Count, Options
@@ -17,6 +20,8 @@ from eblcli.files import write_atomically
 from eblcli.learning.measuring.measures import Measure, main_measure
 from eblcli.learning.recipes.recipe import Override, read_recipe
 from eblcli.learning.records.run import VALIDATION, Run, metrics_of, validation_measures
+from eblcli.tasks.evaluation import Request
+from eblcli.tasks.registry import TASKS, task_to_evaluate
 
 from .training import Training
 from .trials import space_of, trials_of
@@ -27,7 +32,7 @@ FORMAT, FILE = 1, "sweep.json"
 
 
 class Result(NamedTuple):
-    """What a run's best model scored on validation data."""
+    """What a run's best model scored on validation data, or on its held-out fold."""
 
     values: dict[str, float]
     measures: tuple[Measure, ...]  # of its task
@@ -44,6 +49,7 @@ class Sweep(Options):
     assignments: list[str]
     seeds: Count = Field(1, le=1000)
     random: Count | None = None
+    folds: int | None = Field(None, ge=2, le=100)
 
     @classmethod
     def of(cls, net: Path, assignments: Sequence[str]) -> "Sweep":
@@ -71,9 +77,10 @@ class Sweep(Options):
     def trials(self) -> list[dict[str, str]]:
         return trials_of(space_of(self.assignments).choices, self.random)
 
-    def _overrides(self, trial: dict[str, str], repeat: int = 0) -> list[Override]:
+    def _overrides(self, trial: dict[str, str], repeat: int = 0, fold: int = 1) -> list[Override]:
         """Repeats count up from the net's own seed."""
         typed = [*space_of(self.assignments).fixed, *(f"{key}={value}" for key, value in trial.items())]
+        typed += [f"data.folds={self.folds}", f"data.fold={fold}"] if self.folds else []
         overrides = [(assignment, self.folder) for assignment in typed]
         if repeat:
             overrides.append((f"seed={read_recipe(Path(self.net), overrides).seed + repeat}", self.folder))
@@ -90,8 +97,10 @@ class Sweep(Options):
         for trial in self.trials:
             try:
                 recipe = read_recipe(Path(self.net), self._overrides(trial)).staged(-1)
-                if recipe.data.validation == 0 and not recipe.train.solve:
-                    raise recipe.data.error("a sweep ranks by validation data. Raise this.", "validation")
+                if recipe.data.validation == 0 and not recipe.train.solve and not self.folds:
+                    raise recipe.data.error(
+                        "a sweep ranks by validation data. Raise this, or add --folds.", "validation"
+                    )
                 return
             except InputError as error:
                 errors.append(error)
@@ -100,35 +109,48 @@ class Sweep(Options):
     def run(self, home: Run, threads: int, ranks: Ranks) -> list[list[tuple[Path, Outcome]]]:
         """Each trial's runs. Those that are finished are not trained again."""
         trials, own = self.trials, {}
-        folders = [
-            [home.folder / f"trial-{n + 1}-seed-{seed}" for seed in range(self.seeds)] for n in range(len(trials))
-        ]
+        repeats = list(itertools.product(range(self.seeds), range(1, (self.folds or 1) + 1)))
+        names = [f"seed-{seed}" + (f"-fold-{fold}" if self.folds else "") for seed, fold in repeats]
+        folders = [[home.folder / f"trial-{n + 1}-{name}" for name in names] for n in range(len(trials))]
         with home.claim():
             if ranks.rank == 0:
                 self.save(home.folder)
-            for job in range(ranks.rank, len(trials) * self.seeds, ranks.size):
-                number, seed = divmod(job, self.seeds)
-                trial, folder = trials[number], folders[number][seed]
+            for job in range(ranks.rank, len(trials) * len(repeats), ranks.size):
+                number, repeat = divmod(job, len(repeats))
+                trial, folder = trials[number], folders[number][repeat]
                 self._require_same_net()
                 shown = " ".join(f"{key}={value}" for key, value in trial.items())
-                log.info(f"Run {job + 1} of {len(trials) * self.seeds}, {folder.name}: {shown}")
-                own[folder] = self._outcome(trial, seed, folder, threads)
+                log.info(f"Run {job + 1} of {len(trials) * len(repeats)}, {folder.name}: {shown}".removesuffix(": "))
+                own[folder] = self._outcome(trial, *repeats[repeat], folder, threads)
             outcomes = {folder: outcome for share in ranks.all_gather(own) for folder, outcome in share.items()}
         for folder, outcome in outcomes.items():
             if isinstance(outcome, str):
                 log.warning(f"{folder.name} failed: {outcome}")
         return [[(folder, outcomes[folder]) for folder in runs] for runs in folders]
 
-    def _outcome(self, trial: dict[str, str], repeat: int, folder: Path, threads: int) -> Outcome:
+    def _outcome(self, trial: dict[str, str], repeat: int, fold: int, folder: Path, threads: int) -> Outcome:
         try:
-            training = Training(self.net, self._overrides(trial, repeat), threads, folder, resume=True)
+            training = Training(self.net, self._overrides(trial, repeat, fold), threads, folder, resume=True)
             training.finish()
+            if self.folds:
+                return _on_held_out_fold(folder, threads)
             if not (best := metrics_of(training.run.history(), training.checkpoint.progress.best_epoch)):
                 return f"{training.run.metrics} lacks the best epoch. Delete the run to train it again."
             values = validation_measures(best)
             return Result(values, training.task.measures) if values else "The last stage has no validation data."
         except (EblError, MemoryError) as error:
             return str(error) or "Out of memory."
+
+
+def _on_held_out_fold(folder: Path, threads: int) -> Result:
+    """Scores a run as `ebl eval` does by default. The fold is its test split, so it has not chosen the run's model."""
+    defaults = {
+        option.name or "": option.to_info_dict()["default"] for kind in TASKS.values() for option in kind.eval_options
+    }
+    request = Request(folder, None, "test", defaultdict(lambda: None, defaults), threads)
+    task = task_to_evaluate(request, threads)
+    record = task.evaluate(request).record
+    return Result({key: value for key, value in record.items() if isinstance(value, float)}, task.measures)
 
 
 def remove_runs(home: Run) -> None:
@@ -151,12 +173,17 @@ def ranking(
         raise InputError(f"Not all runs have the measure '{measure}'. {suggest(measure, shared)} Add --resume to rank.")
     records: list[dict[str, Any]] = []
     for trial, own in zip(trials, runs, strict=True):
-        values = [outcome.values[measure] for _, outcome in own if isinstance(outcome, Result)]
-        spread = {"mean": statistics.fmean(values) if values else None}
-        spread |= {"deviation": statistics.stdev(values) if len(values) > 1 else None}
+        scores = [outcome.values for _, outcome in own if isinstance(outcome, Result)]
+        values = [each[measure] for each in scores]
         failures = [outcome for _, outcome in own if isinstance(outcome, str)]
-        about = {"values": values, "runs": [str(folder) for folder, _ in own], "failures": failures}
-        records.append({"settings": trial, "measure": VALIDATION + measure, **spread, **about})
+        about: dict[str, Any] = {"values": values, "runs": [str(folder) for folder, _ in own], "failures": failures}
+        about["measures"] = {key: _spread([each[key] for each in scores]) for key in shared}
+        records.append({"settings": trial, "measure": VALIDATION + measure, **_spread(values), **about})
     cost = next((each for each in known if each.name == measure), Measure(measure)).as_cost
     records.sort(key=lambda record: (not record["values"], len(record["failures"]), cost(record["mean"] or 0)))
     return [{"rank": rank, **record} for rank, record in enumerate(records, 1)]
+
+
+def _spread(values: list[float]) -> dict[str, float | None]:
+    mean = statistics.fmean(values) if values else None
+    return {"mean": mean, "deviation": float(np.std(values, ddof=1)) if len(values) > 1 else None}

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 @click.argument("model_path", type=options.PATH, metavar="MODEL")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("--question", metavar="TEXT", help="For a model that answers questions about its input.")
-@click.option("--top", type=click.IntRange(1), metavar="K", help="Give the K most probable classes.")
+@click.option("--top", type=click.IntRange(1), metavar="K", help="Give the K best classes, or minima of a `value`.")
 @click.option("--node", metavar="NAME", help="Give this node, layer (NODE.NUMBER) or latent variable as the output.")
 @click.option("--out", type=options.PATH, metavar="NPY", help="Write only the outputs, as one array.")
 @click.option("--reject", type=Number(), metavar="ENERGY", help="Mark inputs of higher energy as `rejected`.")
@@ -59,9 +60,10 @@ def predict(
       ebl predict runs/babyai scene.png --question "What color is the triangle?"
       ebl predict runs/psd patches.npy --node guess --out codes.npy
     """
-    from eblcli.data.fields import INPUT
+    from eblcli.data.fields import INPUT, LABEL
     from eblcli.data.queries import files_of, queries
     from eblcli.data.questions import QuestionReader
+    from eblcli.data.sources.new_rows import Target
     from eblcli.data.storage import Pile
     from eblcli.display.heat_maps import HeatMapWriter
     from eblcli.display.picture_folder import PictureFolders
@@ -73,9 +75,11 @@ def predict(
 
     stored = file.load(model_path)
     stored.model.weights.flags.writeable = False  # so that they are packed only once
-    model, task = stored.model, task_of(stored.model, recipe_of(stored), threads)
+    model, recipe = stored.model, recipe_of(stored)
+    task, label = task_of(model, recipe, threads), model.fields.label
+    target = Target(label, recipe.data.target) if label and model.answer == LABEL and not out else None
     if top and not task.ranks_answers:
-        raise InputError("--top ranks classes, and this model gives real values or strings.")
+        raise InputError("--top ranks classes, or the minima of a `value` factor. This model has one answer.")
     if out and (top or rank or reject is not None or format or heat_map):
         others = "--top, --rank, --reject, --heat-map or --format"
         raise InputError(f"--out writes the outputs alone, so it does not go with {others}.")
@@ -98,7 +102,7 @@ def predict(
     writer = PredictionWriter(format or ("table" if wants_tables(as_json) else "json"))
     held, pile, status = list[dict](), Pile(), 0
     files = files_of(inputs, options.stdin(), [heat_map] if heat_map else [])
-    for query in queries(files, model.net.input, threads, model.further_fields):
+    for query in queries(files, model.net.input, threads, model.further_fields, target):
         if isinstance(query, InputError):
             if out:  # a missing row would shift all later ones
                 raise query
@@ -114,6 +118,9 @@ def predict(
                 continue
             columns: dict = {"input": list(map(query.name, rows)), "frame": list(map(query.frame, rows))}
             prediction = task.predict(predictor, arrays)
+            prediction = task.with_top(prediction, predictor, arrays, top) if top else prediction
+            if LABEL in arrays:
+                prediction = replace(prediction, label_energy=task.label_energies(predictor, arrays, prediction))
             columns |= task.columns(prediction, top)
             if heat_map:
                 columns["heat_map"] = list(map(partial(heat_maps.write, query), rows, heat_of(arrays, prediction)))

@@ -11,15 +11,17 @@ from . import options
 if TYPE_CHECKING:
     import numpy as np
 
+    from eblcli.files import OutputFile
     from eblcli.model.file import Stored
 
 DEFAULT_STEPS, DEFAULT_STEPS_FOR_A_FRAME, DEFAULT_FRAMES = 2000, 10, 12
+MAX_CHAINS = 4096
 
 
 @click.command()
 @click.argument("model_path", type=options.PATH, metavar="MODEL")
-@click.option("--out", type=options.PATH, metavar="FILE", help="A .png, .gif or .npy. Default: a new samples.png.")
-@click.option("--count", type=click.IntRange(1, 4096), default=36, show_default=True)
+@click.option("--out", type=options.PATH, metavar="FILE", help="A .png, .gif, .npy or .csv. Default: a new file.")
+@click.option("--count", type=click.IntRange(1, 1_000_000), default=36, show_default=True)
 @click.option("--steps", type=click.IntRange(1), help=f"Steps of Gibbs sampling. Default: {DEFAULT_STEPS}.")
 @click.option("--label", metavar="CLASS", help="Draw this class.")
 @click.option("--question", metavar="TEXT", help="Draw pictures and answers that go with it.")
@@ -50,7 +52,7 @@ def sample(
     threads: int,
     as_json: bool,
 ) -> None:
-    """Draw from an RBM or a belief net: a sheet of samples, or a GIF of their chains.
+    """Draw from an RBM or a belief net: a sheet of samples, or a GIF of their chains. Or draw rows from a density.
 
     \b
     Examples:
@@ -58,12 +60,14 @@ def sample(
       ebl sample runs/rbm --image digit.png --keep top
       ebl sample runs/babyai-dbn --question "What color is the triangle?" --label red
       ebl sample runs/temporal-rbm --frames 20
+      ebl sample runs/density --count 1000 --out rows.csv
     """
     import numpy as np
 
     from eblcli.data.fields import INPUT, LABEL, QUESTION, CategoricalField, RowField
     from eblcli.display import samples
     from eblcli.files import OutputFile
+    from eblcli.inference.real.variable import real_variable
     from eblcli.learning.recipes.recipe import recipe_of
     from eblcli.model import file
     from eblcli.rbm import clamping
@@ -72,7 +76,15 @@ def sample(
     stored = file.load(model_path)
     model, inputs = stored.model, filter(None, [*images, recipe_of(stored).data.path])
     origin = ("sample", model_path) if out else ()
-    output = OutputFile(out or Path("samples.png"), force, origin=origin, inputs=inputs, numbered=not out)
+    is_density = real_variable(model) == INPUT
+    default = Path("samples.csv" if is_density else "samples.png")
+    output = OutputFile(out or default, force, origin=origin, inputs=inputs, numbered=not out)
+    if is_density:
+        if steps or frames or images or label is not None or question is not None:
+            raise InputError("A density draws whole rows. To complete some, leave cells blank for `ebl predict`.")
+        return _write_rows(stored, output, count, seed, threads, as_json)
+    if count > MAX_CHAINS:
+        raise InputError(f"An RBM can draw at most {MAX_CHAINS:,} samples at once.")
     input, suffix, top = model.net.input, output.path.suffix.lower(), top_factor(model).rbm(model.graph)
     if suffix not in (".png", ".gif", ".npy") or (suffix != ".npy" and isinstance(model.fields.input, RowField)):
         raise InputError("--out must end in .png or .gif for pictures, or in .npy for any samples.")
@@ -117,6 +129,29 @@ def sample(
     elif len(records[0]) > 2:
         keys = [key for key in records[0] if key != "file"]
         write_table(keys, ([record[key] for key in keys] for record in records), names=len(keys))
+
+
+def _write_rows(stored: "Stored", output: "OutputFile", count: int, seed: int, threads: int, as_json: bool) -> None:
+    import numpy as np
+
+    from eblcli.display.output import csv_text
+    from eblcli.learning.recipes.recipe import recipe_of
+    from eblcli.tasks.real.rows import RowDensity
+
+    task, suffix = RowDensity(stored.model, recipe_of(stored), threads), output.path.suffix.lower()
+    if not task.has_likelihood:
+        raise InputError("Only the loss `nll` makes the energy a density that can be drawn from.")
+    if suffix not in (".csv", ".npy"):
+        raise InputError("--out must end in .csv or .npy for rows.")
+    points = task.new_points(count, seed)
+    rows = task.rows_of(points)
+    if suffix == ".npy":
+        output.write(lambda target: np.save(target, points))
+    else:
+        output.write(csv_text([task.headings, *(row.values() for row in rows)]).encode())
+    note(f"Wrote {output.path}.")
+    for number, row in enumerate(() if wants_tables(as_json) else rows):
+        write_json({"sample": number, "file": str(output.path), "row": row}, flush=False)
 
 
 def _given(stored: "Stored", files: tuple[Path, ...], count: int, threads: int) -> "np.ndarray":

@@ -74,7 +74,7 @@ def _picture(subject: "Subject", given: str | None, question: str | None) -> "Im
     from eblcli.display.panels import stacked
     from eblcli.display.states import state_panels
     from eblcli.display.surfaces import surface_chart
-    from eblcli.learning.diagnostics.surface import Surface, has_surface
+    from eblcli.learning.diagnostics.surface import has_surface, surface_of
 
     model = subject.model
     if given:
@@ -86,7 +86,7 @@ def _picture(subject: "Subject", given: str | None, question: str | None) -> "Im
     panels = list(kernel_panels(model))
     if has_surface(model):
         try:
-            surface = Surface(model, subject.split, subject.threads)
+            surface = surface_of(model, subject.split, subject.threads)
             panels.insert(0, ("the energy surface", charts.to_image(surface_chart(surface, model))))
         except InputError as error:
             note(f"The energy surface is left out. {error}")
@@ -100,7 +100,7 @@ def _film(subject: "Subject") -> list["Image"]:
 
     from eblcli.display import charts
     from eblcli.display.surfaces import film_charts
-    from eblcli.learning.diagnostics.surface import Surface, has_surface
+    from eblcli.learning.diagnostics.surface import has_surface, surface_of
     from eblcli.learning.recipes.recipe import Recipe
     from eblcli.learning.records.run import Run
     from eblcli.model import file
@@ -110,8 +110,8 @@ def _film(subject: "Subject") -> list["Image"]:
         raise InputError(
             "Only a problem of one or two inputs has an energy surface. For an RBM's chain, use ebl sample."
         )
-    surface, last = Surface(subject.model, subject.split, subject.threads), Run(Path(subject.name)).last
+    surface, last = surface_of(subject.model, subject.split, subject.threads), Run(Path(subject.name)).last
     frames, model = surface.film(Recipe.model_validate(subject.settings), len(subject.dataset.splits["train"]), task_of)
     if last.exists() and not np.array_equal(model.weights, file.load(last, may_be_collapsed=True).model.weights):
         note("The film is of a new run from the same seed. It ends elsewhere: is the run unfinished, or begun --from?")
-    return charts.to_frames(film_charts(surface, model, frames))
+    return charts.to_frames(film_charts(surface, frames))

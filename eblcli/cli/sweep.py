@@ -13,6 +13,7 @@ from . import options
 @click.argument("net", shell_complete=options.nets)
 @click.argument("assignments", nargs=-1, metavar="[KEY=A,B]...")
 @click.option("--seeds", type=click.IntRange(1, 1000), metavar="N", help="Train each trial with N seeds.")
+@click.option("--folds", type=click.IntRange(2, 100), metavar="K", help="Cross-validate each trial in K folds.")
 @click.option("--random", type=click.IntRange(1), metavar="N", help="Draw N trials. Values may then be LOW..HIGH.")
 @click.option(
     "--by",
@@ -28,6 +29,7 @@ def sweep(
     net: str,
     assignments: tuple[str, ...],
     seeds: int | None,
+    folds: int | None,
     random: int | None,
     by: str | None,
     out: Path | None,
@@ -38,12 +40,14 @@ def sweep(
 ) -> int:
     """Train with every combination of some settings, and rank them on validation data.
 
+    With --folds, each trial is trained K times, and scored each time on another part of the training samples.
     A run that fails is reported, and the rest go on. The exit status is 1 only if all fail.
 
     \b
     Examples:
       ebl sweep shapes train.learning_rate=1e-3,1e-2 loss=nll,hinge --seeds 3
       ebl sweep shapes train.learning_rate=1e-4..1e-1 train.epochs=3 --random 10
+      ebl sweep net.yaml --folds 5
       ebl sweep runs/shapes-sweep --resume
     """
     from eblcli.api.sweeping import FILE, Sweep, ranking, remove_runs
@@ -66,6 +70,9 @@ def sweep(
     if earlier and (not is_same_net or list(assignments) not in ([], plan.assignments) or (random and not plan.random)):
         typed = options.as_typed(*plan.assignments)
         raise InputError(f"That sweep is of {plan.net} with {typed}. Only the counts may rise.")
+    if earlier and folds not in (None, plan.folds):
+        raise InputError(f"That sweep has {plan.folds or 'no'} folds. Start another one.")
+    plan.folds = plan.folds or folds
     plan.seeds, plan.random = max(seeds or 1, plan.seeds), max(random or 0, plan.random or 0) or None
     plan.check()
     home = home or Run.create(name, ranks)
@@ -79,14 +86,21 @@ def sweep(
         keys = list(records[0]["settings"])
         headings = ["", *keys, "run", records[0]["measure"].replace("_", " "), "deviation", "failed"]
         write_table(headings, map(_cells, records), names=len(keys) + 2)
+        if plan.folds and records[0]["values"]:
+            rows = ([key.replace("_", " "), *_spread_cells(key, x)] for key, x in records[0]["measures"].items())
+            write_table(["", "mean", "deviation"], rows, f"The best, over {plan.folds} folds")
     else:
         for record in records:
-            write_json(record)
+            write_json(record | ({"folds": plan.folds} if plan.folds else {}))
     return 0 if records[0]["values"] else 1
 
 
+def _spread_cells(measure: str, spread: dict[str, Any]) -> list[str]:
+    form = ".2%" if measure.removeprefix("validation_") == "error" else ".4g"
+    return ["" if spread[key] is None else format(spread[key], form) for key in ("mean", "deviation")]
+
+
 def _cells(record: dict[str, Any]) -> list[Any]:
-    form = ".2%" if record["measure"] == "validation_error" else ".4g"
-    numbers = ["" if record[key] is None else format(record[key], form) for key in ("mean", "deviation")]
+    numbers = _spread_cells(record["measure"], record)
     run = Path(record["runs"][0]).name
     return [record["rank"], *record["settings"].values(), run, *numbers, len(record["failures"]) or ""]

@@ -112,7 +112,9 @@ class Input(Options):
     def resolved(self, data: Description) -> "Input":
         """With the blanks filled in from the data, and checked against it."""
         defaults = Preparation(fit="resize", normalize="none", backdrop=1)
-        blanks = [key for key in Preparation.model_fields if key != "color" and getattr(self, key) is None]
+        blanks = [
+            key for key in Preparation.model_fields if key not in ("color", "grouping") and getattr(self, key) is None
+        ]
         found = {key: [getattr(source, key) for source in (data.preparation, defaults)] for key in blanks}
         resolved = self.model_copy(update={key: b if a is None else a for key, (a, b) in found.items()})
         resolved.columns = data.preparation.columns or self.columns  # the same columns, with what was fitted to them

@@ -15,7 +15,9 @@ Item = TypeVar("Item")
 MANIFEST, FORMAT_KEY = "manifest.json", "ebl_dataset"
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training", "trainval", "trainvalid"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "validate", "minival", "dev", "eval", "evaluation"], "validation"),
+    **dict.fromkeys(
+        ["val", "vali", "valid", "validation", "validate", "minival", "dev", "eval", "evaluation"], "validation"
+    ),
     **dict.fromkeys(["test", "testing", "t10k", "holdout", "heldout"], "test"),
 }
 IMAGE_FOLDERS = ("images", "image", "jpegimages", "pngimages", "imgs", "img")

@@ -26,3 +26,4 @@ class Preparation(Options):
     offsets: list[float] | None = None
     columns: list[Column] | None = None
     decimal: Decimal | None = None
+    grouping: Literal["group", "query"] | None = None  # if the samples' origins are those of their groups or queries

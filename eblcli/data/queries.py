@@ -13,8 +13,9 @@ import numpy as np
 from eblcli.errors import InputError
 
 from .arrays.conversion import samples_of
+from .arrays.encoding import encode
 from .dataset import Arrays
-from .fields import INPUT, FieldType
+from .fields import INPUT, LABEL, FieldType
 from .fitting import Input
 from .formats import video
 from .formats.matrix import read_matrix
@@ -25,8 +26,9 @@ from .pictures import images
 from .pictures.collection import UNSPLIT
 from .pictures.opening import STDIN, ImageFile, Still, UnreadableImage, opened
 from .pictures.survey import survey_of
-from .sources import arrays, tables
+from .sources import arrays, svmlight, tables
 from .sources.further_fields import arrays_of, fitted_field
+from .sources.new_rows import Target, rows_to_answer, stated_answers
 
 IMAGES_AT_ONCE, VIDEO_FRAMES_AT_ONCE = 256, 8  # the latter are held decoded
 
@@ -38,7 +40,7 @@ class Query:
     samples: np.ndarray
     names: Sequence[str]
     stills: Sequence[Still] = ()  # if the samples are from pictures
-    given: Arrays = field(default_factory=dict)  # the model's further fields
+    given: Arrays = field(default_factory=dict)  # the model's further fields, and the label if the rows state it
 
     def name(self, row: int) -> str:
         return self.names[row]
@@ -146,14 +148,18 @@ def _expanded(path: Path, outputs: Sequence[Path]) -> list[Path]:
 
 
 def queries(
-    groups: Iterable[Sequence[ImageFile]], input: Input, threads: int, further: Mapping[str, FieldType] | None = None
+    groups: Iterable[Sequence[ImageFile]],
+    input: Input,
+    threads: int,
+    further: Mapping[str, FieldType] | None = None,
+    target: Target | None = None,
 ) -> Iterator[Query | InputError]:
     """A file that cannot be read yields its error, and the rest go on. `further` are fields that it must also have."""
 
     def load(file: ImageFile) -> Query | InputError:
         try:
             still = Still.of(file)
-            return _query_with_fields(still, input, further) if further else _query(still, input)
+            return _query_with_fields(still, input, further) if further else _query(still, input, target)
         except OSError as error:
             return InputError(f"Cannot read {error.filename}: {error.strerror}.")
         except InputError as error:
@@ -175,14 +181,18 @@ def queries(
                     yield first
 
 
-def _query(still: Still, input: Input) -> Query:
+def _query(still: Still, input: Input, target: Target | None) -> Query:
     if isinstance(still.file, bytes):
         return Query(input.fit_image(still)[None], [still.name], [still])
     file = Path(still.file)
+    if input.columns and svmlight.is_svmlight(file):
+        table = svmlight.read_lines(file).table(svmlight.feature_numbers(input.columns, file))
+        return ArrayQuery(input.fit_array(encode(table, input.columns, input.columns), None), [str(file)])
     if file.suffix.lower() in tables.SUFFIXES:
-        rows = tables.rows_to_answer(file, input.columns, input.decimal)
+        rows = rows_to_answer(file, input.columns, input.decimal)
         samples = input.fit_array(rows, None) if input.columns else samples_of(rows[:, :, 0, 0], input, str(file))
-        return ArrayQuery(samples, [str(file)])
+        answers = stated_answers(file, input.columns, input.decimal, target) if input.columns and target else None
+        return ArrayQuery(samples, [str(file)], given={} if answers is None else {LABEL: answers[: len(samples)]})
     if file.is_dir():
         raise InputError(f"There are no images in {file}.")
     array = _array_in(file)

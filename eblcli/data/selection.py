@@ -69,6 +69,8 @@ class Selection(Options):
     patches: Count | None = Field(None, description="take this many random patches, without labels")
     target: Names | None = Field(None, description="the column or columns of a table to predict")
     ignore: Names | None = Field(None, description="columns of a table that are not inputs")
+    group: str | None = Field(None, description="a table's column, such as a patient, whose rows stay in one split")
+    query: str | None = Field(None, description="a table's column that says which rows are ranked against each other")
     further_fields: FurtherFields | None = Field(
         None, alias="fields", description="{name: type} of further arrays to read; by default, the net's `fields`"
     )
@@ -90,12 +92,31 @@ class Selection(Options):
         """Whether a picture with boxes is one sample, labelled with its set of classes, and is not cut into crops."""
         return self._takes_whole_scenes
 
+    _looks_for_query: bool = PrivateAttr(False)
+
+    @property
+    def looks_for_query(self) -> bool:
+        """Whether a column with a name such as `qid` is taken for `query` unasked."""
+        return self._looks_for_query
+
+    _marks_all_blanks: bool = PrivateAttr(False)
+
+    @property
+    def marks_all_blanks(self) -> bool:
+        """Whether every column gets the input that marks a blank, so that a model can tell blanks in new rows."""
+        return self._marks_all_blanks
+
     _known_classes: frozenset[str] = PrivateAttr(frozenset())
 
     @property
     def known_classes(self) -> frozenset[str]:
         """The classes of the trained model that this reads sets of classes for. They show where a list parts."""
         return self._known_classes
+
+    @property
+    def held_out_fold(self) -> tuple[int, int] | None:
+        """The number of the fold to test on, and how many there are. Only a net's `data` can have one."""
+        return None
 
     @property
     def is_lenient(self) -> bool:
@@ -111,6 +132,10 @@ class Selection(Options):
         require_field_names(self, self.further_fields or ())
         if self.label_separator not in (None, "none") and self.task not in (None, "multi_label"):
             raise self.error(f"this gives several labels, which task={self.task} rules out.", "label_separator")
+        if self.query and (self.group or self.task not in (None, "regression")):
+            raise self.error(
+                "queries are the groups of a ranking, whose grades are numbers. Remove `group` and `task`.", "query"
+            )
         for key in ("validation", "test"):
             if (share := getattr(self, key)) and share > 1 and share % 1:
                 raise self.error("give a fraction below 1, or a whole number of samples.", key)

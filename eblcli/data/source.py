@@ -41,6 +41,19 @@ class Data(Selection):
     fetch: Name | None = None
     labelled: Count | None = Field(None, description="train with only this many labels, as if the rest had none")
     unlabelled: UserPath | None = Field(None, description="more training samples, whose labels are not used")
+    folds: int | None = Field(None, ge=2, le=100, description="cuts the training samples into so many parts")
+    fold: Count | None = Field(None, description="the part, from 1, that takes the place of the test split")
+
+    def resolve(self) -> None:
+        super().resolve()
+        if bool(self.folds) != bool(self.fold) or (self.fold or 0) > (self.folds or 0):
+            raise self.error(
+                "give `folds`, and a `fold` from 1 to that. `ebl sweep --folds K` trains on each in turn.", "folds"
+            )
+
+    @property
+    def held_out_fold(self) -> tuple[int, int] | None:
+        return (self.fold, self.folds) if self.fold and self.folds else None
 
     @property
     def has_source(self) -> bool:
@@ -51,9 +64,10 @@ class Data(Selection):
         if path.resolve() == self.path:
             return self
         cleared = dict.fromkeys(
-            [*self.alternatives, "format", "images", "labels", "max_per_class", "decimal", "scenes"]
+            [*self.alternatives, "format", "images", "labels", "max_per_class", "decimal", "scenes", "folds", "fold"]
         )
         other = self.model_copy(update=cleared | {"path": path.resolve(), "task": task_name_for(label)})
+        other.labels = "none" if self.marks_all_blanks else None  # a density reads its own columns, and no target
         other._is_lenient, other._is_format_1 = True, False
         if isinstance(label, ClassSetField):
             other._known_classes = frozenset([*label.classes, *(label.renamed or ())])
@@ -107,6 +121,8 @@ class Data(Selection):
                 found, divide = divide_pictures(found, self), False
             dataset = decode(found, self, input, threads, skips)
         skips.summarize()
+        if (self.group or self.query) and not dataset.preparation.grouping and not self._is_lenient:
+            raise self.error("only the rows of a table can be grouped.", "group" if self.group else "query")
         dataset = self._with_asked_fields(dataset)
 
         dataset = marked(dataset)
@@ -129,7 +145,9 @@ class Data(Selection):
         fields = self._with_roles_of_classes(dataset.fields)
         dataset = replace(dataset, splits=splits, fields=fields, skipped=dataset.skipped + skips.reasons)
         _warn_of_odd_classes(dataset)
-        return with_content_marks(encoded(dataset, input.columns), dataset) if dataset.preparation.columns else dataset
+        if not dataset.preparation.columns:
+            return dataset
+        return with_content_marks(encoded(dataset, input.columns, self.marks_all_blanks), dataset)
 
     def _with_asked_fields(self, dataset: Dataset) -> Dataset:
         """Drops a built dataset's other further fields, so that a sample is the same as when its source is read."""

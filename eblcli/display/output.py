@@ -1,6 +1,7 @@
 """Writes results and notes. Names that come from users' files stay plain text wherever they go."""
 
 import csv
+import io
 import json
 import logging
 import math
@@ -94,6 +95,12 @@ def _finite(value: Any) -> Any:
 def write_csv(cells: Iterable[Any]) -> None:
     with _writing_results():
         csv.writer(sys.stdout, lineterminator="\n").writerow(map(_no_formula, cells))
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_no_formula, cells) for cells in rows)
+    return text.getvalue()
 
 
 def _no_formula(cell: Any) -> Any:

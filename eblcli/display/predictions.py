@@ -1,5 +1,6 @@
 """The results of `ebl predict`."""
 
+import math
 import sys
 from typing import Any
 
@@ -22,7 +23,7 @@ def records_of(columns: dict[str, list[Any] | None]) -> list[dict[str, Any]]:
 
 class PredictionWriter:
     def __init__(self, format: str) -> None:
-        self._format, self._has_heading = format, False
+        self._format, self._heading = format, list[str]()
 
     def write(self, records: list[dict[str, Any]]) -> None:
         if self._format == "json":
@@ -35,19 +36,24 @@ class PredictionWriter:
         sys.stdout.flush()
 
     def _write_csv(self, rows: list[dict[str, Any]]) -> None:
-        if not self._has_heading:
-            write_csv(rows[0])
-            self._has_heading = True
+        if not self._heading:
+            write_csv(heading := list(rows[0]))
+            self._heading = heading
         for row in rows:
-            write_csv(row.values())
+            write_csv(_blank_if_nan(row.get(key, "")) for key in self._heading)
 
     def _write_table(self, rows: list[dict[str, Any]]) -> None:
         if len(rows[0]) > WIDEST_TABLE:  # a terminal gets the start of a long output
             beyond = {f"output_{number}" for number in range(WIDEST_TABLE // 2, len(rows[0]))}
             kept = [key for key in rows[0] if key not in beyond]
             rows = [{key: row[key] for key in kept} | {"…": "…"} for row in rows]
-        cells = ([f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row.values()] for row in rows)
+        values = ([_blank_if_nan(row.get(key, "")) for key in rows[0]] for row in rows)
+        cells = ([f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row] for row in values)
         write_table(list(rows[0]), cells, names=2 if rows[0].keys() & {"label", "labels"} else 1)
+
+
+def _blank_if_nan(cell: Any) -> Any:
+    return "" if isinstance(cell, float) and math.isnan(cell) else cell
 
 
 def _with_short_labels(record: dict[str, Any]) -> dict[str, Any]:
@@ -68,8 +74,12 @@ def _flat(record: dict[str, Any]) -> list[dict[str, Any]]:
             cells[key] = "; ".join(value)
         elif key == "probabilities":
             cells |= {f"probability_{name}": probability for name, probability in value.items()}
+        elif key == "filled":
+            cells |= {f"filled_{name}": item for name, item in value.items()}
         elif key == "frame":
             cells["input"] = name_with_frame(record["input"], value)
         elif key != "top":
             cells[key] = " ".join(value) if key == "unknown_words" else value
-    return [cells | answer | {"rank": rank} for rank, answer in enumerate(record.get("top", ()), 1)] or [cells]
+    return [cells | _flat(answer)[0] | {"rank": rank} for rank, answer in enumerate(record.get("top", ()), 1)] or [
+        cells
+    ]

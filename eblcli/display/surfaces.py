@@ -16,10 +16,10 @@ def surface_chart(surface: Surface, model: Model) -> ContourChart:
     """Returns the model's energy over the plane, with the samples marked on it."""
     sheets = surface.sheets(model)
     low, height = _low_and_height(sheets)
-    return _chart("", sheets, surface, model, (low, low + height))
+    return _chart("", sheets, surface, (low, low + height))
 
 
-def film_charts(surface: Surface, model: Model, frames: Sequence[tuple[float, list[Sheet]]]) -> list[ContourChart]:
+def film_charts(surface: Surface, frames: Sequence[tuple[float, list[Sheet]]]) -> list[ContourChart]:
     """Returns a chart for each (epoch, sheets). All have one scale, so a surface that collapses is seen to go flat."""
     height = max(_low_and_height(sheets)[1] for _, sheets in (frames[0], frames[-1]))
     charts = []
@@ -27,7 +27,7 @@ def film_charts(surface: Surface, model: Model, frames: Sequence[tuple[float, li
         low, _ = _low_and_height(sheets)
         lowered = [sheet._replace(values=sheet.values - low) for sheet in sheets]
         title = f"epoch {epoch:.2f}, minimum {low:.3g}"
-        charts.append(_chart(title, lowered, surface, model, (0, height), "height above the minimum"))
+        charts.append(_chart(title, lowered, surface, (0, height), "height above the minimum"))
     return charts
 
 
@@ -38,11 +38,11 @@ def _low_and_height(sheets: list[Sheet]) -> tuple[float, float]:
 
 
 def _chart(
-    title: str, sheets: list[Sheet], surface: Surface, model: Model, value_range: Range, value_label: str = ""
+    title: str, sheets: list[Sheet], surface: Surface, value_range: Range, value_label: str = ""
 ) -> ContourChart:
     x_range = tuple(surface.ranges[0])
     y_range = tuple(surface.ranges[1]) if len(surface.ranges) > 1 else None
-    x_label, y_label = ("input 1", "input 2") if model.input().size == 2 else ("input", "answer")
+    x_label, y_label = surface.labels
     low, high = np.transpose([x_range, y_range or (0, 1)])
     heatmaps = [Heatmap(sheet.title, sheet.values, low + sheet.points * (high - low)) for sheet in sheets]
     return ContourChart(title, heatmaps, value_range, x_range, y_range, x_label, y_label, value_label)

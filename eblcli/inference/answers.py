@@ -17,15 +17,20 @@ from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
 from eblcli.model.structure import without
 from eblcli.modules.base import Factor
-from eblcli.modules.energies import Euclidean
+from eblcli.modules.energies import Euclidean, Likelihood
 from eblcli.modules.factors import L1, CrossEntropy
+from eblcli.modules.value import Ranking
 
 from . import neighbours
 from .answer_energies import cost_of_presence, presence_energies
 from .elimination import eliminated, joined, total
-from .energy_function import EnergyFunction, stacked
+from .energy_function import EnergyFunction, minimum_energy, stacked
+from .real.landscape import Landscape
+from .real.queries import lowest
+from .real.variable import real_variable
 
 VALUES_AT_ONCE = 1 << 22
+COMPARISONS, SCORERS = (Euclidean, L1, CrossEntropy), (Likelihood, Ranking)  # only the latter add to an answer's energy
 Results = dict[str, np.ndarray]
 
 
@@ -44,7 +49,7 @@ class Inference:
         """Returns the one factor that reads a real label, if it compares that with a node, which then answers."""
         structure = self._model.structure
         readers = [factor for factor in self._factors if LABEL in structure.read_by([factor])]
-        if LABEL in self._model.sites or len(readers) != 1 or not isinstance(readers[0], Euclidean | L1 | CrossEntropy):
+        if LABEL in self._model.sites or len(readers) != 1 or not isinstance(readers[0], COMPARISONS + SCORERS):
             return []
         others = [name for name in readers[0].variables if name != LABEL]
         rest = structure.read_by(without(self._factors, readers))
@@ -92,6 +97,8 @@ class Inference:
         if self._label:
             free_energy = total(eliminated(self._over_label, self._label, model.beta))
             return results | {"string": self.best[LABEL], "free_energy": free_energy}
+        if scorers := [factor for factor in self._regression if isinstance(factor, SCORERS)]:
+            results["energy"] = ops.add(results["energy"], minimum_energy(self.best, scorers))
         if model.answer == PARTNER:
             results["embedding"] = self.value(neighbours.comparison(model)[1])
         return results | {"output": self.value(default_output(model))}
@@ -142,14 +149,18 @@ class Predictor:
     """Runs `Inference.answers`. A `node` becomes the output; wanted `alone`, only what it needs is computed."""
 
     def __init__(self, model: Model, threads: int, node: str | None = None, alone: bool = False) -> None:
-        self.model, self._threads, self._node, self._alone = model, threads, node, alone
+        self.model, self._threads, self.node, self._alone = model, threads, node, alone
         self._executors: dict[np.dtype, Executor] = {}
+        model.structure.require_typed(node or INPUT)
+        self._is_searched = real_variable(model) == LABEL and (not node or LABEL in model.structure.reads([node]))
+        if self._is_searched and node not in (None, LABEL):
+            raise InputError(f"'{node}' depends on the answer. Name a node that follows from the input alone.")
         self._widest = max(tensor.size for tensor in (model.input(), *self._outputs(model.input()).values()))
 
     def _outputs(self, x: Tensor) -> dict[str, Tensor]:
         inference = Inference(self.model.build(x))
         outputs = {} if self._alone else inference.answers()
-        return outputs | ({"output": inference.value(self._node)} if self._node else {})
+        return outputs | ({"output": inference.value(self.node)} if self.node else {})
 
     def predict(self, inputs: np.ndarray, rows: np.ndarray, given: Arrays = NO_ARRAYS) -> Results:
         """Answers some rows of inputs that are fitted to the model. `given` has the arrays of its other fields."""
@@ -158,15 +169,28 @@ class Predictor:
         fields = {INPUT: inputs} | {name: given[name] for name in model.fields.given if name in given}
         if model.fields.given:  # feeding converts their arrays, so only the wanted rows are fed
             fields, rows = {name: array[rows] for name, array in fields.items()}, np.arange(len(rows))
-        arrays = {"weights": model.weights, **model.fed(fields)}
-        if inputs.dtype not in self._executors:
-            outputs = self._outputs(model.input(inputs.dtype))
-            self._executors[inputs.dtype] = Executor(model.layout, outputs, self._threads)
-        results = finished(model, self._executors[inputs.dtype].run(arrays, rows), self._node)
-        label, is_label = model.fields.label, (self._node or default_output(model)) == LABEL
+        results = self._searched(fields, rows) if self._is_searched else self._computed(fields, rows)
+        label, is_label = model.fields.label, (self.node or default_output(model)) == LABEL
         if isinstance(label, ValuesField) and is_label and "output" in results:
             results["output"] = label.restored(results["output"])
         return results
+
+    def _computed(self, fields: Arrays, rows: np.ndarray) -> Results:
+        model, dtype = self.model, fields[INPUT].dtype
+        if dtype not in self._executors:
+            self._executors[dtype] = Executor(model.layout, self._outputs(model.input(dtype)), self._threads)
+        arrays = {"weights": model.weights, **model.fed(fields)}
+        return finished(model, self._executors[dtype].run(arrays, rows), self.node)
+
+    @cached_property
+    def landscape(self) -> Landscape:
+        """The energy over the model's real variable, if it has one."""
+        return Landscape(self.model, self._threads)
+
+    def _searched(self, fields: Arrays, rows: np.ndarray) -> Results:
+        """Descent from one start, as in the graph, would end in whichever minimum is nearest."""
+        points, energies = lowest(self.landscape, fields, rows, self.landscape.variable.blank(len(rows)))
+        return {"energy": energies / self.model.beta, "output": points[:, 0]}
 
     @property
     def at_once(self) -> int:

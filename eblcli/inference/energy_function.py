@@ -144,6 +144,12 @@ class EnergyFunction:
         return ops.fixed(np.arange(self.sites[name][0].states)[:, None, None] == states)
 
 
+def minimum_energy(builder: GraphBuilder, factors: Sequence[Factor]) -> Tensor:
+    """Returns these factors' energy, with the latent variables eliminated."""
+    function = EnergyFunction(builder, factors)
+    return total(function.without_latent(function.tables))
+
+
 def _terms(builder: GraphBuilder, factor: Factor) -> list[EnergyTable]:
     """Returns the factor's tables over those of its discrete variables that have no value."""
     tables = []

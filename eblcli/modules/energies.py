@@ -14,6 +14,12 @@ def difference(values: Sequence[Tensor]) -> Tensor:
     return ops.subtract(values[0], values[1]) if len(values) == 2 else values[0]
 
 
+def softmax_energies(logits: Tensor) -> Tensor:
+    """Returns −log softmax over the maps."""
+    energies = ops.affine(logits, -1)
+    return ops.subtract(energies, ops.repeat(reshape(ops.min_over(energies, 1), (1, *logits.shape[1:])), logits.shape))
+
+
 @register_energy
 class Euclidean(Factor):
     """½‖G − target(Y)‖². A class's target is +1 at its own output and −1 at the others; real values are their own.
@@ -66,6 +72,28 @@ class MultiClass(Factor):
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
         return output
+
+
+@register_energy
+class Likelihood(Factor):
+    """−log p(Y), where a class has the softmax of G, and a real value is normal about G, with a learnt deviation.
+
+    The noisier the targets turn out to be, the more the weights' `prior` then counts.
+    """
+
+    name = "likelihood"
+
+    def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
+        return softmax_energies(output)
+
+    def of_outputs(self, scope: Scope, *outputs: Tensor) -> Tensor:
+        shape = (outputs[0].size, 1, 1)
+        log_deviation = ops.broadcast(scope.parameter("log_deviation", shape[:1], 0), shape)
+        misses = ops.multiply(difference([reshape(x, shape) for x in outputs]), ops.exp(ops.affine(log_deviation, -1)))
+        return ops.total(ops.add(ops.half_square(misses), log_deviation))
+
+    def rebuilt(self, scope: Scope, other: Tensor) -> Tensor | None:
+        return other if f"{scope.name}.log_deviation" in scope.store.parameters else None
 
 
 @register_energy

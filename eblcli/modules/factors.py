@@ -3,10 +3,10 @@
 from pydantic import Field
 
 from eblcli.engine import ops
-from eblcli.engine.graph import Shape, Tensor, reshape
+from eblcli.engine.graph import Shape, Tensor
 
 from .base import Factor, Scope, register_factor
-from .energies import difference
+from .energies import difference, softmax_energies
 
 
 @register_factor
@@ -30,10 +30,7 @@ class CrossEntropy(Factor):
     name = "cross_entropy"
 
     def of_classes(self, scope: Scope, output: Tensor, classes: int) -> Tensor:
-        energies = ops.affine(output, -1)
-        return ops.subtract(
-            energies, ops.repeat(reshape(ops.min_over(energies, 1), (1, *output.shape[1:])), output.shape)
-        )
+        return softmax_energies(output)
 
     def of_values(self, *values: Tensor) -> Tensor:
         logits, target = values

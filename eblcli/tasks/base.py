@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import click
@@ -16,16 +16,19 @@ from eblcli.display.embedding import embedding_chart
 from eblcli.display.output import write_table
 from eblcli.display.subject import Subject
 from eblcli.display.surfaces import surface_chart
+from eblcli.engine.executor import Executor
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
 from eblcli.inference.answers import Predictor, Results
-from eblcli.learning.diagnostics.surface import Surface, has_surface
+from eblcli.learning.diagnostics.surface import has_surface, surface_of
 from eblcli.learning.frozen.weights import frozen_weights
 from eblcli.learning.measuring.evaluation import Evaluator
 from eblcli.learning.measuring.intervals import Interval
 from eblcli.learning.measuring.measures import LOSS, RECONSTRUCTION_ERROR, Measure, main_measure
+from eblcli.learning.objectives.feed import Feed
 from eblcli.learning.objectives.loss_warnings import has_no_floor
-from eblcli.learning.objectives.losses import Loss
+from eblcli.learning.objectives.losses import EnergyLoss, Loss
+from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.learning.records.checkpoint import Checkpoint
 from eblcli.model.model import Model
@@ -75,6 +78,23 @@ class Task(ABC):
         results = predictor.all(arrays[INPUT], given=arrays)
         return replace(self.decode(results), unknown_words=unknown_words)
 
+    def with_top(self, prediction: Prediction, predictor: Predictor, arrays: Arrays, top: int) -> Prediction:
+        """Adds so many answers for each sample, if `ranks_answers` is set and `predict` does not give them."""
+        return prediction
+
+    def label_energies(self, predictor: Predictor, arrays: Arrays, prediction: Prediction) -> np.ndarray | None:
+        """Returns the energy of each sample's own label, or NaN if that is blank."""
+        split = Split(arrays, np.arange(len(arrays[INPUT])))
+        if prediction.class_energies is not None:
+            energies = prediction.class_energies[split.rows, split.targets]
+        else:
+            energies = Feed(self.model, split).run(self._label_executor, split.rows, split.rows)["energy"].ravel()
+        return np.where(split.is_labelled(split.rows), energies, np.nan)
+
+    @cached_property
+    def _label_executor(self) -> Executor:
+        return Executor(self.model.layout, {"energy": Objective(self.model, EnergyLoss(), None).loss}, self.threads)
+
     def decode(self, results: Results) -> Prediction:
         """Turns the results of inference into answers that a user understands."""
         return Prediction(results["energy"].ravel(), output=results.get("output"))
@@ -86,6 +106,7 @@ class Task(ABC):
             "probability": None if prediction.probability is None else prediction.probability.tolist(),
             "energy": prediction.energy.tolist(),
             "output": None if prediction.output is None else prediction.output.tolist(),
+            "label_energy": None if prediction.label_energy is None else prediction.label_energy.tolist(),
         }
 
     def heat_mapper(self) -> HeatMapper:
@@ -210,7 +231,7 @@ class Task(ABC):
     def report(self, subject: Subject) -> Iterator[Section]:
         """Yields the task's sections of `ebl show`'s report. If the data is gone, the subject raises InputError."""
         if has_surface(self.model):
-            chart = surface_chart(Surface(self.model, subject.split, self.threads), self.model)
+            chart = surface_chart(surface_of(self.model, subject.split, self.threads), self.model)
             yield Section("Energy surface", [Figure(chart, f"Dark is low. The dots are {subject.split_name} samples.")])
 
     @classmethod

@@ -20,6 +20,10 @@ class Prediction:
     output: np.ndarray | None = None  # [sample, value]
     unknown_words: tuple[str, ...] = ()
     label_sets: list[list[str]] | None = None  # in place of `labels`, if a sample may have several; the likeliest first
+    label_energy: np.ndarray | None = None  # of the answers that came with the samples; NaN where there is none
+    minima: np.ndarray | None = None  # [sample, minimum, value] of a real answer, the lowest first
+    minima_energies: np.ndarray | None = None  # infinite beyond a sample's last minimum
+    filled: list[dict[str, float | str]] | None = None  # by a density: the values for each row's blank cells
 
 
 # Takes fitted samples and their answers, and returns [sample, row, column] from 0 to 1, over all of the net's input.

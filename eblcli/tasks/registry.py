@@ -16,6 +16,9 @@ from .detect.sliding.task import Detect
 from .evaluation import Request
 from .multi_label.task import MultiLabel
 from .questions.task import Questions
+from .ranking.task import Rank
+from .real.many_answers import ManyAnswers
+from .real.rows import RowDensity
 from .regress.task import Regress
 from .strings.task import Strings
 from .unlabelled.task import Unlabelled
@@ -29,6 +32,9 @@ _BUILT_IN: list[type[Task]] = [
     Classify,
     MultiLabel,
     Strings,
+    Rank,
+    ManyAnswers,
+    RowDensity,
     Regress,
     Unlabelled,
 ]

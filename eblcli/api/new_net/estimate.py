@@ -17,6 +17,7 @@ from eblcli.data.pictures.opening import UnreadableImage
 from eblcli.engine.executor import lanes
 from eblcli.engine.graph import ancestors
 from eblcli.engine.timing import peak_rate
+from eblcli.inference.real.variable import real_variable
 from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model.model import Model
@@ -29,6 +30,7 @@ TIMED_FILES, TIMING_SECONDS = 12, 0.3
 WORK_OF_A_PRODUCT = 3  # of the forward pass: once there, and twice on the way back
 WORK_OF_A_VALUE, WORK_OF_A_WEIGHT = 8, 30  # to write one result of an operation and its gradient; to update one weight
 WORK_OF_ANY_SAMPLE = 30_000  # to shuffle and to load it
+WORK_OF_DRAWING_CANDIDATES = 2_000_000  # for a sample of a `value` factor
 SPEED_OF_A_FURTHER_THREAD = 0.5  # in training, where the threads wait for each other after every batch
 WORK_OF_SOLVING = 6000  # for each sample, feature and output
 WORK_OF_A_DETECTORS_PIXEL = 36_000  # in training the net `boxes`, with its validation
@@ -66,7 +68,13 @@ def seconds_from_scratch(recipe: Recipe, model: Model, data: Overview, threads: 
 def _work_of_a_sample(recipe: Recipe, model: Model) -> float:
     tensors = ancestors([Objective(model, recipe.loss, recipe.train.distortions).loss])
     values = sum(x.size for x in tensors if not (x.is_view or x.unbatched))
-    return WORK_OF_A_PRODUCT * sum(x.multiply_adds for x in tensors) + WORK_OF_A_VALUE * values + WORK_OF_ANY_SAMPLE
+    drawing = WORK_OF_DRAWING_CANDIDATES if real_variable(model) else 0
+    return (
+        WORK_OF_A_PRODUCT * sum(x.multiply_adds for x in tensors)
+        + WORK_OF_A_VALUE * values
+        + WORK_OF_ANY_SAMPLE
+        + drawing
+    )
 
 
 def _seconds_to_begin(model: Model, data: Overview, threads: int) -> float:

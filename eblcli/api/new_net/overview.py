@@ -19,9 +19,11 @@ from eblcli.data.pictures.relabelling import relabelled
 from eblcli.data.preparation import Preparation
 from eblcli.data.selection import Skips, TaskName
 from eblcli.data.source import Data
+from eblcli.data.sources.columns import NoTargetError
 from eblcli.errors import InputError
 
 PROBED_FILES = 64
+FEW_COLUMNS = 60  # of which a density can be learnt well
 MIN_ROWS, MAX_VALUES = 16, 1 << 20  # that are converted, in each split
 USED_SPLITS = ("train", "validation", UNSPLIT)
 
@@ -36,6 +38,8 @@ class Overview:
     scenes: Sequence[Picture] = ()  # the whole pictures, if they have boxes
     scene_size: tuple[int, int] = (0, 0)  # their typical rows and columns
     task: TaskName | None = None  # under which the data must be read to give these fields
+    some_rows: Split | None = None  # of the training samples, if they are arrays
+    advice: str = ""  # on how to have the data read otherwise
 
     @cached_property
     def box_sizes(self) -> np.ndarray:
@@ -70,6 +74,14 @@ class Overview:
         return isinstance(self.fields.input, RowField)
 
     @property
+    def has_few_columns(self) -> bool:
+        return self.has_rows and (len(self.description.preparation.columns or ()) or self.shape[0]) <= FEW_COLUMNS
+
+    @property
+    def has_queries(self) -> bool:
+        return self.description.preparation.grouping == "query"
+
+    @property
     def has_values(self) -> bool:
         return isinstance(self.fields.label, ValuesField)
 
@@ -90,6 +102,7 @@ class Overview:
             inputs = f"rows of {_counted(len(self.description.preparation.columns or ()) or maps, 'input')}"
         label = self.fields.label
         answers = _counted(label.count, "real target") if isinstance(label, ValuesField) else label and label.summary
+        answers = "a query and a grade for each" if self.has_queries else answers
         return f"{self.samples:,} {inputs} to learn from, with {answers or 'no labels'}"
 
 
@@ -99,7 +112,15 @@ def _counted(count: int, noun: str) -> str:
 
 def overview_of(data: Data) -> Overview:
     skips = Skips(data.strict)
-    found = data.open(Input(), skips)
+    data = data.model_copy()
+    data._looks_for_query = True
+    try:
+        found = data.open(Input(), skips)
+    except NoTargetError as error:
+        overview = overview_of(data.model_copy(update={"labels": "none"}))
+        if not overview.has_few_columns or data.task or data.query:
+            raise
+        return replace(overview, advice=f"To predict a column instead, add target=NAME. {error.columns}")
     splits = set(found.splits) if isinstance(found, Dataset) else {picture.split for picture in found.pictures}
     if not splits & {"train", UNSPLIT}:
         reason = f"only: {', '.join(sorted(splits))}." if splits else "".join(skips.reasons[:1]) or "and no others."
@@ -154,7 +175,15 @@ def _of_arrays(dataset: Dataset, data: Data) -> Overview:
         length = max(description.shape[1:])
         signal = SignalField(shape=(math.prod(description.shape) // length, 1, length))
         description = replace(description, fields=description.fields.replaced(input=signal))
-    return Overview(description, samples, (), scenes, (round(rows), round(columns)), data.task)
+    return Overview(
+        description,
+        samples,
+        (),
+        scenes,
+        (round(rows), round(columns)),
+        data.task,
+        prepared.splits.get("train") or prepared.splits.get(UNSPLIT),
+    )
 
 
 def _spread_rows(split: Split, count: int) -> Split:

@@ -52,6 +52,7 @@ def propose(data: Data, path: str, keys: Mapping[str, Any], threads: int) -> Pro
             f"The first run also downloads {template.backbone.title}, {megabytes} MB. "
             f"Without a network, use the net `{'detector' if overview.scenes else 'photos'}`, which needs no download."
         )
+    notes += [overview.advice] if overview.advice else []
     others = []
     for other in TEMPLATES:
         if other.backbone and other.net == template.net and other is not template:

@@ -12,6 +12,7 @@ from eblcli.learning.recipes.recipe import shipped_nets
 
 from .backbones import ACCURATE, LIGHT, ListedBackbone
 from .boxes import detector_seconds, detector_settings
+from .branches import has_branches
 from .overview import Overview
 
 Settings = dict[str, Any]  # by their dotted keys
@@ -64,10 +65,15 @@ def _strings(data: Overview) -> Settings:
 
 
 def _table(data: Overview) -> Settings:
-    settings = _epochs(data, 6e6, 5, 60)
+    """A large table has steps to spare, and larger batches make them less noisy."""
+    settings = _epochs(data, 6e6, 5, 150) | {"train.batch": 32 if data.samples < 5000 else 128}
     if not data.description.preparation.columns:  # a table's are standardised anyway
         settings["input"] = {"normalize": "standard"}
-    return settings | ({"energy": "multi_class", "loss": "nll"} if data.fields.has_class_set else {})
+    return settings
+
+
+def _has_many_answers(data: Overview) -> bool:
+    return bool(data.has_rows and data.has_values and data.some_rows and has_branches(data.some_rows))
 
 
 def _signals(data: Overview) -> Settings:
@@ -126,6 +132,18 @@ TEMPLATES = [
     ),
     Template("babyai", lambda data: data.fields.question, _questions, "it reads a question together with its picture"),
     Template(
+        "ranking",
+        lambda data: data.has_queries,
+        lambda data: _epochs(data, 4e6, 5, 40),
+        "it learns a score that puts the more relevant rows of each query first",
+    ),
+    Template(
+        "many-answers",
+        _has_many_answers,
+        lambda data: _epochs(data, 5e5, 3, 120),
+        "one input seems to have several right answers, and the net `table` would give their mean, which is none of them",
+    ),
+    Template(
         "table",
         lambda data: data.fields.label and data.has_rows,
         _table,
@@ -175,6 +193,12 @@ TEMPLATES = [
         lambda data: data.has_photographs,
         _features,
         "without labels, an RBM can learn features of the pictures, and draw new ones",
+    ),
+    Template(
+        "density",
+        lambda data: data.has_few_columns,
+        lambda data: _epochs(data, 3e5, 3, 40),
+        "without a target, it learns how likely each row is, to find outliers, fill blanks and draw new rows",
     ),
     Template(
         "autoencoder",

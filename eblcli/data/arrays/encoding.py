@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 MIN_CYCLE_VARIANCE = 0.02  # the hour of summer time stays below it
 
 
-def encoded(dataset: Dataset, columns: list[Column] | None) -> Dataset:
+def encoded(dataset: Dataset, columns: list[Column] | None, marks_all_blanks: bool = False) -> Dataset:
     """The dataset, whose splits are drawn, as a model with these `columns` takes it. None stands for a new model.
 
     A table that was just read holds float64 values, one for each column. A built one holds float32 inputs.
@@ -45,6 +45,8 @@ def encoded(dataset: Dataset, columns: list[Column] | None) -> Dataset:
         ]
     else:
         final = _learnable(own, training, train.rows)
+    if marks_all_blanks:
+        final = [column.model_copy(update={"marks_blanks": True}) for column in final]
 
     dataset = dataset.with_inputs(lambda inputs: encode(tables[id(inputs)], own, final))
     return replace(dataset, preparation=dataset.preparation.model_copy(update={"columns": final}))

@@ -7,10 +7,22 @@ from .base import Generator
 from .digit_strings import DigitStrings
 from .linear import Linear
 from .moving_shapes import MovingShapes
+from .queries import Queries
+from .ring import Ring
 from .scenes import Scenes
 from .shapes import Shapes
 from .spirals import Spirals
 
-_GENERATORS: list[type[Generator]] = [Shapes, Scenes, BabyAi, Linear, Spirals, DigitStrings, MovingShapes]
+_GENERATORS: list[type[Generator]] = [
+    Shapes,
+    Scenes,
+    BabyAi,
+    Linear,
+    Spirals,
+    Ring,
+    Queries,
+    DigitStrings,
+    MovingShapes,
+]
 GENERATORS = {kind.name: kind for kind in _GENERATORS}
 AnyGenerator = Annotated[Generator, one_of("generator", GENERATORS)]

@@ -28,22 +28,39 @@ def leading(sheets: dict[str, Sheet]) -> Sheet:
     return first
 
 
-def target_names(sheet: Sheet, choice: Selection, inputs: Sequence[str] = ()) -> list[str]:
-    """The headings of the columns to predict. A model's `inputs` show whether `y` is one of those, wherever it is."""
+class NoTargetError(InputError):
+    """A table does not say which column is to be predicted."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.columns = f"The columns are: {', '.join(filter(None, sheet.header[:60]))}."
+        advice = "name the column to predict, as target=NAME in a build or data.target=NAME in a net"
+        super().__init__(f"{sheet.path}: {advice}. {self.columns}")
+
+    def __reduce__(self) -> tuple[type[InputError], tuple[str]]:
+        """Another process gets only the message."""
+        return InputError, (str(self),)
+
+
+def usual_target(sheet: Sheet, inputs: Sequence[str] = (), more_headings: Sequence[str] = ()) -> int | None:
+    """The column with a target's usual heading. A model's `inputs` show whether `y` is one of those, wherever it is."""
+    for headings in (more_headings, ("target", *CLASS_HEADINGS)):
+        if headings and (column := sheet.find(*headings)) is not None and column not in map(sheet.find, inputs):
+            return column
+    if (y := sheet.find("y")) is None:
+        return None
+    return y if (y not in map(sheet.find, inputs) if inputs else not any(sheet.header[y + 1 :])) else None
+
+
+def target_names(
+    sheet: Sheet, choice: Selection, inputs: Sequence[str] = (), more_headings: Sequence[str] = ()
+) -> list[str]:
+    """The headings of the columns to predict."""
     if choice.labels == "none":
         return []
     if choice.target:
         return [sheet.header[sheet.require(name)] for name in choice.target]
-    column = sheet.find("target", *CLASS_HEADINGS)
-    if column is None and (y := sheet.find("y")) is not None:
-        is_target = y not in map(sheet.find, inputs) if inputs else not any(sheet.header[y + 1 :])
-        column = y if is_target else None
-    if column is None:
-        headings = ", ".join(filter(None, sheet.header[:60]))
-        raise InputError(
-            f"{sheet.path}: name the column to predict, as target=NAME in a build or data.target=NAME in a net. "
-            f"The columns are: {headings}."
-        )
+    if (column := usual_target(sheet, inputs, more_headings)) is None:
+        raise NoTargetError(sheet)
     log.info(f"The column to predict is '{sheet.header[column]}'. The key `target` can name another.")
     return [sheet.header[column]]
 

@@ -20,7 +20,7 @@ from ..names import words
 from ..pictures import images
 from ..pictures.collection import Collection, Picture, without_repeats
 from ..selection import Selection, Skips
-from . import amat, arrays, cifar, folders, hugging_face, lists, tables, unread, yolo, yolo_yaml
+from . import amat, arrays, cifar, folders, hugging_face, lists, svmlight, tables, unread, yolo, yolo_yaml
 from .box_formats import containing, read_boxes
 from .class_sets import as_class_sets
 from .coco import read_json
@@ -33,7 +33,8 @@ log = logging.getLogger(__name__)
 
 MATRIX = re.compile(r".*(\.npy|(\.mat|\.idx\d?|idx\d-\w+|ubyte)(\.gz)?)", re.IGNORECASE)
 KNOWN = (
-    "images in class folders, boxes as VOC, COCO, YOLO and others, CSV, IDX, CIFAR batches, .npy, .npz, .amat or .mat"
+    "images in class folders, boxes as VOC, COCO, YOLO and others, CSV, SVMlight, IDX, CIFAR batches, "
+    ".npy, .npz, .amat or .mat"
 )
 ADVICE = {".xlsx": "Save it as CSV.", ".xls": "Save it as CSV.", ".zip": "Unpack it.", ".gz": "Unpack it."}
 ADVICE |= dict.fromkeys([".json", ".jsonl", ".xml", ".tfrecord", ".record"], unread.CONVERT)
@@ -131,6 +132,12 @@ def _sheets(contents: Contents) -> Dataset | Collection | None:
     return tables.read_tables(sheets, choice, input.columns, contents.skips)
 
 
+def _svmlight(contents: Contents) -> Dataset | None:
+    others = [] if contents.images else contents.others
+    files = [file for file in others if file.parent == contents.root and svmlight.is_svmlight(file)]
+    return svmlight.read_svmlight(contents.by_split(files), contents.choice, contents.input.columns) if files else None
+
+
 def _cifar(contents: Contents) -> Dataset | None:
     batches = [file for file in contents.others if cifar.BATCH.fullmatch(file.name)]
     return cifar.read_cifar(batches) if batches else None
@@ -188,6 +195,7 @@ def _are_companions(file: Path, named: Path) -> bool:
 FOLDER_READERS: list[Reader] = [
     _folders_as_chosen,
     _boxes,
+    _svmlight,
     _matrices_at_the_top,
     unread.refuse_sounds_and_series,
     unread.refuse_known_formats,
@@ -206,6 +214,7 @@ FILE_READERS: list[Reader] = [
     _cifar,
     _amat,
     _data_yaml,
+    _svmlight,
     _boxes,
     unread.refuse_sounds_and_series,
     unread.refuse_known_formats,

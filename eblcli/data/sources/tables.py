@@ -3,23 +3,22 @@
 import logging
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from eblcli.errors import InputError
 
 from ..arrays.column import Column
-from ..arrays.encoding import encode
 from ..dataset import Dataset
 from ..formats.cells import Cells, Grid, read_grid
 from ..formats.dates import is_date
-from ..formats.sheet import MISSING, Decimal, Sheet, share
+from ..formats.sheet import MISSING, Sheet, share
 from ..preparation import Preparation
 from ..selection import Selection, Skips, TaskName
 from ..storage import Pile, pieces
 from .blanks import blank_spellings, blanks_among_words, may_be_blank
 from .columns import CLASS_HEADINGS, are_numbers, label_at, lacks_target, leading, target_names
+from .groups import RELEVANCE_HEADINGS, group_origins, query_heading, query_origins
 from .headers import notice_missing_header
 from .identifiers import is_named_as_id
 from .label_lists import FLAGS
@@ -44,6 +43,7 @@ class _Table:
     inputs: list[int]  # or without a model, those that may be inputs
     targets: list[int]
     splits: np.ndarray  # the name of each row's
+    group: int | None  # or query
 
 
 def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Column] | None, skips: Skips) -> Dataset:
@@ -53,10 +53,19 @@ def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Colum
     """
     first = leading(sheets)
     for sheet in sheets.values():
-        notice_missing_header(sheet, [*(choice.target or ()), *(choice.ignore or ())], columns)
+        notice_missing_header(
+            sheet,
+            [*(choice.target or ()), *(choice.ignore or ()), *filter(None, [choice.group, choice.query])],
+            columns,
+        )
     if not first.sample:
         raise InputError(f"{first.path} has no rows below its header.")
-    names = target_names(first, choice, [column.name for column in columns or ()])
+    query = query_heading(first, choice)
+    names = target_names(first, choice, [column.name for column in columns or ()], RELEVANCE_HEADINGS if query else ())
+    if query and (choice.query or (len(names) == 1 and are_numbers(first, first.require(names[0])))):
+        choice = choice.model_copy(update={"query": query, "task": "regression"})
+    if choice.is_lenient and choice.group and first.find(choice.group) is None:
+        choice = choice.model_copy(update={"group": None})
     if choice.task == "classification" and len(names) != 1:
         raise choice.error("classes come from one column. Name it with `target`.", "task")
 
@@ -77,56 +86,33 @@ def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Colum
     found, values, origins = values_of([table.grid for table in tables], columns)
     task = choice.task or _task_of(main, found, values[tables.index(main)], choice)
     piles, targets, hashes = defaultdict[str, Pile](Pile), defaultdict(list), defaultdict(list)
+    groups = defaultdict(list)
     for table, own_values, own_origins in zip(tables, values, origins, strict=True):
         warn_of_unseen(table.grid, columns, found, own_values)
-        answers = _answers(table, task)
+        answers, own_groups = _answers(table, task), own_origins
+        if table.group is not None:
+            own_groups = group_origins(table.grid.sheet, table.grid.columns[table.group], own_origins)
         for split in dict.fromkeys(table.splits.tolist()):
             rows = np.flatnonzero(table.splits == split)
             for piece in pieces(rows, own_values[0].nbytes):
                 piles[split].add(own_values[rows[piece], :, None, None])
             targets[split].append(answers[rows])
             hashes[split].append(own_origins[rows])
+            groups[split].append(own_groups[rows])
 
     inputs = {split: pile.finish() for split, pile in piles.items()}
     joined = {split: np.concatenate(parts) for split, parts in targets.items()}
     classes = names if task == "multi_label" else None
     dataset = labelled(inputs, joined, str(first.path), task, classes, choice.is_format_1)
-    return replace(
-        dataset,
-        splits={name: replace(split, origins=np.concatenate(hashes[name])) for name, split in dataset.splits.items()},
-        preparation=Preparation(normalize="standard", columns=found, decimal=first.decimal),
-    )
+    of_rows, of_groups = ({split: np.concatenate(parts) for split, parts in x.items()} for x in (hashes, groups))
+    of_groups = query_origins(of_groups, of_rows) if choice.query else of_groups
+    made = Preparation(normalize="standard", columns=found, decimal=first.decimal)
+    made.grouping = "query" if choice.query else "group" if choice.group else None
+    splits = {name: replace(split, origins=of_groups[name]) for name, split in dataset.splits.items()}
+    return replace(dataset, splits=splits, preparation=made)
 
 
-def rows_to_answer(path: Path, columns: list[Column] | None, decimal: Decimal | None) -> np.ndarray:
-    """A sample for each row. Columns are found by name, so they may be in any order, among others.
-
-    A model that was trained on arrays has no `columns`, and takes the file's in their order.
-    """
-    sheet = Sheet(path, default_decimal=decimal)
-    notice_missing_header(sheet, [], columns)
-    if columns:
-        places = [sheet.require(column.name) for column in columns]
-    else:
-        places = [place for place, name in enumerate(sheet.header) if not is_named_as_id(name)]
-    grid = read_grid(sheet, places, {0} - set(places))
-
-    summaries, count = summary_rows(grid, places, _categories(columns)), len(grid.lines)
-    for row, reason in summaries.items():
-        if row < count - len(summaries):  # only the last rows can be left out without shifting the answers
-            raise InputError(f"{reason} Remove it.")
-        log.warning(reason)
-    if count == len(summaries) or not places:
-        raise InputError(f"{path} has no rows of inputs below its header.")
-    grid = grid.only(np.arange(count) < count - len(summaries))
-
-    columns = columns or [kind_of(grid, place) for place in places]
-    found, (values,), _ = values_of([grid], columns)
-    warn_of_unseen(grid, columns, found, values)
-    return encode(values, found, columns)
-
-
-def _categories(columns: list[Column] | None) -> set[str]:
+def known_categories(columns: list[Column] | None) -> set[str]:
     return {category for column in columns or () if column.is_fitted for category in column.categories or ()}
 
 
@@ -136,24 +122,29 @@ def _samples(
     """Reads the sheet, and skips the rows that are summaries or lack a target."""
     targets = [sheet.require(name) for name in names]
     inputs = [sheet.require(column.name) for column in columns or ()]
-    stated = stated_split(sheet, choice, [*targets, *inputs])
+    groups = [sheet.require(name) for name in (choice.group, choice.query) if name]
+    stated = stated_split(sheet, choice, [*targets, *inputs, *groups])
     if not columns:
-        left_out = {*targets, *stated.columns, *map(sheet.require, choice.ignore or ())}
+        left_out = {*targets, *groups, *stated.columns, *map(sheet.require, choice.ignore or ())}
         inputs = [place for place in range(sheet.width) if place not in left_out]
-    grid = read_grid(sheet, inputs, {*targets, *stated.columns} | ({0} - set(inputs)))
+    grid = read_grid(sheet, inputs, {*targets, *groups, *stated.columns} | ({0} - set(inputs)))
     grid.columns.update({place: grid.columns[place].with_numbers(sheet) for place in targets})
 
     if choice.is_format_1:
         skip_reasons = _skip_reasons_in_format_1(grid, inputs, targets, choice)
     else:
         named = [place for place in (*inputs, *targets) if not is_named_as_id(sheet.header[place])]
-        skip_reasons = _rows_without_target(grid, targets, choice) | summary_rows(grid, named, _categories(columns))
+        skip_reasons = _rows_without_target(grid, targets, choice) | summary_rows(
+            grid, named, known_categories(columns)
+        )
+    if choice.query:
+        skip_reasons = _lacking(grid, groups[0], grid.columns[groups[0]].are(lambda text: not text)) | skip_reasons
     is_kept = np.ones(len(grid.lines), bool)
     for row in sorted(skip_reasons):
         skips.add(skip_reasons[row])
         is_kept[row] = False
     grid = grid.only(is_kept)
-    return _Table(grid, inputs, targets, _splits(grid, stated, split))
+    return _Table(grid, inputs, targets, _splits(grid, stated, split), groups[0] if groups else None)
 
 
 def _splits(grid: Grid, stated: StatedSplit, default: str) -> np.ndarray:

@@ -110,6 +110,8 @@ def marked(dataset: Dataset) -> Dataset:
     is_small = math.prod(dataset.description.shape) <= MAX_COARSE_VALUES
     inputs = largest.inputs[rows].reshape(len(rows), -1) if is_small else None
     do_inputs_repeat = inputs is not None and _repeats_by_chance(inputs, len(largest))
+    if grouping := dataset.preparation.grouping:  # a query is scored whole, also if another has some of its rows
+        return _with_marks(dataset, origins, origins if do_inputs_repeat or grouping == "query" else contents)
     if do_inputs_repeat or not is_picture:  # for every row, so that its first mark stays if the verdict changes
         origins = {name: combined(origins[name], _answers(split, dataset.fields)) for name, split in splits.items()}
     if inputs is None or not do_inputs_repeat:

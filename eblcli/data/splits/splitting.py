@@ -34,6 +34,10 @@ def divide(splits: dict[str, Split], choice: Selection, fields: Fields) -> dict[
     if validation is None and not choice.is_cross_validated:
         validation = DEFAULT_VALIDATION
     for name, share in (("test", choice.test), ("validation", validation)):
+        if name == "validation" and choice.held_out_fold and size:  # the real test split stays unseen
+            pool = splits["train"]
+            leaves = _in_fold(pool, fields, choice)
+            splits["train"], splits["test"] = (replace(pool, rows=pool.rows[side]) for side in (~leaves, leaves))
         if name in splits:
             if share == 0:
                 del splits[name]
@@ -117,6 +121,22 @@ def _drawn_by_hash(pool: Split, name: str, share: float, count: int, fields: Fie
     if count and may_leave.any() and not leaves.any():
         return places == places[may_leave].min()
     return leaves
+
+
+def _in_fold(pool: Split, fields: Fields, choice: Selection) -> np.ndarray:
+    """Which rows are in the held-out fold. Each group of copies goes to the fold that has fewest of its classes."""
+    assert pool.marks is not None and choice.held_out_fold
+    (fold, folds), strata = choice.held_out_fold, _strata(pool, fields)
+    groups, group_of, sizes = np.unique(groups_of(pool.marks[pool.rows]), return_inverse=True, return_counts=True)
+    if len(groups) < folds:
+        raise choice.error(f"there are only {len(groups)} different samples or groups to share among them.", "folds")
+    members = np.split(strata[np.argsort(group_of, kind="stable")], np.cumsum(sizes)[:-1])
+    counts, totals, fold_of = np.zeros((strata.max() + 1, folds)), np.zeros(folds), np.zeros(len(groups), int)
+    for group in np.lexsort((_places(combined(groups, np.full(1, 2)), choice.seed), -sizes)):  # the largest first
+        fold_of[group] = chosen = np.lexsort((totals, counts[members[group]].sum(0)))[0]
+        np.add.at(counts[:, chosen], members[group], 1)
+        totals[chosen] += sizes[group]
+    return np.asarray(fold_of[group_of] == fold - 1)
 
 
 def drawn_by_position(pool: Split, count: int, fields: Fields, random: np.random.Generator) -> np.ndarray:

@@ -18,6 +18,7 @@ from eblcli.model.summary import summarize
 from eblcli.modules.boxes import boxes_factors
 
 from ..frozen.cut import Cut, replaced
+from ..objectives.candidates import VALUES, Candidates
 from ..objectives.feed import Feed
 from ..objectives.losses import Loss
 from ..objectives.objective import Objective
@@ -40,6 +41,8 @@ def random_split(model: Model, count: int, random: np.random.Generator) -> Split
     arrays = {name: kind.random(count, random) for name, kind in reversed(fields.items())}
     for factor in boxes_factors(model.structure.factors):
         arrays[factor.targets] = random.random((count, *factor.targets_shape(model.graph[factor.node])), np.float32)
+    if candidates := Candidates.of(model):
+        arrays |= candidates.plain_arrays(random.normal(size=(count, *candidates.shapes[VALUES])))
     return Split(arrays, np.arange(count))
 
 

@@ -1,5 +1,6 @@
 """Hands a split's arrays to the executors that read them."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..distillation.loss import PASTED, TEACHER
 from ..frozen.cut import FEATURE_ROWS
 from ..frozen.features import Features
 from ..frozen.out_of_fold import OUTPUTS
+from . import candidates
 from .objective import PARTNERS
 
 PLACES = "places"  # the rows of an array that has one for each place in the batch
@@ -28,10 +30,17 @@ class Feed:
     def __init__(self, model: Model, split: Split, features: Features | None = None) -> None:
         self._model, self._split, self._features = model, split, features
         self._arrays = model.fed(split.arrays) | {array_name(LABEL): np.ascontiguousarray(split.targets, np.float32)}
-        others = OUTPUTS, TEACHER, *(factor.targets for factor in boxes_factors(model.structure.factors))
+        others = (
+            OUTPUTS,
+            TEACHER,
+            *candidates.ARRAYS,
+            *(factor.targets for factor in boxes_factors(model.structure.factors)),
+        )
         self._arrays |= {name: split.arrays[name] for name in others if name in split.arrays}
         # So many samples may be run in one call, if their arrays have to be made for it.
-        self.at_once = features.at_once if features else max(1, DRAWN_VALUES // model.input().size) if split.draw else 0
+        drawn = candidates.Candidates.of(model)
+        size = model.input().size + (math.prod(drawn.shapes[candidates.VALUES]) if drawn else 0)
+        self.at_once = features.at_once if features else max(1, DRAWN_VALUES // size) if split.draw else 0
         labelled = split.labelled_rows
         self._has_partners = PARTNER in model.structure.read_by(model.structure.factors)
         if self._has_partners:

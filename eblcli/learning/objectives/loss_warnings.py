@@ -7,6 +7,7 @@ from eblcli.model.net import PARTNER
 from eblcli.model.structure import Structure, without
 from eblcli.modules.base import Factor
 from eblcli.modules.factors import L1
+from eblcli.modules.value import value_factor
 
 from .losses import EnergyLoss, Hinge, Loss, NegativeLogLikelihood, Perceptron, SquareExponential, SquareSquare
 from .registry import default_loss_of
@@ -26,7 +27,7 @@ def safe_loss(structure: Structure) -> Loss:
 
 def warnings_for(structure: Structure, loss: Loss) -> Iterator[str]:
     factors = _contrasted_or_plain(structure, loss)
-    answering = _answering(structure, factors)
+    answering = _answering(structure, factors, loss)
     if isinstance(loss, EnergyLoss):
         for factor, risk in _unopposed(structure, factors):
             yield f"{_pair(loss, factor)} pushes no wrong answer up: {risk}. Use nll or hinge."
@@ -51,7 +52,7 @@ def warnings_for(structure: Structure, loss: Loss) -> Iterator[str]:
 def has_no_floor(structure: Structure, loss: Loss) -> bool:
     """Says whether the loss pushes down, unopposed, a term that can fall without bound."""
     factors = _contrasted_or_plain(structure, loss)
-    unopposed = factors if isinstance(loss, EnergyLoss) else without(factors, _answering(structure, factors))
+    unopposed = factors if isinstance(loss, EnergyLoss) else without(factors, _answering(structure, factors, loss))
     return any(factor.is_unbounded for factor in unopposed)
 
 
@@ -64,8 +65,11 @@ def _contrasted_or_plain(structure: Structure, loss: Loss) -> list[Factor]:
     return [factor for factor in structure.factors if not loss.has_term_for(factor)]
 
 
-def _answering(structure: Structure, factors: list[Factor]) -> list[Factor]:
-    return structure.tied_to(LABEL, factors) + structure.tied_to(PARTNER, factors)
+def _answering(structure: Structure, factors: list[Factor], loss: Loss) -> list[Factor]:
+    """Returns the factors on which wrong answers are tried. In a density, those are other inputs."""
+    answering = structure.tied_to(LABEL, factors) + structure.tied_to(PARTNER, factors)
+    is_density = not answering and value_factor(factors) and not isinstance(loss, EnergyLoss)
+    return structure.tied_to(INPUT, factors) if is_density else answering
 
 
 def _is_anchored(factors: list[Factor]) -> bool:

@@ -11,8 +11,7 @@ from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
 from eblcli.engine.graph import Order, Tensor
 from eblcli.inference.answer_energies import PresenceEnergies, TableEnergies, presence_energies
-from eblcli.inference.elimination import total
-from eblcli.inference.energy_function import EnergyFunction
+from eblcli.inference.energy_function import EnergyFunction, minimum_energy
 from eblcli.model.builder import GraphBuilder, at_site
 from eblcli.model.model import FLOATS, Model
 from eblcli.model.net import PARTNER
@@ -21,7 +20,8 @@ from eblcli.modules.base import Factor
 
 from ..distillation.loss import Lesson
 from ..recipes.teaching import Distillation
-from .losses import Loss, Term
+from .candidates import Candidates
+from .losses import EnergyLoss, Loss, Term
 from .observed import Observed
 
 PARTNERS = ("same", "different")  # the rows of the right partner, and of the wrong one
@@ -64,6 +64,10 @@ class Objective:
                 value = ops.choose(observed.has_label, value, ops.fixed(0))
             parts.append((value, value))
         rest = without(structure.factors, special)
+        if (candidates := Candidates.of(model)) and not isinstance(loss, EnergyLoss):
+            tied = structure.tied_to(candidates.variable, rest)
+            rest = without(rest, tied)
+            parts.append(candidates.contrasted(builder, observed, tied, loss))
         for answer in (PARTNER, LABEL):
             if tied := structure.tied_to(answer, rest):
                 rest = without(rest, tied)
@@ -71,7 +75,7 @@ class Objective:
                 value, energy = of_label(observed)
                 parts.append((lesson.loss(builder, value, of_label) if lesson and answer == LABEL else value, energy))
         if rest:
-            parts.append((energy := _minimum_energy(builder, rest), energy))
+            parts.append((energy := minimum_energy(builder, rest), energy))
         self.loss, self._energy = (functools.reduce(ops.add, column) for column in zip(*parts, strict=True))
 
     def derivatives(self, order: Order) -> dict[str, Tensor]:
@@ -89,7 +93,7 @@ def _of_label(
     part, structure = contrasted(observed, builder, factors, answer, loss), observed.model.structure
     if not lacks_labels:
         return part
-    unlabelled = _minimum_energy(builder, [x for x in factors if not structure.read_by([x]) & {LABEL, PARTNER}])
+    unlabelled = minimum_energy(builder, [x for x in factors if not structure.read_by([x]) & {LABEL, PARTNER}])
     return tuple(ops.choose(observed.has_label, value, unlabelled) for value in part)
 
 
@@ -99,7 +103,7 @@ def contrasted(
     """Returns the loss on these factors' energies for each value of `answer`, and the right value's energy."""
     model, right, partners = observed.model, observed.label, []
     if not model.fields.classes:
-        energy = _minimum_energy(builder.given({LABEL: right}), factors)
+        energy = minimum_energy(builder.given({LABEL: right}), factors)
         return energy, energy
     if model.fields.has_class_set:
         by_class = PresenceEnergies(presence_energies(builder, factors), right)
@@ -111,8 +115,3 @@ def contrasted(
     truth = {site: at_site(right, site) for site in function.sites[answer]}
     energies = TableEnergies(function.without_latent(function.tables), truth)
     return loss.build(energies), energies.right
-
-
-def _minimum_energy(builder: GraphBuilder, factors: Sequence[Factor]) -> Tensor:
-    function = EnergyFunction(builder, factors)
-    return total(function.without_latent(function.tables))

@@ -27,7 +27,9 @@ from eblcli.model.structure import Structure
 from eblcli.modules.boxes import boxes_factors
 from eblcli.modules.energies import TwoClass
 from eblcli.modules.registry import AnyFactor
+from eblcli.modules.value import ranking_factor, value_factor
 
+from ..objectives.candidates import Candidates
 from ..objectives.loss_warnings import safe_loss, warnings_for
 from ..objectives.losses import EnergyLoss, Loss
 from ..objectives.objective import Objective
@@ -39,7 +41,18 @@ from .schedules import AnySchedule, Constant
 from .teaching import Distillation, read_teacher, role_refusal
 
 Override = tuple[str, str]  # KEY=VALUE, and the working folder in which it was typed
-STEP_KEYS = {"batch", "optimizer", "learning_rate", "momentum", "l1", "schedule", "warmup", "patience", "unfreeze"}
+STEP_KEYS = {
+    "batch",
+    "optimizer",
+    "learning_rate",
+    "momentum",
+    "l1",
+    "prior",
+    "schedule",
+    "warmup",
+    "patience",
+    "unfreeze",
+}
 FINE_TUNING_RATE = 0.1  # as a share of the optimiser's usual one
 
 
@@ -58,6 +71,7 @@ class Train(Options):
     momentum: Fraction = Field(0, description="by default, the optimiser's usual one")
     l1: NonNegative = Field(0, description="adds l1·sign(w) to each gradient")
     l2: NonNegative = Field(0, description="adds l2·w to each gradient. With `solve`, 0 has it chosen")
+    prior: NonNegative = Field(0, description="adds to `l2` so much, divided by the number of training samples")
     schedule: AnySchedule = Field(default_factory=Constant)
     warmup: NonNegative = Field(0, description="epochs, or a part of one, in which the rate rises from zero")
     patience: Count | None = Field(None, description="stop after this many epochs without a better model")
@@ -167,7 +181,7 @@ class Recipe(Net):
                 stage.train.distillation.mix = not self.pretrained  # whose frozen layers could not be cached
         for data in (self.data, *(stage.data for stage in self.all_stages if stage.data)):
             data._is_cross_validated = all(stage.train.solve for stage in self.all_stages)
-            data._takes_whole_scenes = bool(boxes_factors(Structure(self.staged(-1)).factors))
+            _say_how_to_read(data, Structure(self.staged(-1)))
 
     def _choose_losses(self) -> None:
         """Gives the net, and each stage that names no loss, the one that is safe for its factors."""
@@ -248,12 +262,15 @@ class Recipe(Net):
                 fields = fields.replaced(label=None, boxes=None)
         elif not fields.label:
             raise self.data.error("the samples have no labels. Put images in a folder for each class, or list labels.")
-        if isinstance(fields.label, ValuesField) and not isinstance(recipe.loss, EnergyLoss):
+        has_candidates = value_factor(structure.factors) or ranking_factor(structure.factors)
+        if isinstance(fields.label, ValuesField) and not isinstance(recipe.loss, EnergyLoss) and not has_candidates:
             if self._is_loss_chosen:
-                advice = "Compare a node with `label`, by euclidean, l1 or cross_entropy."
+                advice = "Compare a node with `label`, by euclidean, l1 or cross_entropy, or score it with `value`."
                 raise self.error(f"no loss is safe for this energy with real targets. {advice} {CLASSIFICATION_ADVICE}")
-            raise self.error(f"regression takes the loss 'energy'. {CLASSIFICATION_ADVICE}", "loss")
-        if not read & {LABEL, PARTNER} and not isinstance(recipe.loss, EnergyLoss):
+            raise self.error(
+                f"regression takes the loss 'energy', unless it has the factor `value`. {CLASSIFICATION_ADVICE}", "loss"
+            )
+        if not read & {LABEL, PARTNER} and not isinstance(recipe.loss, EnergyLoss) and not has_candidates:
             raise self.error("no factor reads `label` or `partner`, so no answer is wrong. Use 'energy'.", "loss")
         if any(stage.bootstrap for stage in self.all_stages) and not fields.background:
             advice = "Use data with boxes, add data.scenes=FOLDER, or name the class with data.background=NAME."
@@ -266,6 +283,13 @@ class Recipe(Net):
             raise self.train.error(f"{what}. {CLASSIFICATION_ADVICE}", "balance" if train.balance else "")
         net = recipe.model_copy(update={"input": self.input.resolved(data)})
         model = Model(net, fields, recipe.loss.beta, self.seed, fixed)
+        is_contrasted = not isinstance(recipe.loss, EnergyLoss) and not fields.classes
+        if has_candidates and is_contrasted and not Candidates.of(model):
+            raise self.error(
+                "`value` must read a real `label`, or else the `input` of a net of rows that has no other variable. "
+                "For the density of pictures, use an RBM.",
+                "factors",
+            )
         if refusal := recipe.loss.refusal(model.structure.factors):
             raise self.error(refusal, "loss")
         if recipe.loss.curvature_refusal and isinstance(train.optimizer, LevenbergMarquardt):
@@ -299,6 +323,16 @@ class Recipe(Net):
         recipes = map(self.staged, range(len(self.all_stages)))
         warnings = [warning for recipe in recipes for warning in warnings_for(Structure(recipe), recipe.loss)]
         return list(dict.fromkeys(warnings))
+
+
+def _say_how_to_read(data: Data, structure: Structure) -> None:
+    """Tells the data what the net's factors need of it."""
+    factors = structure.factors
+    data._takes_whole_scenes = bool(boxes_factors(factors))
+    data._looks_for_query = bool(ranking_factor(factors))
+    if value_factor(factors) and not structure.variables & {LABEL, PARTNER}:  # a density is of all of a table's columns
+        data._marks_all_blanks = True
+        data.labels = data.labels or (None if data.target else "none")
 
 
 def _resolve_freezing(train: Train, frozen: Sequence[str], structure: Structure, loss: Loss) -> None:

@@ -77,7 +77,9 @@ class TrainStep:
                 features.prepare(split.rows, min(self._views, train.epochs))
         self._feed, self._weights = Feed(model, split, features), model.weights
 
-        step = partial(train.optimizer.step, l1=train.l1, l2=train.l2, momentum=train.momentum)
+        step = partial(
+            train.optimizer.step, l1=train.l1, l2=train.l2 + train.prior / len(split), momentum=train.momentum
+        )
         update = Update(step, train.optimizer.state[0], pretrained_weights(model) if train.pretrained_rate else ())
         norms = [_unit_norm(model, layout, name) for name in model.store.atoms if name in gradients]
         self.executor = Executor(

@@ -19,6 +19,7 @@ from eblcli.learning.recipes.recipe import Recipe
 from eblcli.learning.training.fixed_arrays import reads_probabilities
 from eblcli.model.model import CLASS_OFFSETS, Model
 from eblcli.model.net import PARTNER
+from eblcli.modules.energies import Likelihood
 
 from ..prediction import HeatMapper, Prediction
 from ..unlabelled.report import codes
@@ -80,7 +81,9 @@ class Classify(CategoricalTask):
     def restores_class_shares(self) -> bool:
         """Says whether the probabilities are calibrated, so that they should follow the classes' shares of the data."""
         loss = self.recipe.loss
-        is_cross_entropy = type(loss) is EnergyLoss and reads_probabilities(self.model)
+        is_cross_entropy = type(loss) is EnergyLoss and (
+            reads_probabilities(self.model) or any(isinstance(x, Likelihood) for x in self.model.structure.factors)
+        )
         is_calibrated = isinstance(loss, NegativeLogLikelihood) or is_cross_entropy
         is_calibrated = is_calibrated and not self.recipe.train.teacher  # whose energies have the shares in them
         return is_calibrated and self.model.answer == LABEL and not self.model.fields.boxes

@@ -1,0 +1,1 @@
+"""Orders the rows of each query by their relevance."""
