@@ -1,6 +1,6 @@
-"""The nets `many-answers`, `density` and `ranking` against known truths: python benchmarks/energies.py [--seed N] [NAME]...
+"""The nets `many-answers`, `density` and `ranking` against known truths: python benchmarks/energies.py [NAME]...
 
-Each problem is written as CSV, and goes through `ebl new --data`, `ebl train`, and `ebl eval` or `ebl predict` on new rows.
+Each problem is written as CSV, goes through `ebl new --data` and `ebl train`, and is then tried on new rows.
 """
 
 import argparse

@@ -1,128 +1,94 @@
-"""The solver of a linear head, against scikit-learn and against problems whose truth is known."""
+"""Folds, groups, and the measures of a regression."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from sklearn.linear_model import LogisticRegression, Ridge
-
-from eblcli.inference.answers import probabilities
-from eblcli.learning.frozen import cross_validation
-from eblcli.learning.frozen.cross_validation import cross_validate, drawn_folds
-from eblcli.learning.frozen.likelihoods import Gaussian, Sigmoid, Softmax
+from sklearn import datasets, metrics
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import cross_val_predict
+from support import ebl, load, write
 
 
-def clusters(counts, features=30, apart=0.5, seed=0):
-    """Each class is a Gaussian about the same centre for every seed. The features differ in scale and offset."""
-    fixed, labels = np.random.default_rng(99), np.repeat(np.arange(len(counts)), counts)
-    centres = apart * fixed.normal(size=(len(counts), features))
-    x = centres[labels] + np.random.default_rng(seed).normal(size=(len(labels), features))
-    return (x * 10 ** fixed.uniform(-2, 2, features) + fixed.normal(size=features)).astype(np.float32), labels
+def save(name, inputs, targets, header=None):
+    header = header or ",".join([*(f"x{number}" for number in range(inputs.shape[1])), "target"])
+    np.savetxt(name, np.c_[inputs, targets], "%.6g", ",", header=header, comments="")
 
 
-def fitted(x, labels, groups=None, **options):
-    groups = np.random.default_rng(1).permutation(len(x)) if groups is None else groups
-    return cross_validate(x[None], np.eye(labels.max() + 1)[labels], groups, Softmax(), **options)
+def folds_of(count, **keys):
+    return [load("t.csv", divide=True, folds=count, fold=fold, **keys).splits for fold in range(1, count + 1)]
 
 
-def standardized(x):
-    return (x - x.mean(0, dtype=np.float64)) / x.std(0, dtype=np.float64)
+def test_folds_are_stratified_and_leave_the_test_split_alone():
+    save("t.csv", np.random.default_rng(0).normal(size=(130, 2)), np.arange(130) < 30)
+    test = set(load("t.csv", divide=True, test=26).splits["test"].rows)
+    folds = folds_of(4, test=26)
+    assert sorted(row for splits in folds for row in splits["test"].rows) == sorted(set(range(130)) - test)
+    for splits in folds:
+        assert np.bincount(splits["test"].targets[splits["test"].rows]).tolist() == [20, 6]
+        assert sorted(row for split in splits.values() for row in split.rows) == sorted(set(range(130)) - test)
 
 
-def assert_parallel(ours, theirs):
-    """Calibration scales all outputs alike, and shifts each."""
-    ours, theirs = ours - ours.mean(0), theirs - theirs.mean(0)
-    np.testing.assert_allclose(ours / ours.std(), theirs / theirs.std(), atol=0.01)
-
-
-@pytest.mark.parametrize(("features", "max_rotated"), [(10, 4096), (150, 4096), (150, 0)])
-def test_classes_agree_with_scikit_learn(features, max_rotated, monkeypatch):
-    monkeypatch.setattr(cross_validation, "MAX_ROTATED", max_rotated)
-    x, labels = clusters([50, 20, 10], features)
-    fit, z = fitted(x, labels, l2=0.05), standardized(x)
-    oracle = LogisticRegression(C=1 / (0.05 * len(x)), class_weight="balanced", tol=1e-9, max_iter=1000).fit(z, labels)
-    assert fit.l2 == pytest.approx(0.05)
-    assert_parallel(x @ fit.weight.T + fit.bias, oracle.decision_function(z))
-
-
-def test_several_labels_agree_with_scikit_learn():
-    x, labels = clusters([40, 30, 10, 20])
-    targets = np.stack([labels < 2, labels == 2, labels % 2], 1).astype(np.float32)
-    fit, z = cross_validate(x[None], targets, np.arange(100), Sigmoid(), l2=0.05), standardized(x)
-    oracle = LogisticRegression(C=1 / 5, class_weight="balanced", tol=1e-9, max_iter=1000)
-    assert_parallel(
-        x @ fit.weight.T + fit.bias, np.stack([oracle.fit(z, y).decision_function(z) for y in targets.T], 1)
-    )
-
-
-def test_real_targets_and_their_out_of_fold_outputs_agree_with_scikit_learn():
-    x, _ = clusters([60])
-    z, random = standardized(x), np.random.default_rng(0)
-    targets = 1000 + 30 * z[:, :1] + 10 * random.normal(size=(60, 1))
-    fit = cross_validate(x[None], targets, np.arange(60), Gaussian())
-    strength, folds = fit.l2 * 60, np.arange(60) % 5
-    np.testing.assert_allclose(
-        (x @ fit.weight.T + fit.bias).ravel(), Ridge(strength).fit(z, targets).predict(z), atol=0.2
-    )
-    for fold in range(5):
-        oracle = Ridge(strength * 0.8).fit(z[folds != fold], targets[folds != fold])
-        np.testing.assert_allclose(fit.out_of_fold[folds == fold].ravel(), oracle.predict(z[folds == fold]), atol=0.2)
-
-
-@pytest.mark.parametrize("counts", [[2] * 8, [10] * 5, [300] * 3, [300, 60, 10, 5]])
-def test_any_number_of_samples_does_as_well_as_the_best_fixed_strength(counts):
-    (x, labels), (new_x, new_labels) = clusters(counts), clusters(np.array(counts) * (6000 // sum(counts)), seed=1)
-    fit, z, new_z = fitted(x, labels), standardized(x), (new_x - x.mean(0)) / x.std(0)
-    chances = probabilities(-(new_x @ fit.weight.T + fit.bias), 1)
-    accuracy = (chances.argmax(1) == new_labels).mean()
-    best = max(LogisticRegression(C=c).fit(z, labels).score(new_z, new_labels) for c in (0.001, 0.01, 0.1, 1, 10))
-    assert accuracy > best - 0.025
-    if sum(counts) > 300:
-        assert chances.max(1).mean() == pytest.approx(accuracy, abs=0.03)
-        assert (fit.out_of_fold.argmax(1) == labels).mean() == pytest.approx(accuracy, abs=0.03)
-
-
-def test_copies_and_views_of_a_sample_do_not_flatter_the_score():
+def test_a_group_stays_in_one_split_however_it_is_spelt():
     random = np.random.default_rng(0)
-    x, labels, groups = random.normal(size=(60, 200)).astype(np.float32), np.arange(60) % 2, np.arange(60)
-    x, labels, groups = np.tile(x, (3, 1)), np.tile(labels, 3), np.tile(groups, 3)
-    views = np.stack([x, x + np.float32(0.01)])
-    honest = cross_validate(views, np.eye(2)[labels], groups, Softmax())
-    assert (honest.out_of_fold.argmax(1) == labels).mean() < 0.65
-    assert probabilities(-honest.out_of_fold, 1).max(1).mean() < 0.6
-    assert (fitted(x, labels).out_of_fold.argmax(1) == labels).mean() > 0.9  # as it would be without the groups
+    patients = random.integers(0, 30, 200)
+    names = [random.choice([f"P{n}", f"p{n} "]) if n % 2 else random.choice([f"{n}", f"{n}.0"]) for n in patients]
+    write(
+        "patient,a,label\n" + "".join(f"{name},{random.random()},{random.choice(['x', 'y'])}\n" for name in names),
+        "t.csv",
+    )
+    for splits in folds_of(3, group="Patient"):
+        assert splits["train"].inputs.shape[1] == 1 and 60 <= len(splits["test"]) <= 73
+        assert sum(len(set(patients[split.rows])) for split in splits.values()) == len(set(patients))
 
 
-def test_single_samples_absent_classes_and_constant_features():
-    x, labels = clusters([1, 0, 1, 1], apart=3)
-    x[:, 0] = 7
-    fit = fitted(x, labels)
-    assert fit.out_of_fold is None and not fit.weight[:, 0].any()
-    assert ((x @ fit.weight.T + fit.bias).argmax(1) == labels).all()
-
-    x, labels = clusters([20, 0, 20, 1], apart=3)
-    fit = fitted(x, labels)
-    assert (fit.out_of_fold.argmax(1) == labels).tolist() == [True] * 40 + [False]
-    assert ((x @ fit.weight.T + fit.bias).argmax(1) == labels).all()
-
-
-@pytest.mark.parametrize("enough", [4000, 10])
-def test_the_same_bits_on_any_threads(enough, monkeypatch):
-    monkeypatch.setattr(cross_validation, "ENOUGH_HELD_OUT", enough)  # with few, one fold chooses the strength
-    x, labels = clusters([40, 30, 20], apart=1)
-    one, three = fitted(x, labels), fitted(x, labels, threads=3)
-    assert all(np.array_equal(a, b) for a, b in zip(one, three, strict=True))
-    assert (one.out_of_fold.argmax(1) == labels).mean() > 0.9
+def test_the_measures_of_a_regression_are_scikit_learns():
+    random = np.random.default_rng(0)
+    for name in "t.csv", "new.csv":
+        x = random.normal(size=(100, 2))
+        save(name, x, y := x * [1, 100] + random.normal(size=(100, 2)) * [1, 20], "a,b,p,q")
+    ebl("train", "table", "data.path=t.csv", "data.target=[p, q]", "--out", "run")
+    records, (scored,) = ebl("predict", "run", "new.csv").records, ebl("eval", "run", "--data", "new.csv").records
+    answers = np.array([record["output"] for record in records])
+    expected = (
+        metrics.mean_squared_error(y, answers) ** 0.5,
+        metrics.mean_absolute_error(y, answers),
+        metrics.r2_score(y, answers),
+    )
+    assert (scored["rmse"], scored["mae"], scored["r2"]) == pytest.approx(expected, 1e-4)
+    excess = [record["label_energy"] - record["energy"] for record in records]  # is a sum of weighted squares
+    weights, (residual,), *_ = np.linalg.lstsq(np.square(answers - y), excess)
+    assert residual < 1e-3 and (2 * weights) ** -0.5 == pytest.approx([1, 20], 0.4)
 
 
-@given(st.lists(st.integers(1, 12), min_size=1, max_size=6), st.integers(2, 7), st.randoms())
-def test_folds_keep_groups_whole_and_share_out_each_class(counts, folds, random):
-    strata = np.repeat(np.arange(len(counts)), counts)
-    groups = np.array(random.sample(range(1000), len(strata)))
-    order = np.array(random.sample(range(2 * len(strata)), 2 * len(strata)))
-    drawn = np.empty(len(order), int)
-    drawn[order] = drawn_folds(np.tile(groups, 2)[order], np.tile(strata, 2)[order], folds)
-    first, second = drawn.reshape(2, -1)
-    assert (first == second).all() and (first == drawn_folds(groups, strata, folds)).all() and first.max() < folds
-    for stratum in range(len(counts)):
-        assert np.ptp(np.bincount(first[strata == stratum], minlength=first.max() + 1)) <= 1
+def test_label_energy_is_that_of_the_rows_class():
+    write("a,label\n" + "".join(f"{n / 7},{'low' if n < 20 else 'high'}\n" for n in range(40)), "t.csv")
+    ebl("train", "table", "data.path=t.csv", "train.epochs=20", "--out", "run")
+    right, wrong, unknown = ebl(
+        "predict", "run", write("Label,a\nlow,0\nhigh,0\nodd,0\n", "new.csv"), "--top", 2
+    ).records
+    assert [right["label_energy"], wrong["label_energy"]] == [top["energy"] for top in right["top"]]
+    assert unknown["label_energy"] is None
+
+
+def test_the_table_net_keeps_up_with_a_straight_line_in_five_folds():
+    x, y = datasets.load_diabetes(return_X_y=True)
+    save("t.csv", x, y)
+    (record,) = ebl("sweep", "table", "data.path=t.csv", "--folds", 5, "--by", "rmse", "--out", "sweep").records
+    assert record["folds"] == len(record["values"]) == 5 and record["measures"]["rmse"]["mean"] == record["mean"]
+    assert (record["mean"], record["deviation"]) == pytest.approx(
+        (np.mean(record["values"]), np.std(record["values"], ddof=1))
+    )
+    folds = [(np.setdiff1d(np.arange(len(x)), each["test"].rows), each["test"].rows) for each in folds_of(5)]
+    misses = cross_val_predict(RidgeCV(np.logspace(-4, 2)), x, y, cv=folds) - y
+    assert record["mean"] < 1.02 * np.mean([np.sqrt(np.square(misses[rows]).mean()) for _, rows in folds])
+
+    assert ebl("eval", record["runs"][2]).records[0]["rmse"] == record["values"][2]
+    assert ebl("sweep", "sweep", "--resume", "--by", "rmse").records == [record]
+    assert "5 folds" in ebl("sweep", "sweep", "--resume", "--folds", 3, status=2).stderr
+
+
+def test_a_grid_is_ranked_by_its_folds_also_without_validation_data():
+    save("t.csv", x := np.random.default_rng(0).normal(size=(90, 2)), x[:, 0] > 0)
+    settings = ["data.path=t.csv", "data.validation=0", "train.epochs=5", "train.learning_rate=1e-9,0.05"]
+    best, worst = ebl("sweep", "table", *settings, "--folds", 3, "--seeds", 2).records
+    assert best["settings"] == {"train.learning_rate": "0.05"} and len(best["values"]) == 6
+    assert best["mean"] < 0.15 < worst["mean"]

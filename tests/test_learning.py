@@ -225,6 +225,7 @@ BRIEFLY = {
         "train.batch=16",
         "train.learning_rate=0.01",
     ],
+    **dict.fromkeys(["many-answers", "density", "ranking"], ("train.epochs=5",)),
     "spirals": ["train.epochs=10"],
     "siamese": ["train.epochs=2", "data.generate.shapes.level=easy"],
     "lenet7": ["data.generate.shapes.train=3000", "train.epochs=5", "train.batch=16"],
@@ -244,6 +245,9 @@ def test_shipped_nets_learn(name):
     first, *_, last = trainer.epochs()
     if "validation_error" in last:
         assert last["validation_error"] < 0.7 * (1 - 1 / len(trainer.checkpoint.model.fields.classes))
+    elif name in ("many-answers", "density", "ranking"):
+        key, least = ("validation_ndcg", 0.95) if name == "ranking" else ("validation_log_likelihood", -0.5)
+        assert last[key] > least
     elif "validation_mse" in last:
         assert last["validation_mse"] < 0.05
     else:

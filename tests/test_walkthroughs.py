@@ -52,6 +52,11 @@ def generate(kind, *settings):
     ebl("dataset", "generate", kind, *settings, "validation=0", "--images", "--out", "made")
 
 
+def test_the_ring_under_each_loss():
+    *_, answer = follow("The ring under each loss", "energies.md")
+    assert sorted(top["output"][0] for top in answer["top"]) == pytest.approx([-0.8, 0.8], abs=0.05)
+
+
 def test_photographs_to_a_classifier():
     generate("shapes", "size=64", "level=easy", "classes=circle,triangle", "train=24", "test=2")
     shutil.copytree("made/train", "photos")

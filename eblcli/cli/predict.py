@@ -99,7 +99,7 @@ def predict(
         heat_map.mkdir(parents=True, exist_ok=True)
         outlive_reader()
 
-    writer = PredictionWriter(format or ("table" if wants_tables(as_json) else "json"))
+    writer = PredictionWriter(format or ("table" if wants_tables(as_json) else "json"), task.occasional_columns)
     held, pile, status = list[dict](), Pile(), 0
     files = files_of(inputs, options.stdin(), [heat_map] if heat_map else [])
     for query in queries(files, model.net.input, threads, model.further_fields, target):

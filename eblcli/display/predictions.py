@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from .output import write_csv, write_json, write_table
@@ -22,8 +23,9 @@ def records_of(columns: dict[str, list[Any] | None]) -> list[dict[str, Any]]:
 
 
 class PredictionWriter:
-    def __init__(self, format: str) -> None:
-        self._format, self._heading = format, list[str]()
+    def __init__(self, format: str, occasional: Sequence[str] = ()) -> None:
+        """`occasional` are columns that only some rows have. A CSV file's heading must name them in advance."""
+        self._format, self._occasional, self._heading = format, occasional, list[str]()
 
     def write(self, records: list[dict[str, Any]]) -> None:
         if self._format == "json":
@@ -37,17 +39,19 @@ class PredictionWriter:
 
     def _write_csv(self, rows: list[dict[str, Any]]) -> None:
         if not self._heading:
-            write_csv(heading := list(rows[0]))
-            self._heading = heading
+            self._heading = [*(key for key in rows[0] if key not in self._occasional), *self._occasional]
+            write_csv(self._heading)
         for row in rows:
             write_csv(_blank_if_nan(row.get(key, "")) for key in self._heading)
 
     def _write_table(self, rows: list[dict[str, Any]]) -> None:
+        keys = dict.fromkeys((key for row in rows for key in row), "")
+        rows = [keys | row for row in rows]
         if len(rows[0]) > WIDEST_TABLE:  # a terminal gets the start of a long output
             beyond = {f"output_{number}" for number in range(WIDEST_TABLE // 2, len(rows[0]))}
             kept = [key for key in rows[0] if key not in beyond]
             rows = [{key: row[key] for key in kept} | {"…": "…"} for row in rows]
-        values = ([_blank_if_nan(row.get(key, "")) for key in rows[0]] for row in rows)
+        values = (map(_blank_if_nan, row.values()) for row in rows)
         cells = ([f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row] for row in values)
         write_table(list(rows[0]), cells, names=2 if rows[0].keys() & {"label", "labels"} else 1)
 

@@ -109,6 +109,11 @@ class Task(ABC):
             "label_energy": None if prediction.label_energy is None else prediction.label_energy.tolist(),
         }
 
+    @property
+    def occasional_columns(self) -> list[str]:
+        """Names the columns of `ebl predict --format csv` that the first rows may lack."""
+        return []
+
     def heat_mapper(self) -> HeatMapper:
         """Returns the function that says where in a picture the evidence for its answer lies."""
         raise InputError(f"Only classifiers of pictures have heat maps, and this model's task is '{self.name}'.")

@@ -66,7 +66,7 @@ def _strings(data: Overview) -> Settings:
 
 def _table(data: Overview) -> Settings:
     """A large table has steps to spare, and larger batches make them less noisy."""
-    settings = _epochs(data, 6e6, 5, 150) | {"train.batch": 32 if data.samples < 5000 else 128}
+    settings = _epochs(data, 6e6, 5, 120) | {"train.batch": 32 if data.samples < 5000 else 128}
     if not data.description.preparation.columns:  # a table's are standardised anyway
         settings["input"] = {"normalize": "standard"}
     return settings
@@ -141,7 +141,7 @@ TEMPLATES = [
         "many-answers",
         _has_many_answers,
         lambda data: _epochs(data, 5e5, 3, 120),
-        "one input seems to have several right answers, and the net `table` would give their mean, which is none of them",
+        "one input seems to have several right answers, and a regression would give their mean, which is none of them",
     ),
     Template(
         "table",

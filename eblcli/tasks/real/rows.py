@@ -86,6 +86,10 @@ class RowDensity(OverRealVariable):
         names = [column.name for column in self.variable.columns or ()]
         return names or [f"column {number}" for number in range(1, self.variable.size + 1)]
 
+    @property
+    def occasional_columns(self) -> list[str]:
+        return [f"filled_{column.name}" for column in self.variable.columns or ()]
+
     def new_points(self, count: int, seed: int) -> np.ndarray:
         """Draws rows, each as a number for every column, rounded as the training rows were."""
         points = self.variable.space.rounded(drawn(self.landscape, count, seed))
