@@ -109,8 +109,11 @@ def test_a_margin_or_the_perceptron_loss_digs_wells_at_the_answers(loss):
     _, _, branches = ring("new.csv", 100, 2)
     ring("ring.csv", 1000, 0)
     ebl("train", "many-answers", "data.path=ring.csv", f"loss={loss}", "train.epochs=25")
-    answers = np.array([record["output"] for record in ebl("predict", "runs/many-answers", "new.csv").records])
-    assert np.median(np.abs((answers - MIDDLE) / UNIT - branches).min(1)) < 0.1
+    records = ebl("predict", "runs/many-answers", "new.csv", "--top", 2).records
+    tops = [(np.array([top["output"] for top in record["top"]]) - MIDDLE) / UNIT for record in records]
+    misses = np.array([np.abs(found - both).min(0) for found, both in zip(tops, branches, strict=True)])
+    assert np.median(misses.min(1)) < 0.1
+    assert loss == "perceptron" or np.mean(misses.max(1) < 0.05) > 0.9
     assert "log_likelihood" not in ebl("eval", "runs/many-answers", "--data", "new.csv").records[0]
 
 

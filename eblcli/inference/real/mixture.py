@@ -88,9 +88,9 @@ class Conditional:
     def drawn(self, uniform: np.ndarray, widening: np.ndarray | float = 1) -> np.ndarray:
         """Returns a point for each set of draws. Those are [2, row, point, dimension + 1], from 0 to 1."""
         is_continuous, (components, size, _) = self.space.is_continuous, self.roots.shape
-        own, spare = uniform[..., 1:]
+        own = uniform[0, ..., 1:]
         chosen = _chosen(np.exp(self.log_weights)[:, None], uniform[0, ..., 0])
-        normal = np.sqrt(-2 * np.log(own[..., is_continuous])) * np.cos(2 * np.pi * spare[..., is_continuous])
+        normal = normal_draws(uniform[..., 1:][..., is_continuous])
         if size <= components:  # whichever takes less memory
             moves = np.einsum("...ij,...j->...i", self.roots[chosen], normal)
         else:
@@ -120,3 +120,8 @@ def uniform_draws(keys: np.ndarray, shape: tuple[int, ...], stream: int = 0) -> 
     counters = np.arange(math.prod(shape), dtype=np.uint64).reshape(shape) + np.uint64(stream << 40)
     bits = combined(keys.reshape(-1, *[1] * len(shape)), counters)
     return (np.stack([bits >> np.uint64(32), bits & np.uint64(0xFFFFFFFF)]) + 0.5) / 2.0**32
+
+
+def normal_draws(uniform: np.ndarray) -> np.ndarray:
+    """Turns [2, ...] uniform draws into normal ones, by Box and Muller's method."""
+    return np.asarray(np.sqrt(-2 * np.log(uniform[0])) * np.cos(2 * np.pi * uniform[1]))

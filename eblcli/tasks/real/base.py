@@ -66,7 +66,9 @@ class OverRealVariable(Task):
         if isinstance(self.recipe.loss, EnergyLoss):
             return dataset
         return replace(
-            dataset, splits=dataset.splits | {"train": with_candidates(self.variable, dataset.splits["train"])}
+            dataset,
+            splits=dataset.splits
+            | {"train": with_candidates(self.variable, dataset.splits["train"], self.has_likelihood)},
         )
 
     def validator(self, split: Split, train: Split | None, ranks: Ranks = ALONE) -> Callable[[], dict[str, float]]:
@@ -85,7 +87,7 @@ class OverRealVariable(Task):
         """Returns a function that gives each sample's loss, always against the same candidates."""
         objective = Objective(self.model, self.recipe.loss, None, split.inputs.dtype)
         executor = Executor(self.model.layout, {LOSS.name: objective.loss}, self.threads)
-        feed = Feed(self.model, with_candidates(self.variable, split))
+        feed = Feed(self.model, with_candidates(self.variable, split, self.has_likelihood))
         return lambda: np.concatenate([found[LOSS.name].ravel() for _, found in feed.outputs(executor, split.rows)])
 
     def main_scores(self, split: Split) -> tuple[Measure, np.ndarray] | None:
