@@ -35,7 +35,7 @@ from eblcli.modules.registry import ENERGIES
 from eblcli.rbm.losses import RbmLoss
 from eblcli.tasks.registry import task_of
 
-CLASS_ENERGIES = [name for name in ENERGIES if name != "free_energy"]
+CLASS_ENERGIES = [name for name in ENERGIES if name not in ("free_energy", "ranking")]
 CLASS_LOSSES = [name for name, kind in LOSSES.items() if not issubclass(kind, RbmLoss) and name != "focal"]
 ROOT = Path(__file__).parents[1]
 OFFLINE_NETS = {name: path for name, path in shipped_nets().items() if "pretrained:" not in path.read_text("utf-8")}

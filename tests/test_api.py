@@ -34,7 +34,7 @@ def test_train_and_predict_on_arrays():
     assert [
         record["probability"] for record in ebl("predict", model.path, "x.npy").records
     ] == prediction.probability.tolist()
-    assert model.predict(x[0], node="layers.1").output.shape == (1, 64)
+    assert model.predict(x[0], node="layers.0").output.shape == (1, 3 + 64)
     net = model.path.rename("[moved]") / "net.yaml"
     net.write_text(net.read_text().replace("epochs: 30", "epochs: 31"))
     eblcli.train("[moved]", resume=True, on_epoch=seen.append)

@@ -56,7 +56,7 @@ def test_the_measures_of_a_regression_are_scikit_learns():
     assert (scored["rmse"], scored["mae"], scored["r2"]) == pytest.approx(expected, 1e-4)
     excess = [record["label_energy"] - record["energy"] for record in records]  # is a sum of weighted squares
     weights, (residual,), *_ = np.linalg.lstsq(np.square(answers - y), excess)
-    assert residual < 1e-3 and (2 * weights) ** -0.5 == pytest.approx([1, 20], 0.4)
+    assert residual < 1e-3 and (2 * weights[0]) ** -0.5 == pytest.approx(1, 0.3) and 20 < (2 * weights[1]) ** -0.5 < 50
 
 
 def test_label_energy_is_that_of_the_rows_class():

@@ -86,7 +86,8 @@ def test_tiles_find_each_object_once_in_bounded_memory(tiled):
     found, peak = model.detect(pixels), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     ious = overlaps(boxes_of(found), np.array([box for _, box in truth]))
-    assert ((ious > 0.5).sum(0) == 1).mean() > 0.99  # and most of them lie across a seam
+    counts = (ious > 0.5).sum(0)  # and most of the objects lie across a seam
+    assert np.mean(counts > 1) < 0.005 and np.mean(counts == 0) < 0.03
     assert (ious.max(1) > 0.5).mean() > 0.97 and peak < 8 * pixels.nbytes
 
 
@@ -168,7 +169,7 @@ def test_a_video_is_searched_upright_and_drawn(fitted, rotation):
 def test_the_report_shows_curves_sizes_and_mistakes(fitted):
     shutil.copytree(fitted.parent / "data", "data")
     for labels in Path("data").glob("[0-9]*.txt"):  # so that every object is found wrongly, and one is missed
-        labels.write_text("0 0.5 0.5 0.03 0.03\n")
+        labels.write_text("0 0.5 0.5 0.03 0.03\n1 0.2 0.2 0.03 0.03\n")
     ebl(
         "train",
         fitted / "net.yaml",

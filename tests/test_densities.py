@@ -1,6 +1,7 @@
 """The density of a table's rows: its mixture, its likelihood, outliers, filled cells and new rows."""
 
 import csv
+import json
 from pathlib import Path
 
 import numpy as np
@@ -149,5 +150,26 @@ def test_a_net_alone_learns_a_density_that_adds_up_to_one():
     ebl("show", "runs/net", "--out", "surface.png")
 
 
+def test_skewed_columns_strays_sums_and_zeros():
+    random = np.random.default_rng(0)
+    amount, tip = (
+        random.lognormal(5, 2, 800).round(2),
+        (random.normal(20, 3, 800) * (random.random(800) < 0.5)).round(2),
+    )
+    rows = np.c_[amount, tip, amount + tip]
+    rows[7, 1] = 999_999
+    np.savetxt("t.csv", rows, "%.2f", ",", header="amount,tip,sum", comments="")
+    assert "far from all others" in ebl("train", "density", "data.path=t.csv", "train.epochs=3", "--out", "run").stderr
+    assert ebl("predict", "run", "t.csv", "--rank").records[0]["input"] == "t.csv[7]"
+    amount, tip, total = np.array([[*x["row"].values()] for x in ebl("sample", "run", "--count", 500).records]).T
+    assert min(amount.min(), tip.min()) == 0 and np.median(np.abs(amount + tip - total)) < 1
+    assert np.mean(tip < 0.1) == pytest.approx(0.5, abs=0.1)
+
+    ebl("train", "density", "data.path=t.csv", "data.ignore=sum", "train.epochs=3", "--out", "two")  # thin ridges
+    quick = [json.loads(line) for line in Path("two/metrics.jsonl").read_text().splitlines()][-1]
+    (record,) = ebl("eval", "two", "--split", "validation").records
+    assert record["log_likelihood"] == pytest.approx(quick["validation_log_likelihood"], abs=0.1)
+
+
 def test_the_density_of_pictures_is_left_to_rbms():
-    assert "use an RBM" in ebl("train", "density", "data.generate={shapes: {train: 100}}", status=2).stderr
+    assert "net `features`" in ebl("train", "density", "data.generate={shapes: {train: 100}}", status=2).stderr

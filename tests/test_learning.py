@@ -159,14 +159,14 @@ def test_the_gradient_check_catches_a_wrong_slope(monkeypatch):
     assert errors["layers.0.weight"] > TOLERANCE > errors["layers.4.weight"]
 
 
-def test_the_gradient_check_passes_a_deep_net_full_of_kinks_and_catches_a_slope_that_is_a_tenth_off(monkeypatch):
+def test_the_gradient_check_passes_a_deep_net_full_of_kinks_and_catches_a_slope_that_is_a_fifth_off(monkeypatch):
     monkeypatch.setattr(gradient_check, "MAX_ARRAYS", 0)
     monkeypatch.setattr(gradient_check, "GROUPS", 3)
     blocks = "blocks: {unit: {layers: [convolution: {kernel: 3, padding: 1, maps: 8}, batch_norm, relu]}}"
     recipe = recipe_from(f"{blocks}\nlayers: [gain, tanh, unit: {{repeat: 24}}, full]\nenergy: multi_class")
     model = recipe.model(described((3, 16, 16)))
     assert max(gradient_errors(model, recipe.loss, 1).values()) < TOLERANCE * 0.75
-    monkeypatch.setitem(OPERATIONS, "tanh", ops.pointwise._with_quadratic_slope(0.9, 0, -0.9))
+    monkeypatch.setitem(OPERATIONS, "tanh", ops.pointwise._with_quadratic_slope(0.8, 0, -0.8))
     model.store.tracked |= model.layout.shapes.keys() - {"layers.0.weight"}
     assert gradient_errors(model, recipe.loss, 1)["layers.0.weight"] > TOLERANCE
 

@@ -68,7 +68,8 @@ KINDS = {
     "questions": ("babyai", lambda: [listing("image,question,answer", ["Is it red?,yes", "Is it big?,no"] * 3)]),
     "unlabelled pictures": ("features", lambda: [photos()[0].parent]),
     "unlabelled signals": ("autoencoder", lambda: [arrays((20, 2, 50), None, float, -255)]),
-    "an unlabelled table": ("autoencoder", lambda: [table(), "labels=none"]),
+    "an unlabelled table": ("density", lambda: [table()]),
+    "many unlabelled columns": ("autoencoder", lambda: [np.save("x.npy", RANDOM.random((40, 70))) or "x.npy"]),
 }
 
 
@@ -140,7 +141,7 @@ def test_sizes_follow_the_data():
 def test_photographs_get_a_pretrained_net_without_a_download_or_decoding(make, energy, monkeypatch):
     path = make()
     monkeypatch.setattr(Loader, "load", None)
-    for is_there in True:
+    for is_there in False, True:
         monkeypatch.setattr(proposal, "is_cached", lambda _, is_there=is_there: is_there)
         found = proposed(path)
         assert ("downloads DINOv2-small, 88 MB" in " ".join(found.notes)) != is_there
@@ -171,7 +172,7 @@ def test_the_listed_costs_are_those_of_the_backbones(backbone):
 
 def test_what_cannot_be_chosen_gets_a_way_forward_and_no_file():
     assert "ebl new --data my-photos" in ebl("new", status=2).stderr
-    assert "ebl new --data PATH KEY=VALUE" in ebl("new", "--data", table(), status=2).stderr
+    assert "ebl new --data PATH KEY=VALUE" in ebl("new", "--data", table(), "task=regression", status=2).stderr
     assert "ebl new --data t.csv" in ebl("new", "t.csv", status=2).stderr
     assert "Did you mean 'target'" in ebl("new", "--data", "t.csv", "taget=price", status=2).stderr
     save_image("one/cat/1.png"), save_image("only/test/cat/1.png"), write("no picture", "bad/a/1.png")

@@ -282,7 +282,7 @@ def assert_round_trip(net, query):
     first, second = (ebl("predict", run, query).records for run in ("run", "again"))
     assert first and len(first) == len(second)
     for before, after in zip(first, second, strict=True):
-        assert before.keys() == after.keys()
+        assert before.keys() - {"label_energy"} == after.keys()  # ONNX does not name the target column
         assert after.get("label") == before.get("label")
         for key in before.keys() & {"probability", "output"}:
             np.testing.assert_allclose(after[key], before[key], rtol=0, atol=1e-3)

@@ -57,6 +57,8 @@ def test_a_table_of_queries_is_ranked_and_scored():
     )
     assert record["baseline"] == pytest.approx(ndcg_score(grades, np.zeros(grades.shape)))
     assert (record["queries"], record["left_out"]) == (40, 0)
+    as_csv("grown.csv", *(np.r_[old[::2], new[:30]] for old, new in zip(judged(200, 0), judged(40, 2), strict=True)))
+    assert "No sample is new" in ebl("eval", "run", "--data", "grown.csv").stderr  # every query has changed
     ebl("export", "run", "--out", "ranker.onnx")
     ebl("show", "run", "--out", "report.html")
 
@@ -89,6 +91,11 @@ def test_svmlight_files_are_read_as_scikit_learn_writes_them():
     assert len(ebl("predict", "run", write("0 qid:1 2:0.5 # few features\n", "one.svm")).records) == 1
 
 
+def test_true_and_false_are_grades():
+    dataset = load(write("qid,a,label\n1,0.5,True\n1,0.7,false\n2,0.1,1\n", "t.csv"), query="qid")
+    assert dataset.splits["all"].targets.ravel().tolist() == [1, 0, 1]
+
+
 def test_svmlight_without_queries_is_a_plain_table():
     dataset = load(write("+1 1:0.5 3:2\r\n-1 2:1e-1\r\n" * 3, "a.libsvm"))
     assert dataset.fields.classes == ["-1", "1"] and dataset.description.shape == (3, 1, 1)
@@ -113,9 +120,9 @@ def test_a_bad_line_is_named(line, message):
     [
         ("a,target\n" + "".join(f"{n / 7},{n % 3 / 2}\n" for n in range(30)), "data.query"),
         ("qid,a,target\n" + "".join(f"{n // 3},{n / 7},1\n" for n in range(30)), "different grades"),
-        ("qid,a,target\n" + "".join(f"{n // 3},{n / 7},{n % 3 - 1}\n" for n in range(30)), "from 0"),
+        ("qid,a,target\n" + "".join(f"{n // 3},{n / 7},{'abc'[n % 3]}\n" for n in range(30)), "numbers from 0"),
     ],
-    ids=["no queries", "one grade", "negative"],
+    ids=["no queries", "one grade", "words"],
 )
 def test_what_cannot_be_ranked_is_refused(table, message):
     assert message in ebl("train", "ranking", f"data.path={write(table, 't.csv')}", status=2).stderr

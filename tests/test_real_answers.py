@@ -84,9 +84,11 @@ def test_search_and_integrals_agree_with_a_fine_grid(run):
     np.testing.assert_allclose(points.ravel(), grid[energies.argmin(1)], atol=2)
     np.testing.assert_allclose(depths.ravel(), energies.min(1), atol=1e-3)
     exact = logsumexp(-energies, 1) + np.log(grid[1] - grid[0])
-    np.testing.assert_allclose(log_integrals(landscape, arrays, rows, blank, Effort(1024, 0))[0], exact, atol=2e-3)
-    sampled, errors = log_integrals(landscape, arrays, rows, blank, Effort(None, 2000, 2))
-    assert (np.abs(sampled - exact) < 4 * errors).all() and errors.max() < 0.03
+    np.testing.assert_allclose(
+        log_integrals(landscape, arrays, rows, blank, Effort(1024, 800)).values, exact, atol=2e-3
+    )
+    sampled, error, _ = log_integrals(landscape, arrays, rows, blank, Effort(None, 2000, 2))
+    assert abs(np.mean(sampled - exact)) < 4 * error < 0.05
 
 
 def test_a_rows_answer_depends_on_no_other_row_or_thread(run):

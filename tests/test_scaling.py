@@ -116,8 +116,8 @@ def test_ranks_share_a_sweep_and_detection_and_report_a_mistake_once():
         record["values"] for record in ebl("sweep", *grid).records
     ]
     images = [save_image(f"{number}.png", size=(90, 70)) for number in range(3)]
-    found = on_ranks(2, "detect", *images, "--threshold", 0, "--draw", "drawn")
-    assert found and found == ebl("detect", *images, "--threshold", 0).records
+    found = on_ranks(2, "detect", *images, "--scales", 3, "--threshold", 0, "--draw", "drawn")
+    assert found and found == ebl("detect", *images, "--scales", 3, "--threshold", 0).records
     assert len(list(Path("drawn").iterdir())) == 3
     job = launch(2, "train", "net.yaml", "train.epoch=3")
     assert job.communicate(timeout=60)[1].count("Did you mean") == 1 and job.returncode == 2

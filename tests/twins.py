@@ -165,6 +165,7 @@ ENERGIES = {
     "euclidean": lambda g, _: ((g - (2 * np.eye(len(g)) - 1)) ** 2).sum(1) / 2,
     "two_class": lambda g, _: -np.array([-1, 1]) * g,
     "multi_class": lambda g, _: g,
+    "likelihood": lambda g, _: np.log(np.exp(g).sum()) - g,
     "rbf": lambda g, own: ((g - own["prototypes"]) ** 2).sum(1) / 2,
 }
 

@@ -83,6 +83,10 @@ def sample(
         if steps or frames or images or label is not None or question is not None:
             raise InputError("A density draws whole rows. To complete some, leave cells blank for `ebl predict`.")
         return _write_rows(stored, output, count, seed, threads, as_json)
+    if real_variable(model):
+        raise InputError(
+            "Only a density or an RBM can draw samples. For this model's answers, use `ebl predict --top`."
+        )
     if count > MAX_CHAINS:
         raise InputError(f"An RBM can draw at most {MAX_CHAINS:,} samples at once.")
     input, suffix, top = model.net.input, output.path.suffix.lower(), top_factor(model).rbm(model.graph)

@@ -37,6 +37,7 @@ class Split:
     rows: np.ndarray
     origins: np.ndarray | None = None  # uint64 [sample]: a hash of the file or the table's row that it was made from
     marks: np.ndarray | None = None  # uint64 [sample, 2], by which its copies are known: see `identity`
+    has_queries: bool = False  # the samples of one origin are scored together, or not at all
     files: np.ndarray | None = None  # object [sample]: the path or `Frame` that it is all of, or None if it is no file
     # If samples are made anew whenever they are shown, this takes their rows and random keys, and returns their arrays.
     draw: Callable[[np.ndarray, np.ndarray], Arrays] | None = None

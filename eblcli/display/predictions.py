@@ -51,9 +51,13 @@ class PredictionWriter:
             beyond = {f"output_{number}" for number in range(WIDEST_TABLE // 2, len(rows[0]))}
             kept = [key for key in rows[0] if key not in beyond]
             rows = [{key: row[key] for key in kept} | {"…": "…"} for row in rows]
-        values = (map(_blank_if_nan, row.values()) for row in rows)
-        cells = ([f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row] for row in values)
+        cells = ([_shortened(_blank_if_nan(cell)) for cell in row.values()] for row in rows)
         write_table(list(rows[0]), cells, names=2 if rows[0].keys() & {"label", "labels"} else 1)
+
+
+def _shortened(cell: Any) -> Any:
+    """A large number keeps its whole digits, since two times in seconds differ only in the last."""
+    return format(cell, ".0f" if 1e4 <= abs(cell) < 1e15 else ".4g") if isinstance(cell, float) else cell
 
 
 def _blank_if_nan(cell: Any) -> Any:

@@ -16,7 +16,7 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, ancestors, reshape
 from eblcli.errors import InputError
 from eblcli.inference.answer_energies import cost_of_presence, presence_energies
-from eblcli.inference.answers import default_output
+from eblcli.inference.answers import SCORERS, Inference, default_output
 from eblcli.inference.elimination import eliminated, joined
 from eblcli.model.builder import EnergyTable, GraphBuilder
 from eblcli.model.model import CLASS_OFFSETS, Model
@@ -187,6 +187,7 @@ class _SinglePass:
         for factor in self._structure.factors:
             if answer := self._real_answer(factor):
                 self.regression = answer
+                tables += Inference(self._builder).best.terms(factor) if isinstance(factor, SCORERS) else []
             else:
                 tables += self._terms(factor)
         if (offsets := model.store.fixed.get(CLASS_OFFSETS)) is not None:

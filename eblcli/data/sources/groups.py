@@ -5,12 +5,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from eblcli.errors import InputError
+
 from ..formats.cells import Cells
 from ..formats.sheet import Sheet
 from ..selection import Selection
-from ..splits.hashing import combined, text_digests
+from ..splits.hashing import text_digests
+from ..splits.identity import ID_BITS
 from .blanks import may_be_blank
 from .columns import label_at
+from .label_lists import FLAGS
 from .table_values import category_of
 
 log = logging.getLogger(__name__)
@@ -31,6 +35,16 @@ def query_heading(sheet: Sheet, choice: Selection) -> str | None:
     return sheet.header[place] if len(set(cells)) < len(cells) else None
 
 
+def require_grades(sheet: Sheet, names: list[str]) -> None:
+    words = [cell for cell in sheet.cells_of(sheet.require(names[0])) if sheet.number(cell) is None]
+    if words := [word for word in words if word.lower() not in FLAGS and not may_be_blank(word)]:
+        raise InputError(
+            f"{sheet.path} has queries, but '{names[0]}' holds words such as '{words[0]}', whose order is unknown. "
+            "To rank, write the grades as numbers from 0. "
+            "To classify the rows instead, name the queries' column with group=NAME."
+        )
+
+
 def group_origins(sheet: Sheet, cells: Cells, of_rows: np.ndarray) -> np.ndarray:
     """Returns a hash of each row's group, however that is spelt. A row without one keeps its own hash."""
     names = (category_of(label_at(sheet, text, is_numeric=True)) for text in cells.texts)
@@ -38,7 +52,10 @@ def group_origins(sheet: Sheet, cells: Cells, of_rows: np.ndarray) -> np.ndarray
 
 
 def query_origins(ids: Mapping[str, np.ndarray], of_rows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Returns a hash of each row's query, by split. It includes the rows, since other data may use the same ids."""
+    """Returns a hash of each row's query, by split.
+
+    Its upper half is of the id alone, and its lower half of the rows, since other data may use the same ids.
+    """
     distinct, which = np.unique(np.concatenate(list(ids.values())), return_inverse=True)
     if shared := sum(len(np.unique(own)) for own in ids.values()) - len(distinct):
         log.warning(
@@ -47,5 +64,5 @@ def query_origins(ids: Mapping[str, np.ndarray], of_rows: Mapping[str, np.ndarra
         )
     sums = np.zeros(len(distinct), np.uint64)
     np.add.at(sums, which, np.concatenate([of_rows[split] for split in ids]))
-    parts = np.split(combined(distinct, sums)[which], np.cumsum([len(own) for own in ids.values()])[:-1])
+    parts = np.split((distinct & ID_BITS | sums & ~ID_BITS)[which], np.cumsum([len(own) for own in ids.values()])[:-1])
     return dict(zip(ids, parts, strict=True))

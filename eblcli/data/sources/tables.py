@@ -18,7 +18,7 @@ from ..selection import Selection, Skips, TaskName
 from ..storage import Pile, pieces
 from .blanks import blank_spellings, blanks_among_words, may_be_blank
 from .columns import CLASS_HEADINGS, are_numbers, label_at, lacks_target, leading, target_names
-from .groups import RELEVANCE_HEADINGS, group_origins, query_heading, query_origins
+from .groups import RELEVANCE_HEADINGS, group_origins, query_heading, query_origins, require_grades
 from .headers import notice_missing_header
 from .identifiers import is_named_as_id
 from .label_lists import FLAGS
@@ -62,7 +62,8 @@ def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Colum
         raise InputError(f"{first.path} has no rows below its header.")
     query = query_heading(first, choice)
     names = target_names(first, choice, [column.name for column in columns or ()], RELEVANCE_HEADINGS if query else ())
-    if query and (choice.query or (len(names) == 1 and are_numbers(first, first.require(names[0])))):
+    if query and names:
+        require_grades(first, names)
         choice = choice.model_copy(update={"query": query, "task": "regression"})
     if choice.is_lenient and choice.group and first.find(choice.group) is None:
         choice = choice.model_copy(update={"group": None})
@@ -89,7 +90,7 @@ def read_tables(sheets: dict[str, Sheet], choice: Selection, columns: list[Colum
     groups = defaultdict(list)
     for table, own_values, own_origins in zip(tables, values, origins, strict=True):
         warn_of_unseen(table.grid, columns, found, own_values)
-        answers, own_groups = _answers(table, task), own_origins
+        answers, own_groups = _answers(table, task, bool(choice.query)), own_origins
         if table.group is not None:
             own_groups = group_origins(table.grid.sheet, table.grid.columns[table.group], own_origins)
         for split in dict.fromkeys(table.splits.tolist()):
@@ -241,7 +242,7 @@ def _task_of(table: _Table, columns: list[Column], values: np.ndarray, choice: S
     return task_of_numbers(cells.numbers, heading, sheet.path, inputs)
 
 
-def _answers(table: _Table, task: TaskName) -> np.ndarray:
+def _answers(table: _Table, task: TaskName, takes_flags: bool) -> np.ndarray:
     """[row] names of classes, or [row, target] real values."""
     grid = table.grid
     if task == "classification":
@@ -255,5 +256,8 @@ def _answers(table: _Table, task: TaskName) -> np.ndarray:
         if task == "multi_label":
             flags = np.array([FLAGS.get(text.lower(), np.nan) for text in cells.texts], float)
             numbers, expected = flags[cells.codes], "0 or 1"
+        elif takes_flags:
+            flags = np.array([FLAGS.get(text.lower(), np.nan) for text in cells.texts], float)
+            numbers = np.where(np.isnan(numbers), flags[cells.codes], numbers)
         answers[:, number] = checked(grid, cells, numbers, grid.sheet.header[place], expected)
     return answers

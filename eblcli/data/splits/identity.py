@@ -31,6 +31,7 @@ ALTERED = re.compile(rf"(.+?)[-_ ]+{CHANGE}[-_ (\d)]*|{CHANGE}[-_ ]*(?:\d+[-_ ]+
 MAX_COARSE_VALUES = 256  # samples with more values than this are never equal by chance
 MIN_PICTURE_VALUES = 64  # smaller pictures may be
 ROWS_EXAMINED = 2000
+ID_BITS = np.uint64(0xFFFFFFFF << 32)  # of a query's origin, which stay when it gains or loses rows
 THUMBNAIL = (64, 64)
 # Equal rows are separate observations if rows have this few likely values, or if each has this many twins by chance.
 # The first does not change as the data grows. At the second, a new row is hardly newer to a model than an old one.
@@ -110,8 +111,8 @@ def marked(dataset: Dataset) -> Dataset:
     is_small = math.prod(dataset.description.shape) <= MAX_COARSE_VALUES
     inputs = largest.inputs[rows].reshape(len(rows), -1) if is_small else None
     do_inputs_repeat = inputs is not None and _repeats_by_chance(inputs, len(largest))
-    if grouping := dataset.preparation.grouping:  # a query is scored whole, also if another has some of its rows
-        return _with_marks(dataset, origins, origins if do_inputs_repeat or grouping == "query" else contents)
+    if dataset.preparation.grouping:
+        return _with_marks(dataset, origins, origins if do_inputs_repeat else contents)
     if do_inputs_repeat or not is_picture:  # for every row, so that its first mark stays if the verdict changes
         origins = {name: combined(origins[name], _answers(split, dataset.fields)) for name, split in splits.items()}
     if inputs is None or not do_inputs_repeat:
@@ -148,8 +149,11 @@ def _contents(dataset: Dataset) -> dict[str, np.ndarray]:
 
 
 def _with_marks(dataset: Dataset, origins: dict[str, np.ndarray], contents: dict[str, np.ndarray]) -> Dataset:
+    has_queries = dataset.preparation.grouping == "query"
+    if has_queries and contents is not origins:  # different queries may have the same row
+        contents = {name: combined(origins[name] & ID_BITS, own) for name, own in contents.items()}
     splits = {
-        name: replace(split, marks=np.stack([origins[name], contents[name]], 1))
+        name: replace(split, marks=np.stack([origins[name], contents[name]], 1), has_queries=has_queries)
         for name, split in dataset.splits.items()
     }
     return replace(dataset, splits=splits)

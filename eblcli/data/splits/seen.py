@@ -78,7 +78,10 @@ class Seen:
 
     def new_part(self, split: Split, fields: Fields, split_name: str) -> Split:
         """The samples that may be scored as part of that split, which may be none."""
-        return replace(split, rows=split.rows[self.are_new(marks_of(split, fields), split_name)])
+        are_new = self.are_new(marks := marks_of(split, fields), split_name)
+        if split.has_queries:
+            are_new = ~np.isin(marks[:, 0], marks[~are_new, 0])
+        return replace(split, rows=split.rows[are_new])
 
     def new_scenes(self, scenes: list[Picture], split_name: str) -> list[Picture]:
         are_new = self.are_new(scene_marks(scenes), split_name)

@@ -12,13 +12,14 @@ MIN_GAIN = 0.002  # in nats for each point
 MAX_POINTS, MAX_VALUES = 10_000, 300_000
 MAX_ROUNDS, TOLERANCE = 60, 1e-3
 FOLDS, FEW_POINTS = 4, 1000  # with more points, one of the folds is enough
+OWN_SPREAD = 20  # points, with which a component's own spread counts half
 STATE_PRIOR = 0.5  # as if each component had seen every state so often
 
 
 def fitted_mixture(space: Space, points: np.ndarray, sizes: tuple[int, ...] = SIZES) -> Mixture:
-    """The points may have blanks."""
+    """The points may have blanks. Strays, which lie outside the space, would each get a component, and are left out."""
     random = np.random.default_rng(0)
-    points = random.permutation(points)[: min(MAX_POINTS, MAX_VALUES // len(space))]
+    points = random.permutation(points[space.holds(points)])[: min(MAX_POINTS, MAX_VALUES // len(space))]
     points = space.spread(points, random.random(points.shape))
     with threadpool_limits(1):  # so that no bit depends on the machine's cores
         whole = _with_guesses(space, points, random)
@@ -101,16 +102,14 @@ def _nearest_seeds(points: np.ndarray, count: int) -> np.ndarray:
 
 
 def _most_probable(space: Space, points: np.ndarray, shares: np.ndarray) -> Mixture:
-    """Each covariance is drawn towards the components' mean variances, so that a few points cannot make it flat."""
+    """Each covariance is drawn towards the components' mean one, so that a few points cannot make it flat."""
     values, counts = points[:, space.is_continuous], shares.sum(0) + 1e-9
     middle = values.mean(0)
     means = middle + shares.T @ (values - middle) / counts[:, None]
     scatters = np.array(
         [(own[:, None] * (values - mean)).T @ (values - mean) for own, mean in zip(shares.T, means, strict=True)]
     )
-    typical = scatters.sum(0).diagonal() / len(points) + (1e-4 * space.deviation[space.is_continuous]) ** 2
-    prior = 1 + values.shape[1] / 2
-    covariances = (scatters + prior * np.diag(typical)) / (counts + prior)[:, None, None]
+    covariances = _with_prior(scatters, counts, (1e-5 * space.deviation[space.is_continuous]) ** 2)
 
     chances = np.ones((len(counts), (~space.is_continuous).sum(), space.states.shape[1] + 1))
     for number, dimension in enumerate(np.flatnonzero(~space.is_continuous)):
@@ -119,3 +118,18 @@ def _most_probable(space: Space, points: np.ndarray, shares: np.ndarray) -> Mixt
         chances[:, number, : seen.shape[1]] = seen / seen.sum(1, keepdims=True)
     chances[..., -1] = STATE_PRIOR / (len(points) + 1)
     return Mixture((counts + 0.01) / (counts + 0.01).sum(), means, covariances, chances)
+
+
+def _with_prior(scatters: np.ndarray, counts: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """The more points there are, the more the prior keeps of their correlations, and of each component's own spread.
+
+    So a column that is the sum of two others stays so, and a value that many rows share gets a narrow peak.
+    """
+    size, pooled = len(least), scatters.sum(0) / counts.sum()
+    variances, doubt = pooled.diagonal() + least, min(1, (5 * size / counts.sum()) ** 2)
+    pooled = (1 - doubt) * pooled + doubt * np.diag(variances)
+    ratios = (scatters.diagonal(0, 1, 2) / counts[:, None] + least) / variances
+    scales = np.minimum(ratios, 1) ** (counts / (counts + OWN_SPREAD) / 2)[:, None]
+    weight = 1 + size / 2
+    priors = weight * pooled * scales[:, :, None] * scales[:, None]
+    return np.asarray((scatters + priors) / (counts + weight)[:, None, None] + np.diag(least))

@@ -1,5 +1,6 @@
 """The values that a real variable can take: a range for each of its numbers, or else a few states."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ MARGIN = 0.15  # of the training range, that is added at each end
 WALL = 0.05  # of the range. Beyond it, the density falls by e in every such step
 MAX_STATES, ROWS_FOR_A_STATE = 8, 5  # a column of numbers with so few different values has states
 MAX_DECIMALS = 6
+STRAY_SHARE, STRAY_GAP = 0.02, 3  # of the values at each end; times the range of the others
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Space:
         limits, states = [], list[np.ndarray]()
         for dimension, column in enumerate(points.T):
             values = column[~np.isnan(column)]
+            values = values if are_categories is not None and are_categories[dimension] else _without_strays(values)
             distinct, step = np.unique(values if len(values) else [0.0]), _step_of(values)
             are_few = len(distinct) <= min(MAX_STATES, max(1, len(values) // ROWS_FOR_A_STATE))
             states.append(
@@ -83,6 +86,19 @@ class Space:
         inside = np.minimum(np.maximum(points, self.low), self.high)
         return inside, (np.abs(points - inside) / (WALL * self.width)).sum(-1)
 
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Says of each point whether it is within the ranges, and has only known states. Blanks may be anything."""
+        is_known = self.is_continuous | (points[..., None] == self.states).any(-1)
+        return np.asarray((np.isnan(points) | (is_known & (points >= self.low) & (points <= self.high))).all(-1))
+
+    @property
+    def least(self) -> np.ndarray:
+        """The least value that a new row may have, which is not negative if no training value was."""
+        is_never_negative = (
+            self.low + np.maximum(self.width * MARGIN / (1 + 2 * MARGIN), self.step) >= -1e-9 * self.width
+        )
+        return np.where(is_never_negative, np.maximum(self.low, -self.step / 2), self.low)
+
     def spread(self, points: np.ndarray, uniform: np.ndarray) -> np.ndarray:
         """Undoes rounding by draws from 0 to 1. Otherwise a density could grow without bound on the rounded values."""
         return np.asarray(points + (uniform - 0.5) * self.step * self.is_continuous)
@@ -92,11 +108,25 @@ class Space:
         return np.where(has_step, np.rint(points / np.where(has_step, self.step, 1)) * self.step, points)
 
 
+def _without_strays(values: np.ndarray) -> np.ndarray:
+    """Sorts the values, without a few that a huge gap parts from the rest, such as 999999 for a blank."""
+    values, few = np.sort(values), math.ceil(STRAY_SHARE * len(values))
+    inner = values[few : len(values) - few]
+    if len(inner) < 2 or inner[0] == inner[-1]:
+        return values
+    is_gap = np.diff(values) > STRAY_GAP * np.maximum(values[:-1] - inner[0], inner[-1] - values[1:])
+    below, above = np.flatnonzero(is_gap[:few]), np.flatnonzero(is_gap[-few:])
+    return values[below.max(initial=-1) + 1 : len(values) - few + above.min(initial=few)]
+
+
 def _step_of(values: np.ndarray) -> float:
-    """Returns the unit of the values' last decimal, if that is well above the rounding of float32."""
-    for decimals in range(MAX_DECIMALS + 1):
+    """Returns the largest power of ten of which all the values are multiples, as far as float32 shows that."""
+    if (values % 1 == 0).all() and np.abs(values).max(initial=0) < 1 << 24:
+        is_clear = len(np.unique(values)) > MAX_STATES
+        return float(max(10**n for n in range(MAX_DECIMALS if is_clear else 1) if not (values % 10**n).any()))
+    for decimals in range(1, MAX_DECIMALS + 1):
         scaled = values * 10.0**decimals
         rounding = 2e-7 * np.abs(scaled)
-        if rounding.max(initial=0) < 0.05 and (np.abs(scaled - np.rint(scaled)) <= rounding).all():
+        if rounding.max(initial=0) < 0.2 and (np.abs(scaled - np.rint(scaled)) <= rounding).all():
             return 10.0**-decimals
     return 0.0

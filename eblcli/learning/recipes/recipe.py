@@ -287,7 +287,7 @@ class Recipe(Net):
         if has_candidates and is_contrasted and not Candidates.of(model):
             raise self.error(
                 "`value` must read a real `label`, or else the `input` of a net of rows that has no other variable. "
-                "For the density of pictures, use an RBM.",
+                "To model pictures, start from the net `features`.",
                 "factors",
             )
         if refusal := recipe.loss.refusal(model.structure.factors):

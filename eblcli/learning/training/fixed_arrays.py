@@ -7,13 +7,15 @@ from eblcli.data.dataset import Split
 from eblcli.data.fields import LABEL, RowField, ValuesField
 from eblcli.model.model import LIMITS, Model
 from eblcli.modules.factors import CrossEntropy
+from eblcli.modules.value import ranking_factor
 
 
 def fixed_arrays(model: Model, train: Split, source: Model | None) -> dict[str, np.ndarray]:
     """Returns the fixed arrays for a stage's untrained `model`, which will take the weights of `source`."""
     arrays = model.store.fixed | _statistics(model, train) | (_inherited(model, source) if source else {})
-    if reads_probabilities(model) and "output.statistics" in arrays:
-        arrays["output.statistics"] = model.store.fixed["output.statistics"]  # they stay from 0 to 1
+    is_unscaled = reads_probabilities(model) or ranking_factor(model.structure.factors)  # a score has no units
+    if is_unscaled and "output.statistics" in arrays:
+        arrays["output.statistics"] = model.store.fixed["output.statistics"]
     if model.answer and model.net.input.normalize == "standard" and isinstance(model.fields.input, RowField):
         arrays[LIMITS] = _limits(model, train, source)
     return arrays

@@ -11,7 +11,7 @@ class Queries:
     def __init__(self, split: Split) -> None:
         assert split.marks is not None
         self.numbers = np.unique(split.marks[split.rows, 0], return_inverse=True)[1]
-        self.grades = split.targets[split.rows, 0].astype(np.float64)
+        self.grades = np.maximum(split.targets[split.rows, 0], 0, dtype=np.float64)  # as TREC counts its spam
         self.sizes = np.bincount(self.numbers)
         self._starts = np.cumsum(self.sizes) - self.sizes
 

@@ -33,7 +33,7 @@ NDCG_AT_10 = Measure("ndcg_at_10", higher_is_better=True, meaning="of the first 
 class Rank(Task):
     """The output is a score, which is higher for a more relevant row."""
 
-    name = "rank"
+    name = "ranking"
     measures = (NDCG, NDCG_AT_10, LOSS)
 
     @classmethod
@@ -126,6 +126,5 @@ def _measures(queries: Queries, scores: np.ndarray) -> dict[str, float]:
 def _require_queries(dataset: Dataset) -> None:
     if dataset.preparation.grouping != "query":
         raise InputError("A ranking needs to know each row's query. Name that column with data.query=NAME.")
-    label = dataset.fields.require(LABEL, ValuesField)
-    if label.offsets or any((split.targets[split.rows] < 0).any() for split in dataset.splits.values()):
-        raise InputError("The grades of a ranking go from 0, for an irrelevant row, upwards. This data has others.")
+    if dataset.fields.require(LABEL, ValuesField).offsets:
+        raise InputError("The grades of a ranking go from 0, for an irrelevant row, upwards. These are far larger.")

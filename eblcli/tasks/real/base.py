@@ -1,5 +1,6 @@
 """What the tasks of a `value` factor share: their training, their likelihood, and their test of collapse."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -13,8 +14,9 @@ from eblcli.data.splits.identity import groups_of
 from eblcli.engine.executor import Executor
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.inference.real.fitting import completed
-from eblcli.inference.real.integral import SAMPLING, method_for
+from eblcli.inference.real.integral import SAMPLING
 from eblcli.inference.real.landscape import Landscape
+from eblcli.inference.real.queries import Estimates
 from eblcli.inference.real.variable import MAX_DIMENSIONS, Variable
 from eblcli.learning.measuring.intervals import mean_interval
 from eblcli.learning.measuring.measures import LOSS, Measure
@@ -26,6 +28,8 @@ from eblcli.learning.records.checkpoint import Checkpoint
 from ..base import FALLEN_ENERGY, Task
 from ..evaluation import Record
 from .contrast import with_candidates
+
+log = logging.getLogger(__name__)
 
 LOG_LIKELIHOOD = Measure("log_likelihood", higher_is_better=True, meaning="in nats, and the data's own units")
 MAX_VALIDATED = 2000  # samples, after each epoch
@@ -47,8 +51,8 @@ class OverRealVariable(Task):
         return isinstance(self.recipe.loss, NegativeLogLikelihood)
 
     @abstractmethod
-    def log_likelihoods(self, split: Split, is_quick: bool) -> tuple[np.ndarray, float]:
-        """Returns each sample's, and the standard error that sampling the integrals adds to their mean."""
+    def log_likelihoods(self, split: Split, is_quick: bool) -> Estimates:
+        """Returns each sample's."""
 
     def check(self) -> None:
         variable, train = self.variable, self.recipe.train
@@ -65,10 +69,14 @@ class OverRealVariable(Task):
     def training_data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset:
         if isinstance(self.recipe.loss, EnergyLoss):
             return dataset
+        train = dataset.splits["train"]
+        is_held = self.variable.space.holds(self.variable.points(train.arrays, train.rows))
+        if not is_held.all():
+            log.info(f"{(~is_held).sum():,} training rows have a value that is far from all others, and are left out.")
+        train = replace(train, rows=train.rows[is_held])
         return replace(
             dataset,
-            splits=dataset.splits
-            | {"train": with_candidates(self.variable, dataset.splits["train"], self.has_likelihood)},
+            splits=dataset.splits | {"train": with_candidates(self.variable, train, self.has_likelihood)},
         )
 
     def validator(self, split: Split, train: Split | None, ranks: Ranks = ALONE) -> Callable[[], dict[str, float]]:
@@ -78,7 +86,7 @@ class OverRealVariable(Task):
             return lambda: {LOSS.name: float(losses().mean(dtype=np.float64))}
 
         def measures() -> dict[str, float]:
-            mean = float(self.log_likelihoods(split, is_quick=True)[0].mean())
+            mean = float(self.log_likelihoods(split, is_quick=True).values.mean())
             return {LOG_LIKELIHOOD.name: mean, LOSS.name: -mean / self.model.beta}
 
         return measures
@@ -93,15 +101,14 @@ class OverRealVariable(Task):
     def main_scores(self, split: Split) -> tuple[Measure, np.ndarray] | None:
         split = _at_most(split, MAX_VALIDATED)
         if self.has_likelihood:
-            return LOG_LIKELIHOOD, self.log_likelihoods(split, is_quick=True)[0]
+            return LOG_LIKELIHOOD, self.log_likelihoods(split, is_quick=True).values
         return LOSS, self.losses(split)()
 
     def likelihood_record(self, split: Split) -> Record:
         """Returns the keys of `ebl eval` about the likelihood, whose baseline is one Gaussian."""
-        values, error = self.log_likelihoods(split, is_quick=False)
+        values, error, method = self.log_likelihoods(split, is_quick=False)
         groups = split.rows if split.marks is None else groups_of(split.marks[split.rows])
         low, high = mean_interval(values, groups)
-        method = method_for(self.variable.space)
         return {
             LOG_LIKELIHOOD.name: float(values.mean()),
             "method": method,

@@ -9,7 +9,7 @@ import numpy as np
 from eblcli.data.dataset import Arrays, Split
 from eblcli.data.fields import INPUT, LABEL, ValuesField
 from eblcli.inference.answers import Predictor, Results
-from eblcli.inference.real.queries import Effort, log_integrals, lowest
+from eblcli.inference.real.queries import Effort, Estimates, log_integrals, lowest
 from eblcli.inference.real.variable import real_variable
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model.model import Model
@@ -54,14 +54,14 @@ class ManyAnswers(OverRealVariable, Regress):
         found = [[{"output": y, "energy": e} for y, e in zip(*row, strict=True) if math.isfinite(e)] for row in rows]
         return columns | {"top": found}
 
-    def log_likelihoods(self, split: Split, is_quick: bool) -> tuple[np.ndarray, float]:
+    def log_likelihoods(self, split: Split, is_quick: bool) -> Estimates:
         arrays, rows, variable = split.arrays, split.rows, self.variable
         right = self.landscape.at(arrays, rows, variable.points(arrays, rows))
         effort = QUICK if is_quick else THOROUGH
-        integrals, errors = log_integrals(self.landscape, arrays, rows, variable.blank(len(rows)), effort)
+        integrals, error, method = log_integrals(self.landscape, arrays, rows, variable.blank(len(rows)), effort)
         if is_quick:  # as in training, the right answer counts as a draw, so that a narrow well cannot be missed
             integrals = self._with_right_answers(split, right, integrals, effort.draws)
-        return -right - integrals, float(np.sqrt(np.square(errors).sum())) / len(rows)
+        return Estimates(-right - integrals, error, method)
 
     def _with_right_answers(self, split: Split, right: np.ndarray, integrals: np.ndarray, draws: int) -> np.ndarray:
         points, weights = self.variable.points(split.arrays, split.rows), np.zeros(len(split))

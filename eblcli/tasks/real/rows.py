@@ -14,7 +14,7 @@ from eblcli.data.fields import INPUT
 from eblcli.display.content import Section, Table
 from eblcli.display.subject import Subject
 from eblcli.inference.answers import Predictor, Results
-from eblcli.inference.real.queries import NO_ARRAYS, Effort, drawn, log_integrals, lowest
+from eblcli.inference.real.queries import NO_ARRAYS, Effort, Estimates, drawn, log_integrals, lowest
 from eblcli.inference.real.variable import VALUES_AT_ONCE, real_variable
 from eblcli.learning.measuring.measures import LOSS
 from eblcli.learning.recipes.recipe import Recipe
@@ -25,7 +25,7 @@ from ..prediction import Prediction
 from .base import LOG_LIKELIHOOD, OverRealVariable
 
 QUICK_DRAWS, DRAWS, GRID_POINTS = 1 << 12, 1 << 18, 1 << 17  # for the integral over all rows
-QUICK_FOR_BLANKS, FOR_BLANKS = Effort(None, 32), Effort(1024, 1024)
+QUICK_FOR_BLANKS, FOR_BLANKS = Effort(None, 32), Effort(None, 2048)
 UNUSUAL_ROWS, SHOWN_COLUMNS = 10, 12
 Row = dict[str, float | str]
 
@@ -41,28 +41,29 @@ class RowDensity(OverRealVariable):
     def sample_measures(self, results: Results, targets: np.ndarray) -> Results:
         return {}
 
-    def _log_normalizer(self, draws: int, grid: int | None) -> tuple[float, float]:
+    def _log_normalizer(self, draws: int, grid: int | None) -> Estimates:
         variable = self.variable
         each = min(
             draws, max(1, VALUES_AT_ONCE // max(variable.size, len(variable.mixture.weights) * variable.dimensions))
         )
         effort = Effort(grid, each, math.ceil(draws / each))
-        (value,), (error,) = log_integrals(self.landscape, NO_ARRAYS, np.arange(1), variable.blank(1), effort)
-        return float(value), float(error)
+        return log_integrals(self.landscape, NO_ARRAYS, np.arange(1), variable.blank(1), effort)
 
     @cached_property
-    def _thorough_normalizer(self) -> tuple[float, float]:
+    def _thorough_normalizer(self) -> Estimates:
         return self._log_normalizer(DRAWS, GRID_POINTS)
 
-    def log_likelihoods(self, split: Split, is_quick: bool) -> tuple[np.ndarray, float]:
+    def log_likelihoods(self, split: Split, is_quick: bool) -> Estimates:
         """A row with blanks has the likelihood of its other cells."""
-        normalizer, error = self._log_normalizer(QUICK_DRAWS, None) if is_quick else self._thorough_normalizer
+        normalizer = self._log_normalizer(QUICK_DRAWS, None) if is_quick else self._thorough_normalizer
         points, effort = self.variable.points(split.arrays, split.rows), QUICK_FOR_BLANKS if is_quick else FOR_BLANKS
-        return log_integrals(self.landscape, split.arrays, split.rows, points, effort)[0] - normalizer, error
+        of_rows = log_integrals(self.landscape, split.arrays, split.rows, points, effort)
+        return normalizer._replace(values=of_rows.values - normalizer.values)
 
     def measure(self, samples: Samples, request: Request) -> Record:
         if self.has_likelihood:
-            return self.likelihood_record(samples.split)
+            record = self.likelihood_record(samples.split)
+            return record | {LOSS.name: -record[LOG_LIKELIHOOD.name] / self.model.beta}
         return {LOSS.name: float(self.losses(samples.split)().mean(dtype=np.float64))}
 
     def predict(self, predictor: Predictor, arrays: Arrays, unknown_words: tuple[str, ...] = ()) -> Prediction:
@@ -70,7 +71,8 @@ class RowDensity(OverRealVariable):
         rows = np.arange(len(arrays[INPUT]))
         points = self.variable.points(arrays, rows)
         whole, energies = (found[:, 0] for found in lowest(self.landscape, arrays, rows, points))
-        energies = (energies + (self._thorough_normalizer[0] if self.has_likelihood else 0)) / self.model.beta
+        whole = np.where(np.isnan(points), np.maximum(whole, self.variable.space.least), whole)
+        energies = (energies + (self._thorough_normalizer.values if self.has_likelihood else 0)) / self.model.beta
         filled: list[Row] = [{} for _ in rows]
         for row in np.flatnonzero(np.isnan(points).any(1)):
             cells = zip(self._row(whole[row]).items(), np.isnan(points[row]), strict=True)
@@ -103,7 +105,7 @@ class RowDensity(OverRealVariable):
         space = self.variable.space
         columns = self.variable.columns or [Column(name=name) for name in self.headings]
         values = space.rounded(point).tolist()
-        cells = zip(columns, values, (space.width / 1e6).tolist(), strict=True)
+        cells = zip(columns, values, np.where(space.step > 0, space.step, space.width / 1e6).tolist(), strict=True)
         return {column.name: _cell(column, value, precision) for column, value, precision in cells}
 
     def report(self, subject: Subject) -> Iterator[Section]:
