@@ -23,9 +23,8 @@ def fitted_mixture(space: Space, points: np.ndarray, sizes: tuple[int, ...] = SI
     points = space.spread(points, random.random(points.shape))
     with threadpool_limits(1):  # so that no bit depends on the machine's cores
         whole = _with_guesses(space, points, random)
-        size = _best_size(space, whole, sizes)
-        mixture = _fitted(space, whole, size)
-        return _fitted(space, completed(mixture, space, points), size) if np.isnan(points).any() else mixture
+        mixture = _fitted(space, whole, _best_start(space, whole, sizes))
+        return _fitted(space, completed(mixture, space, points), mixture) if np.isnan(points).any() else mixture
 
 
 def completed(mixture: Mixture, space: Space, points: np.ndarray) -> np.ndarray:
@@ -58,27 +57,35 @@ def _with_guesses(space: Space, points: np.ndarray, random: np.random.Generator)
     return whole
 
 
-def _best_size(space: Space, points: np.ndarray, sizes: tuple[int, ...]) -> int:
+def _best_start(space: Space, points: np.ndarray, sizes: tuple[int, ...]) -> Mixture:
+    """Returns a fit to most of the points, of the best size. A new fit of that size might end in a worse optimum."""
     sizes = tuple(size for size in sizes if 2 * FOLDS * size <= len(points))
     if len(sizes) < 2:
-        return 1
+        return _fitted(space, points, 1)
     folds = [np.arange(len(points)) % FOLDS == fold for fold in range(FOLDS if len(points) < FEW_POINTS else 1)]
-    best, best_score = 0, -np.inf
+    best, best_score, starts = 0, -np.inf, list[Mixture]()
     for number, size in enumerate(sizes):
         if number - best > PATIENCE:
             break
-        held_out = [log_sum(_of_components(_fitted(space, points[~out], size), space, points[out])) for out in folds]
+        fits = [_fitted(space, points[~out], size) for out in folds]
+        held_out = [log_sum(_of_components(fit, space, points[out])) for fit, out in zip(fits, folds, strict=True)]
         if (score := np.concatenate(held_out).mean()) > best_score + MIN_GAIN:
-            best, best_score = number, score
-    return sizes[best]
+            best, best_score, starts = number, score, fits
+    return max(starts, key=lambda fit: log_sum(_of_components(fit, space, points)).mean())
 
 
 def _of_components(mixture: Mixture, space: Space, points: np.ndarray) -> np.ndarray:
     return mixture.given(space, np.full((1, len(space)), np.nan)).of_components(points[None])[0]
 
 
-def _fitted(space: Space, points: np.ndarray, size: int) -> Mixture:
-    shares, score = np.eye(size)[_nearest_seeds(points / space.deviation, size)], -np.inf
+def _fitted(space: Space, points: np.ndarray, start: Mixture | int) -> Mixture:
+    """Starts from a mixture, or from so many seeds."""
+    if isinstance(start, Mixture):
+        logs = _of_components(start, space, points)
+        shares = np.exp(logs - log_sum(logs)[:, None])
+    else:
+        shares = np.eye(start)[_nearest_seeds(points / space.deviation, start)]
+    score = -np.inf
     for _ in range(MAX_ROUNDS):
         mixture = _most_probable(space, points, shares)
         logs = _of_components(mixture, space, points)
