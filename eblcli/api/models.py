@@ -72,6 +72,10 @@ class Model:
             raise InputError(f"The model reads the further fields {list(wanted)}, and `fields` has {list(arrays)}.")
         return {name: fitted_field(as_array(arrays[name]), kind, count, f"'{name}'") for name, kind in wanted.items()}
 
+    def segment(self, image: np.ndarray | Location) -> np.ndarray:
+        """Returns each pixel's place in `classes`, for an array of [row, column] or [row, column, RGB], or a file."""
+        return self._task.segmenter()(Path(image) if isinstance(image, str | os.PathLike) else as_array(image))
+
     def detect(
         self,
         image: np.ndarray | Location,

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--out", type=options.PATH, metavar="NPY", help="Write only the outputs, as one array.")
 @click.option("--reject", type=Number(), metavar="ENERGY", help="Mark inputs of higher energy as `rejected`.")
 @click.option("--rank", is_flag=True, help="Wait for all inputs, and give those of the highest energy first.")
+@click.option("--masks", type=options.PATH, metavar="DIR", help="Write each picture's mask, as a PNG of its size.")
 @click.option("--heat-map", type=options.PATH, metavar="DIR", help="Draw on each picture where the evidence lies.")
 @click.option("--format", type=click.Choice(["table", "json", "csv"], case_sensitive=False))
 @options.force
@@ -40,6 +41,7 @@ def predict(
     out: Path | None,
     reject: float | None,
     rank: bool,
+    masks: Path | None,
     heat_map: Path | None,
     format: str | None,
     force: bool,
@@ -56,6 +58,7 @@ def predict(
     Examples:
       ebl predict runs/shapes drawing.png --top 3
       ebl predict runs/flowers holiday/ --heat-map heat
+      ebl predict runs/cells slides/ --masks masks
       find . -name '*.png' | ebl predict runs/shapes - --format csv
       ebl predict runs/babyai scene.png --question "What color is the triangle?"
       ebl predict runs/psd patches.npy --node guess --out codes.npy
@@ -78,6 +81,13 @@ def predict(
     model, recipe = stored.model, recipe_of(stored)
     task, label = task_of(model, recipe, threads), model.fields.label
     target = Target(label, recipe.data.target) if label and model.answer == LABEL and not out else None
+    writer = PredictionWriter(format or ("table" if wants_tables(as_json) else "json"), task.occasional_columns)
+    if masks or (task.takes_whole_pictures and not (node and out)):
+        from .predict_masks import predict_masks
+
+        if top or node or out or rank or heat_map or question or reject is not None:
+            raise InputError("Masks go only with --masks and --format.")
+        return predict_masks(task, inputs, masks, force, writer)
     if top and not task.ranks_answers:
         raise InputError("--top ranks classes, or the minima of a `value` factor. This model has one answer.")
     if out and (top or rank or reject is not None or format or heat_map):
@@ -99,7 +109,6 @@ def predict(
         heat_map.mkdir(parents=True, exist_ok=True)
         outlive_reader()
 
-    writer = PredictionWriter(format or ("table" if wants_tables(as_json) else "json"), task.occasional_columns)
     held, pile, status = list[dict](), Pile(), 0
     files = files_of(inputs, options.stdin(), [heat_map] if heat_map else [])
     for query in queries(files, model.net.input, threads, model.further_fields, target):

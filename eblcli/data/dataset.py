@@ -39,6 +39,7 @@ class Split:
     marks: np.ndarray | None = None  # uint64 [sample, 2], by which its copies are known: see `identity`
     has_queries: bool = False  # the samples of one origin are scored together, or not at all
     files: np.ndarray | None = None  # object [sample]: the path or `Frame` that it is all of, or None if it is no file
+    masks: np.ndarray | None = None  # object [sample]: the `Mask` of its file, or None
     # If samples are made anew whenever they are shown, this takes their rows and random keys, and returns their arrays.
     draw: Callable[[np.ndarray, np.ndarray], Arrays] | None = None
     scenes: Sequence[Picture] = ()  # the whole pictures on which a detector is validated
@@ -112,6 +113,9 @@ class Dataset:
         checksum = zlib.crc32(repr(format_1.keys_of(self.fields) if is_format_1 else self.fields.plain()).encode())
         for split in (split for name, split in self.splits.items() if name != "test"):
             checksum = zlib.crc32(split.targets[split.rows].tobytes(), checksum)
+            if split.masks is not None:
+                masks = [mask and mask[1:] for mask in split.masks[split.rows]]
+                checksum = zlib.crc32(repr(masks).encode(), checksum)
             spaced = split.rows[:: max(1, len(split) // 1000)]
             for name, kind in self.fields.given.items():
                 checksum = zlib.crc32(

@@ -44,6 +44,15 @@ class Distortions(Options):
         """The others, which leave every pixel in its place."""
         return self.model_copy(update=dict.fromkeys(MOVES, 0))
 
+    def drawn_geometry(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Returns a matrix that turns and shears, and the scales of x and y before it. A negative one mirrors."""
+        draws = random.uniform(-1, 1, 6)
+        zoom, stretch = (1 + self.scale) ** draws[0], (1 + self.stretch) ** (draws[1] / 2)
+        angle, shear = math.radians(self.rotation * draws[2]), math.tan(math.radians(self.shear)) * draws[3]
+        flips = np.where((draws[4:] < 0) & [self.flip, self.flip_vertical], -1, 1)
+        rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+        return rotation @ [[1, shear], [0, 1]], zoom * flips * [stretch, 1 / stretch]
+
     def apply(self, x: Tensor, color: Color | None = None, name: str = "") -> Tensor:
         """Each `name` has draws of its own."""
         distorted = self._distorted(x, color, name)

@@ -16,7 +16,7 @@ from .names import SPLIT_WORDS, words
 
 log = logging.getLogger(__name__)
 
-TaskName = Literal["classification", "multi_label", "regression"]
+TaskName = Literal["classification", "multi_label", "regression", "masks", "defects"]
 BoxFormat = Literal[
     "voc", "coco", "yolo", "labelme", "via", "cvat", "dlib", "label_studio", "createml", "supervisely", "kitti", "dota"
 ]
@@ -60,6 +60,10 @@ class Selection(Options):
     label_separator: Literal["comma", "semicolon", "bar", "space", "none"] | None = Field(
         None, description="what parts several labels in one cell of a list, where that is unclear"
     )
+    mask_values: Literal["classes", "instances"] | None = Field(
+        None, description="what masks hold, where that is unclear"
+    )
+    ignore_value: Index | Literal["none"] | None = Field(None, description="of pixels in masks that have no class")
     format: BoxFormat | None = Field(None, description="of boxes, if a folder has several")
     images: UserPath | None = Field(None, description="the folder of the images that labels refer to, if not nearby")
     context: NonNegative = Field(0.1, le=4, description="the margin round a cropped box, as a share of its size")

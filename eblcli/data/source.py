@@ -16,8 +16,10 @@ from .built.folder import is_built, read_built
 from .dataset import Dataset, Description, missing_field
 from .fetch import CATALOG, Name, fetch
 from .fields import QUESTION, CategoricalField, ClassesField, ClassField, ClassSetField, Fields, FieldType, StringField
+from .fields.base import MASKS
 from .fitting import Input
 from .generators.registry import AnyGenerator
+from .masks.survey import surveyed
 from .names import files_below, suffix_of
 from .pictures.collection import UNSPLIT, Collection, Picture
 from .pictures.decoding import decode
@@ -66,7 +68,8 @@ class Data(Selection):
         cleared = dict.fromkeys(
             [*self.alternatives, "format", "images", "labels", "max_per_class", "decimal", "scenes", "folds", "fold"]
         )
-        other = self.model_copy(update=cleared | {"path": path.resolve(), "task": task_name_for(label)})
+        task = self.task if self.task in ("masks", "defects") else task_name_for(label)
+        other = self.model_copy(update=cleared | {"path": path.resolve(), "task": task})
         other.labels = "none" if self.marks_all_blanks else None  # a density reads its own columns, and no target
         other._is_lenient, other._is_format_1 = True, False
         if isinstance(label, ClassSetField):
@@ -113,7 +116,15 @@ class Data(Selection):
     def prepare(self, found: Dataset | Collection, input: Input, threads: int, skips: Skips, divide: bool) -> Dataset:
         if self.takes_whole_scenes and (isinstance(found, Dataset) or not any(x.boxes for x in found.pictures)):
             raise self.error("this net learns from boxes, and the data has none. docs/boxes.md lists their formats.")
-        if isinstance(found, Dataset):
+        if self.task == "masks":
+            if isinstance(found, Dataset) or not (found.has_boxes or any(x.mask for x in found.pictures)):
+                raise self.error(
+                    "this net learns from masks, and the data has none. docs/masks.md says how to keep them."
+                )
+            found, coding = surveyed(found, self, skips)
+            dataset = decode(found, self, input, threads, skips)
+            dataset = replace(dataset, fields=dataset.fields.replaced(**{MASKS: coding}))
+        elif isinstance(found, Dataset):
             dataset = converted(self._from_arrays(found), input)
         else:
             found = self.with_scenes(found)
@@ -144,7 +155,8 @@ class Data(Selection):
             )
         fields = self._with_roles_of_classes(dataset.fields)
         dataset = replace(dataset, splits=splits, fields=fields, skipped=dataset.skipped + skips.reasons)
-        _warn_of_odd_classes(dataset)
+        if self.task != "defects":  # whose classes are all in the test split
+            _warn_of_odd_classes(dataset)
         if not dataset.preparation.columns:
             return dataset
         return with_content_marks(encoded(dataset, input.columns, self.marks_all_blanks), dataset)

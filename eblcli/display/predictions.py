@@ -82,8 +82,8 @@ def _flat(record: dict[str, Any]) -> list[dict[str, Any]]:
             cells[key] = "; ".join(value)
         elif key == "probabilities":
             cells |= {f"probability_{name}": probability for name, probability in value.items()}
-        elif key == "filled":
-            cells |= {f"filled_{name}": item for name, item in value.items()}
+        elif key in ("filled", "areas"):
+            cells |= {f"{key.removesuffix('s')}_{name}": item for name, item in value.items()}
         elif key == "frame":
             cells["input"] = name_with_frame(record["input"], value)
         elif key != "top":

@@ -23,6 +23,7 @@ from eblcli.model.model import CLASS_OFFSETS, Model
 from eblcli.model.net import LAYERS, PARTNER
 from eblcli.modules.base import Factor
 from eblcli.modules.boxes import boxes_factors
+from eblcli.modules.dense import patches_factor, pixels_factor
 from eblcli.modules.stream import WholeImage
 from eblcli.tasks.detect.sliding.detector import SlidingDetector
 from eblcli.tasks.detect.sliding.levels import DEFAULT_RATIO
@@ -39,6 +40,9 @@ log = logging.getLogger(__name__)
 def to_onnx(model: Model, node: str | None = None) -> Any:
     """Returns the model as an ONNX model. With `node`, that is the only output."""
     fields = model.fields
+    if (factor := pixels_factor(model.structure.factors) or patches_factor(model.structure.factors)) and not node:
+        advice = f"--node {factor.variables[0]} exports the net up to there"
+        raise InputError(f"The work of the factor `{factor.name}` is no part of the graph. {advice}.")
     exporter: _Exporter | DetectorExporter
     metadata: dict[str, Any] = {"classes": fields.classes, "beta": model.beta, "background": fields.background}
     metadata["multi_label"], scanner = fields.has_class_set, None

@@ -13,7 +13,7 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, ancestors, constant
 from eblcli.engine.memory import Layout, aligned_zeros
 from eblcli.modules.base import MAX_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
-from eblcli.modules.boxes import Boxes, boxes_factors
+from eblcli.modules.dense import DenseFactor, dense_factors
 from eblcli.modules.normalization import GlobalNorm, local_norm
 from eblcli.modules.stream import Stream
 
@@ -67,7 +67,7 @@ class Model:
                     outputs = factor.outputs(maps) if other in self.sites else None
                     comparisons.append((name, (outputs or maps, *sides)))
         comparisons += [
-            (x.node, (x.outputs(len(self.fields.classes)), 1, 1)) for x in boxes_factors(structure.all_factors)
+            (x.node, (x.outputs(len(self.fields.classes)), 1, 1)) for x in dense_factors(structure.all_factors)
         ]
         for node, shape in comparisons:
             while node in structure.nodes and structure.output_layer(node) is None:
@@ -236,7 +236,7 @@ class Model:
     def _class_specific(self) -> Iterator[str]:
         structure = self.structure
         for factor in (
-            factor for factor in structure.all_factors if LABEL in factor.variables or isinstance(factor, Boxes)
+            factor for factor in structure.all_factors if LABEL in factor.variables or isinstance(factor, DenseFactor)
         ):
             yield f"{factor.key}."
             yield from (

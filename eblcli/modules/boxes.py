@@ -10,6 +10,7 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor
 
 from .base import Factor, Scope, register_factor
+from .dense import DenseFactor
 
 SIDES = 4  # the last maps say how far a box reaches to the left, up, to the right and down
 PRIOR = math.log(99)  # added to the energy of every class, so that a new net takes one place in a hundred for an object
@@ -18,29 +19,18 @@ START, BEHIND = 1.0, 0.5
 
 
 @register_factor
-class Boxes(Factor):
+class Boxes(DenseFactor):
     """At each place `of` a node, the energy of each class of object against none, and its box. See docs/detection.md.
 
     The node has a map for each class, and four more. A net with several levels has one such factor for each.
     """
 
     name = "boxes"
-    shorthand = "of"
-    counts = (1,)
     default_loss = "focal"
 
     max_size: Positive | None = Field(
         None, description="leaves larger objects, in pixels of the input, to a coarser level; by default, 8 cells"
     )
-
-    @property
-    def node(self) -> str:
-        return self.variables[0]
-
-    @property
-    def targets(self) -> str:
-        """Names the array that says what each place is to learn."""
-        return f"{self.key}.targets"
 
     def targets_shape(self, output: Tensor) -> Shape:
         """The targets have the node's own maps, and then a weight for the classes and one for the box."""

@@ -34,7 +34,7 @@ from eblcli.learning.records.checkpoint import Checkpoint
 from eblcli.model.model import Model
 
 from .evaluation import Evaluation, Record, Request, Samples
-from .prediction import HeatMapper, Prediction
+from .prediction import HeatMapper, Prediction, Segmenting
 
 FALLEN_ENERGY = -10  # a mean energy that only a runaway reaches
 
@@ -50,6 +50,7 @@ class Task(ABC):
     measures: tuple[Measure, ...]  # the first of these that a model has is its main one. All have the loss
     eval_options: ClassVar[Sequence[click.Option]] = ()  # it adds them to `ebl eval`, and finds them in the request
     ranks_answers = False  # whether `ebl predict --top` applies
+    takes_whole_pictures = False  # whether `ebl predict` uses `segmenter`, and not `predict`
     needs_calibration = False  # whether `calibrate` must run before the trained model is ready
 
     def __init__(self, model: Model, recipe: Recipe, threads: int) -> None:
@@ -113,6 +114,10 @@ class Task(ABC):
     def occasional_columns(self) -> list[str]:
         """Names the columns of `ebl predict --format csv` that the first rows may lack."""
         return []
+
+    def segmenter(self) -> Segmenting:
+        """Returns the function that gives every pixel of a whole picture its class."""
+        raise InputError(f"Only a net with the factor `pixels` makes masks, and this model's task is '{self.name}'.")
 
     def heat_mapper(self) -> HeatMapper:
         """Returns the function that says where in a picture the evidence for its answer lies."""
@@ -209,6 +214,10 @@ class Task(ABC):
     def training_data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset:
         """Returns the data that the stage trains and validates on, with what the checkpoint's `extras` add."""
         return dataset
+
+    def fit(self, train: Split) -> dict[str, Any]:
+        """Fits the factors that say `is_fitted`, in place of an epoch. Returns its metrics, with a `loss`."""
+        raise NotImplementedError
 
     def after_epoch(self, train: Split) -> None:  # noqa: B027
         """Is called before each validation. It may update the model's fixed arrays."""

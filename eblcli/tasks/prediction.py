@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eblcli.data.dataset import Arrays
+from eblcli.data.pictures.opening import ImageFile
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,11 @@ class Prediction:
     minima: np.ndarray | None = None  # [sample, minimum, value] of a real answer, the lowest first
     minima_energies: np.ndarray | None = None  # infinite beyond a sample's last minimum
     filled: list[dict[str, float | str]] | None = None  # by a density: the values for each row's blank cells
+    patch_energies: np.ndarray | None = None  # [sample, row, column] of a finder of defects, over all of the picture
+    rejected: np.ndarray | None = None  # by its threshold
 
 
 # Takes fitted samples and their answers, and returns [sample, row, column] from 0 to 1, over all of the net's input.
 HeatMapper = Callable[[Arrays, Prediction], np.ndarray]
+# Takes a picture, or its array, and returns the number of each pixel's class as [row, column].
+Segmenting = Callable[[ImageFile | np.ndarray], np.ndarray]

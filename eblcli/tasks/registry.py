@@ -10,10 +10,12 @@ from eblcli.model.model import Model
 
 from .base import Task
 from .classify.task import Classify
+from .defects.task import FindDefects
 from .density.task import Density
 from .detect.dense.task import DetectDensely
 from .detect.sliding.task import Detect
 from .evaluation import Request
+from .masks.task import Segment
 from .multi_label.task import MultiLabel
 from .questions.task import Questions
 from .ranking.task import Rank
@@ -26,6 +28,8 @@ from .unlabelled.task import Unlabelled
 # A net that names no task gets the first that suits it, so special cases stand before general ones.
 _BUILT_IN: list[type[Task]] = [
     Density,
+    Segment,
+    FindDefects,
     DetectDensely,
     Detect,
     Questions,

@@ -3,15 +3,16 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from eblcli.data.dataset import Dataset, Description, Split
-from eblcli.data.fields import Fields, PictureField, RowField, SignalField, ValuesField, WordsField
+from eblcli.data.fields import ClassSetField, Fields, PictureField, RowField, SignalField, ValuesField, WordsField
 from eblcli.data.fitting import Input
+from eblcli.data.masks.survey import surveyed
 from eblcli.data.names import spread
 from eblcli.data.pictures.collection import UNSPLIT, Collection, Picture
 from eblcli.data.pictures.images import probe
@@ -20,6 +21,7 @@ from eblcli.data.preparation import Preparation
 from eblcli.data.selection import Skips, TaskName
 from eblcli.data.source import Data
 from eblcli.data.sources.columns import NoTargetError
+from eblcli.data.sources.masks import HasMasksError
 from eblcli.errors import InputError
 
 PROBED_FILES = 64
@@ -102,6 +104,7 @@ class Overview:
             inputs = f"rows of {_counted(len(self.description.preparation.columns or ()) or maps, 'input')}"
         label = self.fields.label
         answers = _counted(label.count, "real target") if isinstance(label, ValuesField) else label and label.summary
+        answers = f"masks of {len(self.fields.classes)} classes" if self.task == "masks" else answers
         answers = "a query and a grade for each" if self.has_queries else answers
         return f"{self.samples:,} {inputs} to learn from, with {answers or 'no labels'}"
 
@@ -121,18 +124,49 @@ def overview_of(data: Data) -> Overview:
         if not overview.has_few_columns or data.task or data.query:
             raise
         return replace(overview, advice=f"To predict a column instead, add target=NAME. {error.columns}")
+    except HasMasksError:
+        inspected = _tried(data, "defects")
+        task: TaskName | None = "defects" if inspected and inspected.is_inspection else "masks"
+        return overview_of(data.model_copy(update={"task": task}))
+    if isinstance(found, Collection) and not (data.task or data.labels) and (task := _other_work(data, found)):
+        return overview_of(data.model_copy(update={"task": task}))
     splits = set(found.splits) if isinstance(found, Dataset) else {picture.split for picture in found.pictures}
     if not splits & {"train", UNSPLIT}:
         reason = f"only: {', '.join(sorted(splits))}." if splits else "".join(skips.reasons[:1]) or "and no others."
         raise InputError(f"{data.path} has no training samples, {reason}")
     if isinstance(found, Collection):
-        return _of_files(found, data)
+        has_masks_too = found.has_boxes and not data.task and _has_masks(_tried(data, "masks"))
+        return replace(
+            _of_files(found, data), advice="It has masks too. To learn those, add task=masks." * has_masks_too
+        )
     if not data.task and _are_flags(found):
         data = data.model_copy(update={"task": "multi_label"})
         with _quietly():
             found = data.open(Input(), Skips(False))
         assert isinstance(found, Dataset)
     return _of_arrays(found, data)
+
+
+def _tried(data: Data, task: TaskName) -> Collection | None:
+    with _quietly(), suppress(InputError):
+        found = data.model_copy(update={"task": task}).open(Input(), Skips(False))
+        return found if isinstance(found, Collection) else None
+    return None
+
+
+def _has_masks(found: Collection | None) -> bool:
+    return any(x.mask or any(box.outline for box in x.boxes or ()) for x in (found.pictures if found else ()))
+
+
+def _other_work(data: Data, found: Collection) -> TaskName | None:
+    """Someone who drew nothing but polygons wants masks. COCO states boxes beside them, and is taken at its word."""
+    if not found.has_boxes:
+        is_plain = not found.has_class_sets and len({x.label for x in found.pictures if x.split != "test"}) == 1
+        return "defects" if is_plain and (tried := _tried(data, "defects")) and tried.is_inspection else None
+    tried = None if found.category_ids else _tried(data, "masks")
+    boxes = [box for picture in (tried.pictures if tried else ()) for box in picture.boxes or ()]
+    corners = [np.size(box.outline) / 2 if box.outline else 0 for box in boxes]  # a turned box has four
+    return "masks" if corners and all(corners) and np.median(corners) > 4 else None
 
 
 def _are_flags(dataset: Dataset) -> bool:
@@ -143,7 +177,13 @@ def _are_flags(dataset: Dataset) -> bool:
 
 
 def _of_files(collection: Collection, data: Data) -> Overview:
-    pictures, fields = relabelled(data.with_scenes(collection), data)
+    if data.task == "masks":
+        some = replace(collection, pictures=list(spread(collection.pictures, PROBED_FILES)))
+        classes = data.chosen(surveyed(some, data, Skips(False))[0].classes)[0]
+        pictures, fields = collection.pictures, Fields(label=ClassSetField(classes=classes))
+    else:
+        pictures, fields = relabelled(data.with_scenes(collection), data)
+    fields = Fields() if data.task == "defects" else fields
     files = [picture.path for picture in pictures]
     probes = list(filter(None, map(probe, spread(files, PROBED_FILES))))
     if not probes:

@@ -19,6 +19,7 @@ from .overview import Overview, overview_of
 from .templates import TEMPLATES, Template
 
 COMMENT_WIDTH = 116
+WITHOUT_DOWNLOAD = {"boxes": "detector", "masks": "unet", "photos-pretrained": "photos"}
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,9 @@ def propose(data: Data, path: str, keys: Mapping[str, Any], threads: int) -> Pro
     notes, megabytes = [f"It will train in about {in_words(seconds)} on {cores} of this computer."], 0
     if template.backbone and not is_cached(template.backbone.model):
         megabytes = template.backbone.megabytes
-        notes.append(
-            f"The first run also downloads {template.backbone.title}, {megabytes} MB. "
-            f"Without a network, use the net `{'detector' if overview.scenes else 'photos'}`, which needs no download."
-        )
+        other_net = WITHOUT_DOWNLOAD.get(template.net)
+        advice = f" Without a network, use the net `{other_net}`, which needs no download." if other_net else ""
+        notes.append(f"The first run also downloads {template.backbone.title}, {megabytes} MB.{advice}")
     notes += [overview.advice] if overview.advice else []
     others = []
     for other in TEMPLATES:

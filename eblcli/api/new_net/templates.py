@@ -13,6 +13,7 @@ from eblcli.learning.recipes.recipe import shipped_nets
 from .backbones import ACCURATE, LIGHT, ListedBackbone
 from .boxes import detector_seconds, detector_settings
 from .branches import has_branches
+from .estimate import DEFECTS_SIDE, seconds_of_defects, seconds_of_masks
 from .overview import Overview
 
 Settings = dict[str, Any]  # by their dotted keys
@@ -105,6 +106,18 @@ def _from_scratch(data: Overview) -> Settings:
     return settings | {"train.distortions.shift": max(1, min(size) // 16)}
 
 
+def _masks(data: Overview) -> Settings:
+    """Mirroring is safe with two classes. More may tell a left thing from a right one."""
+    return {
+        "train.epochs": int(np.clip(data.samples // 25, 24, 200)),
+        "train.distortions.flip": len(data.fields.classes) == 2,
+    }
+
+
+def _defects(data: Overview) -> Settings:
+    return {"input.size": _size(data.shape[1], data.shape[2], DEFECTS_SIDE, 14, 56)}
+
+
 def _features(data: Overview) -> Settings:
     return _epochs(data, 6e5, 10, 60)
 
@@ -122,6 +135,24 @@ def _autoencoder(data: Overview) -> Settings:
 
 # The first that suits the data is taken, so special cases stand before general ones.
 TEMPLATES = [
+    Template(
+        "masks",
+        lambda data: data.task == "masks",
+        _masks,
+        f"a {LIGHT.title} already knows what things look like, and learns to give each pixel its class",
+        LIGHT,
+        seconds=lambda data, threads: seconds_of_masks(_masks(data)["train.epochs"], data, threads),
+    ),
+    Template(
+        "defects",
+        lambda data: (
+            data.task == "defects" or (not data.fields.label and data.files and min(data.shape[1:]) > 2 * TINY_SIDE)
+        ),
+        _defects,
+        f"it takes them all for good ones, and a frozen {ACCURATE.title} then tells where a new picture differs",
+        ACCURATE,
+        seconds=seconds_of_defects,
+    ),
     Template(
         "boxes",
         lambda data: len(data.box_sizes),

@@ -71,6 +71,8 @@ class Build(Selection):
     def _open(self) -> tuple[Data, Input, Skips, Dataset | Collection]:
         keys: dict[str, Any] = {key: getattr(self, key) for key in Selection.model_fields}
         keys |= {key: getattr(self.splits, key) for key in ("validation", "test") if keys[key] is None}
+        if self.task in ("masks", "defects"):
+            raise self.error("masks are read from their own files, so train on the folder itself.", "task")
         data = Data.model_construct(path=self.source, **keys)
         data._origin, data._origins = self._origin, self.splits._origins | self._origins
         data._origins["path"] = self._origins["source"]

@@ -14,6 +14,7 @@ from ..splits.hashing import checksums
 
 INPUT, LABEL, QUESTION = "input", "label", "question"
 TOPIC, BOXES = "topic", "boxes"  # these say more about a sample, and no net reads them
+MASKS = "label.masks"  # which no further field can be called
 _ARRAY_NAMES = {INPUT: "inputs", LABEL: "targets", QUESTION: "questions", TOPIC: "topics"}
 
 

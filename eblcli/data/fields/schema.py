@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from .base import BOXES, INPUT, LABEL, QUESTION, TOPIC, Declaration, FieldType
+from .base import BOXES, INPUT, LABEL, MASKS, QUESTION, TOPIC, Declaration, FieldType
 from .boxes import BoxesField
 from .class_sets import ClassSetField
 from .classes import ClassesField, ClassField, StringField
+from .masks import MasksField
 from .measurements import MeasuredField, PictureField, RowField, SignalField
 from .values import ValuesField
 from .words import WordsField
 
 _TYPES: list[type[Declaration]] = [
-    PictureField, SignalField, RowField, WordsField, ClassField, ClassSetField, StringField, ValuesField, BoxesField
+    PictureField, SignalField, RowField, WordsField, ClassField, ClassSetField, StringField, ValuesField, BoxesField,
+    MasksField,
 ]  # fmt: skip
 TYPES = {kind.name: kind for kind in _TYPES}
 
@@ -78,6 +80,10 @@ class Fields(dict[str, Declaration]):
     def boxes(self) -> BoxesField | None:
         return self.require(BOXES, BoxesField) if BOXES in self else None
 
+    @property
+    def masks(self) -> MasksField | None:
+        return self.require(MASKS, MasksField) if MASKS in self else None
+
     def plain(self) -> dict[str, Any]:
         return {name: kind.plain() for name, kind in self.items()}
 
@@ -96,6 +102,7 @@ class Fields(dict[str, Declaration]):
             QUESTION: WordsField,
             TOPIC: ClassField,
             BOXES: BoxesField,
+            MASKS: MasksField,
         }
         for name, kind in fields.items():
             if not isinstance(kind, usual_types.get(name, FieldType)):

@@ -43,6 +43,12 @@ def extents(kinds: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return np.where(is_round, -radii, corners.min(1)), np.where(is_round, radii, corners.max(1))
 
 
+def outline(kind: int, map: np.ndarray) -> np.ndarray:
+    """[corner, xy] of one figure, about its centre."""
+    circle = turns(np.linspace(0, 2 * np.pi, 48, endpoint=False))[:, :, 0]
+    return np.asarray((circle if kind == ELLIPSE else CORNERS[kind]) @ map.T)
+
+
 def coverage(kinds: np.ndarray, maps: np.ndarray, centers: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """[figure, row, column]: the share of each pixel that the figure covers, from its distance to the edge."""
     inverse = np.linalg.inv(maps).astype(np.float32)

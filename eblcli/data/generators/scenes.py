@@ -27,6 +27,7 @@ class Scenes(Generator):
     objects: int = Field(4, ge=1, le=1000, description="at most this many in a picture")
     object_size: Size = Field((28, 80), description="the least and the greatest diameter, in pixels")
     clutter: int = Field(30, ge=0, le=10_000, description="strokes in a picture")
+    outlines: bool = Field(False, description="give each figure its polygon too, from which masks can be learnt")
 
     def resolve(self) -> None:
         if not 4 <= self.object_size[0] <= self.object_size[1] or self.object_size[0] + 2 > min(self.size):
@@ -69,6 +70,9 @@ class Scenes(Generator):
                     cover = figures.coverage(kind, shape, (center - corner)[None], region.shape)[0]
                     region += cover * (random.choice([0, 225]) + random.uniform(0, 30) - region)
                     boxes.append(Box(figures.FIGURES[kind[0]], *np.r_[center + low, high - low].round(2).tolist()))
+                    if self.outlines:
+                        corners = center + figures.outline(kind[0], shape[0])
+                        boxes[-1] = boxes[-1]._replace(outline=(tuple(corners.round(2).ravel().tolist()),))
                     break
         canvas += 4 * random.standard_normal(canvas.shape, np.float32)
         return canvas.clip(0, 255).astype(np.uint8), boxes

@@ -15,6 +15,17 @@ class Frame(NamedTuple):
     number: int
 
 
+class RunLengths(NamedTuple):
+    """COCO's form of a mask: how many pixels are alternately outside and inside, down each column in turn."""
+
+    rows: int
+    columns: int
+    counts: str | tuple[int, ...]
+
+
+Outline = tuple[tuple[float, ...], ...] | RunLengths  # or polygons, each as x, y, x, y and so on
+
+
 class Box(NamedTuple):
     """In pixels of the upright image. The top left pixel covers 0 to 1."""
 
@@ -26,6 +37,7 @@ class Box(NamedTuple):
     difficult: bool = False  # a detector is neither asked to find it, nor blamed if it does
     is_crowd: bool = False  # a difficult box round many objects, so that whatever lies inside it may be one
     area: float | None = None  # of the object itself, where a COCO file states it
+    outline: Outline | None = None  # is read only for masks
 
     @classmethod
     def around(cls, label: str, points: Iterable[Sequence[float]]) -> "Box":
@@ -72,6 +84,14 @@ def without_repeats(boxes: Iterable[Box]) -> list[Box]:
     return list(first.values())
 
 
+class Mask(NamedTuple):
+    """Where the classes of a picture's pixels are: in a file, in one for each object, or in the objects' outlines."""
+
+    files: tuple[str | Frame, ...] = ()
+    objects: tuple[Box, ...] = ()
+    digest: int = 0  # of the files
+
+
 @dataclass(slots=True)
 class Picture:
     path: str
@@ -86,6 +106,7 @@ class Picture:
     has_all_boxes: bool = True  # otherwise some were lost, so what lies outside its boxes may be an object
     flawed_boxes: tuple[Box, ...] = ()  # without a size to crop, but still objects to a score, as in pycocotools
     labels: tuple[str, ...] | None = None  # in place of `label`, where a picture may have several classes or none
+    mask: Mask | None = None
 
     @property
     def file(self) -> str | Frame:
@@ -99,6 +120,7 @@ class Collection:
     category_ids: dict[str, int] = field(default_factory=dict)  # of a COCO file
     are_values: bool = False  # the labels are numbers to regress on
     has_settled_splits: bool = False  # the labels state the splits in full, so no other list or name does
+    is_inspection: bool = False  # its folders say that all the training pictures are good ones
 
     @property
     def has_boxes(self) -> bool:

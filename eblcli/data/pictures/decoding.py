@@ -144,7 +144,10 @@ def _decoded(
     origins = origins_of(owners, digests)
     are_whole = not choice.patches and all(picture.boxes is None for picture in pictures)
     files = np.fromiter((picture.file for picture in owners), object) if are_whole else None
-    splits = {name: Split(arrays, np.array(numbers), origins, files=files) for name, numbers in rows.items()}
+    masks = np.fromiter((x.mask for x in owners), object) if any(x.mask for x in owners) else None
+    splits = {
+        name: Split(arrays, np.array(numbers), origins, files=files, masks=masks) for name, numbers in rows.items()
+    }
     return Dataset(splits, fields, scenes=scenes)
 
 

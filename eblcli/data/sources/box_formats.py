@@ -52,7 +52,12 @@ def containing(*patterns: bytes, within: int = -1) -> Callable[[Path], bool]:
 
 def _read_coco(files: list[Path], contents: Contents) -> Collection:
     instances = [file for file in files if file.name.startswith("instances_")]  # beside keypoints and captions
-    return coco.read_coco(contents.by_split(instances or files), contents.finder, contents.skips)
+    return coco.read_coco(
+        contents.by_split(instances or files),
+        contents.finder,
+        contents.skips,
+        with_outlines=contents.choice.task == "masks",
+    )
 
 
 def _for_each_image(name: str, suffix: str, matches: Callable[[Path], bool], parse: Parser) -> Format:

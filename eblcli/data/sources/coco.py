@@ -10,7 +10,7 @@ from typing import Any
 
 from eblcli.errors import InputError
 
-from ..pictures.collection import Box, Collection, Picture
+from ..pictures.collection import Box, Collection, Picture, RunLengths
 from ..selection import Skips
 from .finder import Finder
 
@@ -34,7 +34,9 @@ def id_text(id: Any) -> str:
     return str(int(id) if isinstance(id, float) and id.is_integer() else id)
 
 
-def read_coco(files: dict[str, Path], finder: Finder | None, skips: Skips, by_id: bool = False) -> Collection:
+def read_coco(
+    files: dict[str, Path], finder: Finder | None, skips: Skips, by_id: bool = False, with_outlines: bool = False
+) -> Collection:
     """Reads `files`, which are given by split. Without a finder, the images need not exist, and nothing is cropped.
 
     Categories of one name are one class. With `by_id` they stay apart, and each has its id in its name.
@@ -47,7 +49,7 @@ def read_coco(files: dict[str, Path], finder: Finder | None, skips: Skips, by_id
             collection.classes = list(dict.fromkeys([*collection.classes, *names.values()]))
             collection.category_ids |= {names[id_text(kind["id"])]: kind["id"] for kind in coco["categories"]}
             pictures = _pictures(coco["images"], split, file)
-            _add_boxes(pictures, coco["annotations"], names, file, skips, is_for_cropping=bool(finder))
+            _add_boxes(pictures, coco["annotations"], names, file, skips, bool(finder), with_outlines)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             problem = f"a record lacks the key {error}" if isinstance(error, KeyError) else "a record has another form"
             raise InputError(f"{file} is not a COCO file of images, annotations and categories: {problem}.") from None
@@ -102,6 +104,7 @@ def _add_boxes(
     file: Path,
     skips: Skips,
     is_for_cropping: bool,
+    with_outlines: bool,
 ) -> None:
     """Gives each picture its boxes, and marks those that lose one."""
     records = [annotation if isinstance(annotation, dict) else {} for annotation in annotations]
@@ -109,6 +112,7 @@ def _add_boxes(
         if records and not any(key in record for record in records):  # such as COCO's captions
             raise KeyError(key)
     boxes = [_box(record, names.get(id_text(record.get("category_id")), "")) for record in records]
+    boxes = list(map(_outlined, boxes, records)) if with_outlines else boxes
     is_in_pixels = not all(box.defect() for box in boxes)
     for number, (record, box) in enumerate(zip(records, boxes, strict=True), 1):
         place = f"{file}: annotation {record.get('id', f'number {number}')}"
@@ -139,6 +143,20 @@ def _box(annotation: dict[str, Any], label: str) -> Box:
     box = Box(label, x, y, width, height, is_difficult, is_crowd=is_crowd, area=area if math.isfinite(area) else None)
     rotation = attributes.get("rotation") if isinstance(attributes, dict) else None  # CVAT's, in degrees
     return box.turned(_number(rotation)) if rotation and not box.defect() else box
+
+
+def _outlined(box: Box, annotation: dict[str, Any]) -> Box:
+    found = annotation.get("segmentation") or ()
+    if isinstance(found, dict):
+        counts = found["counts"] if isinstance(found["counts"], str) else tuple(map(int, found["counts"]))
+        return box._replace(outline=RunLengths(int(found["size"][0]), int(found["size"][1]), counts))
+    polygons = tuple(
+        tuple(map(_number, each)) for each in (found if not found or isinstance(found[0], list) else [found])
+    )
+    if any(len(each) % 2 or not math.isfinite(sum(each)) for each in polygons):
+        return box._replace(x=math.nan)
+    corners = [pair for each in polygons for pair in zip(each[::2], each[1::2], strict=True)]
+    return Box.around(box.label, corners)._replace(outline=tuple(filter(None, polygons))) if corners else box
 
 
 def _number(value: Any) -> float:

@@ -28,9 +28,7 @@ SPLIT_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(set|\d+(?=[-_.
 
 def classes_by_folder(contents: Contents) -> dict[str, str]:
     """The class of each picture. Empty unless the folders are classes, and not parts such as images_1 and images_2."""
-    classes = {
-        picture.path: picture.label for picture in _by_folders(contents.root, contents.pictures) if picture.label
-    }
+    classes = {picture.path: picture.label for picture in by_folders(contents.root, contents.pictures) if picture.label}
     names = set(classes.values())
     are_parts = all(not set(words(name)).isdisjoint(IMAGE_FOLDERS) for name in names)
     if are_parts and len({re.sub(r"\d+", "", name) for name in names}) == 1:
@@ -40,9 +38,9 @@ def classes_by_folder(contents: Contents) -> dict[str, str]:
 
 def read_folders(contents: Contents, labels: str | None) -> Collection:
     """`labels` says where the classes are, if the user did."""
-    root, pictures = contents.root, _by_folders(contents.root, contents.pictures)
+    root, pictures = contents.root, by_folders(contents.root, contents.pictures)
     if labels == "folders" and len({picture.label for picture in pictures}) < 2:
-        pictures = _by_folders(root, contents.images)  # what looks like masks is a class after all
+        pictures = by_folders(root, contents.images)  # what looks like masks is a class after all
     classes = {picture.label for picture in pictures if picture.label}
     bare = sorted(name for name in classes if name.lower() in IMAGE_FOLDERS)
     if bare and len(classes) > 1 and not labels and not contents.choice.is_format_1:
@@ -67,7 +65,7 @@ def read_folders(contents: Contents, labels: str | None) -> Collection:
     return Collection([picture for picture in pictures if picture.label])
 
 
-def _by_folders(root: Path, images: list[str]) -> list[Picture]:
+def by_folders(root: Path, images: list[str]) -> list[Picture]:
     groups: dict[str, list[str]] = {}
     for path in images:
         groups.setdefault(parent_of(path), []).append(path)

@@ -30,8 +30,11 @@ def read_image_folder(contents: Contents) -> Collection | None:
     if contents.choice.target and not class_of and not contents.choice.is_format_1:
         return None  # a table, with some pictures beside it
     if contents.masks:
-        remedy = "To leave them out, add labels=folders for the classes of the folders, or else labels=none."
-        raise masks.refusal(contents.root, min(contents.masks), remedy)
+        raise masks.HasMasksError(
+            f"{contents.root} has images with masks, such as {min(contents.masks)}. "
+            "To learn them, give the folder itself to `ebl new --data`. "
+            "To leave them out, add labels=folders for the classes of the folders, or else labels=none."
+        )
     if not class_of and not contents.choice.is_format_1:
         unread.refuse_unread_labels(contents, understood=listings)
     for file, sheet in sheets.items():

@@ -10,11 +10,13 @@ from ..selection import Selection
 from .coco import read_json
 from .entries import Entry, size_from, without_keypoints
 
+CIRCLE_CORNERS = 64
 
-def entries(file: Path, _: Selection) -> Iterator[Entry]:
+
+def entries(file: Path, choice: Selection) -> Iterator[Entry]:
     record = read_json(file)
     if isinstance(record, dict) and "shapes" in record:
-        boxes = without_keypoints(list(map(_box, record["shapes"])))
+        boxes = without_keypoints(list(map(_outlined if choice.task == "masks" else _box, record["shapes"])))
         size = size_from(record.get("imageWidth"), record.get("imageHeight"))
         flags = [name for name, is_set in (record.get("flags") or {}).items() if is_set]
         yield Entry([str(record.get("imagePath") or "")], boxes, size, flags)
@@ -29,3 +31,17 @@ def _box(shape: dict[str, Any]) -> Box:
         box = Box.around(label, points)
     is_ignored = label == "__ignore__"
     return box._replace(difficult=is_ignored or shape.get("difficult") is True, is_crowd=is_ignored)
+
+
+def _outlined(shape: dict[str, Any]) -> Box:
+    """A line, or a painted bitmap, has no outline, so its box is ignored."""
+    box, kind = _box(shape), shape.get("shape_type") or "polygon"
+    if box.is_crowd or box.defect() or kind not in ("polygon", "rectangle", "circle"):
+        return box
+    points, (x, y, width, height) = shape["points"], box[1:5]
+    if kind == "circle":
+        angles = (math.tau * step / CIRCLE_CORNERS for step in range(CIRCLE_CORNERS))
+        points = [(x + width * (1 + math.cos(a)) / 2, y + height * (1 + math.sin(a)) / 2) for a in angles]
+    elif len(points) == 2:
+        points = [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
+    return box._replace(outline=(tuple(float(value) for point in points for value in point),))

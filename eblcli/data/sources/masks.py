@@ -14,7 +14,7 @@ from ..pictures.images import Loader, UnreadableImage
 
 _MASK = r"masks?|segs?|segmentations?|trimaps?|mattes?|gt|ground|truths?|groundtruths?|labels?|ann|annot|annotations?"
 _MASK += r"|manual|panoptic"
-_PICTURE = "|".join([*IMAGE_FOLDERS, *SPLIT_WORDS])
+_PICTURE = "|".join([*IMAGE_FOLDERS, *SPLIT_WORDS, "volume", "stack"])
 MASK_WORD = re.compile(rf"(?:{_MASK})\d*")
 ROLE = re.compile(rf"^(?:{_MASK}|{_PICTURE})(?=\d*$)")
 ANY_MASK_WORD = re.compile(_MASK, re.IGNORECASE)
@@ -41,7 +41,7 @@ def masks_among(paths: list[str]) -> set[str]:
     if not suspects or not pictures:
         return set()
 
-    subjects = set(map(_subject, pictures))
+    subjects = {subject_of(stem_of(path)) for path in pictures}
     picture_folders = [Path(folder) for folder in set(map(parent_of, pictures))]
     parents = {
         above.parent for folder in picture_folders for above in (folder, folder.parent) if _holds_images(above.name)
@@ -49,7 +49,7 @@ def masks_among(paths: list[str]) -> set[str]:
     masks = set()
     for folder, files in suspects.items():
         is_beside_images = is_named[folder] and not parents.isdisjoint(Path(folder).parents[:2])
-        are_paired = sum(_subject(file) in subjects for file in files) > len(files) / 2
+        are_paired = sum(subject_of(stem_of(file)) in subjects for file in files) > len(files) / 2
         signs = is_beside_images + are_paired
         if signs == 2 or (signs == 1 and all(map(_has_few_shades, spread(files, MAX_DECODED)))):
             masks.update(files)
@@ -57,16 +57,20 @@ def masks_among(paths: list[str]) -> set[str]:
 
 
 def refusal(source: Path, example: str, remedy: str) -> InputError:
-    return InputError(f"{source} has images with masks, such as {example}. Masks cannot be learnt yet. {remedy}")
+    return InputError(f"{source} has images with masks, such as {example}. Masks in this form cannot be read. {remedy}")
+
+
+class HasMasksError(InputError):
+    """A folder has masks, and is read for a net that does not learn them."""
 
 
 def _holds_images(folder_name: str) -> bool:
     return not set(words(folder_name)).isdisjoint(IMAGE_FOLDERS)
 
 
-def _subject(path: str) -> tuple[str, ...]:
+def subject_of(stem: str) -> tuple[str, ...]:
     """What the names of a picture and of its mask share: `img_07_left` and `mask_07` both give 07."""
-    found = [rest for word in words(stem_of(path)) if (rest := ROLE.sub("", word))]
+    found = [rest for word in words(stem) if (rest := ROLE.sub("", word))]
     last_number = max((place for place, word in enumerate(found) if word[-1].isdigit()), default=len(found))
     return tuple(found[: last_number + 1])
 

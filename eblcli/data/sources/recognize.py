@@ -27,6 +27,8 @@ from .coco import read_json
 from .contents import Contents
 from .entries import read_files_for_many_images
 from .image_folders import read_image_folder
+from .inspection import read_inspection
+from .pairing import read_masks
 from .split_lists import keep_stated_splits
 
 log = logging.getLogger(__name__)
@@ -46,7 +48,7 @@ def read_source(path: Path, choice: Selection, input: Input, skips: Skips) -> Da
     if path.suffix.lower() in (".names", ".labels") and yolo.NAMES_FILE.fullmatch(path.name):
         path = path.parent
     contents = Contents.of(path, choice, input, skips)
-    for read in FOLDER_READERS if contents.is_folder else FILE_READERS:
+    for read in (*READERS_FOR.get(choice.task or "", ()), *(FOLDER_READERS if contents.is_folder else FILE_READERS)):
         if (found := read(contents)) is not None:
             return _finished(found, contents) if isinstance(found, Collection) else found
     raise _unknown(contents)
@@ -191,7 +193,12 @@ def _are_companions(file: Path, named: Path) -> bool:
     return file == named or (plain[0] == plain[1] and bool(MATRIX.fullmatch(file.name) and arrays.role_of(named.name)))
 
 
+def _mask_files(contents: Contents) -> Collection | None:
+    return None if contents.choice.format else read_masks(contents)
+
+
 # The first that recognises the source reads it.
+READERS_FOR: dict[str, list[Reader]] = {"masks": [_mask_files], "defects": [read_inspection]}
 FOLDER_READERS: list[Reader] = [
     _folders_as_chosen,
     _boxes,

@@ -80,7 +80,9 @@ def read_yolo(
             # Labelling tools write a list into each folder, and their orders may differ.
             nearest = max(legends, key=lambda other: len(os.path.commonpath([other, file])), default=None)
             pictures[file] = Picture(path, split_in_path(file, root), size=found[:2])
-            _add_boxes(pictures[file], file, legends[nearest] if nearest else Legend(), skips)
+            _add_boxes(
+                pictures[file], file, legends[nearest] if nearest else Legend(), skips, contents.choice.task == "masks"
+            )
         else:
             skips.add(f"Cannot read {path}: it is empty, damaged, or not an image.")
 
@@ -96,14 +98,14 @@ def read_yolo(
     return Collection(kept, list(classes))
 
 
-def _add_boxes(picture: Picture, file: Path, legend: Legend, skips: Skips) -> None:
+def _add_boxes(picture: Picture, file: Path, legend: Legend, skips: Skips, with_outlines: bool) -> None:
     assert picture.size
     picture.boxes = []
     for number, line in enumerate(lines_of(file), 1):
         if line.strip() and not line.startswith("#"):
             box = _box(_fields(line), legend, picture.size)
             if isinstance(box, Box):
-                picture.boxes.append(box)
+                picture.boxes.append(_outlined(box, _fields(line), legend, picture.size) if with_outlines else box)
             else:
                 skips.add(f"{file}, line {number}: {box}.")
                 picture.has_all_boxes = False
@@ -132,11 +134,21 @@ def _box(fields: list[str], legend: Legend, size: tuple[int, int]) -> Box | str:
     return Box(label, (x - width / 2) * size[0], (y - height / 2) * size[1], width * size[0], height * size[1])
 
 
-def _centre_and_size(values: list[float], has_keypoints: bool) -> list[float]:
+def _outlined(box: Box, fields: list[str], legend: Legend, size: tuple[int, int]) -> Box:
+    values = list(map(float, fields[1:]))
+    polygon = tuple(value * size[place % 2] for place, value in enumerate(values[: len(values) // 2 * 2]))
+    return box if _is_box(values, legend.has_keypoints) else box._replace(outline=(polygon,))
+
+
+def _is_box(values: list[float], has_keypoints: bool) -> bool:
     """A box may be followed by keypoints, a confidence or a track's number. An outline, by a confidence."""
     has_visibilities = len(values) % 3 == 1 and all(value in VISIBILITIES for value in values[6::3])
     is_tracked = len(values) == 6 and values[5] >= 2
-    if has_keypoints or len(values) < 6 or is_tracked or (has_visibilities and values[6:] != [1]):
+    return has_keypoints or len(values) < 6 or is_tracked or (has_visibilities and values[6:] != [1])
+
+
+def _centre_and_size(values: list[float], has_keypoints: bool) -> list[float]:
+    if _is_box(values, has_keypoints):
         return values[:4]
     points = zip(values[::2], values[1::2], strict=False)  # leaves out an odd value at the end
     box = Box.around("", points)

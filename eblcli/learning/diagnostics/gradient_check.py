@@ -15,7 +15,7 @@ from eblcli.engine.memory import Layout
 from eblcli.engine.resources import require_memory
 from eblcli.model.model import Model
 from eblcli.model.summary import summarize
-from eblcli.modules.boxes import boxes_factors
+from eblcli.modules.dense import Pixels, dense_factors
 
 from ..frozen.cut import Cut, replaced
 from ..objectives.candidates import VALUES, Candidates
@@ -39,8 +39,10 @@ def random_split(model: Model, count: int, random: np.random.Generator) -> Split
     """Returns made-up samples with all of the model's fields."""
     fields = model.fields.in_arrays
     arrays = {name: kind.random(count, random) for name, kind in reversed(fields.items())}
-    for factor in boxes_factors(model.structure.factors):
+    for factor in dense_factors(model.structure.factors):
         arrays[factor.targets] = random.random((count, *factor.targets_shape(model.graph[factor.node])), np.float32)
+        if isinstance(factor, Pixels):
+            arrays[factor.targets] = np.floor(arrays[factor.targets] * len(model.fields.classes))
     if candidates := Candidates.of(model):
         arrays |= candidates.plain_arrays(random.normal(size=(count, *candidates.shapes[VALUES])))
     return Split(arrays, np.arange(count))

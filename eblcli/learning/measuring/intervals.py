@@ -73,6 +73,11 @@ def resampled_counts(groups: int, resamples: int) -> Iterator[np.ndarray]:
         yield np.bincount(random.integers(0, groups, groups), minlength=groups)
 
 
+def widening(groups: int) -> float:
+    """Returns the factor by which a percentile bootstrap of so few groups is too narrow."""
+    return math.sqrt(groups / (groups - 1)) * _t_quantile(groups - 1) / Z
+
+
 def _by_group(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns each group's sum and size."""
     numbers = np.unique(groups, return_inverse=True)[1]

@@ -11,7 +11,7 @@ from eblcli.engine.executor import NO_ARRAYS, Executor
 from eblcli.inference.answers import Results
 from eblcli.model.model import Model
 from eblcli.model.net import PARTNER
-from eblcli.modules.boxes import boxes_factors
+from eblcli.modules.dense import dense_factors
 
 from ..distillation.loss import PASTED, TEACHER
 from ..frozen.cut import FEATURE_ROWS
@@ -34,7 +34,7 @@ class Feed:
             OUTPUTS,
             TEACHER,
             *candidates.ARRAYS,
-            *(factor.targets for factor in boxes_factors(model.structure.factors)),
+            *(factor.targets for factor in dense_factors(model.structure.factors)),
         )
         self._arrays |= {name: split.arrays[name] for name in others if name in split.arrays}
         # So many samples may be run in one call, if their arrays have to be made for it.

@@ -62,7 +62,7 @@ def _pair(loss: Loss, factor: Factor) -> str:
 
 def _contrasted_or_plain(structure: Structure, loss: Loss) -> list[Factor]:
     """Returns the factors, except those for which the loss has a special term."""
-    return [factor for factor in structure.factors if not loss.has_term_for(factor)]
+    return [factor for factor in structure.factors if not (loss.has_term_for(factor) or factor.is_fitted)]
 
 
 def _answering(structure: Structure, factors: list[Factor], loss: Loss) -> list[Factor]:

@@ -11,7 +11,7 @@ from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, reshape
 from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import FLOATS, Model
-from eblcli.modules.boxes import boxes_factors
+from eblcli.modules.dense import dense_factors
 
 
 class Observed:
@@ -20,8 +20,8 @@ class Observed:
     def __init__(
         self, model: Model, dtype: np.dtype = FLOATS, distortions: Distortions | None = None, rows: str = "rows"
     ) -> None:
-        if distortions and boxes_factors(model.structure.factors):
-            distortions = distortions.lighting  # its samples arrive moved already, together with their boxes
+        if distortions and dense_factors(model.structure.factors):
+            distortions = distortions.lighting  # its samples arrive moved already, together with their boxes or masks
         self.model, self._dtype, self._distortions = model, dtype, distortions
         size = math.prod(model.fields.label.stored_shape) if model.fields.label else 1
         self._targets = ops.samples(array_name(LABEL), (size, 1, 1), FLOATS, rows)

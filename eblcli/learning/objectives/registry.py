@@ -7,7 +7,7 @@ from eblcli.config.options import one_of
 from eblcli.extensions import load_extensions
 from eblcli.modules.base import Factor
 
-from . import focal  # noqa: F401 (it registers itself)
+from . import dice, focal  # noqa: F401 (they register themselves)
 from .losses import LOSS_ADVICE, LOSSES, Loss
 
 load_extensions("losses")

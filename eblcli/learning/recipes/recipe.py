@@ -25,6 +25,7 @@ from eblcli.model.nodes import output_layer_of
 from eblcli.model.pretrained import using_backbones
 from eblcli.model.structure import Structure
 from eblcli.modules.boxes import boxes_factors
+from eblcli.modules.dense import dense_factors, patches_factor, pixels_factor
 from eblcli.modules.energies import TwoClass
 from eblcli.modules.registry import AnyFactor
 from eblcli.modules.value import ranking_factor, value_factor
@@ -252,11 +253,11 @@ class Recipe(Net):
         recipe = self.staged(-1)
         structure, fields, train = Structure(recipe), data.fields, recipe.train
         read = structure.variables
-        if boxes := boxes_factors(structure.all_factors):
-            if len(boxes) < len(structure.all_factors):
-                raise self.error("`boxes` goes with no other kind of factor.", "factors")
-            if not recipe.loss.has_term_for(boxes[0]):
-                raise self.error("the factor `boxes` takes the loss 'focal'.", "loss")
+        if dense := dense_factors(structure.all_factors):
+            if any(factor.name != dense[0].name for factor in structure.all_factors):
+                raise self.error(f"`{dense[0].name}` goes with no other kind of factor.", "factors")
+            if not recipe.loss.has_term_for(dense[0]):
+                raise self.error(f"the factor `{dense[0].name}` takes the loss '{dense[0].default_loss}'.", "loss")
         elif not read & {LABEL, PARTNER}:
             if not any(latent.like for latent in structure.latent.values()):
                 fields = fields.replaced(label=None, boxes=None)
@@ -329,6 +330,8 @@ def _say_how_to_read(data: Data, structure: Structure) -> None:
     """Tells the data what the net's factors need of it."""
     factors = structure.factors
     data._takes_whole_scenes = bool(boxes_factors(factors))
+    if pixels_factor(factors) or patches_factor(factors):
+        data.task = "masks" if pixels_factor(factors) else "defects"
     data._looks_for_query = bool(ranking_factor(factors))
     if value_factor(factors) and not structure.variables & {LABEL, PARTNER}:  # a density is of all of a table's columns
         data._marks_all_blanks = True
@@ -339,6 +342,9 @@ def _resolve_freezing(train: Train, frozen: Sequence[str], structure: Structure,
     """Checks a stage's `unfreeze` and `solve`. A lone head on pretrained layers is solved by default."""
     if train.unfreeze and (refusal := unfreeze_refusal(structure, train.unfreeze)):
         raise train.error(refusal, "unfreeze")
+    if any(factor.is_fitted for factor in structure.factors):
+        train.solve, train.epochs = True, 1
+        return
     is_partly_frozen = any(name.count(".") > 1 for name in frozen)
     if train.solve is None and not (train._asks_for_steps or is_partly_frozen) and is_linear_probe(structure, loss):
         train.solve = True

@@ -178,6 +178,8 @@ def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model, has_ta
         raise stage.data.error(f"there are no training samples, only: {', '.join(dataset.splits)}.")
     if model.answer and not has_targets:
         raise stage.data.error(f"the samples have no labels, and this stage's factors read `{model.answer}`.")
+    if any(factor.is_fitted for factor in model.structure.factors):
+        return
     if not model.layout.size:
         raise recipe.error("no layer has weights to learn. Add one, such as `full`.", "layers")
     copies = 6 + 3 * len(train.optimizer.state)  # with gradients, and a second set while a checkpoint is saved

@@ -1,7 +1,7 @@
 """What training asks of a task. The tasks themselves are in `eblcli.tasks`, where `base.Task` explains each method."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class TrainedTask(Protocol):
     def before_training(self, dataset: Dataset) -> None: ...
 
     def training_data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset: ...
+
+    def fit(self, train: Split) -> dict[str, Any]: ...
 
     def after_epoch(self, train: Split) -> None: ...
 

@@ -108,8 +108,11 @@ class Trainer:
     def _solve(self) -> tuple[float, float, dict[str, Any]]:
         """Solves the head. Without validation data, it is then validated on its out-of-fold outputs."""
         model, began = self.checkpoint.model, time.perf_counter()
+        if any(factor.is_fitted for factor in model.structure.factors):
+            metrics = self.task.fit(self._split)
+            return metrics.pop("loss"), len(self._split) / (time.perf_counter() - began), metrics
         fit = solve_head(model, self._recipe, self._split, self._threads, self._ranks)
-        speed, metrics = len(self._split) / (time.perf_counter() - began), dict[str, Any](l2=fit.l2)
+        speed, metrics = len(self._split) / (time.perf_counter() - began), {"l2": fit.l2}
         if not self._validation and (held_out := out_of_fold(model, self._split)):
             self._validate_on(held_out)
             metrics |= {"cross_validated": len(held_out)}

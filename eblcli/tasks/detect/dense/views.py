@@ -93,21 +93,12 @@ class Views:
         assert scene.size
         zoom = random.choice(self._tiling.zooms(scene.size))
         is_moved = random.random() < self._distortions.share
-        turn, scales = self._distortion(random) if is_moved else (np.eye(2), np.ones(2))
+        turn, scales = self._distortions.drawn_geometry(random) if is_moved else (np.eye(2), np.ones(2))
         linear = turn * (zoom * scales)
         middle = self._middle(scene.size, objects, linear, random)
         shift = self._distortions.shift * random.uniform(-1, 1, 2) * is_moved
         offset = np.divide(self._tiling.tile, 2) + shift - linear @ middle
         return self._pixels(number, turn, zoom * scales, offset), moved(objects, linear, offset, self._tiling.tile)
-
-    def _distortion(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the matrix that turns and shears, and the scales of x and y before it. A negative one mirrors."""
-        d, draws = self._distortions, random.uniform(-1, 1, 6)
-        zoom, stretch = (1 + d.scale) ** draws[0], (1 + d.stretch) ** (draws[1] / 2)
-        angle, shear = math.radians(d.rotation * draws[2]), math.tan(math.radians(d.shear)) * draws[3]
-        flips = np.where((draws[4:] < 0) & [d.flip, d.flip_vertical], -1, 1)
-        rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-        return rotation @ [[1, shear], [0, 1]], zoom * flips * [stretch, 1 / stretch]
 
     def _middle(
         self, size: tuple[int, int], objects: Objects, linear: np.ndarray, random: np.random.Generator

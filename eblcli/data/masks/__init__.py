@@ -1,0 +1,1 @@
+"""Masks, which give a class to every pixel of a picture: what their values mean, and how they are read and written."""

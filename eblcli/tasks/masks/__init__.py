@@ -1,0 +1,1 @@
+"""Gives every pixel of a picture a class."""

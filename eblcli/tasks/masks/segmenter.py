@@ -1,0 +1,111 @@
+"""Segments a picture of any size, one row of tiles at a time."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from eblcli.data.arrays.conversion import whole_picture
+from eblcli.data.fields import INPUT, array_name
+from eblcli.data.pictures.opening import ImageFile
+from eblcli.engine.executor import Executor
+from eblcli.errors import InputError
+from eblcli.model.model import Model
+from eblcli.modules.dense import pixels_factor
+
+from ..detect.dense.tiling import cut_tile, resized, zoomed
+from .scale import ZOOM, Size, zoom_of
+
+OVERLAP = 0.25  # of a tile
+TILES_AT_ONCE, VALUES_AT_ONCE = 32, 1 << 21
+MAX_LEVEL_PIXELS = 1 << 29
+
+
+class Segmenter:
+    """Tiles overlap, and each one's energies fade out towards its edge, so no seam shows."""
+
+    def __init__(self, model: Model, threads: int) -> None:
+        factor, (_, rows, columns) = pixels_factor(model.structure.factors), model.net.input.net_shape
+        assert factor
+        self.model, self.factor, self.tile, self._threads = model, factor, (columns, rows), threads
+        self.zoom, self._classes = float(model.store.fixed.get(ZOOM, np.zeros(1))[0]), len(model.fields.classes)
+        self._window = np.outer(
+            *(np.minimum(np.minimum(np.arange(n), np.arange(n)[::-1]) + 1, OVERLAP * n) for n in (rows, columns))
+        )
+        self._executors: dict[np.dtype, Executor] = {}
+
+    def open(self, picture: ImageFile | np.ndarray) -> np.ndarray:
+        """Returns [row, column, map]."""
+        return np.moveaxis(whole_picture(picture, self.model.net.input), 0, 2)
+
+    def level_size(self, size: Size) -> Size:
+        level = zoomed(size, zoom_of(size, self.tile, self.zoom))
+        if math.prod(level) > MAX_LEVEL_PIXELS:
+            raise InputError("The net would see over 500 megapixels. Cut the picture up.")
+        return level
+
+    def __call__(self, picture: ImageFile | np.ndarray) -> np.ndarray:
+        pixels = self.open(picture)
+        size = pixels.shape[1], pixels.shape[0]
+        pixels = resized(pixels, self.level_size(size))
+        return self.classes_of(pixels, size)
+
+    def classes_of(self, level: np.ndarray, size: Size) -> np.ndarray:
+        """Returns the mask at the picture's own size. The energies are interpolated, and not the classes."""
+        (above, down), (left, across) = (_taps(side, own) for side, own in zip(size[::-1], level.shape, strict=False))
+        right, below = np.minimum(left + 1, level.shape[1] - 1), np.minimum(above + 1, level.shape[0] - 1)
+        mask, done, top = np.empty(size[::-1], np.uint8), 0, 0
+        rows, step = (
+            np.zeros((self._classes, 0, level.shape[1]), np.float32),
+            max(1, VALUES_AT_ONCE // size[0] // self._classes),
+        )
+        for band in self._bands(level):
+            top, rows = top + max(0, rows.shape[1] - 1), np.concatenate([rows[:, -1:], band], 1)
+            end = int(np.searchsorted(below, top + rows.shape[1]))
+            for start in range(done, end, step):
+                ys = slice(start, min(start + step, end))
+                energies = rows[:, above[ys] - top]
+                if size != level.shape[1::-1]:
+                    energies += (rows[:, below[ys] - top] - energies) * down[ys, None]
+                    energies = energies[..., left] * (1 - across) + energies[..., right] * across
+                mask[ys] = energies.argmin(0)
+            done = end
+        return mask
+
+    def _bands(self, level: np.ndarray) -> Iterator[np.ndarray]:
+        """Yields the energies as [class, row, column], for the rows that no later tile covers."""
+        (height, width), (columns, rows) = level.shape[:2], self.tile
+        lefts, tops = _starts(width, columns), _starts(height, rows)
+        sums = np.zeros((self._classes + 1, rows, max(width, columns)), np.float32)  # the last has the weights
+        tiles = self._tiles(level, [(left, top) for top in tops for left in lefts])
+        for top, following in zip(tops, [*tops[1:], height], strict=True):
+            for left, energies in zip(lefts, tiles, strict=False):
+                sums[:-1, :, left : left + columns] += energies * self._window
+                sums[-1, :, left : left + columns] += self._window
+            ready = following - top
+            yield sums[:-1, :ready, :width] / sums[-1, :ready, :width]
+            sums = np.concatenate([sums[:, ready:], np.zeros_like(sums[:, :ready])], 1)
+
+    def _tiles(self, level: np.ndarray, corners: list[tuple[int, int]]) -> Iterator[np.ndarray]:
+        model, size = self.model, self.factor.size
+        if level.dtype not in self._executors:
+            output = model.build(model.input(level.dtype))[self.factor.node]
+            self._executors[level.dtype] = Executor(model.layout, {"energies": output}, self._threads)
+        for start in range(0, len(corners), TILES_AT_ONCE):
+            inputs = np.stack([cut_tile(level, corner, self.tile) for corner in corners[start : start + TILES_AT_ONCE]])
+            arrays = {"weights": model.weights, array_name(INPUT): inputs}
+            for output in self._executors[level.dtype].run(arrays, np.arange(len(inputs)))["energies"]:
+                by_place = output.reshape(self._classes, size, size, *output.shape[1:])
+                yield by_place.transpose(0, 3, 1, 4, 2).reshape(self._classes, *self.tile[::-1])
+
+
+def _starts(length: int, side: int) -> list[int]:
+    """The last tile ends with the picture, so that only a picture smaller than a tile is padded."""
+    count = 1 + math.ceil(max(0, length - side) / (side * (1 - OVERLAP)))
+    return np.linspace(0, max(0, length - side), count).round().astype(int).tolist()
+
+
+def _taps(side: int, own: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns for each pixel the one before it in the level, and its share of the way to the next."""
+    places = np.clip((np.arange(side) + 0.5) * own / side - 0.5, 0, own - 1)
+    return places.astype(int), (places % 1).astype(np.float32)
