@@ -14,24 +14,24 @@ nodes:
   from16: {from: body.0.stride16, layers: [project: {maps: 64}]}
   from8: {from: body.0.stride8, layers: [project: {maps: 48}]}
   from4: {from: body.0.stride4, layers: [project: {maps: 32}]}
-  from2: {from: body.0.stride2, layers: [project: {maps: 16}]}
+  from2: {from: body.0.stride2, layers: [project: {maps: 24}]}
   # On the way up, each level adds its finer detail to what the coarser ones know.
   up16: {from: body, layers: [project: {maps: 64}, relu, upsample]}
   up8: {from: [up16, from16], combine: add, layers: [relu, unit: {maps: 48}, upsample]}
   up4: {from: [up8, from8], combine: add, layers: [relu, unit: {maps: 32}, upsample]}
-  up2: {from: [up4, from4], combine: add, layers: [relu, unit: {maps: 16}, upsample]}
-  classes: {from: [up2, from2], combine: add, layers: [relu, unit: {maps: 16}, relu, convolution: {kernel: 1}]}
+  up2: {from: [up4, from4], combine: add, layers: [relu, unit: {maps: 24}, upsample]}
+  classes: {from: [up2, from2], combine: add, layers: [relu, unit: {maps: 24}, relu, convolution: {kernel: 1}]}
 factors:
   - pixels: {of: classes, size: 2}   # each place answers for 2×2 pixels
 loss: dice
 train:
-  epochs: 24                      # of 512 tiles each
-  batch: 32
+  epochs: 28                      # of 512 tiles each
+  batch: 16
   optimizer: {adam: {beta2: 0.98}}
-  learning_rate: 1e-2
+  learning_rate: 6e-3
   schedule: cosine
   warmup: 1
   unfreeze: stride16              # the pretrained levels from this one on learn too,
-  pretrained_rate: 0.1            # at this share of the rate
+  pretrained_rate: 0.15           # at this share of the rate
   # The mask moves with the picture. For pictures without an up and a down, add flip_vertical and rotation: 180.
   distortions: {scale: 0.25, stretch: 0.1, rotation: 10, flip: false, contrast: 0.3, brightness: 0.1}

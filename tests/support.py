@@ -36,7 +36,9 @@ from eblcli.rbm.losses import RbmLoss
 from eblcli.tasks.registry import task_of
 
 CLASS_ENERGIES = [name for name in ENERGIES if name not in ("free_energy", "ranking")]
-CLASS_LOSSES = [name for name, kind in LOSSES.items() if not issubclass(kind, RbmLoss) and name != "focal"]
+CLASS_LOSSES = [
+    name for name, kind in LOSSES.items() if not issubclass(kind, RbmLoss) and name not in ("focal", "dice")
+]
 ROOT = Path(__file__).parents[1]
 OFFLINE_NETS = {name: path for name, path in shipped_nets().items() if "pretrained:" not in path.read_text("utf-8")}
 COMMAND = [sys.executable, "-m", "eblcli"]

@@ -163,7 +163,7 @@ def test_a_missing_image_is_not_taken_from_another_class():
         ("a-asset.json", '{"asset": {}, "regions": []}', "VoTT"),
         ("_annotations.txt", "one.png 1,1,5,5,0 2,2,6,6,1\ntwo.png 1,1,5,5,0", "line 1: .* looks like boxes"),
         ("a.csv", 'image,bbox\none.png,"[1, 1, 5, 5]"', "line 2: .* looks like boxes"),
-        ("a.csv", "image,mask\none.png,two.png", "Masks cannot be learnt yet"),
+        ("a.csv", "image,mask\none.png,two.png", "Masks in this form"),
         ("metadata.csv", "file_name,text\none.png,A cat on a mat", "captions"),
         ("metadata.jsonl", '{"file_name": "one.png", "objects": {}}', "Hugging Face"),
         ("a.xml", "<annotations><track/></annotations>", "CVAT's tracks"),
@@ -237,8 +237,11 @@ def test_masks_are_no_classes(picture, mask):
     for number in range(3):
         save_image("d/" + picture.format(number), size=(20, 20))
         save_image("d/" + mask.format(number), np.eye(20) * 255, size=(20, 20))
-    with pytest.raises(InputError, match="Masks cannot be learnt yet"):
+    with pytest.raises(InputError, match="has images with masks"):
         load("d")
+    (split,) = load("d", task="masks").splits.values()
+    pairs = {split.file(row): split.masks[row].files for row in split.rows}
+    assert pairs == {str(Path("d", picture.format(n))): (str(Path("d", mask.format(n))),) for n in range(3)}
     assert sum(sizes(load("d", labels="none")).values()) == 3
 
 

@@ -226,6 +226,11 @@ BRIEFLY = {
         "train.learning_rate=0.01",
     ],
     **dict.fromkeys(["many-answers", "density", "ranking"], ("train.epochs=5",)),
+    "unet": [
+        "input.size=32",
+        "train.epochs=8",
+        "data.generate.scenes={train: 60, test: 0, size: 64, object_size: [16, 30], outlines: true}",
+    ],
     "spirals": ["train.epochs=10"],
     "siamese": ["train.epochs=2", "data.generate.shapes.level=easy"],
     "lenet7": ["data.generate.shapes.train=3000", "train.epochs=5", "train.batch=16"],
@@ -248,6 +253,8 @@ def test_shipped_nets_learn(name):
     elif name in ("many-answers", "density", "ranking"):
         key, least = ("validation_ndcg", 0.95) if name == "ranking" else ("validation_log_likelihood", -0.5)
         assert last[key] > least
+    elif "validation_iou" in last:
+        assert last["validation_iou"] > 0.35
     elif "validation_mse" in last:
         assert last["validation_mse"] < 0.05
     else:

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import ROOT, ebl, require_hub_model, save_video
+from test_defects import part
 
 from eblcli.cli.main import ebl as root_command
 
@@ -55,6 +56,15 @@ def generate(kind, *settings):
 def test_the_ring_under_each_loss():
     *_, answer = follow("The ring under each loss", "energies.md")
     assert sorted(top["output"][0] for top in answer["top"]) == pytest.approx([-0.8, 0.8], abs=0.05)
+
+
+def test_good_parts_to_a_heat_map():
+    require_hub_model("timm/vit_small_patch14_dinov2.lvd142m")
+    for number in range(4):
+        part(f"parts/good/{number}.png", number)
+    part("new.png", 9, 90)
+    *_, answer = follow("From good parts to a heat map", "defects.md")
+    assert answer["rejected"] and Path(answer["heat_map"]).exists()
 
 
 def test_photographs_to_a_classifier():

@@ -75,7 +75,9 @@ class Patches(Factor):
     counts = (1,)
     is_fitted = True
 
-    memory: int = Field(12_000, ge=16, le=1_000_000, description="the most patches that the model keeps")
+    memory: int = Field(
+        12_000, ge=16, le=1_000_000, description="the most patches that the model keeps, at each of its two scales"
+    )
     false_alarms: float = Field(0.05, gt=0, lt=1, description="the share of good pictures that may be rejected")
 
     def of_outputs(self, scope: Scope, *outputs: Tensor) -> Tensor:

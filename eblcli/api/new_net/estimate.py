@@ -34,8 +34,8 @@ WORK_OF_DRAWING_CANDIDATES = 2_000_000  # for a sample of a `value` factor
 SPEED_OF_A_FURTHER_THREAD = 0.5  # in training, where the threads wait for each other after every batch
 WORK_OF_SOLVING = 6000  # for each sample, feature and output
 WORK_OF_A_DETECTORS_PIXEL = 36_000  # in training the net `boxes`, with its validation
-WORK_OF_AN_EPOCH_OF_MASKS, WORK_OF_A_GOOD_PICTURE = 7e11, 1.8e10  # in the nets `masks` and `defects`
-DEFECTS_SIDE = 336
+WORK_OF_AN_EPOCH_OF_MASKS, WORK_OF_A_GOOD_PICTURE = 7e11, 1.4e10  # in the nets `masks` and `defects`
+DEFECTS_SIDE = 280
 
 _peak_rate = cache(peak_rate)
 
@@ -57,7 +57,7 @@ def seconds_of_detector(pixels: float, data: Overview, threads: int) -> float:
 
 def seconds_of_masks(epochs: int, data: Overview, threads: int) -> float:
     seconds = START_SECONDS + 3 * len(data.files) * _seconds_to_decode(Loader("rgb"), data.files)
-    return seconds + WORK_OF_AN_EPOCH_OF_MASKS * epochs / _peak_rate() / min(threads, 32 // lanes())
+    return seconds + WORK_OF_AN_EPOCH_OF_MASKS * epochs / _peak_rate() / min(threads, 2)
 
 
 def seconds_of_defects(data: Overview, threads: int) -> float:

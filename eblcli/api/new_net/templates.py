@@ -109,7 +109,7 @@ def _from_scratch(data: Overview) -> Settings:
 def _masks(data: Overview) -> Settings:
     """Mirroring is safe with two classes. More may tell a left thing from a right one."""
     return {
-        "train.epochs": int(np.clip(data.samples // 25, 24, 200)),
+        "train.epochs": int(np.clip(data.samples // 20, 28, 200)),
         "train.distortions.flip": len(data.fields.classes) == 2,
     }
 

@@ -120,9 +120,7 @@ def _coding(pictures: list[Picture], found: list[Found], choice: Selection) -> t
         values = sorted(_peaks(totals) if reading == "nearest" else totals)
     if not 2 <= len(values) <= MAX_CLASSES and not choice.is_lenient:
         advice = "If they number objects, add mask_values=instances." if len(values) > 1 else "Are they empty?"
-        raise InputError(
-            f"Masks such as {files[0]} have {len(values):,} values, and need 2 to {MAX_CLASSES}. {advice}"
-        )
+        raise InputError(f"Masks such as {files[0]} have {len(values):,} values, and need 2 to {MAX_CLASSES}. {advice}")
     if not choice.is_lenient:
         _say(reading, values, ignored)
     values, numbers = values[:MAX_CLASSES], list(range(min(len(values), MAX_CLASSES)))

@@ -2,40 +2,67 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-MEAN, DEVIATION, PATCHES = "patches.mean", "patches.deviation", "patches.memory"
 MAX_CANDIDATES = 120_000  # from which the memory is chosen
 SKETCH, AT_ONCE = 96, 100  # the values on which a patch is projected for that choice, and the patches chosen in a round
 VALUES_AT_ONCE = 1 << 23
-WORST_SHARE = 0.005  # of a picture's patches, whose mean energy is the picture's
+TWIN_SHARE, TIMES_FAIR_SHARE, MAX_TWINS = 0.08, 4, 12
 
 
 @dataclass(frozen=True)
 class Memory:
-    """Patches are standardised, so that no loud feature decides alone, and then have the length 1."""
+    """Patches are held less their mean, and scaled to a typical length of 1.
+
+    They are not scaled one by one, which would blow up the noise in plain patches.
+    """
 
     mean: np.ndarray
-    deviation: np.ndarray
+    scale: np.ndarray
     patches: np.ndarray  # [patch, feature]
 
+    @cached_property
+    def _half_squares(self) -> np.ndarray:
+        return np.asarray(np.square(self.patches).sum(1) / 2)
+
     def normalized(self, patches: np.ndarray) -> np.ndarray:
-        values = (patches.astype(np.float32) - self.mean) / self.deviation
-        return np.asarray(values / np.maximum(np.linalg.norm(values, axis=-1, keepdims=True), 1e-12))
+        return np.asarray((patches.astype(np.float32) - self.mean) / self.scale)
 
-    def energies(self, patches: np.ndarray, forbidden: np.ndarray | None = None) -> np.ndarray:
-        """Returns 1 − the cosine between each of one picture's patches and its nearest, which is not `forbidden`."""
-        values, kept = self.normalized(patches), self.patches if forbidden is None else self.patches[~forbidden]
-        parts = np.array_split(values, math.ceil(len(values) * len(kept) / VALUES_AT_ONCE))
-        return np.maximum(1 - np.concatenate([(part @ kept.T).max(1, initial=-1) for part in parts]), 0)
+    def nearest(self, patches: np.ndarray, is_allowed: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Returns for each patch half its squared distance from the nearest kept one, and which that is."""
+        values, costs = self.normalized(patches), self._half_squares
+        costs = costs if is_allowed is None else np.where(is_allowed, costs, np.float32(1e6))
+        parts = np.array_split(values, math.ceil(len(values) * len(self.patches) / VALUES_AT_ONCE))
+        numbers = np.concatenate([(costs - part @ self.patches.T).argmin(1) for part in parts])
+        return np.square(values - self.patches[numbers]).sum(1) / 2, numbers
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {MEAN: self.mean, DEVIATION: self.deviation, PATCHES: self.patches.astype(np.float16)}
+    def without_twins(self, patches: np.ndarray, owners: np.ndarray, own: int) -> np.ndarray:
+        """Returns the owners whose patches a training picture may be compared with, as if it were new.
+
+        That leaves out itself, and any picture that supplies far more than its share of the nearest patches, as another
+        shot of the same part does.
+        """
+        everyone = np.unique(owners)
+        others, limit = everyone[everyone != own], max(TWIN_SHARE, TIMES_FAIR_SHARE / len(everyone))
+        for _ in range(MAX_TWINS):
+            donors, counts = np.unique(owners[self.nearest(patches, np.isin(owners, others))[1]], return_counts=True)
+            if counts.max() <= limit * len(patches):
+                break
+            others = np.setdiff1d(others, donors[counts > limit * len(patches)])
+        return others
+
+    def arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        return {
+            f"{prefix}.mean": self.mean,
+            f"{prefix}.scale": self.scale,
+            f"{prefix}.patches": self.patches.astype(np.float16),
+        }
 
     @classmethod
-    def stored_in(cls, arrays: dict[str, np.ndarray]) -> "Memory":
-        return cls(arrays[MEAN], arrays[DEVIATION], arrays[PATCHES].astype(np.float32))
+    def stored_in(cls, arrays: dict[str, np.ndarray], prefix: str) -> "Memory":
+        return cls(*(arrays[f"{prefix}.{name}"].astype(np.float32) for name in ("mean", "scale", "patches")))
 
     @classmethod
     def of(cls, pictures: np.ndarray, size: int) -> tuple["Memory", np.ndarray]:
@@ -43,8 +70,7 @@ class Memory:
         random, every = np.random.default_rng(0), pictures.reshape(-1, pictures.shape[2])
         places = np.sort(random.permutation(len(every))[: max(MAX_CANDIDATES, size)])
         some = every[places[:: len(places) // 20_000 + 1]].astype(np.float32)
-        deviation = some.std(0)
-        scales = cls(some.mean(0), np.maximum(deviation, 0.1 * deviation.mean() + 1e-12), some[:0])
+        scales = cls(some.mean(0), np.sqrt(some.var(0).sum(keepdims=True)) + np.float32(1e-6), some[:0])
         if len(places) > size:
             projection = random.standard_normal((every.shape[1], SKETCH), np.float32)
             parts = np.array_split(places, len(places) // 4096 + 1)
@@ -52,7 +78,7 @@ class Memory:
                 _spread_out(np.concatenate([scales.normalized(every[x]) @ projection for x in parts]), size)
             ]
         patches = scales.normalized(every[places]).astype(np.float16).astype(np.float32)
-        return cls(scales.mean, scales.deviation, patches), places // pictures.shape[1]
+        return cls(scales.mean, scales.scale, patches), places // pictures.shape[1]
 
 
 def _spread_out(points: np.ndarray, count: int) -> np.ndarray:
@@ -66,8 +92,3 @@ def _spread_out(points: np.ndarray, count: int) -> np.ndarray:
         distances += squares[new, None]
         nearest, is_chosen[new] = np.minimum(nearest, np.maximum(distances.min(0) + squares, 0)), True
     return np.flatnonzero(is_chosen)
-
-
-def picture_energies(patch_energies: np.ndarray) -> np.ndarray:
-    ordered = np.sort(patch_energies.reshape(len(patch_energies), -1), 1)
-    return np.asarray(ordered[:, -math.ceil(WORST_SHARE * ordered.shape[1]) :].mean(1))

@@ -8,7 +8,6 @@ import numpy as np
 from eblcli.learning.measuring.intervals import Interval, wilson_interval
 
 LEVELS = 1 << 20  # into which the energies of pixels are sorted, so that the memory does not grow with their number
-HIGHEST = 2.0  # energy
 
 
 def auroc(of_good: np.ndarray, of_bad: np.ndarray) -> float:
@@ -19,7 +18,7 @@ def auroc(of_good: np.ndarray, of_bad: np.ndarray) -> float:
 
 def pixel_levels(energies: np.ndarray, is_bad: np.ndarray) -> np.ndarray:
     """Returns the level of each pixel, with those of defects `LEVELS` higher."""
-    return np.asarray(np.minimum(energies * (LEVELS / HIGHEST), LEVELS - 1).astype(np.int32) + LEVELS * is_bad)
+    return np.asarray(np.minimum(LEVELS * energies / (1 + energies), LEVELS - 1).astype(np.int32) + LEVELS * is_bad)
 
 
 def auroc_with_interval(good: np.ndarray, bad: np.ndarray) -> tuple[float, Interval]:
@@ -42,8 +41,8 @@ def threshold_for(energies: np.ndarray, false_alarms: float) -> float:
     """
     count, logs = len(energies), np.log(np.maximum(energies, 1e-9))
     if (rank := math.ceil((count + 1) * (1 - false_alarms))) <= count:
-        return float(np.sort(energies)[rank - 1])
+        return max(float(np.sort(energies)[rank - 1]), 1e-9)
     z, degrees = NormalDist().inv_cdf(1 - false_alarms), count - 1
     student = z + (z**3 + z) / (4 * degrees) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * degrees**2)  # Fisher's series
     reach = student * math.sqrt(1 + 1 / count) * logs.std(ddof=1)
-    return float(max(energies.max(), math.exp(min(logs.mean() + reach, math.log(HIGHEST)))))
+    return float(max(energies.max(), math.exp(logs.mean() + reach)))

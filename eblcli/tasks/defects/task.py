@@ -33,8 +33,8 @@ from eblcli.modules.dense import Patches, patches_factor
 from ..base import Task
 from ..evaluation import Evaluation, Record, Request
 from ..prediction import HeatMapper, Prediction
-from .memory import PATCHES, Memory, picture_energies
-from .scores import LEVELS, auroc, auroc_with_interval, pixel_levels, threshold_for
+from .inspector import Inspector
+from .scores import LEVELS, auroc, auroc_with_interval, pixel_levels
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +45,7 @@ MEASURES = (
     Measure("recall", higher_is_better=True, is_share=True, meaning="of the pictures with defects, that are rejected"),
     Measure("threshold"),
 )
-THRESHOLD = "patches.threshold"
-MIN_PICTURES, MAX_PICTURES, MAX_HELD_OUT = 3, 1000, 120
+MIN_PICTURES, MAX_PICTURES, REPORTED = 3, 1000, 100
 AT_ONCE, SHOWN = 8, 12
 
 
@@ -73,14 +72,15 @@ class FindDefects(Task):
         return Predictor(self.model, self.threads, self._factor.variables[0], alone=True)
 
     @cached_property
-    def _memory(self) -> Memory:
-        if PATCHES not in self.model.store.fixed or THRESHOLD not in self.model.store.fixed:
-            raise InputError("This model has no patches yet. Finish its training with --resume.")
-        return Memory.stored_in(self.model.store.fixed)
+    def _inspector(self) -> Inspector:
+        try:
+            return Inspector.stored_in(self.model.store.fixed)
+        except KeyError:
+            raise InputError("This model has no patches yet. Finish its training with --resume.") from None
 
     @property
     def threshold(self) -> float:
-        return float(self.model.store.fixed[THRESHOLD][0])
+        return self._inspector.threshold
 
     def check(self) -> None:
         structure = self.model.structure
@@ -93,63 +93,54 @@ class FindDefects(Task):
         return {}
 
     def _patches(self, inputs: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """Yields [picture, patch, feature] for a few rows at a time."""
+        """Yields [picture, row, column, feature] for a few rows at a time."""
         for some in np.split(rows, range(AT_ONCE * self.threads, len(rows), AT_ONCE * self.threads)):
-            yield self._features.all_of("output", inputs, some).reshape(len(some), self._grid[0], -1).swapaxes(1, 2)
+            yield np.moveaxis(self._features.all_of("output", inputs, some).reshape(len(some), *self._grid), 1, 3)
 
-    def patch_energies(
+    def _energies(
         self, inputs: np.ndarray, rows: np.ndarray, advance: Callable[[int], object] = lambda _: None
-    ) -> np.ndarray:
-        """Returns [picture, row, column]. A thread takes a whole picture, so no bit depends on their number."""
-        energies, memory = [], self._memory
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns those of the pictures, and their maps. Each has one thread, so no bit depends on their number."""
+        found, inspector = [], self._inspector
         with threadpool_limits(1):
             for patches in self._patches(inputs, rows):
-                energies += side_by_side(memory.energies, list(patches), self.threads)
+                found += side_by_side(inspector.energies, list(patches), self.threads)
                 advance(len(patches))
-        return np.reshape(energies, (len(rows), *self._grid[1:]))
+        return np.array([energy for energy, _ in found]), np.array([own for _, own in found])
 
     # Training
 
     def fixed_arrays(self, dataset: Dataset) -> dict[str, np.ndarray]:
-        if len(dataset.splits["train"]) < MIN_PICTURES:
-            raise self.recipe.data.error(f"it takes {MIN_PICTURES} good pictures to tell how much they may differ.")
+        train = dataset.splits["train"]
+        if len(train.rows if train.marks is None else np.unique(groups_of(train.marks[train.rows]))) < MIN_PICTURES:
+            raise self.recipe.data.error(
+                f"it takes {MIN_PICTURES} different good pictures to tell how much they may differ."
+            )
         return {}
 
     def training_data(self, checkpoint: Checkpoint, dataset: Dataset) -> Dataset:
         return dataset.only("train")
 
     def fit(self, train: Split) -> dict[str, Any]:
-        """Each training picture is held out in turn: it is scored against the patches from all others."""
         rows = np.sort(np.random.default_rng(0).permutation(train.rows)[:MAX_PICTURES])
-        pictures, done = scratch_array((len(rows), self._grid[1] * self._grid[2], self._grid[0]), np.float16), 0
+        pictures, done = scratch_array((len(rows), *self._grid[1:], self._grid[0]), np.float16), 0
         with progress.meter("Describing patches", len(rows)) as advance:
             for patches in self._patches(train.inputs, rows):
-                pictures[done : done + len(patches)], done = patches.clip(-6e4, 6e4), done + len(patches)
+                pictures[done : done + len(patches)], done = patches.clip(-3e4, 3e4), done + len(patches)
                 advance(len(patches))
         groups = rows if train.marks is None else groups_of(train.marks[rows])
         with threadpool_limits(1):
-            memory, owners = Memory.of(pictures, self._factor.memory)
-            held_out = np.random.default_rng(0).permutation(len(rows))[:MAX_HELD_OUT].tolist()
-            found = side_by_side(
-                lambda n: memory.energies(pictures[n], groups[owners] == groups[n]), held_out, self.threads
-            )
-        energies = picture_energies(np.array(found))
-        threshold = threshold_for(energies, self._factor.false_alarms)
-        self.model.store.fixed |= memory.arrays() | {THRESHOLD: np.array([threshold, np.median(energies)])}
+            inspector = Inspector.of(pictures, groups, self._factor, self.threads)
+        self.model.store.fixed |= inspector.arrays()
         rate = f"{100 * self._factor.false_alarms:g}%"
-        log.info(
-            f"From {len(held_out)} held-out good pictures: the threshold {threshold:.4g}, for {rate} of false alarms."
-        )
-        return {LOSS.name: float(energies.mean()), "threshold": threshold}
+        log.info(f"From held-out good pictures: the threshold {inspector.threshold:.4g}, for {rate} of false alarms.")
+        return {LOSS.name: inspector.usual, "threshold": inspector.threshold}
 
     # Answers
 
     def predict(self, predictor: Predictor, arrays: Arrays, unknown_words: tuple[str, ...] = ()) -> Prediction:
-        patches = self.patch_energies(arrays[INPUT], np.arange(len(arrays[INPUT])))
-        energies, output = (
-            picture_energies(patches),
-            predictor.all_of("output", arrays[INPUT]) if predictor.node else None,
-        )
+        energies, patches = self._energies(arrays[INPUT], np.arange(len(arrays[INPUT])))
+        output = predictor.all_of("output", arrays[INPUT]) if predictor.node else None
         return Prediction(energies, output=output, patch_energies=patches, rejected=energies > self.threshold)
 
     def columns(self, prediction: Prediction, top: int | None) -> dict[str, list[Any] | None]:
@@ -161,7 +152,7 @@ class FindDefects(Task):
 
     def _heat(self, patch_energies: np.ndarray) -> np.ndarray:
         """All pictures have one scale: clear at the worst patch of a usual good one, and red at the threshold."""
-        threshold, usual = self.model.store.fixed[THRESHOLD]
+        threshold, usual = self.threshold, self._inspector.usual
         low = min(usual, 0.8 * threshold)
         return np.asarray(np.clip((patch_energies - low) / (2 * (threshold - low) + 1e-12), 0, 1))
 
@@ -171,14 +162,14 @@ class FindDefects(Task):
         samples = request.samples()
         split, label = samples.split, samples.dataset.fields.label
         with progress.meter("Scoring", len(split)) as advance:
-            patches = self.patch_energies(split.inputs, split.rows, advance)
+            energies, patches = self._energies(split.inputs, split.rows, advance)
         has_kinds = isinstance(label, ClassField) and split.files is not None
         kinds = (
             np.array(label.classes)[split.targets[split.rows]]
             if isinstance(label, ClassField) and has_kinds
             else np.full(len(split), GOOD)
         )
-        energies, is_bad = picture_energies(patches), kinds != GOOD
+        is_bad = kinds != GOOD
         record, is_rejected = dict(samples.heading), energies > self.threshold
         if is_bad.any() and not is_bad.all():
             value, interval = auroc_with_interval(energies[~is_bad], energies[is_bad])
@@ -211,9 +202,8 @@ class FindDefects(Task):
     def report(self, subject: Subject) -> Iterator[Section]:
         """A picture that is unusual among the good ones is worth a second look."""
         split = subject.split
-        rows = split.rows[:: len(split) // MAX_HELD_OUT + 1]
-        patches = self.patch_energies(split.inputs, rows)
-        energies, figures = picture_energies(patches), []
+        rows = split.rows[:: len(split) // REPORTED + 1]
+        (energies, patches), figures = self._energies(split.inputs, rows), []
         for place in np.argsort(-energies, kind="stable")[:SHOWN]:
             image = overlay(
                 sample_in_color(split.inputs[rows[place]], self.model.net.input), self._heat(patches[place])

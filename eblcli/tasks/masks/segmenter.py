@@ -17,14 +17,15 @@ from ..detect.dense.tiling import cut_tile, resized, zoomed
 from .scale import ZOOM, Size, zoom_of
 
 OVERLAP = 0.25  # of a tile
-TILES_AT_ONCE, VALUES_AT_ONCE = 32, 1 << 21
+TILES_AT_ONCE, VALUES_AT_ONCE = 16, 1 << 21
 MAX_LEVEL_PIXELS = 1 << 29
 
 
 class Segmenter:
     """Tiles overlap, and each one's energies fade out towards its edge, so no seam shows."""
 
-    def __init__(self, model: Model, threads: int) -> None:
+    def __init__(self, model: Model, threads: int, mirrors: bool = False) -> None:
+        """If it `mirrors`, every tile is also shown turned over, and the energies are averaged."""
         factor, (_, rows, columns) = pixels_factor(model.structure.factors), model.net.input.net_shape
         assert factor
         self.model, self.factor, self.tile, self._threads = model, factor, (columns, rows), threads
@@ -32,6 +33,7 @@ class Segmenter:
         self._window = np.outer(
             *(np.minimum(np.minimum(np.arange(n), np.arange(n)[::-1]) + 1, OVERLAP * n) for n in (rows, columns))
         )
+        self._mirrors = mirrors
         self._executors: dict[np.dtype, Executor] = {}
 
     def open(self, picture: ImageFile | np.ndarray) -> np.ndarray:
@@ -87,16 +89,20 @@ class Segmenter:
             sums = np.concatenate([sums[:, ready:], np.zeros_like(sums[:, :ready])], 1)
 
     def _tiles(self, level: np.ndarray, corners: list[tuple[int, int]]) -> Iterator[np.ndarray]:
-        model, size = self.model, self.factor.size
-        if level.dtype not in self._executors:
-            output = model.build(model.input(level.dtype))[self.factor.node]
-            self._executors[level.dtype] = Executor(model.layout, {"energies": output}, self._threads)
         for start in range(0, len(corners), TILES_AT_ONCE):
             inputs = np.stack([cut_tile(level, corner, self.tile) for corner in corners[start : start + TILES_AT_ONCE]])
-            arrays = {"weights": model.weights, array_name(INPUT): inputs}
-            for output in self._executors[level.dtype].run(arrays, np.arange(len(inputs)))["energies"]:
-                by_place = output.reshape(self._classes, size, size, *output.shape[1:])
-                yield by_place.transpose(0, 3, 1, 4, 2).reshape(self._classes, *self.tile[::-1])
+            energies = self._energies(inputs)
+            yield from (energies + self._energies(inputs[..., ::-1])[..., ::-1]) / 2 if self._mirrors else energies
+
+    def _energies(self, tiles: np.ndarray) -> np.ndarray:
+        model, size = self.model, self.factor.size
+        if tiles.dtype not in self._executors:
+            output = model.build(model.input(tiles.dtype))[self.factor.node]
+            self._executors[tiles.dtype] = Executor(model.layout, {"energies": output}, self._threads)
+        arrays = {"weights": model.weights, array_name(INPUT): np.ascontiguousarray(tiles)}
+        found = self._executors[tiles.dtype].run(arrays, np.arange(len(tiles)))["energies"]
+        by_place = found.reshape(len(tiles), self._classes, size, size, *found.shape[2:])
+        return by_place.transpose(0, 1, 4, 2, 5, 3).reshape(len(tiles), self._classes, *self.tile[::-1])
 
 
 def _starts(length: int, side: int) -> list[int]:

@@ -56,7 +56,7 @@ class Segment(Task):
 
     @cached_property
     def _segmenter(self) -> Segmenter:
-        return Segmenter(self.model, self.threads)
+        return Segmenter(self.model, self.threads, self.recipe.train.distortions.flip)
 
     def segmenter(self) -> Segmenter:
         return self._segmenter
