@@ -27,7 +27,9 @@ COLOURS = np.array([[0, 0, 0], [255, 0, 0], [0, 200, 255]], np.uint8)
 NET = """
 input: {size: 32, normalize: standard}
 nodes:
-  classes: {from: input, layers: [convolution: {kernel: 4, padding: 1, stride: 2, maps: 16}, relu, convolution: {kernel: 1}]}
+  classes:
+    from: input
+    layers: [convolution: {kernel: 4, padding: 1, stride: 2, maps: 16}, relu, convolution: {kernel: 1}]
 factors: [pixels: {of: classes, size: 2}]
 train: {epochs: 8, learning_rate: 0.03, schedule: cosine, distortions: {flip: true, scale: 0.1}}
 """
