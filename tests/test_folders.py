@@ -240,8 +240,9 @@ def test_masks_are_no_classes(picture, mask):
     with pytest.raises(InputError, match="has images with masks"):
         load("d")
     (split,) = load("d", task="masks").splits.values()
+    folder = Path("d").resolve()
     pairs = {split.file(row): split.masks[row].files for row in split.rows}
-    assert pairs == {str(Path("d", picture.format(n))): (str(Path("d", mask.format(n))),) for n in range(3)}
+    assert pairs == {str(folder / picture.format(n)): (str(folder / mask.format(n)),) for n in range(3)}
     assert sum(sizes(load("d", labels="none")).values()) == 3
 
 

@@ -42,15 +42,17 @@ class Memory:
         """Returns the owners whose patches a training picture may be compared with, as if it were new.
 
         That leaves out itself, and any picture that supplies far more than its share of the nearest patches, as another
-        shot of the same part does.
+        shot of the same part does. Shots are few. If ever more pictures take that place, they are no shots: the parts
+        differ by degrees, as in their position, and a new one will have close neighbours too.
         """
         everyone = np.unique(owners)
         others, limit = everyone[everyone != own], max(TWIN_SHARE, TIMES_FAIR_SHARE / len(everyone))
-        for _ in range(MAX_TWINS):
-            donors, counts = np.unique(owners[self.nearest(patches, np.isin(owners, others))[1]], return_counts=True)
+        kept = others
+        while len(others) - len(kept) <= min(MAX_TWINS, len(everyone) // 5):
+            donors, counts = np.unique(owners[self.nearest(patches, np.isin(owners, kept))[1]], return_counts=True)
             if counts.max() <= limit * len(patches):
-                break
-            others = np.setdiff1d(others, donors[counts > limit * len(patches)])
+                return kept
+            kept = np.setdiff1d(kept, donors[counts > limit * len(patches)])
         return others
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
