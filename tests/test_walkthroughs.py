@@ -16,6 +16,7 @@ import pytest
 from PIL import Image
 from support import ROOT, ebl, require_hub_model, save_video
 from test_defects import part
+from test_masks import save, scene
 
 from eblcli.cli.main import ebl as root_command
 
@@ -56,6 +57,18 @@ def generate(kind, *settings):
 def test_the_ring_under_each_loss():
     *_, answer = follow("The ring under each loss", "energies.md")
     assert sorted(top["output"][0] for top in answer["top"]) == pytest.approx([-0.8, 0.8], abs=0.05)
+
+
+def test_masks_to_areas(monkeypatch):
+    require_hub_model("timm/mobilenetv3_large_100.ra_in1k")
+    monkeypatch.setattr("eblcli.tasks.masks.views.MAX_VIEWS", 8)  # which takes seconds, and is enough here
+    for number in range(15):
+        pixels, numbers = scene(number)
+        save(f"cells/images/{number}.png", pixels), save(f"cells/masks/{number}.png", numbers)
+    save("new.png", scene(99)[0])
+    *_, answer = follow("From masks to areas", "masks.md")
+    assert np.mean(np.array(Image.open(answer["mask"])) == scene(99)[1]) > 0.8
+    assert sum(answer["areas"].values()) == 90 * 50 and Path("report.html").exists()
 
 
 def test_good_parts_to_a_heat_map():
