@@ -73,7 +73,7 @@ def test_masks_to_areas(monkeypatch):
 
 def test_good_parts_to_a_heat_map():
     require_hub_model("timm/vit_small_patch14_dinov2.lvd142m")
-    for number in range(4):
+    for number in range(12):
         part(f"parts/good/{number}.png", number)
     part("new.png", 9, 90)
     *_, answer = follow("From good parts to a heat map", "defects.md")
