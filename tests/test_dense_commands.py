@@ -87,7 +87,7 @@ def test_tiles_find_each_object_once_in_bounded_memory(tiled):
     tracemalloc.stop()
     ious = overlaps(boxes_of(found), np.array([box for _, box in truth]))
     counts = (ious > 0.5).sum(0)  # and most of the objects lie across a seam
-    # So small a net gives about 1% of objects a second, poor box, which overlaps the first too little to be dropped.
+    # This small net gives 1% of objects a second box from the next level, which overlaps too little to be dropped.
     assert np.mean(counts > 1) < 0.025 and np.mean(counts == 0) < 0.04
     assert (ious.max(1) > 0.5).mean() > 0.97 and peak < 8 * pixels.nbytes
 
