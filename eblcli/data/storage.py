@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+import weakref
 from collections.abc import Iterator
 
 import numpy as np
@@ -56,3 +57,23 @@ class Pile:
             file.flush()
             shape = (self._count, *self._like.shape[1:])
             return np.asarray(np.memmap(file, self._like.dtype, "r", shape=shape)) if self._count else self._like
+
+
+class ArrayFile:
+    """Collects arrays of different shapes."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.shapes: list[tuple[int, ...]] = []
+        self._starts: list[int] = []
+        self._dtype, self._file = dtype, tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, array: np.ndarray) -> None:
+        self.shapes.append(array.shape)
+        self._starts.append(self._file.tell())
+        self._file.write(array.tobytes())
+        self._file.flush()
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        """Maps it anew each time, so that its pages are let go."""
+        return np.memmap(self._file, self._dtype, "r", self._starts[number], self.shapes[number])

@@ -1,8 +1,6 @@
 """The training samples of a net of masks: tiles of the pictures, drawn anew each time, with their masks moved alike."""
 
 import math
-import tempfile
-import weakref
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -13,7 +11,7 @@ from eblcli.data.dataset import Arrays, Split
 from eblcli.data.distortions import Distortions
 from eblcli.data.fields import INPUT
 from eblcli.data.fields.masks import IGNORED
-from eblcli.data.storage import as_floats
+from eblcli.data.storage import ArrayFile, as_floats
 from eblcli.engine.pool import side_by_side
 
 from ..detect.dense.tiling import padding_for, resized
@@ -37,8 +35,7 @@ class Views:
     ) -> None:
         """`pairs` are the pictures as [row, column, map], and their masks."""
         self._segmenter, self._distortions, self._dtype, self._threads = segmenter, distortions, dtype, threads
-        self._file, self._stored = tempfile.TemporaryFile(), list[tuple[int, tuple[int, ...]]]()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._pictures, self._masks = ArrayFile(dtype), ArrayFile(np.dtype(np.uint8))
         spots, random = defaultdict[int, list[np.ndarray]](list), np.random.default_rng(0)
         for number, (pixels, mask) in enumerate(pairs):
             size = segmenter.level_size((mask.shape[1], mask.shape[0]))
@@ -46,14 +43,13 @@ class Views:
                 resized(pixels, size),
                 np.asarray(Image.fromarray(mask).resize(size, Image.Resampling.NEAREST)),
             )
-            self._stored.append((self._file.tell(), pixels.shape))
-            self._file.write((pixels if dtype == np.uint8 else as_floats(pixels)).tobytes() + mask.tobytes())
+            self._pictures.append(pixels if dtype == np.uint8 else as_floats(pixels))
+            self._masks.append(mask)
             for label in np.setdiff1d(mask, IGNORED).tolist():
                 rows, columns = np.divmod(random.choice(np.flatnonzero(mask == label), SPOTS), size[0])
                 spots[label].append(np.c_[np.full(SPOTS, number), columns, rows])
-        self._file.flush()
         self._spots = [np.concatenate(spots[label]) for label in sorted(spots)]
-        self._ends = np.cumsum([math.prod(shape[:2]) for _, shape in self._stored])
+        self._ends = np.cumsum([math.prod(shape) for shape in self._masks.shapes])
 
     def as_split(self, batch: int) -> Split:
         count = batch * math.ceil(min(MAX_VIEWS, PIXELS_IN_AN_EPOCH / math.prod(self._segmenter.tile)) / batch)
@@ -81,11 +77,9 @@ class Views:
         corner = middle - back @ tile / 2
         corner = np.rint(corner) if np.array_equal(np.abs(back), np.eye(2)) else corner  # so that nothing is blurred
 
-        start, shape = self._stored[number]
-        left, top = np.clip(np.floor(middle - reach - 2), 0, np.subtract(shape[1::-1], 1)).astype(int)
+        pixels, mask = self._pictures[number], self._masks[number]
+        left, top = np.clip(np.floor(middle - reach - 2), 0, np.subtract(mask.shape[::-1], 1)).astype(int)
         right, bottom = np.maximum(np.ceil(middle + reach + 2), (left + 1, top + 1)).astype(int)
-        pixels = np.memmap(self._file, self._dtype, "r", start, shape)  # mapped anew, so that its pages are let go
-        mask = np.memmap(self._file, np.uint8, "r", start + pixels.nbytes, shape[:2])
         how = self._segmenter.tile, Image.Transform.AFFINE, np.c_[back, corner - (left, top)].ravel().tolist()
 
         def moved(plane: np.ndarray, filter: Image.Resampling, fill: float) -> np.ndarray:
@@ -106,7 +100,7 @@ class Views:
             wanted = spot + half_tile * random.uniform(-0.9, 0.9, 2)
         else:
             number = np.searchsorted(self._ends, random.integers(self._ends[-1]), "right")
-            wanted = random.random(2) * self._stored[number][1][1::-1]
-        centre = np.divide(self._stored[number][1][1::-1], 2)
+            wanted = random.random(2) * self._masks.shapes[number][::-1]
+        centre = np.divide(self._masks.shapes[number][::-1], 2)
         room = np.abs(centre - half_tile)
         return int(number), np.clip(wanted, centre - room, centre + room)

@@ -1,10 +1,7 @@
 """The training samples of a dense detector: tiles of the scenes, drawn anew each time, with their boxes moved alike."""
 
 import math
-import tempfile
-import weakref
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -15,7 +12,8 @@ from eblcli.data.dataset import Arrays, Split
 from eblcli.data.distortions import Distortions
 from eblcli.data.fields import INPUT
 from eblcli.data.pictures.collection import Picture
-from eblcli.data.storage import as_floats
+from eblcli.data.storage import ArrayFile, as_floats
+from eblcli.engine.pool import side_by_side
 
 from ..evaluation import as_array
 from ..pyramid import Pyramid
@@ -45,16 +43,13 @@ class Views:
         threads: int,
     ) -> None:
         self._detector, self._scenes, self._distortions, self._dtype = detector, scenes, distortions, dtype
-        self._tiling, self._pool = detector.tiling, ThreadPoolExecutor(threads)
-        self._file, self._stored = tempfile.TemporaryFile(), list[tuple[int, tuple[int, ...]]]()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._tiling, self._threads = detector.tiling, threads
+        self._stored = ArrayFile(dtype)
         with progress.meter("Scaling scenes", len(scenes)) as advance:
             for start in range(0, len(scenes), threads):
-                for pixels in self._pool.map(self._scaled, scenes[start : start + threads]):
-                    self._stored.append((self._file.tell(), pixels.shape))
-                    self._file.write(pixels.tobytes())
+                for pixels in side_by_side(self._scaled, scenes[start : start + threads], threads):
+                    self._stored.append(pixels)
                     advance(1)
-        self._file.flush()
         self._objects = [objects_of(scene, detector.model.fields.classes) for scene in scenes]
         self._slots = np.repeat(
             np.arange(len(scenes)), [self._tiling.views_of(scene.size or (1, 1)) for scene in scenes]
@@ -78,7 +73,8 @@ class Views:
     def _draw(self, even: int, rows: np.ndarray, keys: np.ndarray) -> Arrays:
         """The first `even` rows go to all slots alike. The others show any scene."""
         numbers = self._slots[np.where(rows < even, rows, keys) % len(self._slots)]
-        views = list(self._pool.map(self.view, numbers.tolist(), keys.tolist()))
+        wanted = list(zip(numbers.tolist(), keys.tolist(), strict=True))
+        views = side_by_side(lambda pair: self.view(*pair), wanted, self._threads)
         arrays = {INPUT: np.array([pixels for pixels, _ in views], order="C")}
         for places in self._detector.places:
             pairs = zip(views, numbers, strict=True)
@@ -127,7 +123,7 @@ class Views:
 
     def _upright(self, number: int, scales: np.ndarray, offset: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
         """Returns the scene, with a point p at scales · p + offset, on a grey canvas. Only what shows is read."""
-        (start, shape), scene = self._stored[number], self._scenes[number]
+        shape, scene = self._stored.shapes[number], self._scenes[number]
         assert scene.size
         ends = np.sort([offset, offset + scales * scene.size], 0)
         first, last = np.rint(ends).clip(0, size).astype(int)  # of the canvas's pixels that the scene covers
@@ -135,8 +131,7 @@ class Views:
         if (first < last).all():
             source = np.sort(([first, last] - offset) / scales * shape[1::-1] / scene.size, 0)
             low = np.maximum(source[0].astype(int) - 2, 0)
-            stored = np.memmap(self._file, self._dtype, "r", start, shape)  # mapped anew, so that its pages are let go
-            part = stored[low[1] : int(source[1, 1]) + 3, low[0] : int(source[1, 0]) + 3]
+            part = self._stored[number][low[1] : int(source[1, 1]) + 3, low[0] : int(source[1, 0]) + 3]
             region = np.r_[source[0] - low, source[1] - source[0]]
             (planes,) = Pyramid(np.moveaxis(part, 2, 0)).cut(region[None], (last[1] - first[1], last[0] - first[0]))
             across, down = np.sign(scales).astype(int)
