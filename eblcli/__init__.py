@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["Detection", "EblError", "InputError", "Layer", "Model", "Prediction", "Scope", "Tensor", "__version__"]
-__all__ += ["load", "ops", "register_layer", "train"]
+__all__ += ["Event", "load", "ops", "register_layer", "train"]
 __all__ += ["Measure", "SupervisedTask", "Task", "register_task"]
 
 

@@ -284,13 +284,6 @@ def test_splits_in_the_names_of_folders_and_files(pattern, names):
     assert (sizes(dataset), dataset.fields.classes) == ({"train": 4, "test": 4}, ["cat", "dog"])
 
 
-@pytest.mark.parametrize(("name", "text"), [("d/cat/1.wav", "RIFF"), ("d/a_TRAIN.ts", "@problemName a\n@data\n1,2:a")])
-def test_sounds_and_series_are_refused_as_such(name, text):
-    for source in (write(text, name), "d"):
-        with pytest.raises(InputError, match="cannot be learnt yet"):
-            load(source)
-
-
 def test_a_competition_is_read_from_its_labelled_list():
     for name in ("train_images/a1", "train_images/a2", "test_images/a3"):
         save_image(f"{name}.png")

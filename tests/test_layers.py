@@ -56,6 +56,7 @@ CASES = {
     "transposed": [],  # needs another layer, so test_graphs.py has it
     "pretrained": [],  # needs files, so test_pretrained.py has it
     "imported": [],  # test_onnx_operators.py has it
+    **{name: [] for name in ("autoregression", "log_mel", "random_kernels")},  # test_signals.py and others have them
     "tokens": [{}, {"leading": 3}, {"leading": 0}],
     "same_pad": [{"window": 3, "stride": 2}, {"window": [2, 4], "stride": 2, "fill": "edge"}],
     "rbm": [{"hidden": 5}],

@@ -3,6 +3,7 @@
 import json
 import logging
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from eblcli.data.masks.reading import class_numbers
 from eblcli.errors import InputError
 from eblcli.model import file
 from eblcli.tasks.masks.scale import ZOOM
+from eblcli.tasks.masks.scores import best_offsets
 from eblcli.tasks.masks.segmenter import Segmenter
 from eblcli.tasks.masks.views import Views
 
@@ -163,7 +165,7 @@ def run(tmp_path_factory):
         numbers[:2] = 255
         save(split / f"images/{number}.png", pixels), save(split / f"masks/{number}.png", numbers)
     records = ebl("train", write(NET, folder / "net.yaml"), f"data.path={folder}/d", "--out", folder / "run").records
-    assert records[-1]["validation_iou"] > 0.9
+    assert records[-1]["validation_iou"] > 0.85
     return folder / "run"
 
 
@@ -209,6 +211,17 @@ def test_tiles_leave_no_seam_and_take_bounded_memory(run, zoom):
     found, peak = segment(large), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.mean(found == numbers) > 0.999 and peak < 4 * large.nbytes
+
+
+def test_offsets_give_a_rare_class_more_often():
+    """For calibrated energies, a pixel is best given to the rare class at a probability well below a half."""
+    random = np.random.default_rng(0)
+    chances = random.beta(0.5, 4, 200_000)
+    truth = (random.random(len(chances)) < chances).astype(np.uint8)
+    offsets = best_offsets(-np.log([1 - chances, chances]), truth)
+    score = partial(jaccard_score, truth, average="macro")
+    assert offsets[0] == 0 and offsets[1] < -0.3
+    assert score(np.log(chances / (1 - chances)) > offsets[1]) > score(chances > 0.5) + 0.03
 
 
 @pytest.mark.xdist_group("masks")

@@ -9,6 +9,7 @@ from eblcli.learning.measuring.measures import Measure
 from eblcli.modules.base import Layer, Scope, register_layer
 from eblcli.tasks.base import Task
 from eblcli.tasks.detect.detection import Detection
+from eblcli.tasks.events.finder import Event
 from eblcli.tasks.prediction import Prediction
 from eblcli.tasks.registry import register_task
 from eblcli.tasks.supervised import SupervisedTask

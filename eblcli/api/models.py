@@ -21,6 +21,7 @@ from eblcli.model import file
 from eblcli.tasks.detect.detection import Detection, detections_of
 from eblcli.tasks.detect.detector import Detector, Search
 from eblcli.tasks.detect.kinds import detector_of
+from eblcli.tasks.events.finder import Event, EventFinder
 from eblcli.tasks.prediction import Prediction
 from eblcli.tasks.registry import task_of
 
@@ -98,6 +99,17 @@ class Model:
         if not isinstance(image, str | os.PathLike):
             return found_in(as_array(image), None)
         return [detection for still in stills_of(Path(image)) for detection in found_in(still, still.frame)]
+
+    def events(
+        self, recording: np.ndarray | Location, *, threshold: float | None = None, continuous: bool = False
+    ) -> list[Event]:
+        """Searches a long sound or signal: a file, or an array of [channel, step] at the model's own rate."""
+        source = Path(recording) if isinstance(recording, str | os.PathLike) else as_array(recording)
+        return list(self._event_finder.find(source, threshold, continuous))
+
+    @cached_property
+    def _event_finder(self) -> EventFinder:
+        return EventFinder(self._core, self._threads)
 
     @cached_property
     def _detector(self) -> Detector:

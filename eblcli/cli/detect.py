@@ -34,6 +34,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--draw", type=FOLDER, metavar="DIR", help="Write each image or video with its boxes.")
 @click.option("--crops", type=FOLDER, metavar="DIR", help="Write each object as an image.")
 @click.option("--energy-map", type=FOLDER, metavar="DIR", help="Write each image's least energy at every place.")
+@click.option("--continuous", is_flag=True, help="Label all of a sound, and not only what rises above its noise.")
 @options.force
 @options.threads
 @options.as_json
@@ -50,11 +51,12 @@ def detect(
     draw: Path | None,
     crops: Path | None,
     energy_map: Path | None,
+    continuous: bool,
     force: bool,
     threads: int,
     as_json: bool,
 ) -> int:
-    """Find objects of any size in images and videos.
+    """Find objects of any size in images and videos, or events in recordings.
 
     IMAGE is a file or a folder. `-` reads paths, one a line, or the bytes of images, from stdin. Every frame of a file
     is searched. An image that cannot be read is reported, the rest go on, and the exit status is 2. A picture whose
@@ -66,6 +68,7 @@ def detect(
       find . -name '*.jpg' | ebl detect - --model runs/cars | jq .box
       ebl detect street.mp4 --model runs/cars --per-image --draw out
       ebl detect new-photos --model runs/cars --format yolo --out to-correct
+      ebl detect meeting.wav --model runs/words
     """
     from eblcli.data.queries import files_of
     from eblcli.engine.ranks import launched
@@ -82,6 +85,15 @@ def detect(
         raise InputError("A COCO file lists every image already. Leave out --per-image, or choose json or csv.")
     model, ranks = file.load(model_path or file.BUNDLED / "faces.safetensors").model, launched()
     model.weights.flags.writeable = False  # so that they are packed only once
+    if model.net.input.sample_type == "signal":
+        from .detect_events import detect_events
+
+        if scales or min_size or max_size or out or per_image or draw or crops or energy_map or format == "coco":
+            raise InputError("Events go only with --threshold, --continuous, and --format table, json or csv.")
+        shown = format or ("table" if wants_tables(as_json) else "json")
+        return detect_events(model, images, threshold, continuous, shown, threads) if ranks.rank == 0 else 0
+    if continuous:
+        raise InputError("--continuous is for sounds, and this model takes none.")
     detector, search = detector_of(model, threads), Search(min_size, max_size, scales, threshold)
     min_score = detector.threshold if threshold is None else threshold
     note(f"Model: {model_path or 'faces, the bundled detector'}. Threshold: {min_score:.4g}.")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 @click.argument("model_path", type=options.PATH, metavar="MODEL")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("--question", metavar="TEXT", help="For a model that answers questions about its input.")
+@click.option("--sound", type=options.PATH, metavar="FILE", help="For a model that takes a sound beside its input.")
 @click.option("--top", type=click.IntRange(1), metavar="K", help="Give the K best classes, or minima of a `value`.")
 @click.option("--node", metavar="NAME", help="Give this node, layer (NODE.NUMBER) or latent variable as the output.")
 @click.option("--out", type=options.PATH, metavar="NPY", help="Write only the outputs, as one array.")
@@ -36,6 +37,7 @@ def predict(
     model_path: Path,
     inputs: tuple[str, ...],
     question: str | None,
+    sound: Path | None,
     top: int | None,
     node: str | None,
     out: Path | None,
@@ -48,23 +50,24 @@ def predict(
     threads: int,
     as_json: bool,
 ) -> int:
-    """Answer for images, or for the rows of tables and arrays.
+    """Answer for images and recordings, or for the rows of tables and arrays.
 
-    INPUT is an image, a folder of images, a table or an array. `-` reads paths, one a line, or the bytes of images,
-    from stdin. Every frame of a file is answered. An input that cannot be read is reported, the rest go on, and the
-    exit status is 2.
+    INPUT is an image, a recording, a folder of them, a table or an array. `-` reads paths, one a line, or the bytes of
+    images, from stdin. Every frame of a file is answered. An input that cannot be read is reported, the rest go on,
+    and the exit status is 2.
 
     \b
     Examples:
       ebl predict runs/shapes drawing.png --top 3
       ebl predict runs/flowers holiday/ --heat-map heat
       ebl predict runs/cells slides/ --masks masks
+      ebl predict runs/sales sales.csv --format csv
       find . -name '*.png' | ebl predict runs/shapes - --format csv
       ebl predict runs/babyai scene.png --question "What color is the triangle?"
       ebl predict runs/psd patches.npy --node guess --out codes.npy
     """
     from eblcli.data.fields import INPUT, LABEL
-    from eblcli.data.queries import files_of, queries
+    from eblcli.data.queries import files_of, queries, recording_suffixes
     from eblcli.data.questions import QuestionReader
     from eblcli.data.sources.new_rows import Target
     from eblcli.data.storage import Pile
@@ -74,6 +77,7 @@ def predict(
     from eblcli.inference.answers import Predictor, default_output
     from eblcli.learning.recipes.recipe import recipe_of
     from eblcli.model import file
+    from eblcli.tasks.forecast.task import Forecast
     from eblcli.tasks.registry import task_of
 
     stored = file.load(model_path)
@@ -88,6 +92,12 @@ def predict(
         if top or node or out or rank or heat_map or question or reject is not None:
             raise InputError("Masks go only with --masks and --format.")
         return predict_masks(task, inputs, masks, force, writer)
+    if isinstance(task, Forecast):
+        from .predict_forecast import predict_forecasts
+
+        if top or node or out or rank or heat_map or question or reject is not None:
+            raise InputError("A forecast goes only with --format.")
+        return predict_forecasts(task, inputs, writer)
     if top and not task.ranks_answers:
         raise InputError("--top ranks classes, or the minima of a `value` factor. This model has one answer.")
     if out and (top or rank or reject is not None or format or heat_map):
@@ -110,8 +120,14 @@ def predict(
         outlive_reader()
 
     held, pile, status = list[dict](), Pile(), 0
-    files = files_of(inputs, options.stdin(), [heat_map] if heat_map else [])
-    for query in queries(files, model.net.input, threads, model.further_fields, target):
+    files = files_of(inputs, options.stdin(), [heat_map] if heat_map else [], recording_suffixes(model.net.input))
+    if sound or [kind.name for kind in model.further_fields.values()] == ["sound"]:
+        from .with_sound import queries_with_sound
+
+        asked_for = queries_with_sound(files, model, sound, threads)
+    else:
+        asked_for = queries(files, model.net.input, threads, model.further_fields, target)
+    for query in asked_for:
         if isinstance(query, InputError):
             if out:  # a missing row would shift all later ones
                 raise query

@@ -25,6 +25,7 @@ MAX_CHAINS = 4096
 @click.option("--steps", type=click.IntRange(1), help=f"Steps of Gibbs sampling. Default: {DEFAULT_STEPS}.")
 @click.option("--label", metavar="CLASS", help="Draw this class.")
 @click.option("--question", metavar="TEXT", help="Draw pictures and answers that go with it.")
+@click.option("--sound", type=options.PATH, metavar="FILE", help="Draw what it hears.")
 @click.option("--image", "images", multiple=True, type=options.PATH, metavar="FILE", help="Pictures, or an array.")
 @click.option(
     "--keep",
@@ -44,6 +45,7 @@ def sample(
     steps: int | None,
     label: str | None,
     question: str | None,
+    sound: Path | None,
     images: tuple[Path, ...],
     keep: str,
     frames: int | None,
@@ -59,6 +61,7 @@ def sample(
       ebl sample runs/dbn --label 7 --out sevens.gif
       ebl sample runs/rbm --image digit.png --keep top
       ebl sample runs/babyai-dbn --question "What color is the triangle?" --label red
+      ebl sample runs/picture-and-sound --sound seven.wav
       ebl sample runs/temporal-rbm --frames 20
       ebl sample runs/density --count 1000 --out rows.csv
     """
@@ -74,13 +77,13 @@ def sample(
     from eblcli.rbm.sampling import Sampler, top_factor
 
     stored = file.load(model_path)
-    model, inputs = stored.model, filter(None, [*images, recipe_of(stored).data.path])
+    model, inputs = stored.model, filter(None, [*images, sound, recipe_of(stored).data.path])
     origin = ("sample", model_path) if out else ()
     is_density = real_variable(model) == INPUT
     default = Path("samples.csv" if is_density else "samples.png")
     output = OutputFile(out or default, force, origin=origin, inputs=inputs, numbered=not out)
     if is_density:
-        if steps or frames or images or label is not None or question is not None:
+        if steps or frames or images or sound or label is not None or question is not None:
             raise InputError("A density draws whole rows. To complete some, leave cells blank for `ebl predict`.")
         return _write_rows(stored, output, count, seed, threads, as_json)
     if real_variable(model):
@@ -92,8 +95,6 @@ def sample(
     input, suffix, top = model.net.input, output.path.suffix.lower(), top_factor(model).rbm(model.graph)
     if suffix not in (".png", ".gif", ".npy") or (suffix != ".npy" and isinstance(model.fields.input, RowField)):
         raise InputError("--out must end in .png or .gif for pictures, or in .npy for any samples.")
-    if model.further_fields:
-        raise InputError(f"Samples cannot be drawn from a net that reads the field '{min(model.further_fields)}'.")
     if frames and not top.past:
         raise InputError("Only a temporal RBM, one with a `history`, can continue a sequence.")
     if keep != "all" and not images:
@@ -101,6 +102,10 @@ def sample(
 
     known = {LABEL: clamping.known_label(model, label, count)} if label is not None else {}
     known |= {QUESTION: clamping.known_question(model, question, count)} if question is not None else {}
+    if sound:
+        from .with_sound import heard
+
+        known |= clamping.known_field(model, model.sound_field, heard(model, sound), count, threads) | known
     if images or top.past:
         known[INPUT] = clamping.known_input(model, _given(stored, images, count, threads), keep, count)
     sampler, last = Sampler(model, known, count, seed), dict[str, np.ndarray]()

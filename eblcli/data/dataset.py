@@ -97,15 +97,13 @@ class Dataset:
     def only(self, *names: str) -> "Dataset":
         return replace(self, splits={name: split for name, split in self.splits.items() if name in names})
 
-    def with_inputs(
-        self, convert: Callable[[np.ndarray], np.ndarray], kind: type[MeasuredField] | None = None
-    ) -> "Dataset":
+    def with_inputs(self, convert: Callable[[np.ndarray], np.ndarray], kind: MeasuredField | None = None) -> "Dataset":
         """Converts each different array of inputs once. `kind` is the input's new type, if that changes."""
         arrays = {id(split.inputs): split.inputs for split in self.splits.values()}
         converted = {key: convert(inputs) for key, inputs in arrays.items()}
         splits = {name: split.replaced(input=converted[id(split.inputs)]) for name, split in self.splits.items()}
         shape = next((inputs.shape[1:] for inputs in converted.values()), self.fields.input.shape)
-        input = (kind or type(self.fields.input))(shape=shape)
+        input = (kind or self.fields.input).model_copy(update={"shape": shape})
         return replace(self, splits=splits, fields=self.fields.replaced(input=input))
 
     def fingerprint(self, is_format_1: bool = False) -> int:

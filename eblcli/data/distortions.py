@@ -18,8 +18,9 @@ class Distortions(Options):
     """Each amount is the most in either direction, and is drawn uniformly. Edges are repeated outwards."""
 
     hints = {"rotate": "rotation", "translate": "shift", "zoom": "scale", "mirror": "flip"}
+    hints |= {"warp": "elastic", "cutout": "masking", "mask": "masking", "gain": "contrast"}
 
-    shift: NonNegative = Field(0, le=10_000, description="pixels")
+    shift: NonNegative = Field(0, le=10_000, description="pixels, or a signal's steps")
     scale: Fraction = Field(0, description="0.1 is from 1/1.1 to 1.1 times")
     stretch: Fraction = Field(0, description="as `scale`, but widening while it shortens")
     rotation: NonNegative = Field(0, le=180, description="degrees")
@@ -32,12 +33,13 @@ class Distortions(Options):
     brightness: NonNegative = Field(0, description="added, where white is 1")
     contrast: Fraction = Field(0, description="as `scale`, about each channel's mean")
     noise: NonNegative = Field(0, description="the standard deviation, where white is 1")
+    masking: Fraction = Field(0, description="a part of up to this share of each side is replaced by the mean")
     share: float = Field(1, gt=0, le=1, description="of the samples that are distorted; the others stay as they are")
 
     @property
     def moves(self) -> "Distortions":
         """Those that move pixels, and so must move whatever else lies on the picture."""
-        return self.model_copy(update=dict.fromkeys(["blur", "brightness", "contrast", "noise"], 0))
+        return self.model_copy(update=dict.fromkeys(["blur", "brightness", "contrast", "noise", "masking"], 0))
 
     @property
     def lighting(self) -> "Distortions":
@@ -53,9 +55,21 @@ class Distortions(Options):
         rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
         return rotation @ [[1, shear], [0, 1]], zoom * flips * [stretch, 1 / stretch]
 
-    def apply(self, x: Tensor, color: Color | None = None, name: str = "") -> Tensor:
-        """Each `name` has draws of its own."""
+    def apply(
+        self,
+        x: Tensor,
+        color: Color | None = None,
+        name: str = "",
+        extent: Tensor | None = None,
+        level: Tensor | None = None,
+    ) -> Tensor:
+        """Each `name` has draws of its own. A signal fills the share `extent` of x, and `level` scales its noise."""
         distorted = self._distorted(x, color, name)
+        if self.masking:
+            distorted = _masked(distorted, self.masking, name, extent)
+        if self.noise:  # the difference of two uniform draws is bell-shaped, and has variance 1/6
+            bell = ops.subtract(ops.noise(f"{name}noise", x.shape), ops.noise(f"{name}more noise", x.shape))
+            distorted = ops.add(distorted, ops.scaled(bell, level) if level else bell, self.noise * math.sqrt(6))
         if self.share == 1 or distorted is x:
             return distorted
         return ops.choose(ops.above(ops.fixed(self.share), ops.noise(f"{name}share", (1, 1, 1))), distorted, x)
@@ -83,10 +97,22 @@ class Distortions(Options):
             if color == "yuv" and maps == 3:
                 offset = ops.scale_and_shift(offset, constant(np.array([1, 0, 0])), None)
             x = ops.add(x, ops.repeat(offset, x.shape))
-        if self.noise:  # the difference of two uniform draws is bell-shaped, and has variance 1/6
-            bell = ops.subtract(ops.noise(f"{name}noise", x.shape), ops.noise(f"{name}more noise", x.shape))
-            x = ops.add(x, bell, self.noise * math.sqrt(6))
         return x
+
+
+def _masked(x: Tensor, most: float, name: str, extent: Tensor | None) -> Tensor:
+    inside = ops.fixed(np.ones((1, *x.shape[1:])))
+    for axis in (axis for axis in (1, 2) if x.shape[axis] > 1):
+        shape = (1, x.shape[1], 1) if axis == 1 else (1, 1, x.shape[2])
+        places = ops.fixed(np.reshape((np.arange(x.shape[axis]) + 0.5) / x.shape[axis], shape))
+        places = ops.divide(places, ops.repeat(extent, shape)) if extent and axis == 2 else places
+        middle, size = (
+            ops.repeat(ops.noise(f"{name}masked {what} {axis}", (1, 1, 1)), shape) for what in ("at", "size")
+        )
+        is_near = ops.above(ops.affine(size, most / 2), ops.absolute(ops.subtract(places, middle)))
+        inside = ops.multiply(inside, ops.repeat(is_near, inside.shape))
+    change = ops.subtract(ops.repeat(ops.mean_over(x, 1, 2), x.shape), x)
+    return ops.add(x, ops.multiply(change, ops.repeat(inside, x.shape)))
 
 
 def _blurred(x: Tensor, deviation: float) -> Tensor:

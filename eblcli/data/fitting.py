@@ -10,13 +10,14 @@ from eblcli.config.options import Dimensions, Index, Options, Positive, Size, as
 from eblcli.errors import InputError
 
 from .arrays.column import Column
-from .arrays.samples import as_numbers, scaled
+from .arrays.samples import ANY_LENGTH, as_numbers, scaled
 from .dataset import Dataset, Description
-from .fields import MeasuredField, SignalField, field_for_shape
+from .fields import MeasuredField, field_for_shape, signal_field
 from .formats.sheet import Decimal
 from .pictures.depth import DEEP_TYPES, PICTURE_TYPES, Levels, SampleType, Scale
 from .pictures.images import CHANNELS, COLORS, ImageFile, Loader, Resampling, recolor
 from .preparation import Color, Fit, Interpolation, Normalize, Preparation
+from .series.layout import SeriesLayout
 from .storage import as_floats, pieces, scratch_array
 
 MAX_VALUES = 1 << 24
@@ -52,6 +53,12 @@ class Input(Options):
     )
     columns: list[Column] | None = Field(None, description="a table's inputs; filled in from the data")
     decimal: Decimal | None = Field(None, description="a table's mark, for new tables that leave it unclear")
+    any_length: bool | None = Field(None, description="of signals; by default, if those of the data differ in length")
+    rate: int | None = Field(
+        None, ge=1000, le=192_000, description="in Hz, to which sounds are resampled; by default theirs, up to 16,000"
+    )
+    channel_names: list[str] | None = Field(None, description="the columns of recordings; filled in from the data")
+    series: SeriesLayout | None = Field(None, description="a forecast's columns and clock; filled in from the data")
 
     _pretrained_maps: int | None = PrivateAttr(None)  # that a pretrained layer takes
 
@@ -92,14 +99,19 @@ class Input(Options):
     @property
     def takes_signals(self) -> bool:
         """Whether the net takes channels of one row or one column each, and is not said to take pictures."""
-        return not self.color and self.stated_size is not None and min(self.stated_size) == 1
+        has_one_row = self.stated_size is not None and min(self.stated_size) == 1
+        return not self.color and bool(has_one_row or self.any_length or self.rate)
 
     @property
     def field(self) -> MeasuredField:
         """The type of the input as the net takes it. A net may fold a table's row into a picture or a signal."""
         shape = self.sample_shape
         is_signal = self.sample_type == "signal" or (self.takes_signals and self.sample_type != "format_1")
-        return SignalField(shape=shape) if is_signal and self.stated_size else field_for_shape(shape)
+        return (
+            signal_field(shape, self.any_length, self.rate)
+            if is_signal and self.stated_size
+            else field_for_shape(shape)
+        )
 
     @property
     def scale(self) -> Scale:
@@ -118,6 +130,7 @@ class Input(Options):
         found = {key: [getattr(source, key) for source in (data.preparation, defaults)] for key in blanks}
         resolved = self.model_copy(update={key: b if a is None else a for key, (a, b) in found.items()})
         resolved.columns = data.preparation.columns or self.columns  # the same columns, with what was fitted to them
+        resolved.series = data.preparation.series
         color, (maps, *size) = data.preparation.color, data.shape
         if color and not self.color:
             wanted = self.shape[0] if self.shape and len(self.shape) == 3 and not self.channels else maps
@@ -131,6 +144,8 @@ class Input(Options):
                 raise self.error(f"the data has only the channels 0 to {maps - 1}.", "channels")
             maps = len(self.channels)
         resolved.shape, resolved.size = self.shape or (maps, *(self.size or size)), None
+        if resolved.any_length or resolved.rate:
+            return resolved._for_any_length(maps, size)
         is_flat = size == [1, 1]
         if len(resolved.shape) == 1 and not is_flat and not self.picture:
             resolved.picture = (maps, *size)
@@ -143,11 +158,28 @@ class Input(Options):
             )
         return resolved
 
+    def _for_any_length(self, maps: int, size: list[int]) -> "Input":
+        """The stated length is only the least, since every signal is padded to that of the longest."""
+        if self.sample_type != "signal" or size[0] > 1 or self.net_shape[:2] != (maps, 1) or (self.rate and maps > 1):
+            raise self.error(f"the data's samples are {[maps, *size]}, which are no such signals.", "shape")
+        if self.normalize in ("global", "local"):
+            raise self.error("signals of any length take only `standard` or `none`.", "normalize")
+        return self.model_copy(update={"shape": (maps, 1, max(size[1], self.net_shape[2])), "any_length": True})
+
     def fit_dataset(self, dataset: Dataset) -> Dataset:
         made = dataset.preparation
-        return dataset.with_inputs(
-            lambda inputs: self.fit_array(self._rescaled(inputs, made), made.color), type(self.field)
-        )
+        if made.rate and made.rate != self.rate:
+            raise InputError(f"The dataset was built at {made.rate:,} Hz. Give this net the sound files themselves.")
+        if made.channel_names and self.channel_names not in (None, made.channel_names):
+            raise InputError(f"The net takes the channels {self.channel_names}, and the data has {made.channel_names}.")
+        return dataset.with_inputs(lambda inputs: self.fit_array(self._rescaled(inputs, made), made.color), self.field)
+
+    def for_length(self, steps: int) -> "Input":
+        """Returns the input with room for so many steps. It doubles, since each length is compiled for."""
+        maps, _, own = self.sample_shape
+        if not self.any_length or steps <= own:
+            return self
+        return self.model_copy(update={"shape": (maps, 1, own << ((steps - 1) // own).bit_length())})
 
     def _rescaled(self, inputs: np.ndarray, made: Preparation) -> np.ndarray:
         """Exchanges the white and the offsets that a dataset was built with for the model's own."""
@@ -173,6 +205,11 @@ class Input(Options):
         """[sample, map, row, column] in the shape of the net. Arrays that already fit are not copied."""
         shape = self.sample_shape
         first = self.chosen_channels(inputs[:1], color)
+        if self.sample_type == "signal" and inputs.shape[2] == 1 == shape[1]:
+            if self.any_length and first.shape[1] == shape[0]:
+                return signal_field(shape, True).padded(as_floats(self.chosen_channels(inputs, None)))
+            if inputs.dtype != np.uint8 and np.isnan(inputs[:, 0, 0, -1]).any():
+                raise InputError(f"The signals differ in length, and the net takes {shape[2]:,} steps. {ANY_LENGTH}")
         is_flat = inputs.shape[2:] == (1, 1)
         if first.size != math.prod(shape) if is_flat else first.shape[1] != shape[0] or shape[1:] == (1, 1):
             found = list(first.shape[1:2] if is_flat else first.shape[1:])
@@ -199,6 +236,8 @@ class Input(Options):
     def loader(self) -> Loader:
         maps, rows, columns = self.sample_shape
         color = self.color or COLORS.get(maps)
+        if self.rate:
+            raise InputError("The net takes sounds, and not pictures.")
         if color is None or (rows, columns) == (1, 1) or self.sample_type == "signal":
             raise InputError(f"The net takes arrays of the shape {list(self.shape or ())}, and not pictures.")
         return self.loader_for(color, (rows, columns))

@@ -7,6 +7,7 @@ from eblcli.config.options import Options
 from .arrays.column import Column
 from .formats.sheet import Decimal
 from .pictures.depth import SampleType
+from .series.layout import SeriesLayout
 
 Color = Literal["grey", "rgb", "yuv"]
 Fit = Literal["resize", "pad", "crop"]
@@ -26,4 +27,8 @@ class Preparation(Options):
     offsets: list[float] | None = None
     columns: list[Column] | None = None
     decimal: Decimal | None = None
+    any_length: bool | None = None
+    rate: int | None = None
+    channel_names: list[str] | None = None
+    series: SeriesLayout | None = None
     grouping: Literal["group", "query"] | None = None  # if the samples' origins are those of their groups or queries

@@ -2,8 +2,9 @@
 
 import io
 import itertools
+import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from .arrays.conversion import samples_of
+from .arrays.conversion import fitted_signals, samples_of
 from .arrays.encoding import encode
 from .dataset import Arrays
 from .fields import INPUT, LABEL, FieldType
@@ -21,11 +22,16 @@ from .formats import video
 from .formats.matrix import read_matrix
 from .formats.numpy_files import read_npy, read_npz
 from .formats.piped import JPEG, Pipe, is_picture_data
+from .formats.sheet import Sheet
 from .names import files_below, split_named_in, suffix_of
 from .pictures import images
 from .pictures.collection import UNSPLIT
 from .pictures.opening import STDIN, ImageFile, Still, UnreadableImage, opened
 from .pictures.survey import survey_of
+from .recordings import archives, sheets, sounds
+from .recordings.decoding import RecordingReader
+from .recordings.padding import stacked
+from .selection import Selection
 from .sources import arrays, svmlight, tables
 from .sources.further_fields import arrays_of, fitted_field
 from .sources.new_rows import Target, rows_to_answer, stated_answers
@@ -59,21 +65,28 @@ class ArrayQuery(Query):
         return f"{self.names[0]}[{row}]"
 
 
-def files_of(arguments: Sequence[str], stdin: io.BufferedReader, outputs: Sequence[Path] = ()) -> Iterator[list[Still]]:
+def files_of(
+    arguments: Sequence[str], stdin: io.BufferedReader, outputs: Sequence[Path] = (), recordings: Collection[str] = ()
+) -> Iterator[list[Still]]:
     """Yields groups of files and frames that are ready together. A line of stdin is answered before the next is read.
 
-    The `outputs` are folders that are left out where they lie inside an argument.
+    The `outputs` are folders that are left out where they lie inside an argument. With the suffixes of
+    `recordings`, a folder stands for those.
     """
     for is_stdin, group in itertools.groupby(arguments, STDIN.__eq__):
         if not is_stdin:
-            sets = [_expanded(Path(argument), outputs) for argument in group]  # before anything is written
+            sets = [_expanded(Path(argument), outputs, recordings) for argument in group]  # before anything is written
             yield from _in_batches(itertools.chain.from_iterable(map(_stills, sets)))
         elif is_picture_data(stdin.peek(16)[:16]):
             yield from ([still] for still in _piped_stills(stdin))
         else:
             lines = (os.fsdecode(line.rstrip(b"\r\n")).removeprefix("\ufeff") for line in stdin)
             for line in filter(str.strip, lines):
-                yield from _in_batches(_stills(_expanded(Path(line), outputs)))
+                yield from _in_batches(_stills(_expanded(Path(line), outputs, recordings)))
+
+
+def recording_suffixes(input: Input) -> Collection[str]:
+    return sounds.SUFFIXES if input.rate else sheets.SUFFIXES if input.channel_names else ()
 
 
 def _in_batches(stills: Iterator[Still]) -> Iterator[list[Still]]:
@@ -135,13 +148,10 @@ def _piped_stills(stdin: io.BufferedReader) -> Iterator[Still]:
         yield replace(still, frame=frame) if len(first_two) > 1 else still
 
 
-def _expanded(path: Path, outputs: Sequence[Path]) -> list[Path]:
+def _expanded(path: Path, outputs: Sequence[Path], recordings: Collection[str]) -> list[Path]:
     """A folder stands for its images, or if it has none for its videos. Else it stays, and is reported when read."""
-    found = (
-        [Path(x) for x in files_below(path) if suffix_of(x) in images.SUFFIXES | video.SUFFIXES]
-        if path.is_dir()
-        else []
-    )
+    wanted = recordings or images.SUFFIXES | video.SUFFIXES
+    found = [Path(x) for x in files_below(path) if suffix_of(x) in wanted] if path.is_dir() else []
     for inner in (folder.resolve() for folder in outputs if found and path.resolve() in folder.resolve().parents):
         found = [file for file in found if inner not in file.resolve().parents]
     return [file for file in found if file.suffix.lower() not in video.SUFFIXES] or found or [path]
@@ -166,7 +176,7 @@ def queries(
             return error
 
     def kind(item: Query | InputError) -> object:
-        return item.samples.dtype.name if type(item) is Query else id(item)
+        return (item.samples.dtype.name, item.samples.shape[1:]) if type(item) is Query else id(item)
 
     with ThreadPoolExecutor(threads) as pool:
         for files in groups:
@@ -185,6 +195,8 @@ def _query(still: Still, input: Input, target: Target | None) -> Query:
     if isinstance(still.file, bytes):
         return Query(input.fit_image(still)[None], [still.name], [still])
     file = Path(still.file)
+    if input.sample_type == "signal" and file.is_file() and (query := _of_recordings(still, file, input)):
+        return query
     if input.columns and svmlight.is_svmlight(file):
         table = svmlight.read_lines(file).table(svmlight.feature_numbers(input.columns, file))
         return ArrayQuery(input.fit_array(encode(table, input.columns, input.columns), None), [str(file)])
@@ -194,11 +206,27 @@ def _query(still: Still, input: Input, target: Target | None) -> Query:
         answers = stated_answers(file, input.columns, input.decimal, target) if input.columns and target else None
         return ArrayQuery(samples, [str(file)], given={} if answers is None else {LABEL: answers[: len(samples)]})
     if file.is_dir():
-        raise InputError(f"There are no images in {file}.")
+        raise InputError(f"There are no {'recordings' if input.sample_type == 'signal' else 'images'} in {file}.")
+    if file.suffix.lower() in sounds.SUFFIXES:
+        raise InputError(f"{file} is a sound, and this model was not trained on sounds.")
     array = _array_in(file)
     if array is None:
         return Query(input.fit_image(still)[None], [still.name], [still])
     return ArrayQuery(samples_of(array, input, str(file)), [str(file)])
+
+
+def _of_recordings(still: Still, file: Path, input: Input) -> Query | None:
+    if file.suffix.lower() in recording_suffixes(input):
+        signal = RecordingReader(input, Selection())(str(file))
+        return Query(fitted_signals(signal[None, :, None], input, still.name), [still.name], [still])
+    if file.suffix.lower() == ".ts" or (archives.is_ucr(file) and not _has_rows_of(file, input)):
+        return ArrayQuery(fitted_signals(stacked(archives.read_cases(file).signals), input, still.name), [still.name])
+    return None
+
+
+def _has_rows_of(file: Path, input: Input) -> bool:
+    """Whether its rows are as long as the net's signals, and so have no label before them."""
+    return not input.any_length and Sheet(file).width == math.prod(input.sample_shape)
 
 
 def _query_with_fields(still: Still, input: Input, further: Mapping[str, FieldType]) -> Query:

@@ -16,11 +16,11 @@ from .names import SPLIT_WORDS, words
 
 log = logging.getLogger(__name__)
 
-TaskName = Literal["classification", "multi_label", "regression", "masks", "defects"]
+TaskName = Literal["classification", "multi_label", "regression", "masks", "defects", "forecast"]
 BoxFormat = Literal[
     "voc", "coco", "yolo", "labelme", "via", "cvat", "dlib", "label_studio", "createml", "supervisely", "kitti", "dota"
 ]
-FurtherFields = dict[str, Literal["picture", "signal", "row", "class"]]
+FurtherFields = dict[str, Literal["picture", "signal", "sound", "row", "class"]]
 RESERVED_FIELD_NAMES = (INPUT, LABEL, QUESTION, TOPIC, BOXES, "output", "inputs", "targets", "x", "y", "self", "cls")
 MAX_NAMED = 20
 
@@ -73,8 +73,15 @@ class Selection(Options):
     patches: Count | None = Field(None, description="take this many random patches, without labels")
     target: Names | None = Field(None, description="the column or columns of a table to predict")
     ignore: Names | None = Field(None, description="columns of a table that are not inputs")
-    group: str | None = Field(None, description="a table's column, such as a patient, whose rows stay in one split")
+    group: str | None = Field(None, description="a column, such as a patient, whose rows stay in one split or series")
     query: str | None = Field(None, description="a table's column that says which rows are ranked against each other")
+    time: str | None = Field(None, description="for a forecast, the column of times; by default, the first with dates")
+    horizon: Count | None = Field(None, le=10_000, description="the steps to forecast; by default, a season")
+    history: Count | None = Field(None, le=5000, description="the steps that a forecast is made from")
+    season: Count | None = Field(
+        None, description="the steps after which a series repeats; by default, as its times imply"
+    )
+    rows: Count | None = Field(None, description="use only so many first steps of a series")
     further_fields: FurtherFields | None = Field(
         None, alias="fields", description="{name: type} of further arrays to read; by default, the net's `fields`"
     )
@@ -134,6 +141,10 @@ class Selection(Options):
 
     def resolve(self) -> None:
         require_field_names(self, self.further_fields or ())
+        if stated := [key for key in ("time", "horizon", "history", "season", "rows") if getattr(self, key)]:
+            if self.task not in (None, "forecast"):
+                raise self.error(f"this is for forecasts, which task={self.task} rules out.", stated[0])
+            self.task = "forecast"
         if self.label_separator not in (None, "none") and self.task not in (None, "multi_label"):
             raise self.error(f"this gives several labels, which task={self.task} rules out.", "label_separator")
         if self.query and (self.group or self.task not in (None, "regression")):

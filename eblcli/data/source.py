@@ -4,9 +4,10 @@ import logging
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from eblcli.config.options import Count, UserPath
 
@@ -19,19 +20,27 @@ from .fields import QUESTION, CategoricalField, ClassesField, ClassField, ClassS
 from .fields.base import MASKS
 from .fitting import Input
 from .generators.registry import AnyGenerator
+from .generators.seasons import Seasons
 from .masks.survey import surveyed
 from .names import files_below, suffix_of
+from .partners import paired
 from .pictures.collection import UNSPLIT, Collection, Picture
 from .pictures.decoding import decode
 from .pictures.images import SUFFIXES
 from .pictures.relabelling import BACKGROUND, relabelled
-from .selection import Selection, Skips, TaskName
+from .selection import Selection, Skips, TaskName, require_field_names
+from .series.reading import Series, read_series
+from .series.windows import windows_of
 from .sources.recognize import read_source
 from .splits import splitting
 from .splits.identity import marked, with_content_marks
 from .splits.splitting import divide_pictures
 
 log = logging.getLogger(__name__)
+
+
+def _section(source: Any) -> Any:
+    return {"path": source} if isinstance(source, str) else source
 
 
 class Data(Selection):
@@ -43,11 +52,15 @@ class Data(Selection):
     fetch: Name | None = None
     labelled: Count | None = Field(None, description="train with only this many labels, as if the rest had none")
     unlabelled: UserPath | None = Field(None, description="more training samples, whose labels are not used")
+    paired: dict[str, Annotated["Data", BeforeValidator(_section)]] | None = Field(
+        None, description="{field: path or data section}. Each sample gets one of its class from there, as that field"
+    )
     folds: int | None = Field(None, ge=2, le=100, description="cuts the training samples into so many parts")
     fold: Count | None = Field(None, description="the part, from 1, that takes the place of the test split")
 
     def resolve(self) -> None:
         super().resolve()
+        require_field_names(self, self.paired or ())
         if bool(self.folds) != bool(self.fold) or (self.fold or 0) > (self.folds or 0):
             raise self.error(
                 "give `folds`, and a `fold` from 1 to that. `ebl sweep --folds K` trains on each in turn.", "folds"
@@ -68,7 +81,7 @@ class Data(Selection):
         cleared = dict.fromkeys(
             [*self.alternatives, "format", "images", "labels", "max_per_class", "decimal", "scenes", "folds", "fold"]
         )
-        task = self.task if self.task in ("masks", "defects") else task_name_for(label)
+        task = self.task if self.task in ("masks", "defects", "forecast") else task_name_for(label)
         other = self.model_copy(update=cleared | {"path": path.resolve(), "task": task})
         other.labels = "none" if self.marks_all_blanks else None  # a density reads its own columns, and no target
         other._is_lenient, other._is_format_1 = True, False
@@ -77,7 +90,7 @@ class Data(Selection):
         return other
 
     def describe(self, input: Input, threads: int) -> Description:
-        if self.fetch:  # known without a download
+        if self.fetch and not self.paired:  # known without a download
             description = CATALOG[self.fetch].description
             label = ClassField(classes=self.chosen(description.fields.classes)[0])
             return replace(description, fields=description.fields.replaced(label=label))
@@ -89,6 +102,8 @@ class Data(Selection):
         return self.prepare(self.open(input, skips), input, threads, skips, divide)
 
     def open(self, input: Input, skips: Skips) -> Dataset | Collection:
+        if self.task == "forecast":
+            return windows_of(self.series(input, skips), self, input)
         if self.generate:
             return self.generate.samples()
         if self.fetch:
@@ -100,7 +115,21 @@ class Data(Selection):
             return _scenes_of(built) if self.takes_whole_scenes and built.fields.boxes else built
         if not self.path.exists():
             raise self.error(f"{self.path} does not exist.", "path")
-        return read_source(self.path, self, input, skips)
+        return read_source(self.path, self.model_copy(update={"further_fields": self._own_fields}), input, skips)
+
+    @property
+    def _own_fields(self) -> dict[str, str]:
+        """The further fields that the source itself must have."""
+        return {name: kind for name, kind in (self.further_fields or {}).items() if name not in (self.paired or ())}
+
+    def series(self, input: Input, skips: Skips) -> Series:
+        if self.folds or self.labelled or self.unlabelled:
+            raise self.error("a series is split by time, and so takes no `folds`, `labelled` or `unlabelled`.")
+        if isinstance(self.generate, Seasons):
+            return self.generate.series()
+        if not self.path or not self.path.is_file():
+            raise self.error("a forecast needs one CSV file with a column of times.", "path")
+        return read_series(self.path, self, input.series, skips)
 
     def boxes(self, found: Dataset | Collection, divide: bool) -> list[Picture]:
         """The whole images of an opened source, if it has boxes. None of them is decoded."""
@@ -114,6 +143,9 @@ class Data(Selection):
         return [replace(picture, boxes=[box for box in picture.boxes or () if box.label]) for picture in pictures]
 
     def prepare(self, found: Dataset | Collection, input: Input, threads: int, skips: Skips, divide: bool) -> Dataset:
+        if isinstance(found, Dataset) and found.preparation.series:  # which is split already, by time
+            return found
+        is_divided = divide
         if self.takes_whole_scenes and (isinstance(found, Dataset) or not any(x.boxes for x in found.pictures)):
             raise self.error("this net learns from boxes, and the data has none. docs/boxes.md lists their formats.")
         if self.task == "masks":
@@ -133,7 +165,9 @@ class Data(Selection):
             dataset = decode(found, self, input, threads, skips)
         skips.summarize()
         if (self.group or self.query) and not dataset.preparation.grouping and not self._is_lenient:
-            raise self.error("only the rows of a table can be grouped.", "group" if self.group else "query")
+            raise self.error(
+                "only recordings and the rows of a table can be grouped.", "group" if self.group else "query"
+            )
         dataset = self._with_asked_fields(dataset)
 
         dataset = marked(dataset)
@@ -157,13 +191,20 @@ class Data(Selection):
         dataset = replace(dataset, splits=splits, fields=fields, skipped=dataset.skipped + skips.reasons)
         if self.task != "defects":  # whose classes are all in the test split
             _warn_of_odd_classes(dataset)
-        if not dataset.preparation.columns:
-            return dataset
-        return with_content_marks(encoded(dataset, input.columns, self.marks_all_blanks), dataset)
+        if dataset.preparation.columns:
+            dataset = with_content_marks(encoded(dataset, input.columns, self.marks_all_blanks), dataset)
+        for name, source in (self.paired or {}).items():
+            shares = {
+                key: getattr(source, key) or getattr(self, key) for key in ("validation", "test", "folds", "fold")
+            }
+            dataset = paired(
+                dataset, name, source.model_copy(update=shares).load(Input(), threads, is_divided), self.seed
+            )
+        return dataset
 
     def _with_asked_fields(self, dataset: Dataset) -> Dataset:
         """Drops a built dataset's other further fields, so that a sample is the same as when its source is read."""
-        asked = self.further_fields or {}
+        asked = self._own_fields
         for name, type_name in asked.items():
             if name not in dataset.fields:
                 raise missing_field(name)

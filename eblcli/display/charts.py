@@ -31,7 +31,7 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from .content import BarChart, Chart, ContourChart, Diagram, LineChart, ScatterChart, Series
+from .content import BarChart, Chart, ContourChart, Diagram, ForecastChart, LineChart, ScatterChart, Series
 from .drawing import SERIES_COLORS, one_line, series_color
 
 TEXT, MUTED, RULE = "#1c2530", "#5a6673", "#b9c3cd"
@@ -130,6 +130,8 @@ def _figure(chart: Chart) -> Figure:
     match chart:
         case LineChart():
             return _line_figure(chart)
+        case ForecastChart():
+            return _forecast_figure(chart)
         case ScatterChart():
             return _scatter_figure(chart)
         case BarChart():
@@ -181,6 +183,17 @@ def _line_figure(chart: LineChart) -> Figure:
     axes.set(xlabel=one_line(chart.x_label), ylabel=one_line(chart.y_label))
     axes.grid()
     _add_legend(figure, chart.series, lines)
+    return figure
+
+
+def _forecast_figure(chart: ForecastChart) -> Figure:
+    with matplotlib.rc_context({"date.converter": "concise"}):
+        figure, axes = _single_axes(chart.title, (7.5, 2.4))
+        axes.fill_between(chart.times, chart.low, chart.high, color=series_color(1), alpha=0.2, linewidth=0)
+        series = [Series(chart.known_times, chart.known, "known"), Series(chart.times, chart.forecast, "forecast")]
+        lines = [axes.plot(one.x, one.y, color=series_color(index))[0] for index, one in enumerate(series)]
+    axes.grid()
+    _add_legend(figure, series, lines)
     return figure
 
 

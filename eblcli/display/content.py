@@ -102,7 +102,20 @@ class Diagram:
     nodes: Sequence[Node]
 
 
-Chart = LineChart | ScatterChart | BarChart | ContourChart | Diagram
+@dataclass(frozen=True)
+class ForecastChart:
+    """The known values of a series, and a forecast in its band. Times are numbers, or NumPy's dates."""
+
+    title: str
+    known_times: ndarray
+    known: ndarray
+    times: ndarray
+    forecast: ndarray
+    low: ndarray
+    high: ndarray
+
+
+Chart = ForecastChart | LineChart | ScatterChart | BarChart | ContourChart | Diagram
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 from .output import write_csv, write_json, write_table
 
 WIDEST_TABLE = 12
+FORECAST_KEYS = ("series", "output", "low", "high")
 
 
 def name_with_frame(name: str, frame: int | None) -> str:
@@ -73,7 +74,13 @@ def _with_short_labels(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _flat(record: dict[str, Any]) -> list[dict[str, Any]]:
-    """A row for each of the top answers, or a column for each output."""
+    """A row for each of the top answers or of the series, or else a column for each output."""
+    if "series" in record:
+        rows = zip(*(record[key] for key in FORECAST_KEYS), strict=True)
+        return [
+            {"input": record["input"], "time": str(record["time"]), **dict(zip(FORECAST_KEYS, row, strict=True))}
+            for row in rows
+        ]
     cells: dict[str, Any] = {}
     for key, value in record.items():
         if key == "output":

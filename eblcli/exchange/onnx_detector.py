@@ -16,7 +16,8 @@ from eblcli.modules.boxes import BEHIND, PRIOR, SIDES, START
 from eblcli.tasks.detect.boxes import log_odds
 from eblcli.tasks.detect.dense.detector import MAX_PLACES, SAME_OBJECT, VOTING_OVERLAP, VOTING_SCORE, DenseDetector
 from eblcli.tasks.detect.dense.places import Places
-from eblcli.tasks.detect.dense.tiling import EDGE, padding_for
+from eblcli.tasks.detect.dense.tiling import EDGE
+from eblcli.tasks.tiles import padding_for
 
 from .onnx_graph import FLOAT, INT64, Graph
 from .onnx_operations import Translator

@@ -150,22 +150,23 @@ class Predictor:
 
     def __init__(self, model: Model, threads: int, node: str | None = None, alone: bool = False) -> None:
         self.model, self._threads, self.node, self._alone = model, threads, node, alone
-        self._executors: dict[np.dtype, Executor] = {}
+        self._executors: dict[tuple[np.dtype, int], Executor] = {}
         model.structure.require_typed(node or INPUT)
         self._is_searched = real_variable(model) == LABEL and (not node or LABEL in model.structure.reads([node]))
         if self._is_searched and node not in (None, LABEL):
             raise InputError(f"'{node}' depends on the answer. Name a node that follows from the input alone.")
-        self._widest = max(tensor.size for tensor in (model.input(), *self._outputs(model.input()).values()))
+        self._widest = max(tensor.size for tensor in (model.input(), *self._outputs(model, model.input()).values()))
 
-    def _outputs(self, x: Tensor) -> dict[str, Tensor]:
-        inference = Inference(self.model.build(x))
+    def _outputs(self, model: Model, x: Tensor) -> dict[str, Tensor]:
+        inference = Inference(model.build(x))
         outputs = {} if self._alone else inference.answers()
         return outputs | ({"output": inference.value(self.node)} if self.node else {})
 
     def predict(self, inputs: np.ndarray, rows: np.ndarray, given: Arrays = NO_ARRAYS) -> Results:
         """Answers some rows of inputs that are fitted to the model. `given` has the arrays of its other fields."""
         model = self.model
-        assert inputs[0].size == model.input().size and 0 <= rows.min() <= rows.max() < len(inputs)
+        assert inputs[0].size == model.input().size or model.net.input.any_length
+        assert 0 <= rows.min() <= rows.max() < len(inputs)
         fields = {INPUT: inputs} | {name: given[name] for name in model.fields.given if name in given}
         if model.fields.given:  # feeding converts their arrays, so only the wanted rows are fed
             fields, rows = {name: array[rows] for name, array in fields.items()}, np.arange(len(rows))
@@ -177,10 +178,12 @@ class Predictor:
 
     def _computed(self, fields: Arrays, rows: np.ndarray) -> Results:
         model, dtype = self.model, fields[INPUT].dtype
-        if dtype not in self._executors:
-            self._executors[dtype] = Executor(model.layout, self._outputs(model.input(dtype)), self._threads)
+        key = dtype, fields[INPUT].shape[-1] if model.net.input.any_length else 0
+        if key not in self._executors:
+            fitting = model.lengthened(key[1])
+            self._executors[key] = Executor(model.layout, self._outputs(fitting, fitting.input(dtype)), self._threads)
         arrays = {"weights": model.weights, **model.fed(fields)}
-        return finished(model, self._executors[dtype].run(arrays, rows), self.node)
+        return finished(model, self._executors[key].run(arrays, rows), self.node)
 
     @cached_property
     def landscape(self) -> Landscape:

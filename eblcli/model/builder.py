@@ -92,7 +92,7 @@ class GraphBuilder(Generic[ModelType]):
         model, structure = self.model, self.model.structure
         node, owner, output_layer = structure.nodes[name], structure.owner(name), structure.output_layer(name)
         inputs = [self[source] for source in node.sources]
-        states, parts = [node_input(node, inputs)], inputs if node.combine == "concatenate" else []
+        states, parts = [node_input(node, inputs, model.store)], inputs if node.combine == "concatenate" else []
         discrete = [value for variable, value in self.values.items() if model.is_discrete(variable)]
         for index, layer in enumerate(structure.layers(name)):
             scope = Scope(
@@ -109,7 +109,7 @@ class GraphBuilder(Generic[ModelType]):
             )
             try:
                 with belonging_to(scope.place):
-                    states.append(layer.build(scope, states[-1]))
+                    states.append(layer.applied(scope, states[-1]))
             except SharingError as error:
                 raise node.error(f"{error}. Nodes that share weights need inputs of one size.", "like") from None
             layer.check_size(states[-1].shape)

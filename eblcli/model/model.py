@@ -8,14 +8,28 @@ import numpy as np
 
 from eblcli.data.dataset import Arrays, missing_field
 from eblcli.data.distortions import Distortions
-from eblcli.data.fields import INPUT, LABEL, TOPIC, Fields, FieldType, ValuesField, array_name
+from eblcli.data.fields import (
+    INPUT,
+    LABEL,
+    TOPIC,
+    Fields,
+    FieldType,
+    MeasuredField,
+    SignalField,
+    SoundField,
+    ValuesField,
+    array_name,
+)
 from eblcli.engine import ops
 from eblcli.engine.graph import Shape, Tensor, ancestors, constant
 from eblcli.engine.memory import Layout, aligned_zeros
+from eblcli.errors import InputError
 from eblcli.modules.base import MAX_ELEMENTS, Layer, Scope, SharingError, Store, as_maps
 from eblcli.modules.dense import DenseFactor, dense_factors
 from eblcli.modules.normalization import GlobalNorm, local_norm
+from eblcli.modules.pointwise import FieldDropout
 from eblcli.modules.stream import Stream
+from eblcli.modules.timeline import Timeline
 
 from .builder import GraphBuilder, Site
 from .net import LAYERS, PARTNER, Net
@@ -24,6 +38,7 @@ from .structure import Structure
 
 MAX_WEIGHTS = 1 << 29
 LIMITS, CLASS_OFFSETS = "input.limits", "label.offsets"  # fixed arrays that only some models have
+LENGTHS = "input.lengths"  # the mean and the deviation of the logs of the training signals' lengths
 FLOATS = np.dtype(np.float32)
 
 
@@ -78,7 +93,10 @@ class Model:
     def _declare_parameters(self) -> None:
         """Builds the whole graph once, which declares the parameters and checks the sizes."""
         self.graph: GraphBuilder = self.build(self.input())
-        self.graph = self.graph.given({name: Tensor(shape) for name, shape in self.shapes.items() if name != INPUT})
+        fed = {INPUT, *self.further_fields}
+        self.graph = self.graph.given({name: Tensor(shape) for name, shape in self.shapes.items() if name not in fed})
+        if (timeline := self.store.timelines.get(self.graph[INPUT])) and PARTNER in self.structure.variables:
+            self.graph = self.graph.given({PARTNER: self.store.on_timeline(self.graph[PARTNER], timeline)})
         if isinstance(self.fields.label, ValuesField):
             self.standardized(self.graph[LABEL], "output")
         ends = [self.graph[name] for name in self.structure.order]
@@ -145,6 +163,20 @@ class Model:
             fed[array_name(name)] = np.ascontiguousarray(values, np.float32)
         return fed
 
+    def blank(self, name: str, count: int) -> np.ndarray:
+        """Returns the array of a field that is left out. The net then sees zeros, as after `field_dropout`."""
+        kind, nodes = self.fields.get(name), self.structure.nodes
+        if not isinstance(kind, MeasuredField):
+            measured = [key for key, other in self.fields.items() if isinstance(other, MeasuredField)]
+            raise InputError(f"The model cannot do without '{name}'. Its inputs are: {', '.join(measured)}.")
+        firsts = [self.structure.layers(key)[:2] for key, node in nodes.items() if name in node.sources]
+        if not all(any(isinstance(layer, FieldDropout) for layer in layers) for layers in firsts):
+            raise InputError(
+                f"The model needs its '{name}'. To learn to do without, begin that path with field_dropout."
+            )
+        means = self.store.fixed.get(f"{name}.statistics", np.zeros((1, 1)))[0]
+        return np.array(np.broadcast_to(means[:, None, None], (count, *kind.shape)), np.float32, order="C")
+
     def given(self, distortions: Distortions | None = None) -> dict[str, Tensor]:
         """Returns the values of the fields besides the input. Those that are not discrete are standardised."""
         values = {}
@@ -152,8 +184,39 @@ class Model:
             x = kind.tensor(name)
             x = kind.moved_with(x, self.fields.input, distortions) if distortions else x
             is_kept = kind.is_discrete or name in self.structure.read_by_pretrained
-            values[name] = x if is_kept else self._by_statistics(x, name)
+            values[name] = self._padded(x, kind, x if is_kept else self._by_statistics(x, name))
         return values
+
+    def _padded(self, raw: Tensor, kind: FieldType, x: Tensor) -> Tensor:
+        """Clears the padding of x, if the field is a signal of any length. In the `raw` values, that is NaN."""
+        if not (isinstance(kind, SignalField) and kind.any_length):
+            return x
+        return self.store.on_timeline(x, Timeline(kind.present(raw), kind.rate))
+
+    @property
+    def sound_field(self) -> str:
+        """Names the further field that `--sound` gives."""
+        if len(names := [name for name, kind in self.fields.given.items() if isinstance(kind, SoundField)]) != 1:
+            raise InputError("--sound is for a model that takes one sound beside its input.")
+        return names[0]
+
+    def lengthened(self, length: int) -> "Model":
+        """Returns the model for signals that are padded to a greater length. The two share their weights."""
+        maps, _, own = self.net.input.net_shape
+        if length <= own:
+            return self
+        net = self.net.model_copy(update={"input": self.net.input.model_copy(update={"shape": (maps, 1, length)})})
+        try:
+            longer = Model(net, self.fields, self.beta, self.store.seed, self.store.fixed)
+        except InputError:
+            longer = None
+        if not longer or longer.layout.shapes != self.layout.shapes:
+            raise InputError(
+                f"A signal is too long for this net, which was trained on up to {own:,} steps. "
+                "To find events in a long recording, use `ebl detect`."
+            )
+        longer.weights = self.weights
+        return longer
 
     def input(self, dtype: np.dtype = FLOATS, rows: str = "rows") -> Tensor:
         return ops.samples("inputs", self.net.input.net_shape, dtype, rows)
@@ -190,6 +253,8 @@ class Model:
         how, scope = self.net.input.normalize, Scope(self.store, INPUT)
         if (limits := self.store.fixed.get(LIMITS)) is not None:
             x = _clamped(x, *limits.reshape(2, *x.shape))
+        if self.net.input.any_length:
+            return self._padded(x, self.fields.input, self.standardized(x, INPUT))
         x = self.standardized(x, INPUT)
         if how in ("global", "local"):
             x = ops.standardized_input(x, GlobalNorm.EPSILON)

@@ -17,8 +17,9 @@ from eblcli.data.fields import INPUT
 from eblcli.engine import ops
 from eblcli.engine.graph import Tensor, reshape
 from eblcli.errors import InputError, suggest
-from eblcli.modules.base import LAYERS, Layer, Scope, show
+from eblcli.modules.base import LAYERS, Layer, Scope, Store, show
 from eblcli.modules.registry import ADVICE, look_for_installed, look_for_replacement
+from eblcli.modules.timeline import Timeline
 
 MAX_LAYERS, MAX_NODES, MAX_LAYERS_IN_ALL = 1000, 200, 5000
 NODE_NAME = re.compile(r"\w[\w-]*")
@@ -57,10 +58,20 @@ class Node(Options):
             )
 
 
-def node_input(node: Node, inputs: list[Tensor]) -> Tensor:
-    """Returns the values of a node's sources, combined."""
+def node_input(node: Node, inputs: list[Tensor], store: Store) -> Tensor:
+    """Returns the values of a node's sources, combined. Signals keep the steps that all of them have."""
     if len(inputs) == 1:
         return inputs[0]
+    x = _combined(node, inputs)
+    present = [
+        store.timelines[part].present for part in inputs if part in store.timelines and part.shape[2] == x.shape[2]
+    ]
+    if not present or x.shape[1:] == (1, 1):
+        return x
+    return store.on_timeline(x, Timeline(functools.reduce(ops.multiply, dict.fromkeys(present))))
+
+
+def _combined(node: Node, inputs: list[Tensor]) -> Tensor:
     if node.combine == "concatenate":
         sides = {x.shape[1:] for x in inputs}
         joined, side = ops.concatenate(inputs), sides.pop() if len(sides) == 1 else (1, 1)
@@ -93,7 +104,7 @@ class Block(Layer):
         if self.nodes:
             self.nodes = _in_order(self.nodes)
         for layer in self._members:
-            is_special = layer.borrows or layer.export_refusal or layer.is_pretrained
+            is_special = layer.borrows or layer.export_refusal or layer.is_pretrained or layer.is_fixed
             if is_special or layer.default_energy != Layer.default_energy:
                 raise layer.error(f"`{layer.name}` cannot be part of a block. Put it in the net's own layers or nodes.")
         if count_layers([self]) > MAX_LAYERS_IN_ALL:
@@ -118,6 +129,9 @@ class Block(Layer):
             node = nodes.get(node.sources[0]) if len(node.sources) == 1 else None
         return _last_to_choose_outputs(layers)
 
+    def build_padded(self, scope: Scope, x: Tensor, timeline: Timeline) -> Tensor:
+        return self.build(scope, x)
+
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         try:
             for copy in range(self.repeat):
@@ -134,7 +148,7 @@ class Block(Layer):
         for index, layer in enumerate(layers):
             outputs = scope.outputs if layer is output_layer else None
             inner = replace(_within(scope, str(index)), outputs=outputs, parts=scope.parts if x is first else ())
-            x = layer.build(inner, x)
+            x = layer.applied(inner, x)
             layer.check_size(x.shape)
         return x
 
@@ -144,7 +158,7 @@ class Block(Layer):
             inputs = [values[source] for source in node.sources]
             parts = inputs if node.combine == "concatenate" else []
             inner = replace(_within(scope, name), parts=scope.parts if node.sources == [INPUT] else parts)
-            x = node_input(node, inputs)
+            x = node_input(node, inputs, scope.store)
             self.check_size(x.shape)
             x = values[name] = self._build_layers(node.layers, inner, x)
         return x

@@ -18,6 +18,7 @@ from eblcli.engine.graph import Pair, Shape, Tensor, reshape
 from eblcli.errors import InputError
 
 from .stream import Stream
+from .timeline import Timeline
 
 Draw = Callable[[np.random.Generator], np.ndarray | float]
 MAX_ELEMENTS = 1 << 28  # in one array of weights, or one layer's output for a sample
@@ -40,6 +41,13 @@ class Store:
     atoms: dict[str, np.ndarray] = field(default_factory=dict)  # each weight's number of a group that keeps length 1
     tracked: set[str] = field(default_factory=set)  # parameters that follow a mean, and not the energy's gradient
     annotations: dict[Tensor, Any] = field(default_factory=dict)  # what a layer tells the factors about its output
+    timelines: dict[Tensor, Timeline] = field(default_factory=dict)  # of the signals that may have any length
+
+    def on_timeline(self, x: Tensor, timeline: Timeline) -> Tensor:
+        """Returns a signal with zeros in its padding, and notes where that is."""
+        x = timeline.cleared(x)
+        self.timelines[x] = timeline
+        return x
 
     def random(self, name: str) -> np.random.Generator:
         """Returns a generator of the name's own, so that changing one layer does not redraw the others."""
@@ -100,6 +108,8 @@ class Layer(Kind):
     default_energy: ClassVar[str] = "euclidean"  # of a list of layers that ends in this one
     is_replaceable: ClassVar[bool] = False  # users may have had this name before ebl did, so their layer wins
     is_pretrained: ClassVar[bool] = False  # it brings trained weights, and scales its input itself
+    is_stepwise: ClassVar[bool] = False  # it treats each position alone
+    is_fixed: ClassVar[bool] = False  # `start_from` sets its weights, and training leaves them
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -123,6 +133,20 @@ class Layer(Kind):
 
     @abstractmethod
     def build(self, scope: Scope, x: Tensor) -> Tensor: ...
+
+    def applied(self, scope: Scope, x: Tensor) -> Tensor:
+        timeline = scope.store.timelines.get(x)
+        return self.build_padded(scope, x, timeline) if timeline else self.build(scope, x)
+
+    def build_padded(self, scope: Scope, x: Tensor, timeline: Timeline) -> Tensor:
+        """Builds the layer for signals of any length, so that each gets the output that it would get alone."""
+        if not self.is_stepwise:
+            raise self.error("this layer cannot tell a signal from its padding, and the signals may have any length.")
+        y = self.build(scope, x)
+        return y if y is x else scope.store.on_timeline(y, timeline)
+
+    def start_from(self, samples: "TrainingSamples", name: str, x: Tensor) -> None:
+        """Sets the weights whose start depends on the training samples. `x` is its input in their graph."""
 
     def scans_exactly(self, shape: Shape) -> bool:
         """Says whether the layer can scan with these options, if its input had this shape in training."""
@@ -161,7 +185,7 @@ class TrainingSamples(Protocol):
     def __len__(self) -> int: ...
 
     def values(self, outputs: dict[str, Tensor], count: int | None = None) -> Iterator[dict[str, np.ndarray]]:
-        """Yields the values of tensors in batches, for all samples or for the first `count`."""
+        """Yields the values of tensors in batches, for all samples or for `count` that are spread among them."""
         ...
 
 

@@ -18,7 +18,7 @@ class BatchNorm(Layer):
     """Brings each map to mean 0 and variance 1 over a batch, then applies a learnt gain and bias to it."""
 
     name = "batch_norm"
-    is_replaceable = True
+    is_replaceable = is_stepwise = True
     hints = {"eps": "epsilon"}
 
     statistics: Literal["batch", "stored"] = Field(

@@ -13,6 +13,7 @@ from eblcli.engine.graph import Shape, Tensor
 
 from . import connections
 from .base import Layer, Scope, register_layer, unit_variance
+from .timeline import Timeline
 
 CALL = re.compile(r"(ftbl|rtbl)\s*\((.*)\)")
 
@@ -167,6 +168,10 @@ class Convolution(ConvolutionBase):
         y = ops.convolve(x, weight, bias, connectivity, self.stride, self.padding)
         scope.offer(y)
         return y
+
+    def build_padded(self, scope: Scope, x: Tensor, timeline: Timeline) -> Tensor:
+        y, window = self.build(scope, x), ops.dilated_window(self.kernel, self.dilation or (1, 1))
+        return scope.store.on_timeline(y, timeline.windowed(y.shape[2], window[1], self.stride[1], self.padding[1]))
 
 
 def _rejoined(options: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ class Distort(Layer, Distortions):
     """While training, distorts its input at random. It has the keys of `train.distortions`, and draws of its own."""
 
     name = "distort"
+    is_stepwise = True  # the padding stays where it is
     hints = Distortions.hints
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from eblcli.engine.connectivity import Dense
 from eblcli.engine.graph import Tensor, reshape
 
 from .base import Layer, Scope, register_layer, unit_variance
+from .timeline import Timeline
 
 
 @register_layer
@@ -23,6 +24,9 @@ class Full(Layer):
     outputs: Count | None = Field(None, description="by default, the last layer has one for each class or target")
     bias: bool = True
     unit_norm: bool = Field(False, description="keep each input's weights, an atom of a dictionary, at length 1")
+
+    def build_padded(self, scope: Scope, x: Tensor, timeline: Timeline) -> Tensor:
+        return self.build(scope, x)
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         outputs = self.outputs or (math.prod(scope.outputs) if scope.outputs else None)

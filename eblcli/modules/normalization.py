@@ -139,7 +139,7 @@ class LayerNorm(Layer):
     """Brings the maps at each position to mean 0 and variance 1, then applies a learnt gain and bias to each map."""
 
     name = "layer_norm"
-    is_replaceable = True
+    is_replaceable = is_stepwise = True
     hints = {"eps": "epsilon"}
 
     epsilon: Positive = Field(1e-5, description="is added to the variance")

@@ -9,8 +9,12 @@ from eblcli.engine.graph import Tensor
 from .base import Layer, Scope, register_layer
 
 
+class Pointwise(Layer):
+    is_stepwise = True
+
+
 @register_layer
-class Tanh(Layer):
+class Tanh(Pointwise):
     """tanh(x)"""
 
     name = "tanh"
@@ -20,7 +24,7 @@ class Tanh(Layer):
 
 
 @register_layer
-class Stdsig(Layer):
+class Stdsig(Pointwise):
     """About 1.7159 tanh(2x/3), which takes ±1 to ±1, by EBLearn's polynomial."""
 
     name = "stdsig"
@@ -30,7 +34,7 @@ class Stdsig(Layer):
 
 
 @register_layer
-class Sigmoid(Layer):
+class Sigmoid(Pointwise):
     """1 / (1 + exp(−x))"""
 
     name = "sigmoid"
@@ -40,7 +44,7 @@ class Sigmoid(Layer):
 
 
 @register_layer
-class Relu(Layer):
+class Relu(Pointwise):
     """max(0, x)"""
 
     name = "relu"
@@ -50,7 +54,7 @@ class Relu(Layer):
 
 
 @register_layer
-class Relu6(Layer):
+class Relu6(Pointwise):
     """min(max(0, x), 6)"""
 
     name = "relu6"
@@ -61,7 +65,7 @@ class Relu6(Layer):
 
 
 @register_layer
-class HardSigmoid(Layer):
+class HardSigmoid(Pointwise):
     """x/6 + ½, clipped to the range from 0 to 1."""
 
     name = "hard_sigmoid"
@@ -72,7 +76,7 @@ class HardSigmoid(Layer):
 
 
 @register_layer
-class HardSwish(Layer):
+class HardSwish(Pointwise):
     """x · hard_sigmoid(x)"""
 
     name = "hard_swish"
@@ -83,7 +87,7 @@ class HardSwish(Layer):
 
 
 @register_layer
-class Silu(Layer):
+class Silu(Pointwise):
     """x · sigmoid(x)"""
 
     name = "silu"
@@ -94,7 +98,7 @@ class Silu(Layer):
 
 
 @register_layer
-class Gelu(Layer):
+class Gelu(Pointwise):
     """x · Φ(x), where Φ is the normal distribution function. This is the exact form, not the one with tanh."""
 
     name = "gelu"
@@ -105,7 +109,7 @@ class Gelu(Layer):
 
 
 @register_layer
-class Abs(Layer):
+class Abs(Pointwise):
     """The absolute value, with slope 0 at 0."""
 
     name = "abs"
@@ -115,7 +119,7 @@ class Abs(Layer):
 
 
 @register_layer
-class Gain(Layer):
+class Gain(Pointwise):
     """Multiplies each map by a learnt number, which starts at 1."""
 
     name = "gain"
@@ -125,7 +129,7 @@ class Gain(Layer):
 
 
 @register_layer
-class Bias(Layer):
+class Bias(Pointwise):
     """Adds a learnt number to each map."""
 
     name = "bias"
@@ -135,7 +139,7 @@ class Bias(Layer):
 
 
 @register_layer
-class Shrink(Layer):
+class Shrink(Pointwise):
     """Moves each value towards zero, and no further, by a learnt amount for each map, as sparse coding does."""
 
     name = "shrink"
@@ -146,7 +150,7 @@ class Shrink(Layer):
 
 
 @register_layer
-class Noise(Layer):
+class Noise(Pointwise):
     """While training, adds Gaussian noise."""
 
     name = "noise"
@@ -159,7 +163,23 @@ class Noise(Layer):
 
 
 @register_layer
-class Dropout(Layer):
+class FieldDropout(Pointwise):
+    """While training, zeroes some samples whole. At a path's start, it teaches a net to do without that field."""
+
+    name = "field_dropout"
+    shorthand = "rate"
+    is_replaceable = True
+
+    rate: Fraction = Field(0.25, description="the share of the samples")
+
+    def build(self, scope: Scope, x: Tensor) -> Tensor:
+        if not scope.training:
+            return x
+        return ops.scaled(x, ops.above(ops.noise(scope.place, (1, 1, 1)), ops.fixed(self.rate)))
+
+
+@register_layer
+class Dropout(Pointwise):
     """While training, zeroes values at random and scales up the rest, so that the mean stays."""
 
     name = "dropout"

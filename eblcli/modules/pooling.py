@@ -10,6 +10,7 @@ from eblcli.engine.graph import Pair, Shape, Tensor
 
 from .base import Layer, Scope, register_layer
 from .normalization import gaussian
+from .timeline import Timeline
 
 
 class Pooling(Layer):
@@ -26,6 +27,10 @@ class Pooling(Layer):
 
     def scans_exactly(self, shape: Shape) -> bool:
         return not any(self.padding)
+
+    def build_padded(self, scope: Scope, x: Tensor, timeline: Timeline) -> Tensor:
+        y, stride = self.build(scope, x), self.stride or self.size
+        return scope.store.on_timeline(y, timeline.windowed(y.shape[2], self.size[1], stride[1], self.padding[1]))
 
     def windows(self, scope: Scope, x: Tensor, fill: float = 0) -> tuple[Tensor, Pair]:
         """Returns what the windows slide over, and their stride."""
@@ -85,6 +90,9 @@ class MaxPool(Pooling):
         x, stride = self.windows(scope, x, -math.inf)
         return ops.max_pool(x, self.size, stride)
 
+    def build_padded(self, scope: Scope, x: Tensor, timeline: Timeline) -> Tensor:
+        return super().build_padded(scope, timeline.sunk(x), timeline)
+
 
 @register_layer
 class L2Pool(Pooling):
@@ -108,6 +116,10 @@ class GlobalMaxPool(Layer):
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         return MaxPool(size=(scope.trained_on or x.shape)[1:]).build(scope, x)
 
+    def build_padded(self, scope: Scope, x: Tensor, timeline: Timeline) -> Tensor:
+        highest = self.build(scope, timeline.sunk(x))
+        return ops.keep_where_positive(highest, ops.repeat(ops.sum_over(timeline.present, 2), highest.shape))
+
 
 @register_layer
 class GlobalAveragePool(Layer):
@@ -117,3 +129,6 @@ class GlobalAveragePool(Layer):
 
     def build(self, scope: Scope, x: Tensor) -> Tensor:
         return AveragePool(size=(scope.trained_on or x.shape)[1:]).build(scope, x)
+
+    def build_padded(self, scope: Scope, x: Tensor, timeline: Timeline) -> Tensor:
+        return timeline.mean(x)

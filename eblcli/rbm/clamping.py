@@ -1,10 +1,11 @@
-"""What a user gives a sampler: a label, a question, or a picture of which some part is to stay."""
+"""What a user gives a sampler: a label, a question, a sound, or a picture of which some part is to stay."""
 
 import numpy as np
 
-from eblcli.data.fields import INPUT, LABEL, QUESTION
+from eblcli.data.fields import INPUT, LABEL, QUESTION, ClassField
 from eblcli.data.questions import QuestionReader
 from eblcli.errors import InputError, suggest
+from eblcli.inference.answers import Predictor
 from eblcli.model.model import Model
 
 from .sampling import Known
@@ -37,6 +38,15 @@ def known_input(model: Model, samples: np.ndarray, keep: str, count: int) -> Kno
         raise InputError(f"--keep takes {', '.join(boxes)}, or X,Y,WIDTH,HEIGHT within {columns}×{rows} pixels.")
     shape = model.shapes[INPUT]
     return Known(samples[np.arange(count) % len(samples)].reshape(count, *shape), mask.reshape(shape))
+
+
+def known_field(model: Model, name: str, value: np.ndarray, count: int, threads: int) -> dict[str, Known]:
+    """Also clamps the class that the field alone suggests. A chain would stay with whichever class it met first."""
+    known = {name: Known(value.repeat(count, 0))}
+    if model.answer == LABEL and isinstance(model.fields.label, ClassField):
+        energies = Predictor(model, threads).all_of("scores", model.blank(INPUT, 1), given={name: value})
+        known[LABEL] = known_label(model, model.fields.classes[energies.argmin()], count)
+    return known
 
 
 def known_question(model: Model, text: str, count: int) -> Known:

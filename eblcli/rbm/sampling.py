@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eblcli.data.fields import INPUT, LABEL, QUESTION
+from eblcli.data.fields import INPUT, LABEL, QUESTION, array_name
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
-from eblcli.engine.graph import Tensor, reshape
+from eblcli.engine.graph import Tensor, ancestors, reshape
 from eblcli.errors import InputError
 from eblcli.model.builder import GraphBuilder
 from eblcli.model.model import FLOATS, Model
@@ -46,15 +46,18 @@ class Sampler:
         self._random = np.random.default_rng(seed)
         names = [name for name in (INPUT, LABEL, QUESTION) if name in model.shapes]
         values = {name: ops.samples(name, model.shapes[name], FLOATS) for name in names}
-        self._builder = GraphBuilder(model, values | {INPUT: model.normalized(values[INPUT])})
+        further = {name: x for name, x in model.given().items() if name in model.further_fields}
+        self._builder = GraphBuilder(model, values | further | {INPUT: model.normalized(values[INPUT])})
         self._top = self._factor.rbm(self._builder)
         self._arrays = {name: np.ascontiguousarray(given.values, np.float32) for name, given in known.items()}
         assert all(array.shape == (count, *model.shapes[name]) for name, array in self._arrays.items())
+        for name, kind in model.further_fields.items():
+            self._arrays[array_name(name)] = self._arrays.pop(name, kind.blank(count).astype(np.float32))
 
     def chain(self, steps: int, threads: int) -> Iterator[dict[str, np.ndarray]]:
         """Yields the means of the variables, at even intervals up to the last step."""
         top, base, iterations = self._top, base_rates(self._model, self._top), -(-steps // MAX_FRAMES)
-        reached = [set(self._leaves(part, part, None)) for part in top.parts]
+        reached = [set(self._leaves(part, part, None)) | self._further_fields(part) for part in top.parts]
         if unknown := self._known.keys() - set().union(*reached):
             raise InputError(f"The model's RBM does not read the {min(unknown)}, so that cannot be given.")
         beta = ops.samples("beta", (1, 1, 1), FLOATS)
@@ -106,8 +109,8 @@ class Sampler:
         return executor.run({"weights": self._model.weights, **self._arrays, **arrays}, np.arange(self._count), keys)
 
     def _clamped(self, leaves: dict[str, Tensor]) -> dict[str, Tensor]:
-        for name, (_, mask) in self._known.items():
-            given = self._builder[name]
+        for name in (name for name in self._known if name not in self._model.further_fields):
+            given, mask = self._builder[name], self._known[name].mask
             change = ops.subtract(leaves[name], given)
             leaves[name] = given if mask is None else ops.add(given, ops.multiply(change, ops.fixed(1 - mask)))
         return leaves
@@ -122,8 +125,16 @@ class Sampler:
             )
         return leaves
 
+    def _further_fields(self, part: Tensor) -> set[str]:
+        """Returns those from which a part follows, if it follows from nothing else. They are given, but not drawn."""
+        sources = {x.attrs.source for x in ancestors([part]) if x.kind == "samples"}
+        names = {name for name in self._model.further_fields if array_name(name) in sources}
+        return names if len(names) == len(sources) else set()
+
     def _leaves(self, part: Tensor, value: Tensor, iteration: Tensor | None) -> dict[str, Tensor]:
         """Returns the variables from which a part follows, for a value of it."""
+        if self._further_fields(part):
+            return {}
         if rbm := rbm_behind(self._model.store, part):
             h = rbm.hidden.unpooled(value) if isinstance(rbm.hidden, Pooled) else value
             generative = self._model.parameters.get(f"{rbm.name}.generative_weight")

@@ -216,7 +216,7 @@ class Task(ABC):
         return dataset
 
     def fit(self, train: Split) -> dict[str, Any]:
-        """Fits the factors that say `is_fitted`, in place of an epoch. Returns its metrics, with a `loss`."""
+        """In place of an epoch, fits an autoregression or a factor that says `is_fitted`. Returns the metrics."""
         raise NotImplementedError
 
     def after_epoch(self, train: Split) -> None:  # noqa: B027

@@ -12,6 +12,7 @@ from eblcli.data.dataset import Dataset, Split
 from eblcli.data.names import SPLIT_WORDS
 from eblcli.data.pictures.collection import Picture
 from eblcli.data.selection import Skips
+from eblcli.data.source import Data
 from eblcli.data.splits.seen import Seen
 from eblcli.display.content import Chart
 from eblcli.display.output import note
@@ -55,12 +56,15 @@ class Request:
     def __init__(
         self, path: Path, data_path: Path | None, split_name: str | None, options: Mapping[str, Any], threads: int
     ) -> None:
-        """`options` has the values of all tasks' `eval_options`, and `is_new_data`."""
+        """`options` has the values of all tasks' `eval_options`, and of the command's own."""
         self.path, self.options, self._split_name = path, options, split_name
         stored = file.load(path, may_be_collapsed=True)
         self.model, self.recipe = stored.model, recipe_of(stored)
         label = self.model.fields.label if self.model.answer else None
         self.source = self.recipe.data.elsewhere(data_path, label) if data_path else self.recipe.data
+        if sounds := options.get("sound"):
+            pairs = (self.source.paired or {}) | {self.model.sound_field: Data(path=sounds.resolve())}
+            self.source = self.source.model_copy(update={"paired": pairs})
         if not self.source.has_source or (self.source.path and not self.source.path.exists()):
             raise InputError(f"{self.source.path or 'Its own data'} is not there. Say where the data is with --data.")
         self.is_own_data = self.source is self.recipe.data
@@ -69,6 +73,8 @@ class Request:
             note(f"The training of {path} collapsed: {self.collapse}")
         self._threads, self._skips = threads, Skips(self.source.strict)
         self._opened = self.source.open(self.model.net.input, self._skips)
+        if self.model.net.input.any_length and isinstance(self._opened, Dataset):
+            self.model = self.model.lengthened(max(self._opened.description.shape))
         self._divides = not data_path or bool(split_name)  # other data is measured whole
         self._seen = seen_by(stored, path, threads, data_path)
 
@@ -107,6 +113,8 @@ class Request:
         if has_none_new and (samples := self._cross_validated(name)):
             return samples
         split, left_out = _unseen(partial(seen.new_part, split, dataset.fields), name, len(split))
+        if absent := self.options.get("without"):
+            split = split.replaced(**{absent: self.model.blank(absent, len(split.inputs))})
         dataset = replace(dataset, splits={name: split})
         return Samples(dataset, self._as_the_model_holds(dataset, name), self._heading(name, len(split), left_out))
 

@@ -27,6 +27,8 @@ class Prediction:
     filled: list[dict[str, float | str]] | None = None  # by a density: the values for each row's blank cells
     patch_energies: np.ndarray | None = None  # [sample, row, column] of a finder of defects, over all of the picture
     rejected: np.ndarray | None = None  # by its threshold
+    low: np.ndarray | None = None  # the ends of the 90% interval round a forecast's `output`
+    high: np.ndarray | None = None
 
 
 # Takes fitted samples and their answers, and returns [sample, row, column] from 0 to 1, over all of the net's input.

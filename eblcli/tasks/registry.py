@@ -15,6 +15,7 @@ from .density.task import Density
 from .detect.dense.task import DetectDensely
 from .detect.sliding.task import Detect
 from .evaluation import Request
+from .forecast.task import Forecast
 from .masks.task import Segment
 from .multi_label.task import MultiLabel
 from .questions.task import Questions
@@ -28,6 +29,7 @@ from .unlabelled.task import Unlabelled
 # A net that names no task gets the first that suits it, so special cases stand before general ones.
 _BUILT_IN: list[type[Task]] = [
     Density,
+    Forecast,
     Segment,
     FindDefects,
     DetectDensely,

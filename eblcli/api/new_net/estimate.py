@@ -21,6 +21,7 @@ from eblcli.inference.real.variable import real_variable
 from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model.model import Model
+from eblcli.model.net import LAYERS
 
 from .backbones import ListedBackbone
 from .overview import Overview
@@ -33,6 +34,7 @@ WORK_OF_ANY_SAMPLE = 30_000  # to shuffle and to load it
 WORK_OF_DRAWING_CANDIDATES = 2_000_000  # for a sample of a `value` factor
 SPEED_OF_A_FURTHER_THREAD = 0.5  # in training, where the threads wait for each other after every batch
 WORK_OF_SOLVING = 6000  # for each sample, feature and output
+WORK_OF_TURNING, WORK_OF_A_FEATURE = 10, 2000  # in solving on random kernels: for each pair of samples, and each output
 WORK_OF_A_DETECTORS_PIXEL = 36_000  # in training the net `boxes`, with its validation
 WORK_OF_AN_EPOCH_OF_MASKS, WORK_OF_A_GOOD_PICTURE = 7e11, 1.4e10  # in the nets `masks` and `defects`
 DEFECTS_SIDE = 280
@@ -67,6 +69,13 @@ def seconds_of_defects(data: Overview, threads: int) -> float:
 
 def seconds_from_scratch(recipe: Recipe, model: Model, data: Overview, threads: int) -> float:
     seconds, samples = _seconds_to_begin(model, data, threads), data.samples
+    if recipe.train.solve:
+        views = samples * (1 + (recipe.train.views or 0))
+        features = model.graph.states(LAYERS)[-2].size
+        solving = features * (WORK_OF_TURNING * min(views, features) + WORK_OF_A_FEATURE * model.shapes[LABEL][0])
+        return (
+            seconds + views * (_work_of_a_sample(recipe, model) / WORK_OF_A_PRODUCT + solving) / _peak_rate() / threads
+        )
     for number in range(len(recipe.all_stages)):
         staged = recipe.staged(number)
         train = staged.train

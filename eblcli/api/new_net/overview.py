@@ -12,19 +12,25 @@ import numpy as np
 from eblcli.data.dataset import Dataset, Description, Split
 from eblcli.data.fields import ClassSetField, Fields, PictureField, RowField, SignalField, ValuesField, WordsField
 from eblcli.data.fitting import Input
+from eblcli.data.formats.sheet import Sheet
 from eblcli.data.masks.survey import surveyed
 from eblcli.data.names import spread
+from eblcli.data.partners import MOST_USES
 from eblcli.data.pictures.collection import UNSPLIT, Collection, Picture
 from eblcli.data.pictures.images import probe
 from eblcli.data.pictures.relabelling import relabelled
 from eblcli.data.preparation import Preparation
+from eblcli.data.recordings.padding import lengths_of
 from eblcli.data.selection import Skips, TaskName
+from eblcli.data.series.reading import time_column
 from eblcli.data.source import Data
-from eblcli.data.sources.columns import NoTargetError
+from eblcli.data.sources import tables
+from eblcli.data.sources.columns import NoTargetError, usual_target
 from eblcli.data.sources.masks import HasMasksError
 from eblcli.errors import InputError
 
 PROBED_FILES = 64
+MIN_STEPS, MAX_BLANKS = 24, 0.3  # of a table that is taken for a series unasked
 FEW_COLUMNS = 60  # of which a density can be learnt well
 MIN_ROWS, MAX_VALUES = 16, 1 << 20  # that are converted, in each split
 USED_SPLITS = ("train", "validation", UNSPLIT)
@@ -41,6 +47,7 @@ class Overview:
     scene_size: tuple[int, int] = (0, 0)  # their typical rows and columns
     task: TaskName | None = None  # under which the data must be read to give these fields
     some_rows: Split | None = None  # of the training samples, if they are arrays
+    unpaired: int = 0  # the samples before they were paired with others
     advice: str = ""  # on how to have the data read otherwise
 
     @cached_property
@@ -72,6 +79,13 @@ class Overview:
         return isinstance(self.fields.input, SignalField)
 
     @property
+    def usual_length(self) -> int:
+        """The steps of a signal that is longer than most."""
+        if not self.description.preparation.any_length or not self.some_rows:
+            return self.shape[2]
+        return int(np.quantile(lengths_of(self.some_rows.inputs[self.some_rows.rows]), 0.75))
+
+    @property
     def has_rows(self) -> bool:
         return isinstance(self.fields.input, RowField)
 
@@ -90,6 +104,8 @@ class Overview:
     @property
     def summary(self) -> str:
         maps, rows, columns = self.shape
+        if series := self.description.preparation.series:
+            return f"{maps:,} series, and {self.samples:,} windows in which {series.horizon:,} steps follow {columns:,}"
         if self.scenes:
             classes = len(set(self.fields.classes) - {self.fields.background})
             boxes = f"{_counted(len(self.box_sizes), 'box')} of {_counted(classes, 'class')}"
@@ -98,8 +114,11 @@ class Overview:
             kind = {1: "grey pictures", 3: "colour pictures"}.get(maps, f"pictures with {maps} channels")
             inputs = f"{kind} of {'about ' * bool(self.files)}{columns}×{rows} pixels"
             inputs = f"questions on {inputs}" if self.fields.question else inputs
+        elif rate := self.description.preparation.rate:
+            inputs = f"sounds of up to {columns / rate:.3g} seconds at {rate:,} Hz"
         elif self.has_signals:
-            inputs = f"signals of {_counted(maps, 'channel')} and {columns:,} steps"
+            up_to = "up to " if self.description.preparation.any_length else ""
+            inputs = f"signals of {_counted(maps, 'channel')} and {up_to}{columns:,} steps"
         else:
             inputs = f"rows of {_counted(len(self.description.preparation.columns or ()) or maps, 'input')}"
         label = self.fields.label
@@ -115,8 +134,16 @@ def _counted(count: int, noun: str) -> str:
 
 def overview_of(data: Data) -> Overview:
     skips = Skips(data.strict)
+    if data.paired:
+        return _of_pairs(data)
     data = data.model_copy()
     data._looks_for_query = True
+    is_series = not (data.task or data.labels or data.query) and _is_series(data)
+    if data.task == "forecast" or (is_series and _has_only_series(data)):
+        windows = data.model_copy(update={"task": "forecast"}).open(Input(), skips)
+        assert isinstance(windows, Dataset)
+        advice = "The keys `horizon` and `history` set those lengths. To take the rows one by one, add task=regression."
+        return Overview(windows.description, len(windows.splits["train"]), task="forecast", advice=advice)
     try:
         found = data.open(Input(), skips)
     except NoTargetError as error:
@@ -144,7 +171,43 @@ def overview_of(data: Data) -> Overview:
         with _quietly():
             found = data.open(Input(), Skips(False))
         assert isinstance(found, Dataset)
-    return _of_arrays(found, data)
+    advice = "Its rows follow each other in time. To forecast the target from its past, add task=forecast."
+    return replace(_of_arrays(found, data), advice=advice * is_series)
+
+
+def _of_pairs(data: Data) -> Overview:
+    assert data.paired
+    own, (name, source) = overview_of(data.model_copy(update={"paired": None})), [*data.paired.items()][-1]
+    other = overview_of(source)
+    if (len(data.paired), name, other.fields.input.name) != (1, "sound", "sound") or not own.has_pictures:
+        raise InputError("ebl chooses a net only for pictures with paired.sound. Start from `picture-and-sound`.")
+    sound = other.fields.input.model_copy(update={"shape": (1, 1, other.usual_length)})
+    description, pairs = replace(own.description, fields=own.fields.replaced(sound=sound)), MOST_USES * other.samples
+    return replace(own, description=description, samples=min(own.samples, pairs), unpaired=own.samples)
+
+
+def _is_series(data: Data) -> bool:
+    """Whether it is one table with a column of times, which seldom repeat and lie at regular steps."""
+    if not data.path or not data.path.is_file() or data.path.suffix.lower() not in tables.SUFFIXES:
+        return False
+    with _quietly(), suppress(InputError):
+        values = data.series(Input(), Skips(False)).values
+        return len(values) >= MIN_STEPS and bool(np.isnan(values).mean() < MAX_BLANKS)
+    return False
+
+
+def _has_only_series(data: Data) -> bool:
+    """A table that has a target and other columns, or one with classes, is more likely meant to be learnt by rows."""
+    assert data.path
+    sheet = Sheet(data.path, data.decimal)
+    others = [
+        x
+        for x in range(sheet.width)
+        if x not in (time_column(sheet), *map(sheet.find, [*(data.ignore or ()), data.group or ""]))
+    ]
+    if data.target:
+        return len(others) <= len(data.target)
+    return len(others) == 1 or usual_target(sheet) is None
 
 
 def _tried(data: Data, task: TaskName) -> Collection | None:
@@ -211,7 +274,9 @@ def _of_arrays(dataset: Dataset, data: Data) -> Overview:
     scenes = [scene for scene in prepared.scenes if scene.split in USED_SPLITS] if prepared.fields.boxes else []
     columns, rows = np.median([scene.size for scene in scenes if scene.size] or [(0, 0)], 0)
     description = prepared.description
-    if isinstance(description.fields.input, SignalField):  # as [channel, 1, length], however they are stored
+    if (
+        isinstance(description.fields.input, SignalField) and description.shape[1] > 1
+    ):  # as [channel, 1, length], however they are stored
         length = max(description.shape[1:])
         signal = SignalField(shape=(math.prod(description.shape) // length, 1, length))
         description = replace(description, fields=description.fields.replaced(input=signal))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +12,17 @@ from eblcli.learning.recipes.recipe import shipped_nets
 from .backbones import ACCURATE, LIGHT, ListedBackbone
 from .boxes import detector_seconds, detector_settings
 from .branches import has_branches
-from .estimate import DEFECTS_SIDE, seconds_of_defects, seconds_of_masks
+from .estimate import DEFECTS_SIDE, START_SECONDS, seconds_of_defects, seconds_of_masks
 from .overview import Overview
 
 Settings = dict[str, Any]  # by their dotted keys
 TINY_SIDE, SMALLEST_PHOTOGRAPH = 48, 16  # pixels
 ENOUGH_TINY_SAMPLES = {1: 1000, 3: 5000}  # to do without a pretrained net, for grey and for colour pictures
+MANY_SIGNALS, MAX_FEATURES, MAX_RESPONSES = 20_000, 4e7, 1 << 24  # features of all samples, and responses to one
 
 
 class Template(NamedTuple):
-    net: str  # a shipped net, or a file in this folder
+    net: str  # a shipped one
     suits: Callable[[Overview], object]
     settings: Callable[[Overview], Settings]
     reason: str
@@ -32,8 +32,7 @@ class Template(NamedTuple):
 
     @property
     def text(self) -> str:
-        path = shipped_nets().get(self.net) or Path(__file__).with_name(f"{self.net}.yaml")
-        return path.read_text(encoding="utf-8")
+        return shipped_nets()[self.net].read_text(encoding="utf-8")
 
 
 def _epochs(data: Overview, samples_shown: float, least: int, most: int) -> Settings:
@@ -77,12 +76,34 @@ def _has_many_answers(data: Overview) -> bool:
     return bool(data.has_rows and data.has_values and data.some_rows and has_branches(data.some_rows))
 
 
+def _kernels(data: Overview, steps: float, views: int = 1) -> int:
+    """Many or long signals get fewer kernels, which bounds the memory."""
+    most = min(MAX_FEATURES / 2 / views / data.samples, MAX_RESPONSES / steps)
+    return 1 << int(math.log2(np.clip(most, 64, 4096)))
+
+
 def _signals(data: Overview) -> Settings:
-    """Two poolings leave about 16 steps, and the last leaves about 4."""
+    kernels = {"kernels": _kernels(data, data.shape[2]), "span": data.usual_length}
+    return {"input.shape": data.shape, "layers.0.random_kernels": kernels} | _energy(data)
+
+
+def _sounds(data: Overview) -> Settings:
+    """Long sounds get longer frames, of which there are then about 200 at most."""
+    rate = data.description.preparation.rate or 1
+    hop = float(np.clip(round(data.usual_length / rate / 200, 2), 0.01, 0.1))
+    frames = {"layers.0.log_mel": {"bands": 32, "window": min(2 * hop, 0.05), "hop": hop}} if hop > 0.01 else {}
+    kernels = {
+        "kernels": _kernels(data, data.shape[2] / rate / hop, 3),
+        "span": math.ceil(data.usual_length / rate / hop),
+    }
+    return frames | {"layers.1.random_kernels": kernels} | _energy(data)
+
+
+def _many_signals(data: Overview) -> Settings:
+    """Two poolings leave about 16 steps."""
     shape = data.shape
     pool = max(1, round(math.sqrt(shape[2] / 16)))
     pools = {"layers.1.max_pool.size": [1, pool], "layers.4.max_pool.size": [1, pool]}
-    pools["layers.8.average_pool.size"] = [1, max(1, shape[2] // pool**2 // 4)]
     return {"input.shape": shape} | pools | _epochs(data, 1e5, 15, 300) | _energy(data)
 
 
@@ -114,6 +135,13 @@ def _masks(data: Overview) -> Settings:
     }
 
 
+def _picture_and_sound(data: Overview) -> Settings:
+    _, rows, columns = data.shape
+    shown = [(3e5, data.unpaired), (6e4, data.samples), (9e4, data.samples)]
+    epochs = {f"stages.{stage}.train.epochs": int(np.clip(n // each, 2, 300)) for stage, (n, each) in enumerate(shown)}
+    return epochs | ({} if rows * columns <= 32**2 else {"input": {"size": _size(rows, columns, 32, 4, 8)}})
+
+
 def _defects(data: Overview) -> Settings:
     return {"input.size": _size(data.shape[1], data.shape[2], DEFECTS_SIDE, 14, 56)}
 
@@ -135,6 +163,19 @@ def _autoencoder(data: Overview) -> Settings:
 
 # The first that suits the data is taken, so special cases stand before general ones.
 TEMPLATES = [
+    Template(
+        "forecast",
+        lambda data: data.task == "forecast",
+        lambda _: {},
+        "it continues each from its own past, by one linear map that is hard to beat",
+        seconds=lambda data, _: START_SECONDS + data.samples * data.shape[0] * data.shape[2] ** 2 / 3e9,
+    ),
+    Template(
+        "picture-and-sound",
+        lambda data: "sound" in data.fields.given and data.has_pictures,
+        _picture_and_sound,
+        "each has a path of its own, and an RBM on top joins them with the class",
+    ),
     Template(
         "masks",
         lambda data: data.task == "masks",
@@ -181,10 +222,22 @@ TEMPLATES = [
         "two full layers suit inputs without an order",
     ),
     Template(
+        "sounds",
+        lambda data: data.fields.label and data.description.preparation.rate,
+        _sounds,
+        "it hears the loudness of 32 bands, and random kernels find the patterns in those from few samples",
+    ),
+    Template(
         "signals",
-        lambda data: data.fields.label and data.has_signals,
+        lambda data: data.fields.label and data.has_signals and data.samples < MANY_SIGNALS,
         _signals,
-        "convolutions find patterns wherever they lie in time",
+        "thousands of random kernels find patterns wherever they lie in time, and need few samples",
+    ),
+    Template(
+        "signals-convolutional",
+        lambda data: data.fields.label and data.has_signals,
+        _many_signals,
+        "there are enough to learn convolutions, which find patterns wherever they lie in time",
     ),
     Template(
         "digit-strings",

@@ -7,11 +7,12 @@ import numpy as np
 from eblcli.errors import InputError
 
 from ..dataset import Dataset
-from ..fields import SignalField
+from ..fields import SignalField, signal_field
 from ..fitting import Input
 from ..pictures.depth import PICTURE_TYPES, Levels, Scale, evident_white, merged
 from ..pictures.images import COLORS, ImageFile, recolor
 from ..preparation import Color
+from ..recordings.padding import padded_array
 from ..storage import as_floats, pieces, scratch_array
 from .encoding import encode_array
 from .samples import (
@@ -43,7 +44,8 @@ def converted(dataset: Dataset, input: Input) -> Dataset:
             "The dataset was built as pictures, but the net takes signals. Train on the arrays themselves."
         )
     is_signal = _are_signals(first, input, isinstance(dataset.fields.input, SignalField))
-    arrays = {key: _arranged(samples, input, is_signal) for key, samples in arrays.items()}
+    if not (made.any_length or input.any_length):
+        arrays = {key: _arranged(samples, input, is_signal) for key, samples in arrays.items()}
     if not made.sample_type:
         input = input if input.sample_type else _decided(list(arrays.values()), input, is_signal)
         arrays = {key: _converted(samples, input) for key, samples in arrays.items()}
@@ -53,13 +55,15 @@ def converted(dataset: Dataset, input: Input) -> Dataset:
     result = next(iter(arrays.values()))
     color = made.color if result.shape == first.shape else color_of(result)
     made = made.model_copy(update={"color": None if is_signal else color})
-    kind = SignalField if is_signal else type(dataset.fields.input)
+    kind = signal_field(result.shape[1:], made.any_length, made.rate) if is_signal else dataset.fields.input
     return replace(dataset.with_inputs(lambda inputs: arrays[id(inputs)], kind), preparation=made)
 
 
 def samples_of(array: np.ndarray, input: Input, name: str) -> np.ndarray:
     """Returns a user's array, fitted to a trained model's input."""
     array = encode_array(array, input.columns) if input.columns else array
+    if input.any_length:
+        return fitted_signals(padded_array(array, input, name), input, name)
     samples = as_samples(array[None] if _is_one_sample(array, input) else array, name)
     try:
         is_signal = input.sample_type == "signal"
@@ -67,6 +71,16 @@ def samples_of(array: np.ndarray, input: Input, name: str) -> np.ndarray:
         samples = _converted(samples, input)
         samples = _opaque(samples, input) if _is_rgba(samples, input) else samples
         return input.fit_array(samples, None if is_signal else color_of(samples))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def fitted_signals(signals: np.ndarray, input: Input, name: str) -> np.ndarray:
+    """Fits [sample, channel, 1, step] to a trained model. One of any length may get longer ones than it knew."""
+    try:
+        signals = signals if input.any_length else _arranged(signals, input, True)
+        signals = as_numbers(signals, offsets=input.offsets)
+        return input.for_length(signals.shape[3]).fit_array(signals, None)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 

@@ -16,6 +16,7 @@ MAX_COLOR_CHANNELS = 4
 MIN_PICTURE_SIDE = 8
 MAX_PICTURE_STRETCH = 16  # its length for its height
 MIN_STEPS = 1000  # that rounding to float32 must leave between a column's least and greatest value
+ANY_LENGTH = "To allow other lengths, train with input.any_length=true."
 
 
 def color_of(samples: np.ndarray) -> Color | None:
@@ -83,7 +84,7 @@ def as_signal(samples: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     wanted = f"a length of {max(size)}" if min(size) == 1 else f"{size[0]}×{size[1]} values"
     raise InputError(
         f"The samples are signals of the shape {sides}, but the net takes {wanted}. A signal is never resampled: "
-        "cut or pad them, or train with another input.shape. If they are pictures, train with input.color=grey."
+        f"cut them, or train with another input.shape. {ANY_LENGTH} If they are pictures, use input.color=grey."
     )
 
 
@@ -94,8 +95,8 @@ def offsets_for(arrays: Sequence[np.ndarray]) -> list[float] | None:
     axes = (0, _time_axis(arrays[0]))
     low, high, error = np.array(np.inf), np.array(-np.inf), np.array(0.0)
     for part in (samples[piece].astype(np.float64) for samples in arrays for piece in pieces(samples)):
-        low, high = np.minimum(low, part.min(axes)), np.maximum(high, part.max(axes))
-        error = np.maximum(error, np.abs(part - part.astype(np.float32)).max(axes))
+        low, high = np.minimum(low, np.nanmin(part, axes)), np.maximum(high, np.nanmax(part, axes))
+        error = np.maximum(error, np.nanmax(np.abs(part - part.astype(np.float32)), axes))
     spread = high - low
     is_blurred = (spread > 0) & (error > np.minimum(spread / MIN_STEPS, 0.5)) & (np.abs(low + high) > 4 * spread)
     if not is_blurred.any():

@@ -11,12 +11,15 @@ MARGIN, MARGIN_WITH_TREND = 0.5, 1e6  # beyond each end of a column's training r
 
 
 def statistics(values: np.ndarray, rows: np.ndarray, maps: int) -> np.ndarray:
-    """The mean and the standard deviation of each map over these rows. A constant map has a deviation of 1."""
+    """The mean and the standard deviation of each map over these rows. A constant map has a deviation of 1.
+
+    The NaN that pads a signal does not count.
+    """
     start = as_floats(values[rows[0]]).reshape(maps, -1)[:, :1].astype(np.float64)  # keeps the squares small
     moments = np.zeros((2, maps))
     for piece in pieces(rows, 8 * values[0].size):
         offsets = as_floats(values[rows[piece]]).reshape(len(rows[piece]), maps, -1) - start
-        moments += [offsets.mean(2).sum(0), np.square(offsets).mean(2).sum(0)]
+        moments += [np.nanmean(offsets, 2).sum(0), np.nanmean(np.square(offsets), 2).sum(0)]
     mean, square = moments / len(rows)
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
     return np.stack([mean + start[:, 0], np.where(deviation > 1e-30, deviation, 1)]).astype(np.float32)

@@ -73,6 +73,8 @@ class Build(Selection):
         keys |= {key: getattr(self.splits, key) for key in ("validation", "test") if keys[key] is None}
         if self.task in ("masks", "defects"):
             raise self.error("masks are read from their own files, so train on the folder itself.", "task")
+        if self.task == "forecast":
+            raise self.error("a series is cut into windows as it is read, so train on the table itself.", "task")
         data = Data.model_construct(path=self.source, **keys)
         data._origin, data._origins = self._origin, self.splits._origins | self._origins
         data._origins["path"] = self._origins["source"]

@@ -1,4 +1,4 @@
-"""The types whose values are measured numbers: pictures, signals and the rows of tables."""
+"""The types whose values are measured numbers: pictures and the rows of tables. `signals` has more."""
 
 from abc import abstractmethod
 from typing import Self
@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from eblcli.config.options import Count
-from eblcli.engine.graph import Tensor, reshape
+from eblcli.engine.graph import Tensor
 from eblcli.errors import InputError
 
 from ..distortions import MOVES, Distortions
@@ -15,8 +15,6 @@ from ..pictures.images import PLAIN, Resampling, fitted
 from ..preparation import Color, Fit
 from ..storage import pieces, scratch_array
 from .base import FieldType
-
-MOVES_IN_A_PLANE = ("rotation", "shear")
 
 
 class MeasuredField(FieldType):
@@ -85,34 +83,17 @@ class PictureField(MeasuredField):
         return distortions.apply(x, color, draws)
 
 
-class SignalField(MeasuredField):
-    """Channels over time, which runs along the longer side. It is never resized, and it moves only in time."""
-
-    name = "signal"
-
-    def distorted(self, x: Tensor, distortions: Distortions, color: Color | None, draws: str = "") -> Tensor:
-        maps, rows, columns = self.shape
-        _refuse(distortions, MOVES_IN_A_PLANE, "a signal has only one axis, time, so it cannot be turned or sheared.")
-        if rows > columns > 1:
-            _refuse(distortions, MOVES, "this would mix the signal's channels. Store it as [channel, time].")
-        elif columns >= rows > 1:  # each row is a channel, and so must be a map of its own
-            return reshape(distortions.apply(reshape(x, (maps * rows, 1, columns)), None, draws), self.shape)
-        return distortions.apply(x, None, draws)
-
-
 class RowField(MeasuredField):
     """Numbers that have no neighbours, such as a table's columns. Its shape is [value, 1, 1]."""
 
     name = "row"
 
     def distorted(self, x: Tensor, distortions: Distortions, color: Color | None, draws: str = "") -> Tensor:
-        _refuse(
-            distortions, MOVES, "only pictures can be moved or turned, and these samples are flat. Use noise alone."
-        )
+        refuse(distortions, MOVES, "only pictures can be moved or turned, and these samples are flat. Use noise alone.")
         return distortions.apply(x, None, draws)
 
 
-def _refuse(distortions: Distortions, keys: tuple[str, ...], reason: str) -> None:
+def refuse(distortions: Distortions, keys: tuple[str, ...], reason: str) -> None:
     for key in keys:
         if getattr(distortions, key):
             raise distortions.error(reason, key)

@@ -8,13 +8,14 @@ from .boxes import BoxesField
 from .class_sets import ClassSetField
 from .classes import ClassesField, ClassField, StringField
 from .masks import MasksField
-from .measurements import MeasuredField, PictureField, RowField, SignalField
+from .measurements import MeasuredField, PictureField, RowField
+from .signals import SignalField, SoundField
 from .values import ValuesField
 from .words import WordsField
 
 _TYPES: list[type[Declaration]] = [
     PictureField, SignalField, RowField, WordsField, ClassField, ClassSetField, StringField, ValuesField, BoxesField,
-    MasksField,
+    MasksField, SoundField,
 ]  # fmt: skip
 TYPES = {kind.name: kind for kind in _TYPES}
 

@@ -52,7 +52,8 @@ def _likeliest(orders: list[DateOrder], readings: dict[DateOrder, np.ndarray], t
     spans = {order: np.nanmax(readings[order]) - np.nanmin(readings[order]) for order in orders}
     if len(orders) > 1 and "ymd" in orders and spans["ymd"] >= min(spans[orders[0]], spans[orders[-2]]):
         orders = orders[:-1]  # it would take days for years, and scatter the dates
-    if "dmy" in orders and "mdy" in orders and all(text[:3].count(".") for text in texts):
+    dates = (text for text, day in zip(texts, readings[orders[0]], strict=True) if not np.isnan(day))
+    if "dmy" in orders and "mdy" in orders and all("." in text[:3] for text in dates):
         orders = [order for order in orders if order != "mdy"]  # nobody writes the month first with dots
     for other in orders[1:]:
         if len(differing := np.flatnonzero(np.abs(readings[orders[0]] - readings[other]) > 0)):

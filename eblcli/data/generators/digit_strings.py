@@ -7,7 +7,7 @@ from pydantic import Field
 from eblcli.config.options import NonNegative
 
 from ..dataset import Description
-from ..fields import MAX_STRING_LENGTH, Fields, PictureField, StringField
+from ..fields import MAX_STRING_LENGTH, ClassField, Fields, PictureField, StringField
 from ..preparation import Preparation
 from .base import ArrayGenerator
 
@@ -20,13 +20,13 @@ class DigitStrings(ArrayGenerator):
 
     name = "digit_strings"
 
-    length: int = Field(5, ge=2, le=MAX_STRING_LENGTH)
+    length: int = Field(5, ge=1, le=MAX_STRING_LENGTH, description="a single digit is a class")
     correlation: float = Field(0.8, ge=0, le=1, description="the chance that a digit is the one before it plus 1")
     noise: NonNegative = Field(0.35, description="its standard deviation, where white is 1")
 
     def description(self) -> Description:
         digits = list("0123456789")
-        label = StringField(classes=digits, length=self.length)
+        label = StringField(classes=digits, length=self.length) if self.length > 1 else ClassField(classes=digits)
         fields = Fields(input=PictureField(shape=(1, CELL, CELL * self.length)), label=label)
         return Description(fields, Preparation(color="grey"))
 
@@ -38,7 +38,9 @@ class DigitStrings(ArrayGenerator):
         cells = windows[digits, *(random.integers(0, count, shape) for count in windows.shape[1:4])]
         strips = cells.transpose(0, 2, 1, 3).reshape(len(numbers), 1, CELL, -1)
         noisy = strips + 255 * self.noise * random.standard_normal(strips.shape, np.float32)
-        return np.rint(noisy).clip(0, 255).astype(np.uint8), digits.astype(np.int32)
+        return np.rint(noisy).clip(0, 255).astype(np.uint8), digits.astype(np.int32) if self.length > 1 else digits[
+            :, 0
+        ].astype(np.int32)
 
 
 @cache

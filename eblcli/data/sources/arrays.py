@@ -10,8 +10,12 @@ from eblcli.errors import InputError
 
 from ..arrays.samples import as_samples
 from ..dataset import Dataset
+from ..fitting import Input
 from ..names import natural, splits_named_in, without_unions, words
 from ..pictures.collection import UNSPLIT
+from ..preparation import Preparation
+from ..recordings.decoding import prepared, with_signals
+from ..recordings.padding import is_padded, padded_array, stacked
 from ..selection import Selection
 from ..storage import pieces, scratch_array
 from .further_fields import arrays_of, with_further_fields
@@ -37,7 +41,7 @@ def role_of(name: str) -> str | None:
     return next(iter(roles + [role for word, role in ROLES.items() if word in found]), None)
 
 
-def assemble(arrays: Readers, source: str, choice: Selection) -> Dataset:
+def assemble(arrays: Readers, source: str, choice: Selection, input: Input | None = None) -> Dataset:
     """Pairs inputs with targets by their names, such as x_train and y_train. Arrays are read only if they are used."""
     further = {name for field in choice.further_fields or () for name in arrays_of(field, arrays).values()}
     shards = _by_split_and_role({name: read for name, read in arrays.items() if name not in further}, source)
@@ -53,16 +57,34 @@ def assemble(arrays: Readers, source: str, choice: Selection) -> Dataset:
     for split in splits:
         names = shards[split, "inputs"]
         parts = {name: arrays[name]() for name in names}
-        inputs[split] = as_samples(_joined(parts, source), f"{names[0]} in {source}")
+        inputs[split] = _joined(parts, source)
         if has_targets:
             targets[split] = _targets_for(parts, shards.get((split, "targets"), []), arrays, source)
         else:
             targets[split] = np.zeros((len(inputs[split]), 0), np.float32)
+    named = {split: f"{shards[split, 'inputs'][0]} in {source}" for split in splits}
+    made = None
+    if any(map(is_padded, inputs.values())) or (input and (input.any_length or input.rate)):
+        inputs, made = _padded(inputs, named, input or Input())
+    else:
+        inputs = {split: as_samples(array, named[split]) for split, array in inputs.items()}
     classes = class_names(arrays[shards[None, "classes"][-1]]()) if (None, "classes") in shards else None
     if not classes and all("norb" in name.lower() for name in arrays):
         classes = NORB_CLASSES[: max(5, *(int(values.max(initial=0)) + 1 for values in targets.values()))]
     dataset = labelled(inputs, targets, source, choice.task, classes, choice.is_format_1)
+    dataset = with_signals(dataset, made) if made else dataset
     return with_further_fields(dataset, arrays, choice.further_fields or {}, source)
+
+
+def _padded(
+    arrays: dict[str, np.ndarray], names: dict[str, str], input: Input
+) -> tuple[dict[str, np.ndarray], Preparation]:
+    """Returns signals of any length, with the same padding in every split."""
+    parts = [padded_array(array, input, names[split]) for split, array in arrays.items()]
+    if len({part.shape[1] for part in parts}) > 1:
+        raise InputError(f"{' and '.join(names.values())} differ in their number of channels.")
+    signals, made = prepared(stacked([signal[:, 0] for part in parts for signal in part]), input)
+    return dict(zip(arrays, np.split(signals, np.cumsum(list(map(len, parts)))[:-1]), strict=True)), made
 
 
 def _by_split_and_role(arrays: Readers, source: str) -> dict[tuple[str | None, str], list[str]]:

@@ -29,6 +29,7 @@ class Contents:
     input: Input
     skips: Skips
     is_folder: bool
+    recordings: Finder | None = None  # if the `images` stand for sounds or other recordings, what finds those
 
     @classmethod
     def of(cls, path: Path, choice: Selection, input: Input, skips: Skips) -> "Contents":
@@ -48,11 +49,11 @@ class Contents:
 
     @cached_property
     def finder(self) -> Finder:
-        return Finder(self.root, self.choice.images)
+        return self.recordings or Finder(self.root, self.choice.images)
 
     @cached_property
     def masks(self) -> set[str]:
-        return set() if self.choice.is_format_1 else masks_among(self.images)
+        return set() if self.choice.is_format_1 or self.recordings else masks_among(self.images)
 
     @cached_property
     def pictures(self) -> list[str]:

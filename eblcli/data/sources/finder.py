@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
@@ -14,18 +15,21 @@ from .masks import has_mask_word, masks_among
 
 
 class Finder:
-    def __init__(self, root: Path, images: Path | None, among: list[str] | None = None) -> None:
+    def __init__(
+        self, root: Path, images: Path | None, among: list[str] | None = None, suffixes: Collection[str] = SUFFIXES
+    ) -> None:
         """`root` holds the labels. Images are in `images` if that is given, and else in or beside `root`.
 
         With `among`, only those paths are searched for a name that leads nowhere as it is written.
         """
         self._root, self._images, self._among = root.absolute(), images, among
+        self._suffixes = suffixes
 
     def find(self, name: str, label_file: Path) -> str | None:
         """The one image that fits the name best. The name may lack its suffix."""
         written, label_file = name.replace("\\", "/"), label_file.absolute()
         named = PureWindowsPath(name)
-        suffix = named.suffix.lower() if named.suffix.lower() in SUFFIXES else ""
+        suffix = named.suffix.lower() if named.suffix.lower() in self._suffixes else ""
         for folder in [self._images] if self._images else [label_file.parent, self._root]:
             if suffix and os.path.isfile(path := os.path.join(folder, written)):  # noqa: PTH113, PTH118
                 return os.path.normpath(path)

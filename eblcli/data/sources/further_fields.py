@@ -9,7 +9,7 @@ from eblcli.errors import InputError
 
 from ..arrays.samples import as_samples
 from ..dataset import Dataset
-from ..fields import ClassField, FieldType, PictureField, RowField, SignalField
+from ..fields import ClassField, FieldType, PictureField, RowField, SignalField, SoundField
 from ..names import SPLIT_WORDS, class_order, splits_named_in, words
 from ..pictures.collection import UNSPLIT
 from ..storage import pieces, scratch_array
@@ -48,7 +48,9 @@ def with_further_fields(
 def fitted_field(array: np.ndarray, kind: FieldType, count: int, name: str) -> np.ndarray:
     """Returns a user's array for `count` inputs, as a model with a field of this type takes it."""
     require_count(array, count, name)
-    found, values = read_field(kind.name, {name: array}, "the given fields")
+    found, values = read_field(
+        SignalField.name if isinstance(kind, SignalField) else kind.name, {name: array}, "the given fields"
+    )
     try:
         return kind.fitted(values[name], found, np.arange(count))
     except InputError as error:
@@ -64,6 +66,8 @@ def read_field(type_name: str, parts: dict[str, np.ndarray], source: str) -> tup
     """Returns the type that holds all these arrays of one field, and the arrays as that type stores them."""
     if type_name == ClassField.name:
         return _read_classes(parts, source)
+    if type_name == SoundField.name:
+        raise InputError(f"{source}: a sound comes from its own files. Name their folder in data.paired.")
     values = {name: _measurements(type_name, array, f"{name} in {source}") for name, array in parts.items()}
     shapes = {array.shape[1:] for array in values.values()}
     if len(shapes) > 1:

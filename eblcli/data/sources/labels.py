@@ -1,4 +1,4 @@
-"""Refuses what would only make nonsense classes: boxes in one cell, masks and signals."""
+"""Refuses what would only make nonsense classes: boxes in one cell, and masks."""
 
 import re
 from collections.abc import Collection
@@ -11,15 +11,7 @@ from ..pictures.images import SUFFIXES
 from . import masks
 from .label_lists import FLAGS
 
-SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".m4a", ".aif", ".aiff", ".au", ".opus")
 NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?![\w.])")
-
-
-def refuse_signals(example: Path | str) -> InputError:
-    return InputError(
-        f"{example} holds a sound or signals, and those cannot be learnt yet from such files. "
-        "Save signals of one length as an .npz file, with the arrays x and y."
-    )
 
 
 def check_labels(file: Path, places: dict[str, str], may_be_lists_of_numbers: bool) -> None:
@@ -30,7 +22,7 @@ def check_labels(file: Path, places: dict[str, str], may_be_lists_of_numbers: bo
         if not may_be_lists_of_numbers and len(NUMBER.findall(label)) >= 4 and re.search(r"[\s,]", label):
             raise InputError(
                 f"{place} looks like boxes or a mask, and not like classes. Give boxes a row each, with the columns "
-                "xmin, ymin, xmax and ymax. Masks cannot be learnt yet. For numbered labels, set label_separator."
+                "xmin, ymin, xmax and ymax. Keep masks in files. For numbered labels, set label_separator."
             )
 
 

@@ -13,6 +13,7 @@ from ..formats.sheet import GROUPED, MISSING, Sheet, share
 from ..names import spread, stem_of, suffix_of, words
 from ..pictures.collection import Box, Picture
 from ..pictures.images import SUFFIXES
+from ..recordings import sounds
 from ..selection import Selection
 from .columns import (
     CLASS_HEADINGS,
@@ -25,7 +26,6 @@ from .columns import (
 )
 from .contents import Contents
 from .label_lists import FLAGS, is_plural
-from .labels import SOUNDS, refuse_signals
 from .stated_splits import StatedSplit, stated_split
 from .whole_numbers import task_of_numbers
 
@@ -51,8 +51,8 @@ def path_column(sheet: Sheet, contents: Contents) -> int | None:
             return column
     named = sheet.find(*PATH_HEADINGS, *["id"] if sheet.width == 2 else [])
     if named is not None and named not in ignored and (sheet.width <= 3 or _corner_headings(sheet) in CORNERS):
-        if (cells := sheet.cells_of(named)) and suffix_of(cells[0]) in SOUNDS:
-            raise refuse_signals(cells[0])
+        if (cells := sheet.cells_of(named)) and suffix_of(cells[0]) in sounds.SUFFIXES and not contents.recordings:
+            raise InputError(f"{sheet.path} lists sounds, such as {cells[0]}, and they are not near it. Set `images`.")
         return named
     is_table = contents.input.columns is not None or contents.choice.is_format_1
     return None if is_table else _id_column(sheet, columns, contents)

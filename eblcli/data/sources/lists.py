@@ -17,7 +17,6 @@ from .columns import (
     leading,
 )
 from .contents import Contents
-from .finder import Finder
 from .label_lists import lists_in
 from .labels import are_sets_of_numbers, check_labels
 from .list_columns import Layout, has_boxes, layout_of, may_be_labels, one_hot_columns, path_column
@@ -120,7 +119,7 @@ def _with_classes(rows: dict[Sheet, Rows], layouts: dict[Sheet, Layout], content
 
 def _found(rows: Rows, sheet: Sheet, contents: Contents) -> Rows:
     """The sound rows, with the paths of their images. The boxes of one image are joined."""
-    finder = contents.finder if contents.is_folder else Finder(sheet.path.parent, contents.choice.images)
+    finder = contents.finder
     found, known, incomplete = [], dict[str, Picture](), set()
     for line, picture in rows:
         path = finder.find(picture.path, sheet.path)
@@ -129,7 +128,8 @@ def _found(rows: Rows, sheet: Sheet, contents: Contents) -> Rows:
             contents.skips.add(f"{sheet.path}, line {line}: {problem}.")
             incomplete.add(path)
         elif not path:
-            contents.skips.add(f"{sheet.path}, line {line}: cannot find the image '{picture.path}'.")
+            kind = "recording" if contents.recordings else "image"
+            contents.skips.add(f"{sheet.path}, line {line}: cannot find the {kind} '{picture.path}'.")
         elif earlier and picture.boxes is not None:
             earlier.boxes = earlier.boxes or []
             earlier.boxes += picture.boxes

@@ -29,6 +29,7 @@ from .entries import read_files_for_many_images
 from .image_folders import read_image_folder
 from .inspection import read_inspection
 from .pairing import read_masks
+from .recordings import read_archive, read_recordings
 from .split_lists import keep_stated_splits
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 MATRIX = re.compile(r".*(\.npy|(\.mat|\.idx\d?|idx\d-\w+|ubyte)(\.gz)?)", re.IGNORECASE)
 KNOWN = (
     "images in class folders, boxes as VOC, COCO, YOLO and others, CSV, SVMlight, IDX, CIFAR batches, "
-    ".npy, .npz, .amat or .mat"
+    "sounds, .ts, .npy, .npz, .amat or .mat"
 )
 ADVICE = {".xlsx": "Save it as CSV.", ".xls": "Save it as CSV.", ".zip": "Unpack it.", ".gz": "Unpack it."}
 ADVICE |= dict.fromkeys([".json", ".jsonl", ".xml", ".tfrecord", ".record"], unread.CONVERT)
@@ -154,7 +155,7 @@ def _npz(contents: Contents) -> Dataset | None:
     if len(files := contents.ending(".npz")) != 1:
         return None
     members = {name: partial(np.asarray, array) for name, array in read_npz(files[0]).items()}
-    return arrays.assemble(members, str(files[0]), contents.choice)
+    return arrays.assemble(members, str(files[0]), contents.choice, contents.input)
 
 
 def _matrices_at_the_top(contents: Contents) -> Dataset | None:
@@ -183,7 +184,7 @@ def _read_matrices(files: list[Path], contents: Contents) -> Dataset | None:
         )
         for file in sorted(files, reverse=True)
     }
-    return arrays.assemble(readers, str(contents.source), contents.choice) if files else None
+    return arrays.assemble(readers, str(contents.source), contents.choice, contents.input) if files else None
 
 
 def _are_companions(file: Path, named: Path) -> bool:
@@ -204,7 +205,8 @@ FOLDER_READERS: list[Reader] = [
     _boxes,
     _svmlight,
     _matrices_at_the_top,
-    unread.refuse_sounds_and_series,
+    read_archive,
+    read_recordings,
     unread.refuse_known_formats,
     _hugging_face,
     read_image_folder,
@@ -223,7 +225,8 @@ FILE_READERS: list[Reader] = [
     _data_yaml,
     _svmlight,
     _boxes,
-    unread.refuse_sounds_and_series,
+    read_archive,
+    read_recordings,
     unread.refuse_known_formats,
     _hugging_face,
     _sheets,

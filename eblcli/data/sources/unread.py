@@ -10,7 +10,6 @@ from ..names import split_named_in, spread, stem_of
 from ..pictures.images import SUFFIXES
 from .box_formats import MAX_SNIFFED, containing
 from .contents import Contents
-from .labels import SOUNDS, refuse_signals
 
 TEXT = (".json", ".jsonl", ".ndjson", ".manifest", ".vott", ".xml", ".txt", ".csv", ".tsv", ".lst", ".pts", ".idl")
 BINARY = {
@@ -51,14 +50,6 @@ def refuse_unread_labels(contents: Contents, understood: Collection[Path]) -> No
                 f"{file} seems to hold the images' labels, but it is {kind or 'in a form'} that ebl does not read. "
                 f"{CONVERT} If it holds none, add labels=none, or labels=names for classes in the files' names."
             )
-
-
-def refuse_sounds_and_series(contents: Contents) -> None:
-    """Unless they are only strays among other files."""
-    sounds = contents.ending(*SOUNDS)
-    series = [file for file in contents.ending(".ts")[:MAX_SNIFFED] if containing(rb"(?im)^@data")(file)]
-    if (series and not contents.choice.target) or len(sounds) > (len(contents.images) + len(contents.others)) / 2:
-        raise refuse_signals((series or sounds)[0])
 
 
 def _speaks_of_images(file: Path, contents: Contents) -> bool:

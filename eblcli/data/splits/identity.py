@@ -144,7 +144,7 @@ def with_content_marks(encoded: Dataset, before: Dataset) -> Dataset:
 
 def _contents(dataset: Dataset) -> dict[str, np.ndarray]:
     arrays = {id(split.inputs): split.inputs for split in dataset.splits.values()}
-    sums = {key: checksums(inputs) for key, inputs in arrays.items()}
+    sums = {key: dataset.fields.input.digests(inputs) for key, inputs in arrays.items()}
     return {name: sums[id(split.inputs)] for name, split in dataset.splits.items()}
 
 

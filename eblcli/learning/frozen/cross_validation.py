@@ -89,8 +89,7 @@ class _Problem:
         self._scale = 1 / np.where(is_constant, np.inf, deviation)
         standardized = features - self._mean.astype(np.float32)
         standardized *= self._scale.astype(np.float32)
-        self._axes = _principal_axes(standardized) if min(features.shape) <= MAX_ROTATED else None
-        turned = standardized if self._axes is None else standardized @ self._axes
+        turned, self._turn_back = _turned(standardized)
         self._features = np.concatenate([turned, np.ones((len(turned), 1), np.float32)], 1)
         self._variances = np.einsum("ij,ij->j", self._features, self._features)[:, None] / len(turned)
         self._all_targets = np.tile(self.targets, (self._views, 1))
@@ -105,7 +104,7 @@ class _Problem:
         def objective(weights: np.ndarray) -> Slope:
             if self.stop.is_set():
                 raise KeyboardInterrupt
-            loss, pull = self.likelihood.loss(self._features @ weights, self._all_targets, shares), l2 * weights
+            loss, pull = self.likelihood.fitted_loss(self._features @ weights, self._all_targets, shares), l2 * weights
             value = loss.value + float((pull * weights).sum(dtype=np.float64)) / 2
             curvature = (self._variances * loss.curvature + l2).astype(np.float32)
             return Slope(value, self._features.T @ loss.gradient + pull, curvature)
@@ -117,17 +116,24 @@ class _Problem:
 
     def head(self, weights: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
         """Returns the weight and the bias for the features as they were given."""
-        standard = weights[:-1] if self._axes is None else self._axes @ weights[:-1]
+        standard = self._turn_back(weights[:-1])
         weight = (calibration.scale * standard.T * self._scale).astype(np.float32)
         return weight, (calibration.scale * weights[-1] + calibration.shift - weight @ self._mean).astype(np.float32)
 
 
-def _principal_axes(features: np.ndarray) -> np.ndarray:
-    """Returns orthonormal [feature, axis] that span the samples, and along which they are uncorrelated."""
+def _turned(features: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """Returns the samples along axes that span them and do not correlate, and a function that turns weights back."""
+    if min(features.shape) > MAX_ROTATED:
+        return features, np.asarray
     if len(features) >= features.shape[1]:
-        return np.linalg.eigh(features.T @ features)[1]
-    span = np.linalg.qr(features.T)[0]
-    return span @ _principal_axes(features @ span)
+        axes = np.linalg.eigh(features.T @ features)[1]
+        return features @ axes, lambda weights: axes @ weights
+    parts = (features[:, start : start + 1024].astype(np.float64) for start in range(0, features.shape[1], 1024))
+    squares, mixtures = np.linalg.eigh(sum(part @ part.T for part in parts))
+    is_spanned = squares > 1e-9 * squares[-1]
+    mixtures, lengths = mixtures[:, is_spanned], np.sqrt(squares[is_spanned])
+    turned = (mixtures * lengths).astype(np.float32)
+    return turned, lambda weights: np.einsum("sf,so->fo", features, mixtures @ (weights / lengths[:, None]))
 
 
 def _fitted(

@@ -24,7 +24,7 @@ from . import out_of_fold
 from .cross_validation import LinearFit, cross_validate
 from .cut import Cut
 from .features import Features
-from .likelihoods import Gaussian, Likelihood, Sigmoid, Softmax
+from .likelihoods import Gaussian, LeastSquares, Likelihood, Sigmoid, Softmax
 from .weights import frozen_weights, is_distorted, views_of
 
 DEFAULT_FOLDS = 5
@@ -41,7 +41,10 @@ def head_weights(model: Model) -> tuple[str, str]:
 
 def solve_head(model: Model, recipe: Recipe, split: Split, threads: int, ranks: Ranks = ALONE) -> LinearFit:
     """Sets the head's weights, and has the model keep the out-of-fold outputs. Only the leader computes."""
-    split, (likelihood, factor) = replace(split, rows=split.labelled_rows), _likelihood(model)
+    split, (likelihood, factor) = (
+        replace(split, rows=split.labelled_rows),
+        _likelihood(model, recipe.train.least_squares),
+    )
     fit = ranks.broadcast(_cross_validated(model, recipe, split, likelihood, threads) if ranks.rank == 0 else None)
     assert fit
     # The fit has the classes' shares in it, which the offsets of `train.balance` would add a second time.
@@ -53,7 +56,7 @@ def solve_head(model: Model, recipe: Recipe, split: Split, threads: int, ranks: 
     return fit
 
 
-def _likelihood(model: Model) -> tuple[Likelihood, float]:
+def _likelihood(model: Model, by_least_squares: bool | None) -> tuple[Likelihood, float]:
     """Returns the loss that the net's energy stands for, and the factor from the head's outputs to that one's."""
     (factor,), fields = model.structure.factors, model.fields
     if isinstance(factor, Euclidean):
@@ -61,7 +64,8 @@ def _likelihood(model: Model) -> tuple[Likelihood, float]:
     if not fields.classes:
         return Sigmoid(), 1
     sign = -1 if isinstance(factor, MultiClass) else 1
-    return Sigmoid() if fields.has_class_set else Softmax(), sign * model.beta * factor.weight
+    of_one_class = LeastSquares() if by_least_squares else Softmax()
+    return Sigmoid() if fields.has_class_set else of_one_class, sign * model.beta * factor.weight
 
 
 def _cross_validated(model: Model, recipe: Recipe, split: Split, likelihood: Likelihood, threads: int) -> LinearFit:

@@ -27,6 +27,10 @@ class Likelihood(ABC):
     def loss(self, outputs: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> Slope:
         """Returns the sum of the losses times their `shares`, its gradient, and each output's summed curvature."""
 
+    def fitted_loss(self, outputs: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> Slope:
+        """Returns what the head minimises before it is calibrated."""
+        return self.loss(outputs, targets, shares)
+
     @abstractmethod
     def balanced(self, targets: np.ndarray, is_used: np.ndarray) -> np.ndarray:
         """Returns the shares of the samples that are used, such that a rare answer weighs as much as a common one."""
@@ -129,6 +133,18 @@ class Softmax(_OfProbabilities):
 
     def chance(self, outputs: int) -> float:
         return 1 / outputs
+
+
+class LeastSquares(Softmax):
+    """Each sample has one class, and the logits are fitted by least squares.
+
+    With many more features than samples, the cross-entropy heeds only the hardest samples, and this makes fewer errors.
+    """
+
+    MARGIN = 8  # the logit of the right class, near which calibration begins
+
+    def fitted_loss(self, outputs: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> Slope:
+        return Gaussian().loss(outputs, self.MARGIN * (targets - 1 / targets.shape[1]), shares)
 
 
 class Sigmoid(_OfProbabilities):

@@ -6,6 +6,7 @@ from eblcli.config.options import spelling
 from eblcli.data.fields import LABEL
 from eblcli.errors import suggest
 from eblcli.model.structure import Structure
+from eblcli.modules.autoregression import Autoregression
 from eblcli.modules.energies import Euclidean, MultiClass
 from eblcli.modules.factors import CrossEntropy
 from eblcli.modules.full import Full
@@ -19,7 +20,8 @@ CONVEX = {
     CrossEntropy: (EnergyLoss, NegativeLogLikelihood),
     Euclidean: (EnergyLoss,),
 }
-WITHOUT_WEIGHTS = ("global_average_pool", "global_max_pool", "average_pool", "max_pool", "class_token", "dropout")
+WITHOUT_WEIGHTS = {"global_average_pool", "global_max_pool", "average_pool", "max_pool"}
+WITHOUT_WEIGHTS |= {"class_token", "dropout", "log_mel"}
 
 
 def pretrained_levels(structure: Structure) -> dict[str, tuple[str, ...]]:
@@ -41,7 +43,8 @@ def frozen_prefixes(structure: Structure, frozen: Iterable[str], unfreeze: str |
     for layer, levels in pretrained_levels(structure).items():
         if (first := _first_unfrozen(layer, levels, unfreeze)) and not any(x.startswith(f"{layer}.") for x in named):
             others += structure.weight_prefixes(f"{layer}.{levels[first - 1]}")
-    return named + others
+    fixed = [f"{name}.{i}." for name, node in structure.nodes.items() for i, x in enumerate(node.layers) if x.is_fixed]
+    return named + others + fixed
 
 
 def _first_unfrozen(layer: str, levels: tuple[str, ...], unfreeze: str | None) -> int:
@@ -72,8 +75,16 @@ def head_of(structure: Structure) -> str | None:
     return nodes[0] if is_plain and LABEL not in structure.reads(nodes) else None
 
 
+def is_autoregression(structure: Structure) -> bool:
+    """Says whether that is the only layer, and its squared error the only factor. The task then solves it."""
+    layers = [type(layer) for node in structure.nodes.values() for layer in node.layers]
+    return layers == [Autoregression] and list(map(type, structure.factors)) == [Euclidean]
+
+
 def solve_refusal(structure: Structure, loss: Loss) -> str | None:
     """Says why the net's head cannot be solved, if it cannot."""
+    if is_autoregression(structure):
+        return None
     if not head_of(structure):
         return "this needs a net that ends in a `full` layer with a bias, which one factor compares with the label."
     if type(loss) not in CONVEX.get(type(structure.factors[0]), ()):
@@ -82,7 +93,8 @@ def solve_refusal(structure: Structure, loss: Loss) -> str | None:
 
 
 def is_linear_probe(structure: Structure, loss: Loss) -> bool:
-    """Says whether the net has pretrained layers, and no other weights than those of a head that can be solved."""
+    """Says whether the net has pretrained or fixed layers, and otherwise only a head that can be solved."""
     layers = [layer for node in structure.nodes.values() for layer in node.layers]
-    learnt = [layer for layer in layers if not layer.is_pretrained and layer.name not in WITHOUT_WEIGHTS]
-    return len(learnt) == 1 and bool(pretrained_levels(structure)) and not solve_refusal(structure, loss)
+    given = [layer for layer in layers if layer.is_pretrained or layer.is_fixed]
+    weighted = [layer for layer in layers if layer.name not in WITHOUT_WEIGHTS]
+    return len(weighted) == len(given) + 1 and bool(given) and not solve_refusal(structure, loss)

@@ -24,6 +24,7 @@ from eblcli.model.net import PARTNER, Net
 from eblcli.model.nodes import output_layer_of
 from eblcli.model.pretrained import using_backbones
 from eblcli.model.structure import Structure
+from eblcli.modules.autoregression import Autoregression
 from eblcli.modules.boxes import boxes_factors
 from eblcli.modules.dense import dense_factors, patches_factor, pixels_factor
 from eblcli.modules.energies import TwoClass
@@ -35,7 +36,7 @@ from ..objectives.loss_warnings import safe_loss, warnings_for
 from ..objectives.losses import EnergyLoss, Loss
 from ..objectives.objective import Objective
 from ..objectives.registry import AnyLoss, default_loss_of
-from .freezing import is_linear_probe, solve_refusal, unfreeze_refusal
+from .freezing import is_autoregression, is_linear_probe, solve_refusal, unfreeze_refusal
 from .inheritance import with_defaults
 from .optimizers import Adam, AnyOptimizer, LevenbergMarquardt
 from .schedules import AnySchedule, Constant
@@ -85,6 +86,9 @@ class Train(Options):
     pretrained_rate: Positive | None = Field(None, description="the share of the learning rate that those levels get")
     solve: bool | None = Field(
         None, description="fit the last layer exactly, and cross-validate it; by default, on a frozen pretrained layer"
+    )
+    least_squares: bool | None = Field(
+        None, description="solve for classes so, which suits many more features than samples"
     )
     folds: int | None = Field(None, ge=2, le=100, description="of that cross-validation; 5 by default")
     labelled_share: float = Field(0.25, gt=0, lt=1, description="of each batch at least, if some samples have no label")
@@ -163,6 +167,13 @@ class Recipe(Net):
         super().resolve()
         for data in (self.data, *(stage.data for stage in self.stages or () if stage.data)):
             data.further_fields = data.further_fields or self.further_fields
+        for stage in (
+            self.stages or ()
+        ):  # one that leaves out the pairs, in order to have all samples, lacks those fields
+            if stage.data and (unpaired := (self.data.paired or {}).keys() - (stage.data.paired or {}).keys()):
+                stage.data.further_fields = {
+                    k: v for k, v in (stage.data.further_fields or {}).items() if k not in unpaired
+                }
         if "loss" not in self.model_fields_set:
             self._choose_losses()
         for stage in self.all_stages:
@@ -332,6 +343,8 @@ def _say_how_to_read(data: Data, structure: Structure) -> None:
     data._takes_whole_scenes = bool(boxes_factors(factors))
     if pixels_factor(factors) or patches_factor(factors):
         data.task = "masks" if pixels_factor(factors) else "defects"
+    if any(isinstance(layer, Autoregression) for node in structure.nodes.values() for layer in node.layers):
+        data.task = "forecast"
     data._looks_for_query = bool(ranking_factor(factors))
     if value_factor(factors) and not structure.variables & {LABEL, PARTNER}:  # a density is of all of a table's columns
         data._marks_all_blanks = True
@@ -346,7 +359,8 @@ def _resolve_freezing(train: Train, frozen: Sequence[str], structure: Structure,
         train.solve, train.epochs = True, 1
         return
     is_partly_frozen = any(name.count(".") > 1 for name in frozen)
-    if train.solve is None and not (train._asks_for_steps or is_partly_frozen) and is_linear_probe(structure, loss):
+    is_plain = is_linear_probe(structure, loss) or is_autoregression(structure)
+    if train.solve is None and not (train._asks_for_steps or is_partly_frozen) and is_plain:
         train.solve = True
     if train.solve:
         if refusal := solve_refusal(structure, loss):

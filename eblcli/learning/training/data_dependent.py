@@ -63,9 +63,15 @@ def require_probabilities(model: Model, split: Split, threads: int) -> None:
                 )
 
 
-def start_factors(model: Model, split: Split, threads: int) -> None:
-    """Lets each factor check the training samples, and start its weights from them."""
-    samples = _Samples(model, split, threads)
+def start_weights(model: Model, split: Split, threads: int) -> None:
+    """Lets each layer and factor check the training samples, and start its weights from them."""
+    samples, structure = _Samples(model, split, threads), model.structure
+    for node in structure.order:
+        for index, layer in enumerate(structure.nodes[node].layers):
+            if layer.is_fixed:
+                if not structure.reads([node]) <= {INPUT, *model.fields.given}:
+                    raise layer.error("this layer must follow from the data's inputs alone.")
+                layer.start_from(samples, f"{node}.{index}", samples.graph.states(node)[index])
     for factor in model.structure.factors:
         factor.start_from(samples)
 
@@ -89,7 +95,8 @@ class _Samples:
         return len(self._rows)
 
     def values(self, outputs: dict[str, Tensor], count: int | None = None) -> Iterator[Results]:
-        return _values(self._model, self._split, self._rows[:count], outputs, self._threads)
+        rows = self._rows[:: -(-len(self) // count)] if count else self._rows
+        return _values(self._model, self._split, rows, outputs, self._threads)
 
 
 def _values(

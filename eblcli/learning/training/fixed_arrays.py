@@ -4,10 +4,14 @@ import numpy as np
 
 from eblcli.data.arrays.statistics import limits, statistics
 from eblcli.data.dataset import Split
-from eblcli.data.fields import LABEL, RowField, ValuesField
-from eblcli.model.model import LIMITS, Model
+from eblcli.data.fields import LABEL, RowField, SoundField, ValuesField
+from eblcli.data.names import spread
+from eblcli.data.recordings.activity import audible_steps
+from eblcli.model.model import LENGTHS, LIMITS, Model
 from eblcli.modules.factors import CrossEntropy
 from eblcli.modules.value import ranking_factor
+
+MEASURED_SIGNALS = 500
 
 
 def fixed_arrays(model: Model, train: Split, source: Model | None) -> dict[str, np.ndarray]:
@@ -18,7 +22,16 @@ def fixed_arrays(model: Model, train: Split, source: Model | None) -> dict[str, 
         arrays["output.statistics"] = model.store.fixed["output.statistics"]
     if model.answer and model.net.input.normalize == "standard" and isinstance(model.fields.input, RowField):
         arrays[LIMITS] = _limits(model, train, source)
+    if model.net.input.any_length:
+        arrays[LENGTHS] = _log_lengths(train, model.net.input.rate)
     return arrays
+
+
+def _log_lengths(train: Split, rate: int | None) -> np.ndarray:
+    signals = (train.inputs[row, 0, 0] for row in spread(train.rows.tolist(), MEASURED_SIGNALS))
+    unpadded = (signal[~np.isnan(signal)] for signal in signals)
+    logs = np.log([min(len(x), audible_steps(x, rate)) if rate else len(x) for x in unpadded])
+    return np.array([logs.mean(), logs.std()])
 
 
 def _statistics(model: Model, train: Split) -> dict[str, np.ndarray]:
@@ -32,6 +45,7 @@ def _statistics(model: Model, train: Split) -> dict[str, np.ndarray]:
         name: statistics(values, rows, model.store.fixed[name].shape[1])
         for part, (values, rows) in sources.items()
         if (name := f"{part}.statistics") in model.store.fixed and len(rows)
+        if not isinstance(model.fields.get(part), SoundField)  # whose silence must stay 0
     }
 
 
@@ -39,7 +53,7 @@ def _inherited(model: Model, source: Model) -> dict[str, np.ndarray]:
     """Returns the source's tables and statistics, without which its weights would mean nothing."""
     layers, theirs = source.layers, source.store.fixed
     alike = tuple(f"{n}." for n, layer in model.layers.items() if n in layers and layer.plain() == layers[n].plain())
-    names = [name for name in model.store.fixed if name.startswith(alike) and name.endswith(".table")]
+    names = [name for name in model.store.fixed if name.startswith(alike) and name.endswith((".table", ".dilations"))]
     if model.net.input.columns == source.net.input.columns:
         names.append("input.statistics")
     if source.answer == LABEL:

@@ -25,12 +25,15 @@ from ..frozen.head import head_weights
 from ..frozen.out_of_fold import seen_below
 from ..frozen.weights import frozen_weights
 from ..objectives.objective import Objective
+from ..recipes.freezing import head_of
 from ..recipes.recipe import Recipe
-from .data_dependent import place_prototypes, require_probabilities, start_factors
+from .data_dependent import place_prototypes, require_probabilities, start_weights
 from .fixed_arrays import fixed_arrays
 from .task import TaskChooser
 
 log = logging.getLogger(__name__)
+
+SCALING_KEYS = ("white", "sample_type", "offsets", "backdrop", "rate", "channel_names")
 
 
 class Stages:
@@ -55,7 +58,8 @@ class Stages:
         keys = [repr(stage.data.plain()) for stage in self._recipes]
         different = dict(zip(keys, self._recipes, strict=True))
         last_data = _in_columns_of(source, self._recipes[-1], threads)
-        reading = recipe.input.model_copy(update={"columns": last_data.preparation.columns})
+        shared = {key: getattr(last_data.preparation, key) for key in ("columns", "rate", "channel_names")}
+        reading = recipe.input.model_copy(update=shared)
         loaded = {
             key: last_data if key == keys[-1] else stage.data.load(reading, threads) for key, stage in different.items()
         }
@@ -133,7 +137,7 @@ class Stages:
             if factor.key not in trained or f"{factor.key}.prototypes" not in taken:
                 place_prototypes(model, factor, train, self._threads)
         require_probabilities(model, train, self._threads)
-        start_factors(model, train, self._threads)
+        start_weights(model, train, self._threads)
         return model, taken
 
 
@@ -154,7 +158,7 @@ def _descriptions(stages: list[Fields], last: Description, given: Fields) -> lis
 
 def _scaled_as_for(source: Model, recipe: Recipe) -> Recipe:
     """Returns the recipe with the scale of inputs that the source was trained on, unless it states another."""
-    blanks = [key for key in ("white", "sample_type", "offsets", "backdrop") if getattr(recipe.input, key) is None]
+    blanks = [key for key in SCALING_KEYS if getattr(recipe.input, key) is None]
     input = recipe.input.model_copy(update={key: getattr(source.net.input, key) for key in blanks})
     return recipe.model_copy(update={"input": input})
 
@@ -190,7 +194,11 @@ def _check(recipe: Recipe, stage: Recipe, dataset: Dataset, model: Model, has_ta
     if not (learnt := objective.derivatives(1).keys()):
         advice = " A pretrained layer is frozen unless train.unfreeze says otherwise." if stage.pretrained else ""
         raise train.error(f"the factors reach no weights that are not frozen, so nothing would be learnt.{advice}")
-    if train.solve and (others := [name for name in learnt if name not in head_weights(model)]):
+    if (
+        train.solve
+        and head_of(model.structure)
+        and (others := [name for name in learnt if name not in head_weights(model)])
+    ):
         raise train.error(f"only the last layer can be solved. Freeze the others: {_listed(others[:20])}.", "solve")
 
 

@@ -19,6 +19,7 @@ from ..diagnostics.collapse import collapse_of
 from ..frozen.head import solve_head
 from ..frozen.out_of_fold import out_of_fold
 from ..objectives.losses import EnergyLoss
+from ..recipes.freezing import is_autoregression
 from ..records.checkpoint import Checkpoint
 from ..records.run import VALIDATION
 from ..records.saver import Saver
@@ -108,7 +109,7 @@ class Trainer:
     def _solve(self) -> tuple[float, float, dict[str, Any]]:
         """Solves the head. Without validation data, it is then validated on its out-of-fold outputs."""
         model, began = self.checkpoint.model, time.perf_counter()
-        if any(factor.is_fitted for factor in model.structure.factors):
+        if any(factor.is_fitted for factor in model.structure.factors) or is_autoregression(model.structure):
             metrics = self.task.fit(self._split)
             return metrics.pop("loss"), len(self._split) / (time.perf_counter() - began), metrics
         fit = solve_head(model, self._recipe, self._split, self._threads, self._ranks)

@@ -97,6 +97,8 @@ class Density(Task):
         meter = RbmMeter(self.model, samples.split, request.training_samples(), self.threads)
         record = self._answering.measure(samples, request) if self.model.answer else {}
         record |= meter.measure()
+        if self.model.further_fields and self.model.answer:  # a likelihood would be that of its paths' own features
+            return record
         chains, temperatures = request.options["chains"], request.options["temperatures"]
         return record | meter.log_likelihood(record["free_energy"], chains, temperatures)
 

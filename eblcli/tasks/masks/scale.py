@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ..tiles import Size
+
 ZOOM = "pixels.zoom"  # the model's fixed array, which holds 0 if each picture is scaled by its size
-FITTED_SIDE = 1.75  # in tiles, of a square with the area of such a picture
+FITTED_SIDE = 2.3  # in tiles, of a square with the area of such a picture
 THIN = 8  # pixels, that the thinnest class is to keep
-Size = tuple[int, int]  # width and height
 
 
 def zoom_of(size: Size, tile: Size, zoom: float) -> float:

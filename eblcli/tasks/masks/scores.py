@@ -5,6 +5,7 @@ import numpy as np
 from eblcli.learning.measuring.intervals import TAILS, Interval, resampled_counts, widening
 
 RESAMPLES = 1000
+TRIED_OFFSETS = sorted(np.linspace(-0.8, 0.8, 9).tolist(), key=abs)  # few pictures decide, so they may not decide much
 
 
 def counted(truth: np.ndarray, answer: np.ndarray, classes: int) -> np.ndarray:
@@ -24,6 +25,18 @@ def ious(counts: np.ndarray) -> np.ndarray:
 
 def mean_iou(counts: np.ndarray) -> float:
     return float(np.nanmean(ious(counts))) if counts.any() else 0.0
+
+
+def best_offsets(energies: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Returns what to add to each class's energies, [class, pixel], for the best mean IoU. It favours rare classes."""
+    classes = len(energies)
+    offsets = np.zeros(classes, np.float32)
+    for number in np.argsort(np.bincount(truth, minlength=classes)[:classes])[:-1]:  # the commonest keeps 0
+        others = np.delete(energies + offsets[:, None], number, 0)
+        rivals, lead = np.delete(np.arange(classes), number)[others.argmin(0)], others.min(0) - energies[number]
+        answers = (np.where(lead > offset, number, rivals) for offset in TRIED_OFFSETS)
+        offsets[number] = TRIED_OFFSETS[np.argmax([mean_iou(counted(truth, answer, classes)) for answer in answers])]
+    return offsets
 
 
 def iou_interval(by_picture: np.ndarray, groups: np.ndarray) -> Interval:

@@ -9,23 +9,23 @@ from eblcli.data.arrays.conversion import whole_picture
 from eblcli.data.fields import INPUT, array_name
 from eblcli.data.pictures.opening import ImageFile
 from eblcli.engine.executor import Executor
-from eblcli.errors import InputError
 from eblcli.model.model import Model
 from eblcli.modules.dense import pixels_factor
 
-from ..detect.dense.tiling import cut_tile, resized, zoomed
-from .scale import ZOOM, Size, zoom_of
+from ..tiles import Size, cut_tile, require_room, resized, zoomed
+from .scale import ZOOM, zoom_of
 
+OFFSETS = "pixels.offsets"  # the model's fixed array, which is added to each class's energies
 OVERLAP = 0.25  # of a tile
 TILES_AT_ONCE, VALUES_AT_ONCE = 16, 1 << 21
-MAX_LEVEL_PIXELS = 1 << 29
+MAX_SCALED_ENERGIES = 1 << 23  # of a level that is also seen at other scales, and so is held whole
 
 
 class Segmenter:
     """Tiles overlap, and each one's energies fade out towards its edge, so no seam shows."""
 
-    def __init__(self, model: Model, threads: int, mirrors: bool = False) -> None:
-        """If it `mirrors`, every tile is also shown turned over, and the energies are averaged."""
+    def __init__(self, model: Model, threads: int, mirrors: bool = False, scale: float = 0) -> None:
+        """The energies are the mean over mirror images if it `mirrors`, and over levels that are `scale` apart."""
         factor, (_, rows, columns) = pixels_factor(model.structure.factors), model.net.input.net_shape
         assert factor
         self.model, self.factor, self.tile, self._threads = model, factor, (columns, rows), threads
@@ -33,7 +33,7 @@ class Segmenter:
         self._window = np.outer(
             *(np.minimum(np.minimum(np.arange(n), np.arange(n)[::-1]) + 1, OVERLAP * n) for n in (rows, columns))
         )
-        self._mirrors = mirrors
+        self._mirrors, self._scale = mirrors, scale
         self._executors: dict[np.dtype, Executor] = {}
 
     def open(self, picture: ImageFile | np.ndarray) -> np.ndarray:
@@ -41,9 +41,7 @@ class Segmenter:
         return np.moveaxis(whole_picture(picture, self.model.net.input), 0, 2)
 
     def level_size(self, size: Size) -> Size:
-        level = zoomed(size, zoom_of(size, self.tile, self.zoom))
-        if math.prod(level) > MAX_LEVEL_PIXELS:
-            raise InputError("The net would see over 500 megapixels. Cut the picture up.")
+        require_room(level := zoomed(size, zoom_of(size, self.tile, self.zoom)))
         return level
 
     def __call__(self, picture: ImageFile | np.ndarray) -> np.ndarray:
@@ -61,7 +59,7 @@ class Segmenter:
             np.zeros((self._classes, 0, level.shape[1]), np.float32),
             max(1, VALUES_AT_ONCE // size[0] // self._classes),
         )
-        for band in self._bands(level):
+        for band in self.energies_of(level):
             top, rows = top + max(0, rows.shape[1] - 1), np.concatenate([rows[:, -1:], band], 1)
             end = int(np.searchsorted(below, top + rows.shape[1]))
             for start in range(done, end, step):
@@ -73,6 +71,17 @@ class Segmenter:
                 mask[ys] = energies.argmin(0)
             done = end
         return mask
+
+    def energies_of(self, level: np.ndarray) -> Iterator[np.ndarray]:
+        """Yields [class, row, column] for some rows at a time."""
+        size = level.shape[1], level.shape[0]
+        offsets = self.model.store.fixed.get(OFFSETS, np.zeros(1, np.float32))
+        if not self._scale or math.prod(size) * self._classes > MAX_SCALED_ENERGIES:
+            yield from (band + offsets[:, None, None] for band in self._bands(level))
+            return
+        levels = (resized(level, zoomed(size, (1 + self._scale) ** power)) for power in (-1, 0, 1))
+        wholes = (np.moveaxis(np.concatenate(list(self._bands(x)), 1), 0, 2) for x in levels)
+        yield np.moveaxis(sum(resized(whole, size) for whole in wholes) / 3 + offsets, 2, 0)
 
     def _bands(self, level: np.ndarray) -> Iterator[np.ndarray]:
         """Yields the energies as [class, row, column], for the rows that no later tile covers."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
+from PIL import Image
 
 from eblcli import progress
 from eblcli.data.dataset import Arrays, Dataset, Split
@@ -28,13 +29,13 @@ from eblcli.modules.base import show
 from eblcli.modules.dense import pixels_factor
 
 from ..base import Task
-from ..detect.dense.tiling import resized
 from ..evaluation import Evaluation, Record, Request
 from ..prediction import Prediction
+from ..tiles import resized
 from .overlays import comparison
 from .scale import ZOOM, suitable_zoom
-from .scores import counted, iou_interval, ious, mean_iou
-from .segmenter import Segmenter
+from .scores import best_offsets, counted, iou_interval, ious, mean_iou
+from .segmenter import OFFSETS, Segmenter
 from .views import Views
 
 log = logging.getLogger(__name__)
@@ -42,13 +43,14 @@ log = logging.getLogger(__name__)
 IOU = Measure("iou", higher_is_better=True)
 MEASURED_MASKS = 100  # that decide the zoom
 VALIDATION_PIXELS = 3e6  # at the net's scale, after each epoch
+CALIBRATED_ENERGIES = 4e6
 REPORTED, SHOWN = 100, 6
 
 
 class Segment(Task):
     name = "masks"
     measures = (IOU, LOSS)
-    takes_whole_pictures = True
+    takes_whole_pictures = needs_calibration = True
 
     @classmethod
     def suits(cls, model: Model, recipe: Recipe) -> bool:
@@ -56,7 +58,13 @@ class Segment(Task):
 
     @cached_property
     def _segmenter(self) -> Segmenter:
-        return Segmenter(self.model, self.threads, self.recipe.train.distortions.flip)
+        distortions = self.recipe.train.distortions
+        return Segmenter(self.model, self.threads, distortions.flip, distortions.scale)
+
+    @cached_property
+    def _quick_segmenter(self) -> Segmenter:
+        """Takes one view of each picture, which is enough to follow training."""
+        return Segmenter(self.model, self.threads)
 
     def segmenter(self) -> Segmenter:
         return self._segmenter
@@ -98,9 +106,11 @@ class Segment(Task):
     def _at_level(self, pixels: np.ndarray) -> np.ndarray:
         return resized(pixels, self._segmenter.level_size((pixels.shape[1], pixels.shape[0])))
 
-    def _counted(self, level: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        answer = self._segmenter.classes_of(level, (truth.shape[1], truth.shape[0]))
-        return counted(truth, answer, len(self.model.fields.classes))
+    def _counted(self, level: np.ndarray, truth: np.ndarray, is_quick: bool = False) -> np.ndarray:
+        segmenter = self._quick_segmenter if is_quick else self._segmenter
+        return counted(
+            truth, segmenter.classes_of(level, (truth.shape[1], truth.shape[0])), len(self.model.fields.classes)
+        )
 
     def _counts(self, split: Split) -> np.ndarray:
         return np.array([self._counted(self._at_level(x), truth) for x, truth in self._pairs(split, "Segmenting")])
@@ -140,13 +150,35 @@ class Segment(Task):
         pairs = self._validation_pairs(split)
 
         def measures() -> dict[str, float]:
-            iou = mean_iou(np.sum([self._counted(*pair) for pair in pairs], 0))
+            iou = mean_iou(np.sum([self._counted(*pair, is_quick=True) for pair in pairs], 0))
             return {IOU.name: iou, LOSS.name: 1 - iou}
 
         return measures
 
     def main_scores(self, split: Split) -> tuple[Measure, np.ndarray]:
-        return IOU, np.array([mean_iou(self._counted(*pair)) for pair in self._validation_pairs(split)])
+        return IOU, np.array([mean_iou(self._counted(*pair, is_quick=True)) for pair in self._validation_pairs(split)])
+
+    def calibrate(self, dataset: Dataset) -> None:
+        """The likeliest class is not the answer of the best IoU, for which a rare class should be given more often."""
+        self.model.store.fixed.pop(OFFSETS, None)
+        if "validation" not in dataset.splits:
+            return
+        pairs, random, classes = (
+            self._validation_pairs(dataset.splits["validation"]),
+            np.random.default_rng(0),
+            self.model.fields.classes,
+        )
+        energies, truths = [], []
+        for level, truth in pairs:
+            share = CALIBRATED_ENERGIES / len(classes) / len(pairs) / math.prod(level.shape[:2])
+            is_used = random.random(level.shape[:2], np.float32) < share
+            truths.append(
+                np.asarray(Image.fromarray(truth).resize(level.shape[1::-1], Image.Resampling.NEAREST))[is_used]
+            )
+            for band in self._segmenter.energies_of(level):
+                energies.append(band[:, is_used[: band.shape[1]]])
+                is_used = is_used[band.shape[1] :]
+        self.model.store.fixed[OFFSETS] = best_offsets(np.concatenate(energies, 1), np.concatenate(truths))
 
     # Scores
 

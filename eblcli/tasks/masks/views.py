@@ -14,7 +14,7 @@ from eblcli.data.fields.masks import IGNORED
 from eblcli.data.storage import ArrayFile, as_floats
 from eblcli.engine.pool import side_by_side
 
-from ..detect.dense.tiling import padding_for, resized
+from ..tiles import padding_for, resized
 from .segmenter import Segmenter
 
 PIXELS_IN_AN_EPOCH, MAX_VIEWS = 512 * 192 * 192, 512

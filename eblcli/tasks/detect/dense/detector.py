@@ -9,13 +9,13 @@ import numpy as np
 from eblcli.data.fields import INPUT, array_name
 from eblcli.data.pictures.collection import Picture
 from eblcli.engine.executor import Executor, lanes
-from eblcli.errors import InputError
 from eblcli.model.model import Model
 
+from ...tiles import Size, cut_tile, require_room, resized
 from ..boxes import Found, log_odds, voted, without_doubles
 from ..detector import SIZE_SLACK, Detector, Grid, Search, Watcher
 from .places import places_of
-from .tiling import EDGE, TILING, Level, Size, Tile, Tiling, cut_tile, resized
+from .tiling import EDGE, TILING, Level, Tile, Tiling
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,6 @@ PIXELS_AT_ONCE = 1 << 20  # for each thread
 MAX_PLACES = 1000  # of each level of a tile, that are candidates
 SAME_OBJECT = 0.85  # boxes that overlap by more are one object, whatever their classes
 VOTING_OVERLAP, VOTING_SCORE = 0.7, 0.05  # the least that a candidate needs, to have a say in an object's box
-MAX_LEVEL_PIXELS = 1 << 29
 TOO_SMALL = 4  # pixels of the net's input
 
 
@@ -58,10 +57,7 @@ class DenseDetector(Detector):
 
     def levels(self, size: Size, search: Search) -> list[Level]:
         levels = self.tiling.plan(size, self.zooms(size, search))
-        if math.prod(levels[0].size) > MAX_LEVEL_PIXELS:
-            raise InputError(
-                "The finest level would have over 500 megapixels. Raise --min-size, or cut the picture up."
-            )
+        require_room(levels[0].size, "Raise --min-size, or cut the picture up.")
         return levels
 
     def coverage(self, size: Size, search: Search) -> str:

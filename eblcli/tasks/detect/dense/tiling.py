@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from eblcli.data.pictures.collection import Picture
 
-Size = tuple[int, int]  # width and height
+from ...tiles import Size, zoomed
 
 TILING = "detect.tiling"  # the model's fixed array, which holds a `Tiling`'s zoom, levels and overlap
-PADDING = 0.5  # the grey beyond a picture's edge
 GOOD_SIZES = 12, 18  # pixels. For tiles, pictures are scaled until their small objects are in this range
 MAX_ZOOM, MAX_VIEWS = 2, 16
 SMALL_SHARE, COMMON_CLASS = 0.25, 0.05  # of a class's boxes, which count as its small ones; of all boxes
@@ -92,10 +90,6 @@ def fit(size: Size, tile: Size) -> float:
     return min(tile[0] / size[0], tile[1] / size[1])
 
 
-def zoomed(size: Size, zoom: float) -> Size:
-    return max(1, round(size[0] * zoom)), max(1, round(size[1] * zoom))
-
-
 def zoom_for(scenes: Sequence[Picture]) -> float:
     small = small_size(scenes)
     return float(f"{min(MAX_ZOOM, np.clip(small, *GOOD_SIZES) / small):.2g}")
@@ -118,25 +112,3 @@ def small_size(scenes: Sequence[Picture], tile: Size | None = None) -> float:
     counts = list(map(len, by_class.values()))
     common = [sizes for sizes in by_class.values() if len(sizes) >= min(max(counts), COMMON_CLASS * sum(counts))]
     return min((float(np.quantile(sizes, SMALL_SHARE)) for sizes in common), default=math.inf)
-
-
-def resized(pixels: np.ndarray, size: Size) -> np.ndarray:
-    """Scales [row, column, map] by Pillow's bilinear filter, which is widened for shrinking."""
-    if pixels.shape[1::-1] == size:
-        return pixels
-    if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
-        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
-    planes = (Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in np.moveaxis(pixels, 2, 0))
-    return np.stack(list(map(np.asarray, planes)), 2)
-
-
-def padding_for(dtype: np.dtype) -> float:
-    return round(255 * PADDING) / (1 if dtype == np.uint8 else 255)
-
-
-def cut_tile(pixels: np.ndarray, corner: tuple[int, int], tile: Size) -> np.ndarray:
-    """Returns [map, row, column] from a level's [row, column, map]."""
-    part = pixels[corner[1] : corner[1] + tile[1], corner[0] : corner[0] + tile[0]]
-    result = np.full((pixels.shape[2], *tile[::-1]), padding_for(pixels.dtype), pixels.dtype)
-    result[:, : part.shape[0], : part.shape[1]] = np.moveaxis(part, 2, 0)
-    return result

@@ -16,13 +16,14 @@ from eblcli.learning.objectives.feed import Feed
 from eblcli.learning.objectives.losses import Loss
 from eblcli.learning.objectives.objective import Objective
 
+from ...tiles import cut_tile, resized
 from ..boxes import log_odds
 from ..detector import Search
 from ..evaluation import cases_by_class
 from ..task import Trial
 from .detector import VOTING_SCORE, DenseDetector
 from .places import Objects
-from .tiling import Level, Tile, cut_tile, resized
+from .tiling import Level, Tile
 from .views import moved, objects_of
 
 MAX_PIXELS, MIN_TILES = 1e7, 128

@@ -15,11 +15,11 @@ from eblcli.data.pictures.collection import Picture
 from eblcli.data.storage import ArrayFile, as_floats
 from eblcli.engine.pool import side_by_side
 
+from ...tiles import padding_for, resized, zoomed
 from ..evaluation import as_array
 from ..pyramid import Pyramid
 from .detector import TOO_SMALL, DenseDetector
 from .places import Objects
-from .tiling import padding_for, resized, zoomed
 
 MIN_PIXELS = 320 * 256 * 320  # in an epoch, so that validating a tiny set does not take longer than training it
 MIN_VIEWS = 2048  # are enough for that, however small they are

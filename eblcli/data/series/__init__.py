@@ -1,0 +1,1 @@
+"""A table with a time column, as the windows from which forecasts are learnt."""

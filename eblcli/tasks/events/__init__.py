@@ -1,0 +1,1 @@
+"""Finds events in a long recording, with a classifier of short ones."""
