@@ -11,7 +11,7 @@ from race import Ratio, Track, heading, row
 
 from eblcli.data.dataset import Split
 from eblcli.learning.recipes.recipe import Recipe
-from eblcli.learning.training.data_dependent import start_factors
+from eblcli.learning.training.data_dependent import start_weights
 
 HIDDEN, BATCH, RATE, SAMPLES = 500, 64, 0.05, 19_200
 
@@ -65,7 +65,7 @@ class Work:
         x = (dataset.splits["train"].inputs[:SAMPLES] > 127).astype(np.float32)
         if name == "ebl":
             model, no_labels = recipe.model(dataset.description), np.zeros((SAMPLES, 0), np.float32)
-            start_factors(model, Split.whole(x, no_labels), 1)
+            start_weights(model, Split.whole(x, no_labels), 1)
             run = ebl_runner(model, recipe, x, no_labels, threads)
         else:
             run = (with_torch if name == "PyTorch" else with_sklearn)(x.reshape(SAMPLES, -1), threads)

@@ -13,9 +13,11 @@ from pathlib import Path
 import click
 import numpy as np
 import pytest
+import test_sounds
 from PIL import Image
 from support import ROOT, ebl, require_hub_model, save_video
 from test_defects import part
+from test_forecasts import hourly, rhythms
 from test_masks import save, scene
 
 from eblcli.cli.main import ebl as root_command
@@ -69,6 +71,21 @@ def test_masks_to_areas(monkeypatch):
     *_, answer = follow("From masks to areas", "masks.md")
     assert np.mean(np.array(Image.open(answer["mask"])) == scene(99)[1]) > 0.8
     assert sum(answer["areas"].values()) == 90 * 50 and Path("report.html").exists()
+
+
+def test_sounds_to_events():
+    test_sounds.save_chirps("words/{0}/{2}.wav", 6)
+    sound, truth = test_sounds.strung(4)
+    test_sounds.save("new.wav", test_sounds.chirp("up", 99)), test_sounds.save("meeting.wav", sound)
+    answers = follow("From recordings to events", "signals.md")[-5:]
+    assert [answer["label"] for answer in answers] == ["up", *(name for *_, name in truth)]
+
+
+def test_a_table_to_a_forecast():
+    hourly(rhythms(600), "sales.csv")
+    printed = [ebl(*shlex.split(line, comments=True)[1:]) for line in example("forecasts.md", "From a table to a forecast", "sh").splitlines()]
+    assert printed[2].records[0]["scaled_mse"] < printed[2].records[0]["baseline"]
+    assert len(list(csv.DictReader(printed[3].stdout.splitlines()))) == 14 * 2 and Path("report.html").exists()
 
 
 def test_good_parts_to_a_heat_map():
