@@ -124,20 +124,6 @@ def psd(net):
     return f"encoder {ratio:,.0f}× faster than the lasso; linear error {errors[0]:.2%}, on exact codes {errors[1]:.2%}"
 
 
-def semi_supervised(net):
-    errors = np.zeros((2, 3))
-    for seed in range(3):
-        seeds = f"seed={seed}", f"data.seed={seed}"
-        alone = (
-            "stages=[{factors: [cross_entropy: [classes, label], cross_entropy: [again, label]]}]",
-            "train.epochs=200",
-        )
-        errors[0, seed] = Trained(net, *seeds, data=SETTINGS.mnist, tag=f"-{seed}").measure("error")
-        errors[1, seed] = Trained(net, *seeds, *alone, data=SETTINGS.mnist, tag=f"-alone-{seed}").measure("error")
-    ours, alone = (", ".join(f"{error:.2%}" for error in row) for row in errors)
-    return f"errors {ours}; on the labels alone {alone}: {1 - errors[0].sum() / errors[1].sum():.0%} fewer"
-
-
 def siamese(net):
     return f"nearest-neighbour error {Trained(net, data=SETTINGS.mnist).measure('error'):.2%}"
 
@@ -158,7 +144,7 @@ def digit_strings(net):
 
 
 CHECKS = dict.fromkeys(["pca", "autoencoder", "autoencoder-denoising", "autoencoder-convolutional"], against_pca)
-CHECKS |= {"sparse-coding": sparse_coding, "psd": psd, "psd-convolutional": psd, "semi-supervised": semi_supervised}
+CHECKS |= {"sparse-coding": sparse_coding, "psd": psd, "psd-convolutional": psd}
 CHECKS |= {"siamese": siamese, "kmeans": kmeans, "digit-strings": digit_strings}
 
 if __name__ == "__main__":

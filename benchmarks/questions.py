@@ -1,10 +1,9 @@
-"""The Baby AI figures and experiments: python benchmarks/questions.py [PART ...] [--seeds 5]
+"""The Baby AI figures: python benchmarks/questions.py [PART ...]
 
 Finished runs in runs/questions are used again. Errors are on fresh scenes, from a seed that no run trains on.
 """
 
 import argparse
-import statistics
 from functools import cache
 from pathlib import Path
 
@@ -14,11 +13,6 @@ from race import row
 import eblcli
 from eblcli.data.fields import QUESTION, TOPIC
 from eblcli.data.generators.babyai.generator import BabyAi
-from eblcli.data.generators.shapes import Shapes
-from eblcli.engine.graph import ancestors
-from eblcli.engine.rewrites import optimize
-from eblcli.learning.objectives.objective import Objective
-from eblcli.learning.recipes.recipe import find_net, read_recipe
 from eblcli.learning.records.checkpoint import Checkpoint
 from eblcli.learning.records.run import Run
 from eblcli.learning.training.trainer import is_finished
@@ -81,70 +75,17 @@ def baselines():
     by_topic("The question alone", lambda _: trained("babyai-shallow", "blind", blind))
 
 
-def over_seeds(net, tag, settings, error_of):
-    errors = [
-        100 * error_of(trained(net, f"{tag}-{seed}", settings | {"seed": seed})) for seed in range(SETTINGS.seeds)
-    ]
-    return f"{statistics.fmean(errors):.1f} ± {statistics.stdev(errors):.1f}%"
+def few_labels():
+    for seed in range(3):
+        model = trained("babyai-few-labels", f"few-labels-{seed}", {"seed": seed, f"{BABYAI}.test": 0})
+        by_topic(f"`babyai-few-labels`, seed {seed}", lambda _, model=model: model)
 
 
-@cache
-def figures(side):
-    return Shapes(size=side, test=5000, **FRESH).samples()
-
-
-def shape_error(model):
-    dataset = figures(model.input_shape[1])
-    split = dataset.splits["test"]
-    return np.mean(np.array(model.predict(split.inputs).labels) != np.array(dataset.fields.classes)[split.targets])
-
-
-def curriculum():
-    """Without it, the first stage has as many hard shapes, which differ from those of the second."""
-    none = {"stages.0.data": {"generate": {"shapes": {"seed": 1}}}}
-    row("Easy, then hard", over_seeds("curriculum", "curriculum", {}, shape_error))
-    row("Hard throughout", over_seeds("curriculum", "no-curriculum", none, shape_error))
-
-
-def multiply_adds(stage, description):
-    """In training on one sample. The gradient of a matrix is formed outside the graph."""
-    objective = Objective(stage.model(description), stage.loss, stage.train.distortions)
-    computed = optimize([objective.loss, *objective.derivatives(1).values()])
-    return sum(
-        x.multiply_adds for x in ancestors(computed, inputs_of=lambda x: x.inputs[:1] if x.is_view else x.inputs)
-    )
-
-
-def pretraining():
-    """Without it, the classifier trains for as many more multiply-adds as pre-training takes."""
-    recipe = read_recipe(find_net("pretraining"))
-    first, second = (multiply_adds(recipe.staged(number), recipe.data.generate.description()) for number in (0, 1))
-    extra, usual = recipe.data.generate.train * recipe.all_stages[0].train.epochs * first / second, 30_000
-    for labels in (3000, 1000, 300):
-        settings = {"data.labelled": labels, "data.generate.shapes.test": 0}
-        alone = {
-            "stages": [{"factors": [{"cross_entropy": ["classes", "label"]}]}],
-            "train.epochs": round((usual + extra) / labels),
-        }
-        ways = {"pretrained": {"stages.1.train.epochs": usual // labels}, "alone": alone | {"nodes.rebuilt.layers": []}}
-        cells = [over_seeds("pretraining", f"{way}-{labels}", settings | own, shape_error) for way, own in ways.items()]
-        row(f"{labels:,}", *cells)
-
-
-def mutual():
-    """Without it, the same terms are computed with a weight of 0."""
-    for title, weight in (("With mutual prediction", 0.1), ("Without", 0)):
-        settings = {f"stages.{stage}.factors.{number}.weight": weight for stage in (0, 1) for number in (2, 3)}
-        settings[f"{BABYAI}.test"] = 0
-        row(title, over_seeds("babyai-dbn", f"mutual-{weight}", settings, lambda m: wrong_answers(m, 1)[0].mean()))
-
-
-PARTS = {part.__name__: part for part in (full, baselines, curriculum, pretraining, mutual)}
+PARTS = {part.__name__: part for part in (full, baselines, few_labels)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--threads", type=int)
     SETTINGS = parser.parse_args()
     for name in SETTINGS.parts:

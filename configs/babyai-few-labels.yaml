@@ -3,10 +3,6 @@
 data:
   generate: {babyai: {objects: [1, 3], train: 10000, validation: 3000, test: 10000}}
 input: {size: 32}
-blocks:
-  unit:
-    arguments: {maps: required}
-    layers: [convolution: {kernel: 3, padding: 1, maps: $maps, bias: false}, batch_norm, relu]
 nodes:
   words:
     from: question

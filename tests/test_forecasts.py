@@ -46,6 +46,17 @@ def rhythms(steps, seed=0):
         ("2024-01-01|2024-01-08|2024-01-15", ["2024-01-22", "2024-01-29"], 52),
         ("20240101|20240102|20240103", ["2024-01-04", "2024-01-05"], 7),
         ("1704067200|1704068101|1704069000", ["2024-01-01T00:45:00", "2024-01-01T01:00:00"], 96),
+        ("202311|202312|202401", ["2024-02-01", "2024-03-01"], 12),
+        ("2024-01-01|2024-01-31|2024-03-01|2024-03-31|2024-04-30", ["2024-05-30", "2024-06-29"], 12),
+        ("2024-03-01 00:00+01:00|2024-04-01 00:00+02:00|2024-05-01 00:00+02:00", ["2024-06-01", "2024-07-01"], 12),
+        ("2024-03-31 01:00+01:00|2024-03-31 03:00+02:00", ["2024-03-31T02:00:00", "2024-03-31T03:00:00"], 24),
+        ("2024-01-01 23:00|2024-01-01 24:00|2024-01-02 01:00", ["2024-01-02T02:00:00", "2024-01-02T03:00:00"], 24),
+        ("23:58|23:59|00:00", ["1970-01-02T00:01:00", "1970-01-02T00:02:00"], 1440),
+        (
+            "|".join(map(str, np.busday_offset("2024-01-01", range(17), weekmask="1111110"))),
+            ["2024-01-20", "2024-01-22"],
+            6,
+        ),
         ("2021|2022|2023", [2024, 2025], None),
         ("|".join(map(str, np.busday_offset("2024-01-01", np.arange(19)))), ["2024-01-26", "2024-01-29"], 5),
     ],
@@ -54,6 +65,23 @@ def test_times_are_continued_in_their_own_steps(times, following, season):
     series = read("time,a\n" + "\n".join(f"{time},1" for time in times.split("|")))
     assert not np.isnan(series.values).any() and series.layout.clock.season == season
     assert spelt(series.times(len(series.values) + np.arange(2))) == following
+
+
+@pytest.mark.parametrize(
+    ("text", "following"),
+    [
+        ("Year,Month,a\n2023,Nov,1\n2023,Dec,2\n2024,Jan,3", "2024-02-01"),
+        ("a,month,year\n1,11,2023\n2,12,2023\n3,1,2024", "2024-02-01"),
+        ("date,hour,a\n2024-01-01,22,1\n2024-01-01,23,2\n2024-01-02,0,3", "2024-01-02T01:00:00"),
+        ("Time;Date;a\n23:00;13.01.2024;1\n23:30;13.01.2024;2\n00:00;14.01.2024;3", "2024-01-14T00:30:00"),
+        ("date,duration,a\n2024-01-01,7:32,1\n2024-01-02,6:10,2\n2024-01-03,9:45,3", "2024-01-04"),
+        ("date,a\n45292,1\n45293,2\n45294,3", "2024-01-04"),
+        ("a\n1\n2\n3", 4),
+    ],
+)
+def test_times_in_several_columns_or_none(text, following):
+    series = read(text)
+    assert series.values.tolist() == [[1], [2], [3]] and spelt(series.times(np.array([3]))) == [following]
 
 
 def test_gaps_repeats_and_disorder(caplog):
@@ -89,7 +117,7 @@ def test_several_series_in_one_column_are_named_and_read_with_group():
         ("time,a\n0,1\n1,1\n2.5,1\n3.5,1\n9.1,1", "line 4: a forecast needs regular times"),
         ("time,a\n1,1\n2,1\n3,1\n4,1\n9000000000,1", "line 6: a forecast needs regular times"),
         ("time,a\n1,1\n2,1\n3,1O", "line 4: '1O'"),
-        ("a,b\n1,2\n3,4", "no column of dates"),
+        ("time,a\n2024-01-09,1\n" + "".join(f"2023-01-{day},1\n" for day in range(10, 31)), "line 2: .* step of 1 day"),
     ],
 )
 def test_what_is_no_series_is_refused(text, words):
@@ -142,8 +170,9 @@ def test_from_a_table_to_a_forecast():
     ebl("show", "runs/net", "--out", "report.html")
     assert "The forecast" in Path("report.html").read_text("utf-8")
 
-    assert ebl("eval", "runs/net", "--data", hourly(values[:1800], "part.csv")).records[0]["samples"] == 177
+    assert ebl("eval", "runs/net", "--data", hourly(values[:1800] + 0.01, "part.csv")).records[0]["samples"] == 177
     assert "goes no further" in ebl("eval", "runs/net", "--data", hourly(values[:900], "old.csv"), status=2).stderr
+    assert ebl("eval", "runs/net", "--data", "part.csv", "--new-data").records[0]["samples"] == 1800 - history - 23
     assert "forecasts from" in ebl("predict", "runs/net", hourly(values[:9], "few.csv"), status=2).stderr
 
     values[1600:] *= 2

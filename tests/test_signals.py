@@ -160,12 +160,36 @@ def test_the_classes_of_csv_recordings_are_in_folders_names_or_a_list(pattern):
 
 
 def test_a_recording_is_read_by_its_headings_and_its_times():
-    for number, text in enumerate(["Time,x,y\n0,1,2\n1,3,4\n2,5,6.5", "Y;time;X\n6,5;2;5\n\n;1;3\n2;0;1"] * 2):
+    for number, text in enumerate(
+        ["Time,x,y\n0,1,2\n1,3,4\n2,5,6.5", "Y;Timestamp (UTC);X\n6,5;2;5\n\n;1;3\n2;0;1"] * 2
+    ):
         write(text, f"d/{'ab'[number // 2]}/{number}.csv")
-    write("time,x\n0,1", "d/b/lacks.csv")
+    write("time,x\n0,1", "d/a/0-lacks.csv")
     dataset = load("d")
     np.testing.assert_array_equal(dataset.splits["all"].inputs[:2, :, 0], [[[1, 3, 5], [2, y, 6.5]] for y in (4, 4.25)])
     assert len(dataset.skipped) == 1 and "no column 'y'" in dataset.skipped[0]
+
+
+def test_a_wrapping_counter_keeps_the_order_and_a_steady_column_is_no_channel():
+    for number in range(4):
+        write(
+            "sample,x,activity\n" + "".join(f"{n % 3},{n},{number % 2}\n" for n in range(7)),
+            f"d/{'ab'[number % 2]}/{number}.csv",
+        )
+    np.testing.assert_array_equal(load("d").splits["all"].inputs[0], [[np.arange(7)]])
+    with pytest.raises(InputError, match="no column 'activty'"):
+        load("d", ignore="activty")
+
+
+def test_a_list_overrules_folders_and_shares_its_keys_with_the_recordings():
+    files = save_sheets("d/fold{1}/r{2}.csv", count=3)
+    write(
+        "\n".join(["file,subject,speed,kind", *(f"{x.name},s{x.parent.name},1.5,{c}" for x, c in files)]),
+        "d/meta/all.csv",
+    )
+    dataset = load("d", group="subject", ignore=["speed", "y"])
+    assert dataset.fields.classes == ["run", "walk"] and dataset.preparation.channel_names == ["x"]
+    assert len(set(dataset.splits["all"].origins)) == 3
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1)])
@@ -203,6 +227,8 @@ def test_from_recordings_to_answers_events_and_onnx():
     (energies,) = onnxruntime.InferenceSession("net.onnx").run(None, {"input": signal})
     assert energies.min() == pytest.approx(short["energy"], abs=1e-3)
     np.testing.assert_allclose(model.predict(signal[:, :, 0]).class_energies, energies, atol=1e-3)
+
+    assert model.predict([long[:, :50], long[:, -70:]]).labels == ["run", "walk"]
 
     save_sheets("new/{0}/{1}.csv", count=9)
     np.savetxt("new/run/long.csv", long[:, :200].T, "%.4f", ",", header="x,y", comments="")

@@ -119,6 +119,7 @@ def test_a_sound_gets_one_answer_however_it_is_saved(listener):
     records = ebl("predict", listener, "new").records
     assert [record["label"] for record in records] == ["down"] * 6
     assert [record["energy"] for record in records[1:3]] == pytest.approx([records[0]["energy"]] * 2, abs=0.05)
+    assert eblcli.load(listener).predict(np.c_[sound, sound]).labels == ["down"]
     assert "takes sounds" in ebl("predict", listener, save_image("a.png"), status=2).stderr
 
     ebl("export", listener, "--out", "net.onnx")

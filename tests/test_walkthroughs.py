@@ -83,7 +83,10 @@ def test_sounds_to_events():
 
 def test_a_table_to_a_forecast():
     hourly(rhythms(600), "sales.csv")
-    printed = [ebl(*shlex.split(line, comments=True)[1:]) for line in example("forecasts.md", "From a table to a forecast", "sh").splitlines()]
+    printed = [
+        ebl(*shlex.split(line, comments=True)[1:])
+        for line in example("forecasts.md", "From a table to a forecast", "sh").splitlines()
+    ]
     assert printed[2].records[0]["scaled_mse"] < printed[2].records[0]["baseline"]
     assert len(list(csv.DictReader(printed[3].stdout.splitlines()))) == 14 * 2 and Path("report.html").exists()
 

@@ -12,6 +12,7 @@ from eblcli.data.fields import INPUT
 from eblcli.data.pictures.opening import Still
 from eblcli.data.queries import stills_of
 from eblcli.data.questions import QuestionReader
+from eblcli.data.recordings.padding import stacked
 from eblcli.data.sources.further_fields import fitted_field
 from eblcli.engine.resources import usable_cores
 from eblcli.errors import InputError
@@ -60,7 +61,8 @@ class Model:
         There is one `question` for all, or one for each. The value of a named `node` becomes the output.
         `fields` has an array for each further field that the net reads, with a row for each input.
         """
-        samples, node = samples_of(as_array(inputs), self._core.net.input, "The inputs"), node or self._core.net.output
+        input, node = self._core.net.input, node or self._core.net.output
+        samples = samples_of(_padded(inputs) if input.any_length else as_array(inputs), input, "The inputs")
         asked = self._questions.read(question, len(samples))
         if node not in self._predictors:
             self._predictors[node] = Predictor(self._core, self._threads, node)
@@ -125,6 +127,16 @@ def thread_count(threads: int | None) -> int:
     if threads is not None and threads < 1:
         raise InputError(f"threads must be 1 or more, not {threads}.")
     return threads or usable_cores()
+
+
+def _padded(signals: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
+    """A list may hold signals of different lengths, each as [step] or [channel, step]."""
+    if isinstance(signals, np.ndarray) or len({np.shape(signal) for signal in signals}) < 2:
+        return as_array(signals)
+    parts = [np.atleast_2d(signal) for signal in signals]
+    if len({part.shape[:-1] for part in parts}) > 1 or parts[0].ndim > 2:
+        raise InputError("Signals of different lengths must each be [step], or [channel, step] with as many channels.")
+    return stacked(parts)[:, :, 0]
 
 
 def as_array(values: object) -> np.ndarray:

@@ -25,7 +25,7 @@ def detect_events(
                 for event in finder.find(Path(file.name), threshold, continuous):
                     (held.extend if format == "table" else writer.write)([{"input": file.name, **asdict(event)}])
                     count += 1
-                note(f"{count:,} events in {file.name}.")
+                note(f"Events in {file.name}: {count:,}.")
             except InputError as error:
                 note(f"Error: {error}")
                 status = error.exit_status

@@ -30,9 +30,7 @@ class CommandWithTaskOptions(click.Command):
     metavar="PNG",
     help="Draw a detector's precision against recall, or another model's outputs.",
 )
-@click.option(
-    "--new-data", "is_new_data", is_flag=True, help="Vouch for the data, if the model has no record of its own."
-)
+@click.option("--new-data", "is_new_data", is_flag=True, help="Vouch for the data, where the model cannot tell.")
 @click.option("--sound", type=options.PATH, help="Other sounds to pair the samples with.")
 @click.option("--without", metavar="FIELD", help="Leave out `input` or a further field, if the net has learnt to.")
 @options.force

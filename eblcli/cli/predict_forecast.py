@@ -23,7 +23,7 @@ def predict_forecasts(task: Forecast, inputs: Sequence[str], writer: PredictionW
             note(f"Error: {error}")
             status = error.exit_status
             continue
-        steps = zip(spelt(times), *forecast.tolist(), strict=True)
+        steps = zip(spelt(times, task.layout.is_utc), *forecast.tolist(), strict=True)
         writer.write(
             [
                 {"input": name, "time": time, "output": output, "low": low, "high": high, "series": task.layout.names}

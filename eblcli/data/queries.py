@@ -29,9 +29,8 @@ from .pictures.collection import UNSPLIT
 from .pictures.opening import STDIN, ImageFile, Still, UnreadableImage, opened
 from .pictures.survey import survey_of
 from .recordings import archives, sheets, sounds
-from .recordings.decoding import RecordingReader
+from .recordings.decoding import read_recording
 from .recordings.padding import stacked
-from .selection import Selection
 from .sources import arrays, svmlight, tables
 from .sources.further_fields import arrays_of, fitted_field
 from .sources.new_rows import Target, rows_to_answer, stated_answers
@@ -217,7 +216,7 @@ def _query(still: Still, input: Input, target: Target | None) -> Query:
 
 def _of_recordings(still: Still, file: Path, input: Input) -> Query | None:
     if file.suffix.lower() in recording_suffixes(input):
-        signal = RecordingReader(input, Selection())(str(file))
+        signal = read_recording(str(file), input)
         return Query(fitted_signals(signal[None, :, None], input, still.name), [still.name], [still])
     if file.suffix.lower() == ".ts" or (archives.is_ucr(file) and not _has_rows_of(file, input)):
         return ArrayQuery(fitted_signals(stacked(archives.read_cases(file).signals), input, still.name), [still.name])

@@ -134,6 +134,13 @@ class Selection(Options):
         """Whether this reads other data for a trained model, so that the classes that are named need not be there."""
         return self._is_lenient
 
+    _is_new: bool = PrivateAttr(False)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the user vouches that the model has seen none of this data."""
+        return self._is_new
+
     @property
     def is_format_1(self) -> bool:
         """Whether the data is read for a run of format 1, which must find the samples and the splits that it had."""

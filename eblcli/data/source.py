@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from eblcli.config.options import Count, UserPath
+from eblcli.errors import InputError
 
 from .arrays.conversion import converted
 from .arrays.encoding import encoded
@@ -124,7 +125,7 @@ class Data(Selection):
 
     def series(self, input: Input, skips: Skips) -> Series:
         if self.folds or self.labelled or self.unlabelled:
-            raise self.error("a series is split by time, and so takes no `folds`, `labelled` or `unlabelled`.")
+            raise InputError("A series is split by time, so it takes no folds, and no `labelled` or `unlabelled`.")
         if isinstance(self.generate, Seasons):
             return self.generate.series()
         if not self.path or not self.path.is_file():

@@ -44,6 +44,7 @@ def one_line(name: str, max_length: int | None = None) -> str:
 def as_image(sample: np.ndarray, color: Color | None) -> Image.Image:
     """Returns a sample as RGB. Floats beyond 0 to 1 are scaled to fit, and maps that are no colours stand in a row."""
     if sample.dtype != np.uint8:
+        sample = np.nan_to_num(sample)  # a signal's padding
         low, high = min(float(sample.min()), 0), max(float(sample.max()), 1)
         sample = np.rint((sample - low) / (high - low) * 255).astype(np.uint8)
     planes = recolor(sample, color, "rgb") if color else np.repeat(np.hstack(list(sample[:4]))[None], 3, 0)

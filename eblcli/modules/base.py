@@ -197,6 +197,7 @@ class Factor(Kind):
     counts: ClassVar[tuple[int, ...]] = (2,)  # of its variables
     collapse_risk: ClassVar[str | None] = None  # what goes wrong if no wrong answer's energy is pushed up
     is_unbounded: ClassVar[bool] = False  # its energy can be negative, and fall without bound
+    resists_collapse: ClassVar[bool] = False  # constant outputs do not minimise it, or it cannot pull towards them
     is_fitted: ClassVar[bool] = False  # its task fits it to the samples in one go, and no loss trains it
     default_loss: ClassVar[str | None] = None  # the name of the loss for a net that has this factor and names none
     neutral: ClassVar[float] = 0  # the energy of an answer that is neither likely nor unlikely

@@ -11,7 +11,7 @@ from .base import Layer, Scope, register_layer
 class Turn(Layer):
     """While training, mirrors each sample at random, and turns it by quarters if it is square.
 
-    A later one with `back: true` undoes that. The layers between then learn from every pose, and all stays in its place.
+    A later one with `back: true` undoes that. The layers between learn from every pose, and all stays in its place.
     """
 
     name = "turn"

@@ -62,6 +62,7 @@ class Request:
         self.model, self.recipe = stored.model, recipe_of(stored)
         label = self.model.fields.label if self.model.answer else None
         self.source = self.recipe.data.elsewhere(data_path, label) if data_path else self.recipe.data
+        self.source._is_new = options["is_new_data"]
         if sounds := options.get("sound"):
             pairs = (self.source.paired or {}) | {self.model.sound_field: Data(path=sounds.resolve())}
             self.source = self.source.model_copy(update={"paired": pairs})

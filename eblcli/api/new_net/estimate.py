@@ -22,6 +22,7 @@ from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import Recipe
 from eblcli.model.model import Model
 from eblcli.model.net import LAYERS
+from eblcli.model.structure import Structure
 
 from .backbones import ListedBackbone
 from .overview import Overview
@@ -82,6 +83,8 @@ def seconds_from_scratch(recipe: Recipe, model: Model, data: Overview, threads: 
         busy_threads = min(threads, -(-train.batch // lanes()))
         rate = _peak_rate() * (1 + SPEED_OF_A_FURTHER_THREAD * (busy_threads - 1))
         work = _work_of_a_sample(staged, model) + WORK_OF_A_WEIGHT * model.layout.size / train.batch
+        needs_labels = all(LABEL in Structure(staged).read_by([factor]) for factor in staged.active_factors)
+        samples = data.samples + (0 if needs_labels else data.unlabelled)
         seconds += train.epochs * (samples * work / rate + EPOCH_SECONDS)
     return seconds
 

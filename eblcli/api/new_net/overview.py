@@ -22,10 +22,10 @@ from eblcli.data.pictures.relabelling import relabelled
 from eblcli.data.preparation import Preparation
 from eblcli.data.recordings.padding import lengths_of
 from eblcli.data.selection import Skips, TaskName
-from eblcli.data.series.reading import time_column
+from eblcli.data.series.times import time_columns
 from eblcli.data.source import Data
 from eblcli.data.sources import tables
-from eblcli.data.sources.columns import NoTargetError, usual_target
+from eblcli.data.sources.columns import NoTargetError, are_numbers, usual_target
 from eblcli.data.sources.masks import HasMasksError
 from eblcli.errors import InputError
 
@@ -48,6 +48,7 @@ class Overview:
     task: TaskName | None = None  # under which the data must be read to give these fields
     some_rows: Split | None = None  # of the training samples, if they are arrays
     unpaired: int = 0  # the samples before they were paired with others
+    unlabelled: int = 0  # further samples, which `samples` leaves out
     advice: str = ""  # on how to have the data read otherwise
 
     @cached_property
@@ -136,10 +137,12 @@ def overview_of(data: Data) -> Overview:
     skips = Skips(data.strict)
     if data.paired:
         return _of_pairs(data)
+    if data.labelled or data.unlabelled:
+        return _with_unlabelled(data)
     data = data.model_copy()
     data._looks_for_query = True
-    is_series = not (data.task or data.labels or data.query) and _is_series(data)
-    if data.task == "forecast" or (is_series and _has_only_series(data)):
+    sheet = _timed_sheet(data)
+    if data.task == "forecast" or (sheet and _is_series(sheet, data)):
         windows = data.model_copy(update={"task": "forecast"}).open(Input(), skips)
         assert isinstance(windows, Dataset)
         advice = "The keys `horizon` and `history` set those lengths. To take the rows one by one, add task=regression."
@@ -150,7 +153,9 @@ def overview_of(data: Data) -> Overview:
         overview = overview_of(data.model_copy(update={"labels": "none"}))
         if not overview.has_few_columns or data.task or data.query:
             raise
-        return replace(overview, advice=f"To predict a column instead, add target=NAME. {error.columns}")
+        return replace(
+            overview, advice=f"To predict a column instead, add target=NAME. {error.columns} {overview.advice}".strip()
+        )
     except HasMasksError:
         inspected = _tried(data, "defects")
         task: TaskName | None = "defects" if inspected and inspected.is_inspection else "masks"
@@ -171,8 +176,15 @@ def overview_of(data: Data) -> Overview:
         with _quietly():
             found = data.open(Input(), Skips(False))
         assert isinstance(found, Dataset)
-    advice = "Its rows follow each other in time. To forecast the target from its past, add task=forecast."
-    return replace(_of_arrays(found, data), advice=advice * is_series)
+    advice = "It has a column of times. To forecast, add task=forecast, and for several series also group=COLUMN."
+    return replace(_of_arrays(found, data), advice=advice * bool(sheet))
+
+
+def _with_unlabelled(data: Data) -> Overview:
+    own = overview_of(data.model_copy(update={"labelled": None, "unlabelled": None}))
+    others = overview_of(Data(path=data.unlabelled, labels="none")).samples if data.unlabelled else 0
+    labelled = min(data.labelled or own.samples, own.samples)
+    return replace(own, samples=labelled, unlabelled=own.samples - labelled + others)
 
 
 def _of_pairs(data: Data) -> Overview:
@@ -186,28 +198,35 @@ def _of_pairs(data: Data) -> Overview:
     return replace(own, description=description, samples=min(own.samples, pairs), unpaired=own.samples)
 
 
-def _is_series(data: Data) -> bool:
-    """Whether it is one table with a column of times, which seldom repeat and lie at regular steps."""
-    if not data.path or not data.path.is_file() or data.path.suffix.lower() not in tables.SUFFIXES:
+def _timed_sheet(data: Data) -> Sheet | None:
+    """Returns the source, if it is one table with a column of times."""
+    if (
+        data.task
+        or data.query
+        or not data.path
+        or not data.path.is_file()
+        or data.path.suffix.lower() not in tables.SUFFIXES
+    ):
+        return None
+    sheet = Sheet(data.path, data.decimal)
+    return sheet if time_columns(sheet) else None
+
+
+def _is_series(sheet: Sheet, data: Data) -> bool:
+    """A table with a target beside other columns, or with words, is more likely meant to be learnt row by row."""
+    left_out = [
+        *time_columns(sheet),
+        *(sheet.find(name) for name in [*(data.ignore or ()), data.group or "", "id", "index"]),
+    ]
+    others = [column for column in range(sheet.width) if column not in left_out and sheet.cells_of(column)]
+    if data.labels or not all(are_numbers(sheet, column) for column in others):
+        return False
+    if len(others) > len(data.target or [0]) and (data.target or usual_target(sheet) is not None):
         return False
     with _quietly(), suppress(InputError):
         values = data.series(Input(), Skips(False)).values
         return len(values) >= MIN_STEPS and bool(np.isnan(values).mean() < MAX_BLANKS)
     return False
-
-
-def _has_only_series(data: Data) -> bool:
-    """A table that has a target and other columns, or one with classes, is more likely meant to be learnt by rows."""
-    assert data.path
-    sheet = Sheet(data.path, data.decimal)
-    others = [
-        x
-        for x in range(sheet.width)
-        if x not in (time_column(sheet), *map(sheet.find, [*(data.ignore or ()), data.group or ""]))
-    ]
-    if data.target:
-        return len(others) <= len(data.target)
-    return len(others) == 1 or usual_target(sheet) is None
 
 
 def _tried(data: Data, task: TaskName) -> Collection | None:

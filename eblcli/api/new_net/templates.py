@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eblcli.data.fields import LABEL, StringField
+from eblcli.data.fields import LABEL, ClassField, StringField
 from eblcli.learning.recipes.recipe import shipped_nets
 
 from .backbones import ACCURATE, LIGHT, ListedBackbone
@@ -113,6 +113,17 @@ def _suits_pretrained(data: Overview) -> bool:
     maps, rows, columns = data.shape
     side = math.sqrt(rows * columns)
     return side > TINY_SIDE or (side >= SMALLEST_PHOTOGRAPH and data.samples < ENOUGH_TINY_SAMPLES[maps])
+
+
+def _suits_few_labels(data: Overview) -> bool:
+    """Photographs gain more from a pretrained net than from their own unlabelled kind."""
+    is_tiny = data.has_photographs and data.shape[0] == 1 and math.prod(data.shape[1:]) <= TINY_SIDE**2
+    return is_tiny and isinstance(data.fields.label, ClassField) and data.unlabelled >= 3 * data.samples
+
+
+def _few_labels(data: Overview) -> Settings:
+    first, second = 6e4 / data.samples, 5e5 / (data.samples + data.unlabelled)
+    return {f"stages.{stage}.train.epochs": int(np.clip(n, 2, 500)) for stage, n in enumerate((first, second))}
 
 
 def _from_scratch(data: Overview) -> Settings:
@@ -244,6 +255,12 @@ TEMPLATES = [
         lambda data: isinstance(data.fields.label, StringField),
         _strings,
         "it reads a symbol from each equal part of the picture's width",
+    ),
+    Template(
+        "semi-supervised",
+        _suits_few_labels,
+        _few_labels,
+        "it also learns from the unlabelled ones, whose distorted views must agree on a class",
     ),
     Template(
         "photos-pretrained",

@@ -16,6 +16,7 @@ from ..recordings.padding import padded_array
 from ..storage import as_floats, pieces, scratch_array
 from .encoding import encode_array
 from .samples import (
+    ANY_LENGTH,
     as_numbers,
     as_samples,
     as_signal,
@@ -62,6 +63,8 @@ def converted(dataset: Dataset, input: Input) -> Dataset:
 def samples_of(array: np.ndarray, input: Input, name: str) -> np.ndarray:
     """Returns a user's array, fitted to a trained model's input."""
     array = encode_array(array, input.columns) if input.columns else array
+    if input.series and array.ndim > 1:  # of a longer history, the end counts
+        array = array[..., -input.series.history :]
     if input.any_length:
         return fitted_signals(padded_array(array, input, name), input, name)
     samples = as_samples(array[None] if _is_one_sample(array, input) else array, name)
@@ -78,6 +81,8 @@ def samples_of(array: np.ndarray, input: Input, name: str) -> np.ndarray:
 def fitted_signals(signals: np.ndarray, input: Input, name: str) -> np.ndarray:
     """Fits [sample, channel, 1, step] to a trained model. One of any length may get longer ones than it knew."""
     try:
+        if not input.any_length and signals.shape[3] != (steps := max(input.sample_shape[1:])):
+            raise InputError(f"The net takes {steps:,} steps, and this has {signals.shape[3]:,}. {ANY_LENGTH}")
         signals = signals if input.any_length else _arranged(signals, input, True)
         signals = as_numbers(signals, offsets=input.offsets)
         return input.for_length(signals.shape[3]).fit_array(signals, None)

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ def _numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def _numbers(cells: list[str], place: str) -> np.ndarray:
+    with suppress(ValueError):  # the usual case, which is twice as quick
+        return np.array(cells, np.float64)
     try:
         return np.array(["nan" if cell.strip().lower() in MISSING else cell for cell in cells], np.float64)
     except ValueError as error:

@@ -25,7 +25,7 @@ from ..splits.identity import origins_of
 from ..storage import ArrayFile
 from . import sounds
 from .padding import stacked
-from .sheets import RecordingSheet
+from .sheets import RecordingSheet, common_channels
 
 log = logging.getLogger(__name__)
 
@@ -34,21 +34,13 @@ USUAL, LONGEST = 0.9, 5
 MAX_PIECES = 200  # of one long recording of the background
 
 
-class RecordingReader:
-    """Reads files as [channel, step]. The first recording settles what the input leaves open."""
-
-    def __init__(self, input: Input, choice: Selection) -> None:
-        self.rate, self.names, self._choice = input.rate, input.channel_names, choice
-        self._decimal = choice.decimal or input.decimal
-
-    def __call__(self, path: str) -> np.ndarray:
-        if (suffix_of(path) in sounds.SUFFIXES) != bool(self.rate):
-            raise InputError(f"The net takes {'sounds' if self.rate else 'other signals'}, unlike {path}.")
-        if self.rate:
-            return sounds.read_sound(path, self.rate)
-        recording = RecordingSheet(Path(path), self.names, self._choice.ignore or (), self._decimal)
-        self.names = recording.names
-        return recording.read()
+def read_recording(path: str, input: Input) -> np.ndarray:
+    """Returns [channel, step]."""
+    if (suffix_of(path) in sounds.SUFFIXES) != bool(input.rate):
+        raise InputError(f"The net takes {'sounds' if input.rate else 'other signals'}, unlike {path}.")
+    if input.rate:
+        return sounds.read_sound(path, input.rate)
+    return RecordingSheet(Path(path), input.channel_names, input.decimal).read()
 
 
 def decode_recordings(
@@ -57,12 +49,14 @@ def decode_recordings(
     """The collection's "pictures" are the recordings. `groups` has each path's, if there are any."""
     if suffix_of(collection.pictures[0].path) in sounds.SUFFIXES and not input.rate and not input.sample_type:
         input = input.model_copy(update={"rate": _common_rate(collection.pictures)})
-    reader = RecordingReader(input, choice)
+    elif not input.rate and suffix_of(collection.pictures[0].path) not in sounds.SUFFIXES:
+        names = input.channel_names or common_channels([file.path for file in collection.pictures], choice)
+        input = input.model_copy(update={"channel_names": names, "decimal": choice.decimal or input.decimal})
     stored, files = ArrayFile(np.dtype(np.float32 if input.rate else np.float64)), list[Picture]()
     with progress.meter("Reading recordings", len(collection.pictures)) as advance:
         for file in collection.pictures:
             try:
-                stored.append(reader(file.path))
+                stored.append(read_recording(file.path, input))
                 files.append(file)
             except InputError as error:
                 skips.add(str(error))
@@ -79,7 +73,13 @@ def decode_recordings(
         origins = origins_of(files, [file_digest(file.path) for file in files])[[number for number, _ in clips]]
 
     signals, made = prepared(signals, input)
-    made = made.model_copy(update={"channel_names": reader.names, "grouping": "group" if groups else None})
+    made = made.model_copy(
+        update={
+            "channel_names": input.channel_names,
+            "decimal": choice.decimal,
+            "grouping": "group" if groups else None,
+        }
+    )
     arrays, rows = {INPUT: signals} | ({LABEL: targets} if label else {}), defaultdict[str, list[int]](list)
     for row, file in enumerate(owners):
         rows[file.split].append(row)

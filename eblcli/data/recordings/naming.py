@@ -31,17 +31,18 @@ def part_of_names(paths: Sequence[str], number: str, key: str) -> list[str]:
 
 
 def classes_in_names(paths: Sequence[str]) -> list[str] | None:
-    """Returns the first part that varies and repeats. The last is taken to number the recordings."""
+    """Returns the first part that varies and repeats. A number at the end is taken to count the recordings."""
     parts = name_parts(paths)
-    columns = list(zip(*(own[:-1] if own[-1:] and own[-1].isdecimal() else own for own in parts), strict=False))
+    columns = list(zip(*parts, strict=False))
     likely = {
         number: column
         for number, column in enumerate(columns, 1)
         if 2 <= len(set(column)) <= len(paths) / 2 and not {name.lower() for name in column} <= SPLIT_WORDS.keys()
     }
-    if not likely:
+    is_last_a_count = all(own and own[-1].isdecimal() for own in parts)
+    if not likely or (is_last_a_count and min(likely) == max(map(len, parts))):
         return None
     (number, column), *others = likely.items()
-    advice = "".join(f" Part {other} could be the class, with target={other}." for other, _ in others[:2])
+    advice = f" To take part {' or '.join(str(other) for other, _ in others)}, add target=NUMBER." if others else ""
     log.info(f"Classes are taken from part {number} of the names: {', '.join(sorted(set(column))[:10])}.{advice}")
     return list(column)

@@ -9,7 +9,7 @@ from eblcli.errors import InputError
 from ..fitting import MAX_VALUES, Input
 from ..storage import as_floats, scratch_array
 
-LARGEST = np.finfo(np.float32).max
+LARGEST, MAX_SOUND_CHANNELS = np.finfo(np.float32).max, 8
 
 
 def completed(signal: np.ndarray, name: str) -> np.ndarray:
@@ -62,6 +62,8 @@ def padded_array(array: np.ndarray, input: Input, name: str) -> np.ndarray:
     channels = input.net_shape[0] if input.shape and not input.channels else 1 if input.rate else None
     if array.ndim == 4:
         array = array.reshape(len(array), -1, array.shape[3])
+    elif input.rate and array.ndim == 2 and array.shape[1] <= MAX_SOUND_CHANNELS:  # one sound, as soundfile reads it
+        array = array.mean(1)[None, None]
     elif array.ndim < 3:
         is_one = array.ndim == 1 or channels not in (1, None) or array.shape[1] == 1
         array = np.atleast_2d(array)[None] if is_one else array[:, None]

@@ -58,7 +58,7 @@ def read_sound(path: Path | str, rate: int) -> np.ndarray:
         if (steps := steps + len(block)) > MAX_VALUES:
             raise InputError(f"{path} lasts over {MAX_VALUES // rate // 60} minutes. Search it with `ebl detect`.")
     if not (sound := np.concatenate(blocks)).any():
-        raise InputError(f"{path} is silent.")
+        raise InputError(f"{path} is silent, or its channels cancel out.")
     return as_clip(sound)
 
 

@@ -9,7 +9,8 @@ KNOWN = "known"  # an array beside a window's label, which says of each value wh
 
 
 class SeriesLayout(Options):
-    time: str  # the heading of the column
+    time: str | None = None  # the heading of the column, unless the rows are only numbered
+    is_utc: bool | None = None  # its times had offsets
     order: DateOrder | None = None  # of its dates
     clock: Clock
     columns: list[str]
@@ -18,7 +19,7 @@ class SeriesLayout(Options):
     season: Count | None = None  # in steps, as the next two
     history: Count = 1
     horizon: Count = 1
-    last_seen: tuple[float, int] | None = None  # the time and the hash of the last row that training used
+    last_seen: float | None = None  # the number on the clock of the last step that training used
 
     @property
     def names(self) -> list[str]:

@@ -1,7 +1,6 @@
 """Reads a table with a time column, and puts its rows on the regular steps of a clock."""
 
 import logging
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,20 +9,20 @@ import numpy as np
 from eblcli.errors import InputError
 
 from ..formats.cells import Grid, read_grid
-from ..formats.dates import DateOrder, UnclearOrderError, days_of, is_date
-from ..formats.sheet import MISSING, Sheet, share
+from ..formats.dates import is_date
+from ..formats.sheet import MISSING, Sheet
 from ..names import class_order
 from ..selection import Selection, Skips
 from ..sources.columns import LARGEST, ROW_NUMBER_HEADINGS, are_numbers
-from .clock import DAY, Clock, spelt
+from .clock import Clock, spelt
 from .layout import SeriesLayout
+from .times import time_columns, times_of
 
 log = logging.getLogger(__name__)
 
-TIME_HEADING = re.compile(r"(date ?)?time( ?stamp)?|unix.*|epoch|ds|date|year|month|week|day|period|step")
-MAX_SERIES, MAX_STEPS_FOR_A_ROW = 2000, 3
+MAX_SERIES, MAX_STEPS_FOR_A_ROW = 2000, 2
+FAR, MAX_STRAYS = 20, 2  # so many steps from all others, so many rows are taken for mistakes
 MAX_OFF_STEP, MAX_REPEATED = 0.1, 0.01  # shares of the rows
-EPOCH_SECONDS = (1e8, 4e9)  # a plain number in this range counts the seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -53,27 +52,15 @@ class Series:
         return values
 
 
-def time_column(sheet: Sheet) -> int | None:
-    """Returns the first column of dates, or else one of numbers that is named as a time."""
-    for column in range(sheet.width):
-        if share(sheet.number(cell) is None and is_date(cell) for cell in sheet.cells_of(column)[:20]) > 0.5:
-            return column
-    headings = (heading.lower().replace("_", " ") for heading in sheet.header)
-    return next((column for column, heading in enumerate(headings) if TIME_HEADING.fullmatch(heading)), None)
-
-
 def read_series(path: Path, choice: Selection, known: SeriesLayout | None, skips: Skips) -> Series:
     """`known` is a trained model's layout."""
     sheet = Sheet(path, choice.decimal)
     if is_date(sheet.header[0]) and sheet.number(sheet.header[0]) is None:
         sheet.without_header()
-    named = known.time if known else choice.time
-    if (time := sheet.require(named) if named else time_column(sheet)) is None:
-        raise InputError(f"{path} has no column of dates. Name the column of times with time=NAME.")
+    timing = [] if known and not known.time else time_columns(sheet, known.time if known else choice.time)
     group_name = known.group if known else choice.group
     group = sheet.require(group_name) if group_name else None
-    clock_time = _time_of_day(sheet, time)
-    verbatim = [column for column in (time, clock_time, group) if column is not None]
+    verbatim = timing + ([] if group is None else [group])
     if not (names := (known.columns if known else choice.target)):
         left_out = [*verbatim, *map(sheet.require, choice.ignore or ())]
         usable = (
@@ -85,9 +72,10 @@ def read_series(path: Path, choice: Selection, known: SeriesLayout | None, skips
     columns = [sheet.require(name) for name in names]
     grid = read_grid(sheet, columns, verbatim)
 
-    times, order = _times(grid, time, clock_time, known)
+    times, order, is_utc = times_of(grid, timing, known.order if known else None)
     for row in np.flatnonzero(np.isnan(times)).tolist():
-        skips.add(f"{grid.place(row)}: '{grid.columns[time].text(row)[:40]}' is no time.")
+        written = " ".join(grid.columns[column].text(row) for column in timing)
+        skips.add(f"{grid.place(row)}: '{written[:40]}' is no time.")
     values = np.stack([_numbers(grid, column) for column in columns], 1)
     is_used = ~np.isnan(times) & ~np.isnan(values).all(1)  # dates may be filled in ahead of their values
     grid, times, values = grid.only(is_used), times[is_used], values[is_used]
@@ -97,7 +85,8 @@ def read_series(path: Path, choice: Selection, known: SeriesLayout | None, skips
     if known and (clock.unit == "number") != (known.clock.unit == "number"):
         raise InputError(f"{path} and the model's data differ: one has dates, and the other has plain numbers.")
     layout = known or SeriesLayout(
-        time=sheet.header[time],
+        time=sheet.header[timing[0]] if timing else None,
+        is_utc=is_utc or None,
         order=order,
         clock=clock,
         columns=[sheet.header[column] for column in columns],
@@ -108,44 +97,6 @@ def read_series(path: Path, choice: Selection, known: SeriesLayout | None, skips
         raise InputError(f"{path} has {len(layout.names):,} series, and the limit is {MAX_SERIES:,}.")
     members = np.zeros(len(times), int) if group is None else _members(grid, group, layout.groups or [])
     return _on_steps(grid, times, members, values, layout)
-
-
-def _time_of_day(sheet: Sheet, time: int) -> int | None:
-    """Returns the next column, if that has the time of day."""
-    cells = sheet.cells_of(time + 1)[:20]
-    return time + 1 if cells and all(re.fullmatch(r"\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?", x, re.I) for x in cells) else None
-
-
-def _times(
-    grid: Grid, time: int, clock_time: int | None, known: SeriesLayout | None
-) -> tuple[np.ndarray, DateOrder | None]:
-    """Returns each row's days since 1970 and the order of the dates, or else plain numbers and None."""
-    cells = grid.columns[time]
-    numbers = np.array([grid.sheet.number(text) for text in cells.texts], np.float64)
-    are_numbers = np.isfinite(numbers).sum() > len(numbers) / 2
-    if are_numbers and not all(map(is_date, cells.texts[:50])):
-        for unit in (1, 1000):
-            if EPOCH_SECONDS[0] < np.nanmedian(numbers) / unit < EPOCH_SECONDS[1]:
-                return cells.mapped(numbers / unit / DAY), "iso"
-        return cells.mapped(numbers), None
-    try:
-        days, order = days_of(cells.texts, known.order if known and known.order != "iso" else None)
-    except UnclearOrderError as error:
-        days, order = _likelier_order(grid, cells.texts, str(error))
-    of_day = 0 if clock_time is None else grid.columns[clock_time].mapped(days_of(grid.columns[clock_time].texts)[0])
-    return cells.mapped(days) + of_day, order
-
-
-def _likelier_order(grid: Grid, texts: list[str], example: str) -> tuple[np.ndarray, DateOrder]:
-    """Dates such as 01/02/2024 are read in the order in which their steps are regular."""
-    readings = [days_of(texts, order) for order in ("dmy", "mdy")]
-    steps = [np.diff(np.unique(days[~np.isnan(days)])) for days, _ in readings]
-    unevenness = [own.max() / own.min() for own in steps]
-    if max(unevenness) < 2 * min(unevenness):
-        raise InputError(
-            f"{grid.sheet.path}: '{example}' may have the day or the month first. Write dates as 2024-01-31."
-        )
-    return readings[int(np.argmin(unevenness))]
 
 
 def _numbers(grid: Grid, column: int) -> np.ndarray:
@@ -167,20 +118,25 @@ def _members(grid: Grid, group: int, groups: list[str]) -> np.ndarray:
     return cells.mapped([number_of[text] for text in cells.texts]).astype(int)
 
 
+def _irregular(strides: np.ndarray) -> int | None:
+    """Takes the steps between the sorted times, and returns the place of a time that shows them to be irregular."""
+    is_off, widest = np.abs(strides - np.rint(strides)) > 0.3, int(strides.argmax())
+    if is_off.mean() > MAX_OFF_STEP:
+        return int(is_off.argmax()) + 1
+    is_stray = strides[widest] > FAR and min(widest + 1, len(strides) - widest) <= MAX_STRAYS  # as by a mistyped year
+    if is_stray or strides.sum() > MAX_STEPS_FOR_A_ROW * len(strides) or np.quantile(strides, 0.1) > 1.5:
+        return widest + (2 * widest >= len(strides) - 1)
+    return None
+
+
 def _on_steps(grid: Grid, times: np.ndarray, members: np.ndarray, values: np.ndarray, layout: SeriesLayout) -> Series:
     path, clock = grid.sheet.path, layout.clock
     ticks, inverse = np.unique(clock.ticks(times), return_inverse=True)
     strides = np.diff(ticks) / clock.step  # each is rounded alone, so that a drifting clock does no harm
-    usual = f"{clock.step:g} {clock.unit}".removesuffix(" number")
-    is_off = np.abs(strides - np.rint(strides)) > 0.3
-    if (
-        is_off.mean() > MAX_OFF_STEP
-        or strides.sum() > MAX_STEPS_FOR_A_ROW * len(ticks)
-        or np.quantile(strides, 0.1) > 1.5
-    ):
-        odd = np.flatnonzero(inverse == 1 + (is_off.argmax() if is_off.mean() > MAX_OFF_STEP else strides.argmax()))[0]
+    if (odd := _irregular(strides)) is not None:
         raise InputError(
-            f"{grid.place(odd)}: a forecast needs regular times, and this is not {usual} after the one before."
+            f"{grid.place(int(np.argmax(inverse == odd)))}: a forecast needs regular times, "
+            f"and this one is out of step with the usual {clock.in_words}."
         )
     steps = np.r_[0, np.cumsum(np.rint(strides))].astype(int)[inverse]
 
@@ -203,5 +159,5 @@ def _on_steps(grid: Grid, times: np.ndarray, members: np.ndarray, values: np.nda
         raise InputError(f"{path} has no value of '{layout.names[is_blank.all(0).argmax()]}'.")
     if is_blank.any():
         first = spelt(series.times(np.flatnonzero(is_blank.any(1))[:1]))[0]
-        log.info(f"{is_blank.sum():,} values are missing, the first at {first}. They are filled in, and never scored.")
+        log.info(f"Missing values: {is_blank.sum():,}, from {first} on. They are filled in, and never scored.")
     return series

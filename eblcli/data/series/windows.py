@@ -15,7 +15,7 @@ from ..fields import INPUT, LABEL, Fields, SignalField, ValuesField
 from ..fitting import Input
 from ..preparation import Preparation
 from ..selection import Selection
-from ..splits.hashing import checksums, combined, digest
+from ..splits.hashing import checksums, combined
 from ..storage import pieces, scratch_array
 from .layout import KNOWN, SeriesLayout
 from .reading import Series
@@ -33,7 +33,11 @@ def windows_of(series: Series, choice: Selection, input: Input) -> Dataset:
         if choice.rows > len(series.values):
             raise choice.error(f"the series has only {len(series.values):,} steps.", "rows")
         series = series.until(choice.rows)
-    parts = {"test": (_first_new_step(series), len(series.values))} if choice.is_lenient else _parts(series, choice)
+    parts = (
+        {"test": (0 if choice.is_new else _first_new_step(series), len(series.values))}
+        if choice.is_lenient
+        else _parts(series, choice)
+    )
     if not choice.is_lenient:
         series = replace(series, layout=_layout(series, choice, parts))
     layout, values = series.layout, series.filled()
@@ -79,7 +83,7 @@ def _layout(series: Series, choice: Selection, parts: dict[str, tuple[int, int]]
     steps = parts["train"][1]
     if np.isnan(train := series.values[:steps]).all(0).any():
         raise InputError(
-            f"'{series.layout.names[np.isnan(train).all(0).argmax()]}' has no value in the training steps."
+            f"'{series.layout.names[np.isnan(train).all(0).argmax()]}' begins after the training steps. Leave it out."
         )
     season = choice.season or series.layout.clock.season or _season_in(series.filled()[:steps])
     season = season if season and (choice.season or 3 * season <= steps) else None
@@ -90,7 +94,7 @@ def _layout(series: Series, choice: Selection, parts: dict[str, tuple[int, int]]
     )
     end = parts.get("validation", parts["train"])[1]
     lengths = {"season": season, "horizon": horizon, "history": history}
-    return series.layout.model_copy(update=lengths | {"last_seen": _signature(series, end - 1)})
+    return series.layout.model_copy(update=lengths | {"last_seen": _first_number(series) + end - 1})
 
 
 def _season_in(values: np.ndarray) -> int | None:
@@ -105,24 +109,24 @@ def _season_in(values: np.ndarray) -> int | None:
     return int(peaks[alike[peaks] >= 0.9 * alike[peaks].max()][0]) if len(peaks) else None
 
 
-def _signature(series: Series, step: int) -> tuple[float, int]:
-    """Returns the number of a step on the clock, and a hash of its values, roughly as a spreadsheet saves them."""
+def _first_number(series: Series) -> float:
+    """Returns the number of the first step on the clock."""
     clock = series.layout.clock
-    tick = clock.ticks(np.array([series.last]))[0] / clock.step - (len(series.values) - 1 - step)
-    return float(tick), digest(" ".join(f"{value:.3g}" for value in series.values[step]).encode()) >> 32
+    return float(clock.ticks(np.array([series.last]))[0] / clock.step - len(series.values) + 1)
 
 
 def _first_new_step(series: Series) -> int:
-    """In a table that continues the model's own, only what comes after that is new. Another one is new throughout."""
-    assert series.layout.last_seen
-    tick, seen = series.layout.last_seen
-    step = round(tick - _signature(series, 0)[0])
-    if step >= len(series.values) or (step >= 0 and _signature(series, step)[1] == seen):
-        if step + series.layout.horizon >= len(series.values):
-            raise InputError("The table goes no further than the steps that the model has seen, so it cannot test it.")
-        log.info(f"The first {step + 1:,} steps serve only as history, since the model has seen them.")
-        return step + 1
-    return 0
+    """Only what comes after the model's own steps is new. Earlier values may be those same ones, corrected."""
+    assert series.layout.last_seen is not None
+    seen = max(0, round(series.layout.last_seen - _first_number(series)) + 1)
+    if seen + series.layout.horizon > len(series.values):
+        raise InputError(
+            "The table goes no further than the times that the model has seen, so it cannot test it. "
+            "If it holds other series, add --new-data."
+        )
+    if seen:
+        log.info(f"The first {seen:,} steps serve only as history. If they are of other series, add --new-data.")
+    return seen
 
 
 def _split(series: Series, values: np.ndarray, starts: np.ndarray) -> Split:
@@ -142,6 +146,6 @@ def _split(series: Series, values: np.ndarray, starts: np.ndarray) -> Split:
         for target, source in ((labels, values), (known, is_known)):
             target[piece] = sliding_window_view(source.ravel(), horizon * channels)[starts[piece] * channels]
     # Equal windows at different times are no copies, as in a series that is often 0.
-    marks = combined(checksums(inputs), starts + round(_signature(series, 0)[0]))
+    marks = combined(checksums(inputs), starts + round(_first_number(series)))
     arrays = {INPUT: inputs, LABEL: labels, KNOWN: known}
     return Split(arrays, np.arange(len(starts)), starts.astype(np.uint64), np.stack([marks, marks], 1))

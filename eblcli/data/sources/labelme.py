@@ -23,7 +23,7 @@ def entries(file: Path, choice: Selection) -> Iterator[Entry]:
 
 
 def _box(shape: dict[str, Any]) -> Box:
-    label, points = str(shape["label"] or ""), shape["points"]
+    label, points = str(shape["label"] or "").strip(), shape["points"]
     if shape.get("shape_type") == "circle":  # its centre, and a point on its rim
         radius = math.dist(*points)
         box = Box.of_ellipse(label, points[0][0], points[0][1], (radius, radius))

@@ -1,6 +1,7 @@
 """Sources of signals and sounds: a file for each recording, or an archive's files with a line for each."""
 
 import logging
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -29,6 +30,8 @@ log = logging.getLogger(__name__)
 
 MIN_SHEETS = 4  # fewer are the splits of a table
 MAX_LISTS, SNIFFED_CELLS = 8, 20
+LIST_FOLDERS = ("meta", "label", "annot", "list", "csv")  # beside those of the recordings
+NO_CLASS = re.compile(r"(fold|part|session|subject|speaker|actor|user|participant|patient)[-_ ]?\d+", re.IGNORECASE)
 
 
 def read_archive(contents: Contents) -> Dataset | None:
@@ -65,13 +68,18 @@ def read_recordings(contents: Contents) -> Dataset | None:
     if not (paths := _recordings_in(contents)):
         return None
     choice, finder = contents.choice, Finder(contents.root, None, paths, {suffix_of(path) for path in paths})
-    listed = {} if choice.labels else _lists(contents, set(paths), finder)
+    listed = _lists(contents, set(paths), finder)
     if not listed and not contents.is_folder and str(contents.source) not in paths:
         return None
     paths = [path for path in paths if Path(path) not in listed]
     contents = replace(contents, images=paths, recordings=finder)
-    if listed and (choice.target or not contents.is_folder or not folders.classes_by_folder(contents)):
-        collection, groups = _from_lists(listed, contents)
+    labelling = {file: sheet for file, sheet in listed.items() if lists.labels_images(sheet, contents)}
+    if (labelling and not choice.labels) or (listed and not contents.is_folder):
+        collection, groups = _from_lists(labelling or listed, contents)
+        own = [name for name in choice.ignore or () if all(sheet.find(name) is None for sheet in listed.values())]
+        choice = choice.model_copy(update={"ignore": own})
+    elif choice.target and not choice.target[0].isdecimal() and suffix_of(paths[0]) in sheets.SUFFIXES:
+        return None  # they are tables
     else:
         collection = _from_paths(contents)
         paths = [file.path for file in collection.pictures]
@@ -107,9 +115,9 @@ def _near_list(contents: Contents) -> list[str]:
     for suffixes in (sounds.SUFFIXES, sheets.SUFFIXES):
         columns = (sheet.cells_of(column) for column in range(sheet.width) if column not in ignored)
         if any(share(suffix_of(cell) in suffixes for cell in cells) > 0.5 for cells in columns):
-            for folder in (
-                [contents.choice.images] if contents.choice.images else [contents.root, contents.root.absolute().parent]
-            ):
+            root = contents.root.absolute()
+            near = [root, root.parent] if root.name.lower().startswith(LIST_FOLDERS) else [root]
+            for folder in [contents.choice.images] if contents.choice.images else near:
                 found = [path for path in files_below(folder) if suffix_of(path) in suffixes]
                 if found := [path for path in found if not Path(path).samefile(contents.source)]:
                     return found
@@ -140,7 +148,10 @@ def _from_lists(listed: dict[Path, Sheet], contents: Contents) -> tuple[Collecti
     for sheet in by_split.values() if group else ():
         names, column = lists.path_column(sheet, contents) or 0, sheet.require(group or "")
         groups |= {contents.finder.find(cells[names], sheet.path) or "": cells[column] for _, cells in sheet.rows()}
-    choice = contents.choice.model_copy(update={"ignore": [group] if group else None})
+    ignored = [name for name in (group, *(contents.choice.ignore or ())) if name]
+    ignored = [name for name in ignored if all(sheet.find(name) is not None for sheet in by_split.values())]
+    choice = contents.choice.model_copy(update={"ignore": ignored})
+    log.info(f"The labels are those in {', '.join(file.name for file in listed)}.")
     collection = lists.read_lists(by_split, replace(contents, choice=choice))
     for file in collection.pictures if not collection.has_settled_splits else ():
         file.split = split_in_path(Path(file.path), contents.root)
@@ -158,8 +169,12 @@ def _from_paths(contents: Contents) -> Collection:
         names = [None] * len(files)
     elif choice.target:
         names = part_of_names(paths, choice.target[0], "target")
-    elif choice.labels == "names" or (len(in_folders) < 2 and not choice.labels):
+    elif choice.labels == "names" or (
+        not choice.labels and (len(in_folders) < 2 or all(map(NO_CLASS.fullmatch, in_folders)))
+    ):
         names = classes_in_names(paths)
+    if not names and len(in_folders) > 1:
+        log.info(f"Classes are taken from the folders: {', '.join(sorted(in_folders)[:10])}.")
     for file, name in zip(files, names or (), strict=False):
         file.label = name
     if any(file.label for file in files):

@@ -26,7 +26,7 @@ from .maps import (
     sum_over,
     total,
 )
-from .normalization import normalize_by_batch, normalize_by_statistics, normalize_maps, running_averages
+from .normalization import batch_mean, normalize_by_batch, normalize_by_statistics, normalize_maps, running_averages
 from .pointwise import (
     above,
     absolute,
@@ -59,6 +59,7 @@ __all__ = [
     "add",
     "affine",
     "attention",
+    "batch_mean",
     "batch_share",
     "broadcast",
     "choose",

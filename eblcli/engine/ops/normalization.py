@@ -65,6 +65,11 @@ def normalize_by_batch(
     )
 
 
+def batch_mean(x: Tensor) -> Tensor:
+    """Returns each map's mean over the whole batch. It passes no derivative."""
+    return _row(apply("batch_moments", apply("tile_moments", detach(x), batch_share())), MEAN)
+
+
 def running_averages(results: Iterable[Tensor], batch: int) -> dict[str, Tensor]:
     """Returns the value after a batch of each running average that is kept for these results, by its name.
 

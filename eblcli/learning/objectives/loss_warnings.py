@@ -45,7 +45,8 @@ def warnings_for(structure: Structure, loss: Loss) -> Iterator[str]:
             layers = [x for node in structure.nodes if name in structure.reads([node]) for x in structure.layers(node)]
             if layers and not any(getattr(layer, "unit_norm", False) or layer.borrows for layer in layers):
                 yield f"The weights that read '{name}' can grow while it shrinks, defeating `l1`. Add unit_norm: true."
-    if len(factors) == len(structure.factors) and not answering and not _is_anchored(factors):
+    is_safe = _is_anchored(factors) or all(factor.resists_collapse for factor in factors)
+    if len(factors) == len(structure.factors) and not answering and not is_safe:
         yield f"Nothing pushes the energy up, and {FREE_ON_ALL_SIDES}. Compare a node with `input`."
 
 

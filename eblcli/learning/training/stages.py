@@ -33,7 +33,7 @@ from .task import TaskChooser
 
 log = logging.getLogger(__name__)
 
-SCALING_KEYS = ("white", "sample_type", "offsets", "backdrop", "rate", "channel_names")
+SCALING_KEYS = ("white", "sample_type", "offsets", "backdrop", "rate", "channel_names", "any_length")
 
 
 class Stages:

@@ -23,8 +23,9 @@ def fitted_bands(errors: np.ndarray, deviations: np.ndarray) -> dict[str, np.nda
     growth = np.maximum.accumulate(by_step) + 1e-12
     scales = []
     for series in range(sizes.shape[2]):
-        own = np.ma.compressed(sizes[..., series] / growth)
+        is_known = np.ma.count(sizes[..., series]) > 0  # one that has ended takes the scale of all
+        own = np.ma.compressed(sizes[..., series] / growth if is_known else sizes / growth[:, None])
         independent = max(1, len(own) / len(growth))  # the errors of one forecast go together
         level = min(1, COVERAGE * (1 + 1 / independent))
-        scales.append(np.quantile(own, level) if len(own) else np.inf)
+        scales.append(np.quantile(own, level))
     return {WIDTHS: np.outer(growth, scales).astype(np.float32), DEVIATIONS: usual.astype(np.float32)}

@@ -89,7 +89,8 @@ class Forecast(Task):
         """Returns the times that follow a series, and its forecast with the interval's ends as [3, step, series]."""
         found = self.predict(self._predictor, {INPUT: latest_window(series, self.model.net.input)})
         times = series.times(len(series.values) + np.arange(self.layout.horizon))
-        return times, self._by_step(np.array([found.output, found.low, found.high]))
+        least = np.where(np.nanmin(series.values, 0) >= 0, 0, -np.inf)  # counts and amounts stay so
+        return times, np.maximum(self._by_step(np.array([found.output, found.low, found.high])), least)
 
     # Measures
 
