@@ -2,8 +2,7 @@
 # Where the net is sure of a mildly distorted picture, it must give a harshly distorted one the same class.
 data:
   generate: {shapes: {size: 28, train: 20000}}
-  labelled: 300
-  validation: 0.02
+  labelled: 300                                      # of the labels, keep only so many
 input: {size: 28, normalize: global}
 nodes:
   mild: {from: input, layers: [distort: {shift: 1.5, scale: 0.1, stretch: 0.1, rotation: 10, shear: 8}]}

@@ -199,7 +199,12 @@ BRIEFLY = {
     "photos": ["data.generate.shapes.train=3000", "train.epochs=3"],
     "photos-student": ["data.generate.shapes={size: 32, train: 3000}", "input.size=32", "train={epochs: 4, batch: 16}"],
     "sparse-coding": ["data.patches=6000", "train.epochs=2"],
-    "semi-supervised": ["data.generate.shapes.train=2000", "stages.0.train.epochs=25", "stages.1.train.epochs=1"],
+    "semi-supervised": [
+        "data.generate.shapes.train=2000",
+        "data.labelled=1000",
+        "stages.0.train.epochs=25",
+        "stages.1.train.epochs=1",
+    ],
     "rbm-joint": [
         "data.generate.digit_strings.train=5000",
         "nodes.joint.layers.0.hidden=100",
@@ -216,7 +221,13 @@ BRIEFLY = {
     **dict.fromkeys(["rbm", "rbm-convolutional"], ("data.generate.moving_shapes.train=1000", "train.epochs=2")),
     **dict.fromkeys(["babyai", "babyai-curriculum", "babyai-shallow"], (COLOURS, "train.epochs=2")),
     "babyai-dbn": [COLOURS.replace("1000", "1000, place: false"), "train.epochs=2", "train.batch=16"],
-    "curriculum": ["data.generate.shapes={size: 16, train: 6000}", "train.epochs=8"],
+    "curriculum": [
+        "data.generate.shapes={size: 16, train: 6000}",
+        "stages.0.train.epochs=8",
+        "stages.1.train.epochs=16",
+    ],
+    "features": ["stages.0.train.epochs=2", "train.epochs=2"],
+    "babyai-few-labels": [COLOURS, "train.epochs=2"],
     "pretraining": ["data.generate.shapes.train=2000", "data.validation=200", "data.labelled=1000", "train.epochs=15"],
     "mnist-best": [
         "data.generate.shapes={size: 28, level: easy, train: 3000}",
@@ -242,12 +253,15 @@ def validated(metrics):
     return {key.removeprefix("validation_"): value for key, value in metrics.items() if key.startswith("validation_")}
 
 
-@pytest.mark.parametrize("name", OFFLINE_NETS)
+TESTED_ELSEWHERE = {"signals", "sounds", "signals-convolutional", "forecast", "picture-and-sound"}
+
+
+@pytest.mark.parametrize("name", [name for name in OFFLINE_NETS if name not in TESTED_ELSEWHERE])
 def test_shipped_nets_learn(name):
     trainer = trainer_for(shipped_nets()[name], *BRIEFLY.get(name, ["train.epochs=2"]), threads=2)
     model = trainer.checkpoint.model
     assert max(gradient_errors(model, trainer.checkpoint.recipe.loss, 1).values()) < TOLERANCE
-    first, *_, last = trainer.epochs()
+    first, *_, last = (metrics for metrics in trainer.epochs() if name != "features" or metrics["stage"])
     if "validation_error" in last:
         assert last["validation_error"] < 0.7 * (1 - 1 / len(trainer.checkpoint.model.fields.classes))
     elif name in ("many-answers", "density", "ranking"):

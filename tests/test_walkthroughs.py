@@ -173,7 +173,7 @@ def test_pictures_to_features_and_samples():
     Path("pictures").mkdir()
     for path in Path("made").rglob("*.png"):
         shutil.copy(path, "pictures")
-    epochs = [record for record in follow("Unlabelled pictures to features and samples") if "epoch" in record]
+    epochs = [record for record in follow("Unlabelled pictures to features and samples") if record.get("stage")]
     assert epochs[-1]["validation_reconstruction_error"] < epochs[0]["validation_reconstruction_error"]
     assert np.load("features.npy").shape == (120, 128)
     assert Path("samples.png").exists() and Path("filters.png").exists()

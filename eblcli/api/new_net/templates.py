@@ -123,7 +123,8 @@ def _suits_few_labels(data: Overview) -> bool:
 
 def _few_labels(data: Overview) -> Settings:
     first, second = 6e4 / data.samples, 5e5 / (data.samples + data.unlabelled)
-    return {f"stages.{stage}.train.epochs": int(np.clip(n, 2, 500)) for stage, n in enumerate((first, second))}
+    epochs = {f"stages.{stage}.train.epochs": int(np.clip(n, 2, 500)) for stage, n in enumerate((first, second))}
+    return epochs | {"data.labelled": data.samples}
 
 
 def _from_scratch(data: Overview) -> Settings:
@@ -158,7 +159,7 @@ def _defects(data: Overview) -> Settings:
 
 
 def _features(data: Overview) -> Settings:
-    return _epochs(data, 6e5, 10, 60)
+    return _epochs(data, 6e5, 10, 60) | {"stages.0.train.epochs": int(np.clip(2.4e5 // data.samples, 2, 500))}
 
 
 def _autoencoder(data: Overview) -> Settings:
@@ -293,7 +294,7 @@ TEMPLATES = [
         "features",
         lambda data: data.has_photographs,
         _features,
-        "without labels, an RBM can learn features of the pictures, and draw new ones",
+        "without labels, it learns features that distorted views agree on, and an RBM that draws new pictures",
     ),
     Template(
         "density",
