@@ -8,6 +8,7 @@ import argparse
 import hashlib
 import itertools
 import json
+import logging
 import statistics
 import tempfile
 from pathlib import Path
@@ -96,32 +97,34 @@ def objects():
 def mutual():
     """The RBM of each path learns from 10,000 pictures or questions alone. Only 500 scenes join them."""
     net = shipped("babyai-dbn")
-    paths, mutual_factors = net["stages"][0]["factors"][:2], net["stages"][0]["factors"][2:]
-    few = {"generate": {"babyai": {"train": 500, "seed": 1}}}
-    control = None
-    for title, weights in (("Without mutual prediction", [0]), ("With it", [0.03, 0.3])):
-        candidates = []
-        for weight, rate, epochs in itertools.product(weights, [3e-3, 1e-2], [40] if len(weights) > 1 else [40, 120]):
-            joining = [{"cross_entropy": x["cross_entropy"] | {"weight": weight}} for x in mutual_factors]
-            last = net["stages"][1] | {"factors": [*paths, *joining, {"free_energy": "top"}], "data": few}
-            last["train"] = {"epochs": epochs, "learning_rate": rate}
-            candidates.append({"stages": [{"factors": paths, "train": {"epochs": 3}}, last]})
-        errors = report(title, net, tuned(net, candidates), 5, control)
-        control = control or errors
+    paths, joining = net["stages"][0]["factors"][:2], net["stages"][0]["factors"][2:]
+    last = {
+        "factors": [*paths, *joining, {"free_energy": "top"}],
+        "data": {"generate": {"babyai": {"train": 500, "seed": 1}}},
+    }
+    net["stages"] = [{"factors": paths}, net["stages"][1] | last]
+
+    def weighing(weight):
+        return {f"stages.1.factors.{number}.weight": weight for number in (2, 3)}
+
+    steps = grid({"stages.1.train.learning_rate": [1e-2, 3e-2], "stages.1.train.epochs": [120, 360]})
+    best = tuned(net, [weighing(0) | own for own in steps])
+    control = report("Without mutual prediction", net, best)
+    report("With it", net, tuned(net, [best | weighing(weight) for weight in (0.01, 0.1, 0.3, 1)]), 5, control)
 
 
 def unlabelled():
     """Both sides have 300 labels and the same distortions. Each seed draws other labels."""
     net = shipped("semi-supervised")
-    net["data"] |= {"validation": 2000}
+    net["data"] |= {"validation": 1000}
     alone = net | {"stages": net["stages"][:1]}
     sources = {"Shapes": {}} | ({"MNIST": {"data.path": SETTINGS.mnist}} if SETTINGS.mnist else {})
     for name, source in sources.items():
         # Once tuned, neither side uses validation data, so a few samples do.
-        lengths = [source | {"stages.0.train.epochs": epochs} for epochs in (600, 2000)]
+        lengths = [source | {"stages.0.train.epochs": epochs} for epochs in ((600, 2000) if source else (2000, 6000))]
         best = tuned(alone, lengths) | {"data.validation": 16}
         errors = report(f"{name}, labels alone", alone, best, 5, None, lambda seed: {"data.seed": seed})
-        best = tuned(net, [source | {"stages.1.train.epochs": epochs} for epochs in ((5, 10) if source else (8, 15))])
+        best = tuned(net, [source | {"stages.1.train.epochs": epochs} for epochs in ((5, 10) if source else (15, 30))])
         report(
             f"{name}, with unlabelled", net, best | {"data.validation": 16}, 5, errors, lambda seed: {"data.seed": seed}
         )
@@ -135,5 +138,6 @@ if __name__ == "__main__":
     parser.add_argument("--mnist", type=lambda path: str(Path(path).resolve()), metavar="FOLDER")
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--threads", type=int, default=1)
+    logging.getLogger("eblcli").setLevel(logging.ERROR)
     SETTINGS = parser.parse_args()
     PARTS[SETTINGS.part]()

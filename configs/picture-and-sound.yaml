@@ -28,4 +28,4 @@ stages:
   - factors: [free_energy: top]
     loss: {contrastive_divergence: {persistent: true, discriminative: 5}}
     frozen: [picture, voice]
-    train: {epochs: 45, learning_rate: 1.2e-2}
+    train: {epochs: 45, learning_rate: 0.012}

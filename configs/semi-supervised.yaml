@@ -6,9 +6,7 @@ data:
 input: {size: 28, normalize: global}
 nodes:
   mild: {from: input, layers: [distort: {shift: 1.5, scale: 0.1, stretch: 0.1, rotation: 10, shear: 8}]}
-  harsh:
-    from: input
-    layers: [distort: {shift: 3, scale: 0.2, stretch: 0.2, rotation: 20, shear: 15, elastic: 1.5, masking: 0.5}]
+  harsh: {from: input, layers: [distort: {shift: 3, scale: 0.2, stretch: 0.2, rotation: 20, shear: 15, elastic: 1.5}]}
   classes:
     from: harsh
     layers:
@@ -29,5 +27,5 @@ factors:
 train: {learning_rate: 2e-3, schedule: cosine, best: last}
 stages:
   - factors: [cross_entropy: [classes, label]]       # the first stage uses only the labels
-    train: {epochs: 200}
+    train: {epochs: 300}
   - train: {epochs: 15}

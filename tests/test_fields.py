@@ -135,7 +135,7 @@ def test_a_picture_of_the_inputs_size_moves_with_it_and_keeps_its_brightness():
 def test_a_signal_moves_only_in_time_and_a_row_not_at_all():
     np.savez("d.npz", x=np.random.default_rng(0).normal(size=(20, 3, 50)), y=["a", "b"] * 10)
     signal = load("d.npz").fields.input
-    assert signal == SignalField(shape=(1, 3, 50))
+    assert signal.plain() == SignalField(shape=(1, 3, 50)).plain()
 
     x = ops.samples("inputs", signal.shape, np.dtype(np.float32))
     channels = np.arange(3, dtype=np.float32).repeat(50).reshape(1, *signal.shape)

@@ -122,8 +122,8 @@ def _suits_few_labels(data: Overview) -> bool:
 
 
 def _few_labels(data: Overview) -> Settings:
-    first, second = 6e4 / data.samples, 5e5 / (data.samples + data.unlabelled)
-    epochs = {f"stages.{stage}.train.epochs": int(np.clip(n, 2, 500)) for stage, n in enumerate((first, second))}
+    first, second = 9e4 / data.samples, 5e5 / (data.samples + data.unlabelled)
+    epochs = {f"stages.{stage}.train.epochs": int(np.clip(n, 2, 1000)) for stage, n in enumerate((first, second))}
     return epochs | {"data.labelled": data.samples}
 
 

@@ -109,7 +109,7 @@ class SoundField(SignalField):
 
     def fitted(self, array: np.ndarray, source: SignalField, rows: np.ndarray) -> np.ndarray:
         """As a further field, a sound that is too long is cut to its loudest part."""
-        if source == self:
+        if source.plain() == self.plain():
             return array
         if source.shape[:2] != (1, 1):
             raise InputError(f"The model takes {self.summary}, and the data has {source.summary}.")
