@@ -1,8 +1,8 @@
-# Learns from few labels and many unlabelled pictures: ebl new semi-supervised --data FOLDER unlabelled=FOLDER
+# Learns from few labels and many unlabelled pictures: ebl new --data FOLDER unlabelled=FOLDER
 # Where the net is sure of a mildly distorted picture, it must give a harshly distorted one the same class.
 data:
   generate: {shapes: {size: 28, train: 20000}}
-  labelled: 300                                      # of the labels, keep only so many
+  labelled: 300                                      # keeps only so many labels. Remove it to use all of yours
 input: {size: 28, normalize: global}
 nodes:
   mild: {from: input, layers: [distort: {shift: 1.5, scale: 0.1, stretch: 0.1, rotation: 10, shear: 8}]}

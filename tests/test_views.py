@@ -1,7 +1,10 @@
 """What learns from distorted views of a sample, with few labels or none."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+import yaml
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 from support import ebl
@@ -76,4 +79,5 @@ def test_tiny_pictures_with_many_unlabelled_ones_get_the_net_for_few_labels():
     np.savez("few.npz", x=digits(100, 0)[0], y=digits(100, 0)[1])
     np.save("many.npy", digits(400, 1)[0])
     assert ebl("new", "--data", "few.npz", "unlabelled=many.npy").records[0]["template"] == "semi-supervised"
+    assert yaml.safe_load(Path("net.yaml").read_text("utf-8"))["data"]["labelled"] is None
     assert ebl("train", "net.yaml", "stages.0.train.epochs=1", "stages.1.train.epochs=1").records[-1]["stage"] == 1

@@ -49,6 +49,7 @@ class Overview:
     some_rows: Split | None = None  # of the training samples, if they are arrays
     unpaired: int = 0  # the samples before they were paired with others
     unlabelled: int = 0  # further samples, which `samples` leaves out
+    kept_labels: int | None = None  # if the user set `labelled`
     advice: str = ""  # on how to have the data read otherwise
 
     @cached_property
@@ -184,7 +185,7 @@ def _with_unlabelled(data: Data) -> Overview:
     own = overview_of(data.model_copy(update={"labelled": None, "unlabelled": None}))
     others = overview_of(Data(path=data.unlabelled, labels="none")).samples if data.unlabelled else 0
     labelled = min(data.labelled or own.samples, own.samples)
-    return replace(own, samples=labelled, unlabelled=own.samples - labelled + others)
+    return replace(own, samples=labelled, unlabelled=own.samples - labelled + others, kept_labels=data.labelled)
 
 
 def _of_pairs(data: Data) -> Overview:

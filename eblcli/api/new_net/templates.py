@@ -124,7 +124,7 @@ def _suits_few_labels(data: Overview) -> bool:
 def _few_labels(data: Overview) -> Settings:
     first, second = 9e4 / data.samples, 5e5 / (data.samples + data.unlabelled)
     epochs = {f"stages.{stage}.train.epochs": int(np.clip(n, 2, 1000)) for stage, n in enumerate((first, second))}
-    return epochs | {"data.labelled": data.samples}
+    return epochs | {"data.labelled": data.kept_labels}
 
 
 def _from_scratch(data: Overview) -> Settings:
