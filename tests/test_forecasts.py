@@ -187,6 +187,8 @@ def test_any_net_can_forecast():
     ebl("train", "forecast", "layers=[full: 32, tanh, full]", "data.task=forecast", "train.epochs=8", "--out", "run")
     (score,) = ebl("eval", "run").records
     assert score["scaled_mse"] < 2 * score["baseline"] and 0.85 < score["coverage"] < 0.97
+    ebl("show", "run", "--out", "report.html")
+    assert "The forecast" in Path("report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

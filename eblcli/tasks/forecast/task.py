@@ -13,7 +13,7 @@ from eblcli.data.dataset import Dataset, Split
 from eblcli.data.fields import INPUT, LABEL, ValuesField
 from eblcli.data.selection import Skips
 from eblcli.data.series.layout import KNOWN, SeriesLayout
-from eblcli.data.series.reading import Series, read_series
+from eblcli.data.series.reading import Series
 from eblcli.data.series.windows import latest_window
 from eblcli.data.storage import pieces
 from eblcli.display.content import BarChart, Figure, ForecastChart, Paragraph, Section
@@ -208,8 +208,8 @@ class Forecast(Task):
 
     def report(self, subject: Subject) -> Iterator[Section]:
         split, data, layout = subject.split, self.recipe.data, self.layout
-        assert data.path and split.origins is not None
-        series = read_series(data.path, data, layout, Skips(False))
+        assert split.origins is not None
+        series = replace(data.series(self.model.net.input, Skips(False)), layout=layout)
         start = int(split.origins[split.rows[-1]])
         earlier = series.until(start)
         band = Paragraph(f"The band should hold {bands.COVERAGE:.0%} of the values.", aside=True)
