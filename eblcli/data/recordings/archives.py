@@ -89,7 +89,7 @@ def _read_ucr(path: Path) -> Cases:
     for place, text in _numbered_lines(path):
         label, *cells = _cells(text)
         if any(cells):
-            cases.labels.append(re.sub(r"\.0*$", "", f"{_numbers([label], place)[0]:.10g}"))
+            cases.labels.append(f"{_numbers([label], place)[0]:.10g}")
             cases.signals.append(completed(_numbers(cells, place)[None], place))
     return cases
 

@@ -121,7 +121,7 @@ def _common_rate(files: list[Picture]) -> int:
     rates = {}
     for file in files:
         try:
-            rates[sounds.rate_and_seconds(file.path)[0]] = file.path
+            rates[sounds.rate_of(file.path)] = file.path
         except InputError:  # it is named when it is read
             continue
     rate = min(sounds.MAX_RATE, *rates) if rates else sounds.MAX_RATE

@@ -16,6 +16,7 @@ from ..formats.dates import UnclearOrderError, days_of, is_date
 from ..formats.sheet import MISSING, Decimal, Sheet, plain_name, share
 from ..names import spread
 from ..selection import Selection
+from ..series.clock import DAY
 from ..sources.columns import CLASS_HEADINGS, ROW_NUMBER_HEADINGS, are_numbers
 from .padding import completed
 
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 SURVEYED = 30  # recordings, which decide the channels
 SUFFIXES = {".csv", ".tsv", ".txt"}
 TIME_HEADING = re.compile(r"(t|ts|ms|secs?|seconds?|steps?|frames?|samples?|date|elapsed)( .*|[(\[].*)?|.*time.*")
-ROWS_AT_ONCE, SECONDS_IN_A_DAY = 1 << 14, 86_400
+ROWS_AT_ONCE = 1 << 14
 
 
 class RecordingSheet:
@@ -80,9 +81,9 @@ class RecordingSheet:
         if not np.isnan(numbers).all():
             return numbers
         try:
-            return days_of(times)[0] * SECONDS_IN_A_DAY
+            return days_of(times)[0] * DAY
         except UnclearOrderError:  # within a recording, either order gives the same steps
-            return days_of(times, "dmy")[0] * SECONDS_IN_A_DAY
+            return days_of(times, "dmy")[0] * DAY
 
     def read(self) -> np.ndarray:
         """Returns [channel, step], in the order of time."""

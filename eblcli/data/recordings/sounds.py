@@ -31,9 +31,9 @@ def _opened(path: Path | str) -> Iterator[Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def rate_and_seconds(path: Path | str) -> tuple[int, float]:
+def rate_of(path: Path | str) -> int:
     with _opened(path) as sound:
-        return sound.samplerate, sound.frames / sound.samplerate
+        return int(sound.samplerate)
 
 
 def sound_blocks(path: Path | str, rate: int) -> Iterator[np.ndarray]:
