@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import described, shared
 
 from eblcli.data.formats.matrix import read_matrix
-from eblcli.engine import ops
+from eblcli.engine import ops, rewrites
 from eblcli.engine.autodiff import derivatives
 from eblcli.engine.connectivity import Dense
 from eblcli.engine.executor import Executor
@@ -187,6 +187,35 @@ CHOICES = st.just(0) | st.integers(1, 30) | st.integers(-12, -1)
 def test_any_convolution(case, threads, choice):
     with convolving_by(choice):
         check_convolution(*case, threads)
+
+
+@given(
+    st.tuples(*[st.integers(2, 7)] * 2),
+    st.tuples(*[st.integers(1, 4)] * 2),
+    st.integers(1, 7),
+    st.booleans(),
+    st.data(),
+)
+def test_any_max_pooling_inside_a_convolution(kernel, window, maps, rectifies, data):
+    shape = (data.draw(st.integers(1, 3)), *(side + data.draw(st.integers(4, 14)) for side in kernel))
+    layers = [{"convolution": {"kernel": kernel, "maps": maps}}, {"max_pool": {"size": window}}, *["relu"] * rectifies]
+    model, random = model_of(layers, shape), np.random.default_rng(0)
+    x, results = random.normal(size=(16, *shape)).astype(np.float32), []
+    dy = random.normal(size=run(model, x).shape).astype(np.float32)
+
+    def in_panels(geometry, *_):
+        ways = [way for way in winograd.candidates(geometry) if way.in_cache]
+        return max(ways, key=lambda way: (way.m % window[0] == 0, way.m))
+
+    for active in (rewrites.REWRITES, rewrites.REWRITES[:-1]):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(winograd, "fastest", in_panels)
+            patch.setattr(rewrites, "REWRITES", active)
+            results.append([run(model, x, threads=3), *run(model, x, dy, of_input=False).values()])
+    assert rewrites.REWRITES[-1].function.__name__ == "pooling_in_panels"
+    assert_close(results[0][0], [twins.output(model.net, twins.arrays_of(model), sample) for sample in x], 1e-4)
+    for fused, apart in zip(*results, strict=True):
+        assert_close(fused, apart)
 
 
 @given(convolutions(), st.tuples(st.integers(1, 6), st.integers(1, 6)), CHOICES)

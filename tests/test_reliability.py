@@ -48,7 +48,7 @@ def files(run):
 def test_the_same_bits_on_any_threads(batch, optimizer, monkeypatch):
     monkeypatch.setattr(program, "WORK_FOR_A_THREAD", 100)  # so that spare threads share even this net's steps
     for threads in (1, 2, 3, 7):
-        monkeypatch.setattr(kernels.vectors, "IS_AMD", threads == 3)  # both ways of writing the weights
+        monkeypatch.setattr(kernels.processor, "IS_AMD", threads == 3)  # both ways of writing the weights
         list(
             trainer_for(
                 VARIED, f"train.batch={batch}", f"train.optimizer={optimizer}", threads=threads, out=str(threads)

@@ -5,11 +5,10 @@ import pytest
 from support import described
 from test_layers import assert_close, model_of, run
 
-from eblcli.engine import kernels, ops, rewrites
+from eblcli.engine import ops, rewrites
 from eblcli.engine.autodiff import derivatives
 from eblcli.engine.executor import Executor
 from eblcli.engine.memory import Layout
-from eblcli.engine.plans import winograd
 from eblcli.engine.program import Program
 from eblcli.engine.rewrites import REWRITES
 from eblcli.learning.diagnostics.gradient_check import random_split
@@ -45,7 +44,9 @@ CASES = {
     "few_channel_winograd": ([convolution(5, 8)], (1, 24, 24), 16),
     "winograd": (["gain", convolution(5, 16)], (16, 16, 16), 16),
     "drop_unread_winners": (["gain", "max_pool"], (2, 6, 7), 16),
+    "pooling_in_panels": ([convolution(5, 8), "max_pool", "relu"], (1, 25, 23), 16),
 }
+BUILDS_ON = {"pooling_in_panels": ["few_channel_winograd"]}
 
 
 def steps_and_results(model, inputs, active):
@@ -69,15 +70,14 @@ WITH_DERIVATIVES = [each for each in REWRITES if each.function.__name__ != "chan
 
 
 @pytest.mark.parametrize("rewrite", WITH_DERIVATIVES, ids=lambda rewrite: rewrite.function.__name__)
-def test_a_rewrite_changes_the_program_and_not_the_results(rewrite, monkeypatch):
+def test_a_rewrite_changes_the_program_and_not_the_results(rewrite):
     name = rewrite.function.__name__
-    if name == "few_channel_winograd" and kernels.blocks.REGISTERS < 32:  # it works here too, but does not pay
-        monkeypatch.setattr(winograd, "fastest", lambda geometry, *_: winograd.candidates(geometry)[-1])
     layers, shape, batch = CASES[name]
     model = model_of(layers, shape)
     inputs = np.random.default_rng(0).normal(size=(batch, *shape)).astype(np.float32)
-    plain_steps, expected = steps_and_results(model, inputs, [])
-    steps, results = steps_and_results(model, inputs, [rewrite])
+    others = [other for other in REWRITES if other.function.__name__ in BUILDS_ON.get(name, ())]
+    plain_steps, expected = steps_and_results(model, inputs, others)
+    steps, results = steps_and_results(model, inputs, [*others, rewrite])
     assert steps != plain_steps
     _, results_with_all = steps_and_results(model, inputs, REWRITES)
     for plain, alone, with_all in zip(expected, results, results_with_all, strict=True):

@@ -47,7 +47,7 @@ class Reduction(NamedTuple):
     @property
     def skips_caches(self) -> bool:
         """On AMD's cores, taking a line back from another's cache costs 2 to 14 times as much as a trip to memory."""
-        return self.threads > 1 and kernels.vectors.IS_AMD
+        return self.threads > 1 and kernels.processor.IS_AMD
 
 
 class _Product(NamedTuple):

@@ -284,14 +284,13 @@ def _mix_rows(y: Tensor, *places: Argument) -> Step:
 
 
 def _few_channel_convolve(y: Tensor, *places: Argument) -> Step:
-    return Step(
-        kernels.few_channels.few_channel_convolve, y.shape[0], *places, *few_channels.plan_forward(y.attrs.method)
-    )
+    units, arguments = few_channels.plan_forward(y.attrs.method, y.attrs.pooling)
+    return Step(kernels.few_channels.few_channel_convolve, units, *places, *arguments)
 
 
 def _few_channel_gradient(y: Tensor, *places: Argument) -> Step:
-    jobs = few_channels.plan_gradient(y.attrs.method)
-    return Step(kernels.few_channels.few_channel_gradient, len(jobs), *places, jobs)
+    units, arguments = few_channels.plan_gradient(y.attrs.method, y.attrs.pooling)
+    return Step(kernels.few_channels.few_channel_gradient, units, *places, *arguments)
 
 
 def _routine(y: Tensor, *places: Argument) -> Step:
@@ -391,6 +390,6 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "scale_kernels": Call(_scale_kernels),
     "dot_of_kernels": _for_each_map("dot_of_kernels"),
     "mix_rows": Call(_mix_rows),
-    "few_channel_convolve": Call(_few_channel_convolve),
+    "few_channel_convolve": Call(_few_channel_convolve, size=lambda y: y.size * (1 + y.attrs.pooling.keeps_winners)),
     "few_channel_gradient": Call(_few_channel_gradient),
 }

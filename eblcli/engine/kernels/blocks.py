@@ -8,10 +8,10 @@ from functools import cache, partial
 
 from llvmlite import ir
 
+from .processor import REGISTERS
 from .routines import FLOATS, INTS, VECTORS, Values, as_run, at, load, multiply_add, prefetch, repeated, routine
 from .vectors import INT64, LANES, REGISTER, broadcast, keep_order, lane_sums, shuffle
 
-REGISTERS = 32 if LANES == 16 else 16
 SUMS = REGISTERS * 3 // 4  # the other registers hold operands
 MAX_RUNS = 8
 

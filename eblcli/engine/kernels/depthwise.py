@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from .blocks import REGISTERS
 from .extents import Arguments, Extents, require
 from .jit import kernel
+from .processor import REGISTERS
 from .routines import FLOATS, ROUTINE_SIZES, VECTORS, Values, at, call_routine, load, multiply_add, repeated, routine
 from .vectors import INT32, INT64, REGISTER, Floats, Ints, Vectors, broadcast, keep_order, lane_sums
 

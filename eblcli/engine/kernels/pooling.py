@@ -54,8 +54,22 @@ def slide(
             )
 
 
-def _number(value: float) -> ir.Value:
+def every(value: float) -> ir.Value:
     return REGISTER([FLOAT(value)] * LANES)
+
+
+def first_best(corner: ir.Value, rectifies: bool) -> Values:
+    """Returns the maximum and its number before any comparison. ReLU's zero has number −1."""
+    return (every(0), every(-1)) if rectifies else (corner, every(0))
+
+
+def challenge(builder: ir.IRBuilder, value: ir.Value, number: ir.Value, best: ir.Value, winner: ir.Value) -> Values:
+    wins = builder.fcmp_unordered(">", value, best)
+    return builder.select(wins, value, best), builder.select(wins, number, winner)
+
+
+def won_share(builder: ir.IRBuilder, share: ir.Value, winner: ir.Value, number: ir.Value) -> ir.Value:
+    return builder.select(builder.fcmp_ordered("==", winner, number), share, every(0))
 
 
 def _each_window(builder: ir.IRBuilder, arguments: Values, visit: Callable[[ir.Value, ir.Value], None]) -> None:
@@ -87,12 +101,12 @@ def _fold(
         return state
 
     def element(offset: ir.Value, number: ir.Value, *values: ir.Value) -> Values:
-        return [builder.add(offset, INT64(1)), builder.fadd(number, _number(1)), *visit(offset, number, *values)]
+        return [builder.add(offset, INT64(1)), builder.fadd(number, every(1)), *visit(offset, number, *values)]
 
     def row(offset: ir.Value, *rest: ir.Value) -> Values:
         return [builder.add(offset, width), *times(window[1], [offset, *rest], element)[1:]]
 
-    return times(window[0], [corner, _number(0), *start], row)[2:]
+    return times(window[0], [corner, every(0), *start], row)[2:]
 
 
 @row_routine
@@ -105,7 +119,7 @@ def total(builder: ir.IRBuilder, arguments: Values, *window: int) -> None:
         def add(offset: ir.Value, _: ir.Value, result: ir.Value) -> Values:
             return [builder.fadd(result, load(builder, x, offset))]
 
-        (result,) = _fold(builder, corner, width, [*window], [_number(-0.0)], add)
+        (result,) = _fold(builder, corner, width, [*window], [every(-0.0)], add)
         builder.store(builder.fmul(result, scale), at(builder, out, column))
 
     _each_window(builder, arguments, add_up)
@@ -136,16 +150,14 @@ def total_back(builder: ir.IRBuilder, arguments: Values, adds: bool, is_sloped: 
 
 @row_routine
 def maximum(builder: ir.IRBuilder, arguments: Values, rectifies: bool, keeps_winners: bool, *window: int) -> None:
-    """small = the maximum of large, and other_small = the number of its first place. ReLU's zero has number −1."""
+    """small = the maximum of large, and other_small = the number of its first place."""
     x, _, out, winners, *_, width = arguments
 
     def compare(offset: ir.Value, number: ir.Value, best: ir.Value, winner: ir.Value) -> Values:
-        value = load(builder, x, offset)
-        wins = builder.fcmp_unordered(">", value, best)
-        return builder.select(wins, value, best), builder.select(wins, number, winner)
+        return challenge(builder, load(builder, x, offset), number, best, winner)
 
     def find(corner: ir.Value, column: ir.Value) -> None:
-        start = [_number(0), _number(-1)] if rectifies else [load(builder, x, corner), _number(0)]
+        start = first_best(load(builder, x, corner), rectifies)
         best, winner = _fold(builder, corner, width, [*window], start, compare)
         builder.store(best, at(builder, out, column))
         if keeps_winners:
@@ -163,8 +175,7 @@ def maximum_back(builder: ir.IRBuilder, arguments: Values, adds: bool, *window: 
         share, winner = load(builder, dy, column), load(builder, winners, column)
 
         def give(offset: ir.Value, number: ir.Value) -> Values:
-            value = builder.select(builder.fcmp_ordered("==", winner, number), share, _number(0))
-            _put(builder, value, at(builder, dx, offset), adds)
+            _put(builder, won_share(builder, share, winner, number), at(builder, dx, offset), adds)
             return []
 
         _fold(builder, corner, width, [*window], [], give)

@@ -13,7 +13,8 @@ from numba import types
 from numba.core.registry import cpu_target
 
 from . import store
-from .vectors import FEATURES, FLOAT, INT32, INT64, REGISTER, call, operation
+from .processor import FEATURES
+from .vectors import FLOAT, INT32, INT64, REGISTER, call, operation
 
 VECTORS, FLOATS, INTS = REGISTER.as_pointer(), FLOAT.as_pointer(), INT64.as_pointer()
 Values = Sequence[ir.Value]

@@ -7,16 +7,12 @@ import operator
 from collections.abc import Callable
 from typing import Annotated, Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
-LANES = 16 if "+avx512f" in FEATURES else 8
-IS_AMD = "+sse4a" in FEATURES
+from .processor import LANES
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 REGISTER, INTEGERS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT32, LANES)
@@ -215,6 +211,8 @@ def _local(kind: types.Type, element: ir.Type, count: int) -> Any:
 LOCAL = 1024
 PANEL = (18 << 10) // (4 * LANES)  # vectors that can be counted on to stay in the first-level cache
 local_vectors, local_panel = _local(vector, REGISTER, LANES), _local(vector, REGISTER, PANEL)
+SUMS_ON_THE_STACK = 2048
+local_sums = _local(vector, REGISTER, SUMS_ON_THE_STACK)
 local_ints, local_floats = _local(types.int64, INT64, LOCAL), _local(types.float32, FLOAT, LOCAL)
 
 
@@ -286,3 +284,9 @@ def lane_sums(builder: ir.IRBuilder, rows: list[ir.Value]) -> ir.Value:
         pairs = zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
         rows = [builder.fadd(*(shuffle(builder, a, b, half) for half in halves)) for a, b in pairs]
     return rows[0]
+
+
+@operation(vector)
+def lane_sums_at(builder: ir.IRBuilder, source: ir.Value) -> ir.Value:
+    """The same for a square of LANES vectors in memory."""
+    return lane_sums(builder, [builder.load(builder.gep(source, [INT64(row)])) for row in range(LANES)])

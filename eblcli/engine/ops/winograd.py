@@ -1,7 +1,8 @@
 """A convolution by Winograd's method, and its derivatives. `plans.winograd` has the mathematics."""
 
 from ..graph import OPERATIONS, Operation, Order, Shape, Tensor, apply, same_shape, stated_shape
-from ..plans.mixing import Mixer
+from ..plans.few_channels import Pooling
+from ..plans.mixing import Mixer, selection
 from ..plans.winograd import Winograd
 from . import convolution
 from .indexing import remap_back
@@ -17,10 +18,9 @@ def convolve_by(method: Winograd, y: Tensor) -> Tensor | None:
     arranged = convolution.arranged_input(y)  # it is computed only if a second derivative reads it
     x_at_points = _mix(x, input_mixer, geometry.input_shape)
     weights_at_points = _mix(weights, method.weights(), (geometry.weights,))
-    if method.in_registers:
-        result = apply(
-            "few_channel_convolve", x_at_points, weights_at_points, bias, method=method, work=work, shape=y.shape
-        )
+    if method.in_cache:
+        attributes = {"method": method, "pooling": Pooling(), "work": work, "shape": y.shape}
+        result = apply("few_channel_convolve", x_at_points, weights_at_points, bias, **attributes)
     else:
         at_points = convolution.forward(x_at_points, weights_at_points, bias, geometry, work)
         result = _mix(at_points, method.outputs(), y.shape)
@@ -43,11 +43,13 @@ def _derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor | None]:
     if order == 2:  # the squares of the slopes are no sum over the points
         d_arranged, d_weights, d_bias = convolution.direct_derivative(arranged, weights, method.direct, dy, order)
         return [None, unarranged(d_arranged), d_weights, d_bias, None, None, None]
-    d_bias, shape = total_of_maps(dy, bias.shape), weights_at_points.shape
-    if method.in_registers:
-        d_at_points = apply("few_channel_gradient", dy, x_at_points, method=method, work=work, shape=shape)
+    if method.in_cache:
+        attributes = {"method": method, "pooling": Pooling(), "work": work, "shape": (geometry.weights + bias.size,)}
+        d_at_points = apply("few_channel_gradient", dy, dy, x_at_points, **attributes)
+        d_bias = _mix(d_at_points, selection(geometry.weights, bias.size), bias.shape)
         dx = unarranged(convolution.input_gradient(dy, weights, method.direct, work))
     else:
+        d_bias, shape = total_of_maps(dy, bias.shape), weights_at_points.shape
         dy_at_points = _mix(dy, method.outputs().transposed, geometry.output_shape)
         d_at_points = convolution.weight_gradient(dy_at_points, x_at_points, shape, geometry, work)
         dx_at_points = convolution.input_gradient(dy_at_points, weights_at_points, geometry, work)
@@ -61,5 +63,6 @@ OPERATIONS |= {
     "winograd": Operation(same_shape, _derivative, constant_inputs=[0, 4, 5, 6], is_view=True),
     "mix_rows": Operation(stated_shape),
     "few_channel_convolve": Operation(stated_shape, multiply_adds=convolution.credited_work),
+    # Its inputs are dy, the winners of its pooling (or else dy again), and x at the points.
     "few_channel_gradient": Operation(stated_shape, unbatched=True, multiply_adds=convolution.credited_work),
 }

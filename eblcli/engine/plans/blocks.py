@@ -81,7 +81,7 @@ def correlated_blocks(connectivity: Connectivity, kernel: Pair) -> tuple[list[np
                 cost += count * calls * call
         return cost, parts
 
-    longest, ways = kernels.blocks.REGISTERS // 4, []
+    longest, ways = kernels.processor.REGISTERS // 4, []
     for groups, extra in itertools.product(connectivity.groupings(range(connectivity.inputs)), (0, 1)):
         runs = np.array_split(np.arange(kernel[1]), min(kernel[1], -(-kernel[1] // longest) + extra))
         ways += [(*cut(groups, runs, span), runs, span) for span in range(1, longest // len(runs[0]) + 1)]

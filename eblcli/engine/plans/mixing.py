@@ -41,6 +41,12 @@ class Mixer(NamedTuple):
         return Mixer(mixtures, [Columns(*pair[::-1]) for pair in self.columns], self.maps, self.x_step, self.out_step)
 
 
+def selection(start: int, count: int) -> Mixer:
+    """Picks a run out of unbatched values."""
+    mixture = Mixture(np.array([0]), np.eye(1), np.array([start]))
+    return Mixer([mixture], [Columns(range(count), range(count))], 1, count, start + count)
+
+
 def as_sizes(matrix: np.ndarray) -> tuple[tuple[float, ...], ...]:
     """Returns the matrix in the form that a routine is written for."""
     return tuple(map(tuple, matrix.astype(np.float32).tolist()))

@@ -10,17 +10,17 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from .. import kernels
 from ..graph import Pair, Shape
 from .convolution import MAX_CACHED_PLANS, Geometry
 from .mixing import Columns, Mixer, Mixture
 
 POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5])  # and infinity. More would magnify rounding errors. A bias goes to 1
 MAX_PIECES = 8
-MAX_LINES = 6  # inputs × pieces of a layer whose results can stay in registers
+MAX_TAPS = 100  # at each point, of a map whose results there are never stored
 # Costs in multiply-adds, fitted to the training times of 280 random convolutions: the sum over the lanes of a weight's
 # gradient, and a pass over memory for each vector that it writes.
 WEIGHT, PASS = 8, 22
+PANEL_PASS = 5
 MIN_GAIN = 1.05
 
 
@@ -31,7 +31,7 @@ class Winograd:
     direct: Geometry
     m: int
     r: int
-    in_registers: bool = False  # the results at the points are never stored: see `few_channels`
+    in_cache: bool = False  # the results at the points are never stored: see `few_channels`
 
     @property
     def points(self) -> int:
@@ -133,10 +133,9 @@ def _cost(geometry: Geometry, passes: int, stored: int) -> float:
 def _cost_of(method: Winograd, passes: int) -> float:
     at_points = method.geometry
     stored, results = (passes - 1) * math.prod(at_points.input_shape), math.prod(at_points.output_shape)
-    if not method.in_registers:
+    if not method.in_cache:
         return _cost(at_points, passes, stored + results)
-    interpolations = 1 + at_points.inputs * at_points.kernel[0]  # the gradient repeats it for each line
-    return _cost(at_points, passes, stored) + results * interpolations * method.m / 2
+    return _cost(at_points, passes, stored) + results * PANEL_PASS
 
 
 def candidates(direct: Geometry) -> list[Winograd]:
@@ -146,17 +145,18 @@ def candidates(direct: Geometry) -> list[Winograd]:
         Winograd(direct, m, r) for r in sorted(heights) for m in range(2, min(direct.rows, max_points + 1 - r) + 1)
     ]
     few_channels = [
-        method for method in methods if direct.is_matrix and direct.inputs * len(method.pieces) <= MAX_LINES
+        method
+        for method in methods
+        if direct.is_matrix and direct.inputs * len(method.pieces) * direct.kernel[1] <= MAX_TAPS
     ]
-    return methods + [replace(method, in_registers=True) for method in few_channels]
+    return methods + [replace(method, in_cache=True) for method in few_channels]
 
 
 @lru_cache(MAX_CACHED_PLANS)
-def fastest(direct: Geometry, passes: int, is_arranged: bool, may_use_registers: bool) -> Winograd | None:
+def fastest(direct: Geometry, passes: int, is_arranged: bool, may_stay_in_cache: bool) -> Winograd | None:
     """Returns the fastest method, if it beats the direct sum. The choice does not depend on the threads."""
-    # The few-channel form has no input gradient, and loses without the 32 registers of AVX-512.
-    may_use_registers = may_use_registers and passes == 2 and kernels.blocks.REGISTERS >= 32
-    methods = (method for method in candidates(direct) if may_use_registers or not method.in_registers)
+    may_stay_in_cache = may_stay_in_cache and passes == 2  # the few-channel form has no input gradient
+    methods = (method for method in candidates(direct) if may_stay_in_cache or not method.in_cache)
     best = min(methods, key=lambda method: _cost_of(method, passes), default=None)
     stored = 0 if is_arranged else (passes - 1) * math.prod(direct.input_shape)
     return best if best and _cost_of(best, passes) * MIN_GAIN < _cost(direct, passes, stored) else None

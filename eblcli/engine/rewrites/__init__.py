@@ -6,7 +6,7 @@ With any of them left out, a graph gives the same values, but for rounding. Each
 from collections.abc import Sequence
 
 from ..graph import Tensor
-from . import channels_last, folding, local, pieces, positions
+from . import channels_last, folding, local, panels, pieces, positions
 from .rewriter import Graph, GraphRewrite, NodeRewrite, differentiate
 
 REWRITES: list[GraphRewrite | NodeRewrite] = [
@@ -27,8 +27,9 @@ REWRITES: list[GraphRewrite | NodeRewrite] = [
     NodeRewrite(local.projection, "convolve"),
     NodeRewrite(local.few_channel_winograd, "convolve"),
     NodeRewrite(local.winograd, "convolve"),
-    # This sees the finished graph.
+    # These see the finished graph.
     GraphRewrite(local.drop_unread_winners, after_derivatives=True),
+    GraphRewrite(panels.pooling_in_panels, after_derivatives=True),
 ]
 
 

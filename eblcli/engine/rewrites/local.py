@@ -90,13 +90,13 @@ def projection(convolution: Tensor) -> Tensor | None:
 
 def few_channel_winograd(convolution: Tensor) -> Tensor | None:
     """Keeps Winograd's results at the points in registers, where there are too few inputs to repay storing them."""
-    method = _fastest_method(convolution, may_use_registers=True)
-    return convolve_by(method, convolution) if method and method.in_registers else None
+    method = _fastest_method(convolution, may_stay_in_cache=True)
+    return convolve_by(method, convolution) if method and method.in_cache else None
 
 
 def winograd(convolution: Tensor) -> Tensor | None:
     """Uses Winograd's method, which needs up to 2.5 times fewer products, where a cost model says that it pays."""
-    method = _fastest_method(convolution, may_use_registers=False)
+    method = _fastest_method(convolution, may_stay_in_cache=False)
     return convolve_by(method, convolution) if method else None
 
 
@@ -111,13 +111,13 @@ def drop_unread_winners(graph: Graph) -> Replacements:
     return {pool: partial(without_winners, pool) for pool in unread}
 
 
-def _fastest_method(convolution: Tensor, may_use_registers: bool) -> winograd_plans.Winograd | None:
+def _fastest_method(convolution: Tensor, may_stay_in_cache: bool) -> winograd_plans.Winograd | None:
     if convolution.attrs.rounds_locally:
         return None
     x = convolution.inputs[0]
     passes = 3 if x.is_learnt else 2  # in training, data needs no derivative
     is_arranged = arranged_input(convolution) is x
-    return winograd_plans.fastest(convolution.attrs.geometry, passes, is_arranged, may_use_registers)
+    return winograd_plans.fastest(convolution.attrs.geometry, passes, is_arranged, may_stay_in_cache)
 
 
 def _changed(tensor: Tensor, x: Tensor, **attributes: bool) -> Tensor:

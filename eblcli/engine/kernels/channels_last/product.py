@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ..blocks import REGISTERS
+from ..processor import REGISTERS
 from ..vectors import LANES
 from .code import Code, Routine, Value
 from .epilogue import NO_EPILOGUE, Epilogue
