@@ -135,8 +135,11 @@ class Gradients:
     ) -> tuple[Step, int, Tensor]:
         """The `wanted` arrays, which are as long as the piece, are brought into the cache meanwhile."""
         (_, columns, places, is_sparse, samples), lanes = self._products[name], kernels.vectors.LANES
-        kernel = kernels.dense.sparse_outer_products if is_sparse else kernels.dense.outer_products
-        terms, routines = len(places) // 2, kernels.dense.outer_routines(len(piece), columns, is_sparse)
+        if is_sparse:
+            kernel, routines = kernels.sparse.sparse_outer_products, kernels.sparse.row_routines(columns, False)
+        else:
+            kernel, routines = kernels.dense.outer_products, kernels.dense.outer_routines(len(piece), columns)
+        terms = len(places) // 2
         pairs = np.add.outer(np.arange(reduction.tiles) * self.operands, places).astype(np.int64).ravel()
         arrays = Address("products", out), Address("all operands", piece.start * lanes), Address("all operands"), pairs
         sizes = terms, reduction.tiles, samples, Address("schedule"), len(piece), columns

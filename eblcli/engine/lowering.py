@@ -211,8 +211,8 @@ def _small_batch_product(y: Tensor, *places: Argument) -> Step:
 
 def _sparse_dense(y: Tensor, *places: Argument) -> Step:
     sizes = y.size, y.inputs[0].size, y.attrs.samples or kernels.vectors.LANES
-    routines = kernels.dense.sparse_routines(y.size, True)
-    return Step(kernels.dense.sparse_forward, -(-y.size // kernels.dense.SPAN), *places, *sizes, *routines)
+    routines = kernels.sparse.row_routines(y.size, True)
+    return Step(kernels.sparse.sparse_forward, -(-y.size // kernels.sparse.SPAN), *places, *sizes, *routines)
 
 
 def _transposed_matrix(y: Tensor, *places: Argument) -> Step:

@@ -13,7 +13,6 @@ from .routines import FLOATS, INTS, VECTORS, Values, as_run, at, load, multiply_
 from .vectors import INT64, LANES, REGISTER, broadcast, keep_order, lane_sums, shuffle
 
 SUMS = REGISTERS * 3 // 4  # the other registers hold operands
-MAX_RUNS = 8
 
 
 def max_positions(maps: int, taps: int, scatters: bool) -> int:
@@ -148,43 +147,24 @@ def matrix(builder: ir.IRBuilder, arguments: Values, rows: int, row_stride: int,
         builder.store(total, at(builder, out, i))
 
 
-def _runs(builder: ir.IRBuilder, row: ir.Value, columns: int, step: int) -> Values:
+def runs_of(builder: ir.IRBuilder, row: ir.Value, columns: int, step: int) -> Values:
     """Pointers to a row's floats, a vector at a time and `step` apart. The last may be short."""
     sizes = (min(LANES, columns - start) for start in range(0, columns, LANES))
     return [as_run(builder, at(builder, row, step * j), size) for j, size in enumerate(sizes)]
 
 
-def _load_run(builder: ir.IRBuilder, place: ir.Value) -> ir.Value:
+def load_padded(builder: ir.IRBuilder, place: ir.Value) -> ir.Value:
     run = builder.load(place, align=4)
     return shuffle(builder, run, run.type(None), [min(lane, run.type.count) for lane in range(LANES)])
 
 
-def _store_runs(builder: ir.IRBuilder, values: Values, places: Values) -> None:
+def store_runs(builder: ir.IRBuilder, values: Values, places: Values) -> None:
     for value, place in zip(values, places, strict=True):
         builder.store(shuffle(builder, value, value, [*range(place.type.pointee.count)]), place, align=4)
 
 
-def _zeros_or_loaded(builder: ir.IRBuilder, adds: ir.Value, places: Values) -> Values:
-    return repeated(builder, adds, [REGISTER(None)] * len(places), lambda *_: [_load_run(builder, p) for p in places])
-
-
-@routine(FLOATS, INT64, FLOATS, INTS, FLOATS, INT64)
-def sparse(builder: ir.IRBuilder, arguments: Values, columns: int, out_step: int, step: int) -> None:
-    """Adds Σₖ values[k] · (the row at table + offsets[k]) to the row at out, or without `adds` writes it.
-
-    A row has `columns` floats, at most MAX_RUNS vectors, and these lie `out_step` or `step` floats apart.
-    """
-    out, adds, table, first_offset, first_value, count = arguments
-    places = _runs(builder, out, columns, out_step)
-
-    def add_row(offset: ir.Value, value: ir.Value, *sums: ir.Value) -> Values:
-        row, factor = at(builder, table, load(builder, offset)), broadcast(builder, load(builder, value))
-        terms = zip(_runs(builder, row, columns, step), sums, strict=True)
-        added = [multiply_add(builder, factor, _load_run(builder, run), total) for run, total in terms]
-        return [at(builder, offset, 1), at(builder, value, 1), *added]
-
-    start = [first_offset, first_value, *_zeros_or_loaded(builder, adds, places)]
-    _store_runs(builder, repeated(builder, count, start, add_row)[2:], places)
+def zeros_or_loaded(builder: ir.IRBuilder, adds: ir.Value, places: Values) -> Values:
+    return repeated(builder, adds, [REGISTER(None)] * len(places), lambda *_: [load_padded(builder, p) for p in places])
 
 
 @routine(FLOATS, INT64, INT64, FLOATS, FLOATS, INTS, INT64, INT64, INT64, FLOATS, FLOATS)
@@ -196,7 +176,7 @@ def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int) -> 
     """
     out, pitch, adds, a, b, first_pair, count, samples, stride, *wanted = arguments
     lines = (at(builder, out, builder.mul(pitch, INT64(i))) for i in range(rows))
-    places = [place for line in lines for place in _runs(builder, line, columns, LANES)]
+    places = [place for line in lines for place in runs_of(builder, line, columns, LANES)]
     width = len(places) // rows
 
     def add_sample(left: ir.Value, right: ir.Value, ahead: ir.Value, *earlier: ir.Value) -> Values:
@@ -215,8 +195,8 @@ def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int) -> 
         start = [left, builder.bitcast(right, VECTORS), ahead, *sums]
         return [at(builder, pair, 2), *repeated(builder, samples, start, add_sample)[2:]]
 
-    start = [first_pair, INT64(0), *_zeros_or_loaded(builder, adds, places)]
-    _store_runs(builder, repeated(builder, count, start, add_pair)[2:], places)
+    start = [first_pair, INT64(0), *zeros_or_loaded(builder, adds, places)]
+    store_runs(builder, repeated(builder, count, start, add_pair)[2:], places)
 
 
 @routine(VECTORS, INT64)

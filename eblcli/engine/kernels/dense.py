@@ -1,25 +1,20 @@
 """Products of a weight matrix and a tile."""
 
 import itertools
-from functools import partial
 
 from . import blocks
-from .blocks import MAX_RUNS
 from .extents import Arguments, Extents, extent_of, require, same
 from .interpreter import CARRIES, SCHEDULE, TILES
-from .jit import inline, kernel
+from .jit import kernel
 from .routines import ROUTINE_SIZES, call_routine
 from .vectors import (
     LANES,
-    LOCAL,
     Floats,
     Ints,
     Vectors,
     as_floats,
     lane_sum,
     load_run,
-    local_floats,
-    local_ints,
     local_vectors,
     splat,
     store_run,
@@ -27,9 +22,7 @@ from .vectors import (
 )
 
 DEPTH = 256  # vectors of x that stay in the cache while all rows use them
-SPAN = MAX_RUNS * LANES
 OUTER_ROWS, OUTER_COLUMNS = blocks.SUMS // 3, 3 * LANES  # of a block
-SPARSE_SAMPLES = 512 // LANES  # SPAN floats of so many stay in the first-level cache
 
 
 def matrix_routines(count: int, rows: int, row_stride: int, column_stride: int) -> tuple[int, int, int]:
@@ -38,23 +31,14 @@ def matrix_routines(count: int, rows: int, row_stride: int, column_stride: int) 
     return rows, whole, last
 
 
-def sparse_routines(columns: int, out_is_transposed: bool) -> tuple[int, int]:
-    """Returns the code for SPAN columns and for the last ones. The results are transposed, or else the rows added."""
-    steps = (LANES * LANES, LANES) if out_is_transposed else (LANES, LANES * LANES)
-    whole, last = (blocks.sparse(n, *steps) for n in (min(SPAN, columns), columns % SPAN or SPAN))
-    return whole, last
-
-
-def outer_routines(rows: int, columns: int, is_sparse: bool) -> list[int]:
+def outer_routines(rows: int, columns: int) -> list[int]:
     """Returns the code for a whole block of an outer product, and for those at the right, bottom and corner."""
-    if is_sparse:
-        return [*sparse_routines(columns, False)]
     heights = min(rows, OUTER_ROWS), rows % OUTER_ROWS or OUTER_ROWS
     widths = min(columns, OUTER_COLUMNS), columns % OUTER_COLUMNS or OUTER_COLUMNS
     return list(itertools.starmap(blocks.outer, itertools.product(heights, widths)))
 
 
-def _whole_squares(count: int) -> int:
+def whole_squares(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
@@ -104,19 +88,24 @@ def transpose_lanes(first: int, last: int, out: Vectors, x: Vectors, size: int) 
         transpose(out + start, square)
 
 
-def _outer_extents(units: int, a: Arguments, is_sparse: bool) -> Extents:
-    require(a.samples <= LANES and a.routines.tolist() == outer_routines(a.rows, a.columns, is_sparse))
+def outer_extents(units: int, a: Arguments) -> Extents:
+    require(a.samples <= LANES)
     pairs = a.pairs[: 2 * a.terms * a.max_tiles]
     return same(a.rows * a.columns, "out", "wanted", "also_wanted") | {
         "a": extent_of(pairs[::2]) - 1 + a.rows * LANES,
-        "b": extent_of(pairs[1::2]) - 1 + _whole_squares(a.columns) * LANES,
+        "b": extent_of(pairs[1::2]) - 1 + whole_squares(a.columns) * LANES,
         "pairs": 2 * a.terms * a.max_tiles,
         "schedule": SCHEDULE,
         "routines": len(a.routines),
     }
 
 
-@kernel(partial(_outer_extents, is_sparse=False))
+def _dense_outer_extents(units: int, a: Arguments) -> Extents:
+    require(a.routines.tolist() == outer_routines(a.rows, a.columns))
+    return outer_extents(units, a)
+
+
+@kernel(_dense_outer_extents)
 def outer_products(
     first: int,
     last: int,
@@ -151,45 +140,9 @@ def outer_products(
                 call_routine(code, corner, columns, adds, left, right, pairs, count, samples, stride, one, other)
 
 
-@kernel(partial(_outer_extents, is_sparse=True))
-def sparse_outer_products(
-    first: int,
-    last: int,
-    out: Floats,
-    a: Floats,
-    b: Floats,
-    pairs: Ints,
-    terms: int,
-    max_tiles: int,
-    samples: int,
-    schedule: Ints,
-    rows: int,
-    columns: int,
-    routines: Ints,
-) -> None:
-    """The same, a row at a time, so that zeros in `a` cost nothing."""
-    offsets, values, counts = local_ints(), local_floats(), local_ints()
-    count = min(schedule[TILES], max_tiles) * terms
-    for top in range(first * LANES, last * LANES, LANES):
-        height = min(LANES, rows - top)
-        for begin in range(0, max(count, 1), SPARSE_SAMPLES // LANES):
-            for r in range(height):
-                end = r * SPARSE_SAMPLES
-                for pair in range(begin, min(begin + SPARSE_SAMPLES // LANES, count)):
-                    source = a + (pairs[2 * pair] + (top + r) * LANES)
-                    end = list_nonzero(offsets, values, end, source, 1, samples, pairs[2 * pair + 1], LANES)
-                counts[r] = end - r * SPARSE_SAMPLES
-            adds = int(begin > 0 or schedule[CARRIES] > 0)
-            for column in range(0, columns, SPAN):
-                code, squares = routines[int(column + SPAN > columns)], b + column * LANES
-                for r in range(height):
-                    row, at = out + ((top + r) * columns + column), r * SPARSE_SAMPLES
-                    call_routine(code, row, adds, squares, offsets + at, values + at, counts[r])
-
-
 def _small_batch_extents(units: int, a: Arguments) -> Extents:
     require(a.samples <= LANES)
-    return same(units, "out", "bias") | {"transposed_x": _whole_squares(a.inputs), "weights": units * a.inputs}
+    return same(units, "out", "bias") | {"transposed_x": whole_squares(a.inputs), "weights": units * a.inputs}
 
 
 @kernel(_small_batch_extents)
@@ -210,59 +163,6 @@ def small_batch_product(
                 out[row] = splat(lane_sum(sums) + rest)
             else:
                 as_floats(out + row)[sample] = lane_sum(sums) + rest
-
-
-def _sparse_extents(units: int, a: Arguments) -> Extents:
-    require((a.routine, a.last_routine) == sparse_routines(a.outputs, True) and a.samples <= LANES)
-    return {"out": _whole_squares(a.outputs), "x": a.inputs, "weights": a.inputs * a.outputs, "bias": a.outputs}
-
-
-@kernel(_sparse_extents)
-def sparse_forward(
-    first: int,
-    last: int,
-    out: Vectors,
-    x: Vectors,
-    weights: Floats,
-    bias: Floats,
-    outputs: int,
-    inputs: int,
-    samples: int,
-    routine: int,
-    last_routine: int,
-) -> None:
-    """out = xᵀ · weights + bias, one sample at a time, so that its zeros cost nothing. A unit is SPAN outputs.
-
-    `out` is a whole number of squares, and holds them transposed until the end. Beyond `samples`, x counts as zero.
-    """
-    offsets, values, counts = local_ints(), local_floats(), local_ints()
-    low, high, depth = first * SPAN, min(last * SPAN, outputs), LOCAL // LANES
-    for start in range(0, inputs, depth):
-        for lane in range(samples):
-            at, source, size = lane * depth, as_floats(x + start) + lane, min(depth, inputs - start)
-            counts[lane] = list_nonzero(offsets, values, at, source, LANES, size, start * outputs, outputs) - at
-        for column in range(low, high, SPAN):
-            code, matrix = routine if column + SPAN <= high else last_routine, weights + column
-            for lane in range(samples):
-                row, at = as_floats(out + (column + lane)), lane * depth
-                call_routine(code, row, min(start, 1), matrix, offsets + at, values + at, counts[lane])
-    for column in range(low, high, LANES):
-        for lane in range(samples, LANES):
-            out[column + lane] = splat(0)
-        transpose(out + column, out + column)
-        for i in range(column, min(column + LANES, high)):
-            out[i] += bias[i]
-
-
-@inline
-def list_nonzero(
-    offsets: Ints, values: Floats, end: int, source: Floats, stride: int, size: int, offset: int, step: int
-) -> int:
-    """Appends those of `size` values that are not zero, without a branch. Returns the list's new end."""
-    for i in range(size):
-        offsets[end], values[end] = offset + i * step, source[i * stride]
-        end += source[i * stride] != 0
-    return end
 
 
 @kernel(lambda _, a: same(a.rows * a.columns, "out", "matrix"))

@@ -208,12 +208,12 @@ def _local(kind: types.Type, element: ir.Type, count: int) -> Any:
     return operation(Pointer(kind))(emit)
 
 
-LOCAL = 1024
 PANEL = (18 << 10) // (4 * LANES)  # vectors that can be counted on to stay in the first-level cache
 local_vectors, local_panel = _local(vector, REGISTER, LANES), _local(vector, REGISTER, PANEL)
 SUMS_ON_THE_STACK = 2048
 local_sums = _local(vector, REGISTER, SUMS_ON_THE_STACK)
-local_ints, local_floats = _local(types.int64, INT64, LOCAL), _local(types.float32, FLOAT, LOCAL)
+LISTED = 160 * LANES
+local_list, local_counts = _local(types.int32, INT32, 2 * LISTED), _local(types.int64, INT64, LANES)
 
 
 @operation(types.void)
