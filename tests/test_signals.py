@@ -90,9 +90,33 @@ def test_distortions_act_on_the_signal_and_not_on_its_padding():
     scaled = distorted(ramp, scale=0.25)
     lengths = (~np.isnan(scaled[:, 0])).sum(1)
     assert 15 <= lengths.min() <= 17 and 22 <= lengths.max() <= 25 and np.abs(scaled[:, :, 0]).max() < 1e-3
+    assert not np.isnan(distorted(ramp, shift=50)[:, :, 0]).any()
     masked = distorted(ramp, masking=0.5)
     assert np.isnan(masked[..., 20:]).all() and 3 < (masked[:, 0, :20] == 9.5).sum(1).mean() < 6
     np.testing.assert_allclose(distorted(ramp, contrast=0.5)[..., :20].mean(2), 9.5, 1e-5)
+
+
+def after_distort(signals, *layers, **keys):
+    model = model_of([{"distort": keys}, *layers], signals.shape[1:])
+    return run(model, signals.repeat(64, 0), training=True)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"shift": 8}, {"shift": 50}, {"scale": 0.3}, {"elastic": 3, "share": 0.5}, {"contrast": 0.5, "masking": 0.5}],
+)
+def test_the_distort_layer_mixes_no_padding_into_a_signal(keys):
+    means = after_distort(padded([np.full((2, 20), 3.0)], 60), "global_average_pool", **keys)
+    np.testing.assert_allclose(means, 3, 1e-3)
+
+
+def test_the_distort_layer_moves_the_end_of_a_signal():
+    ramp = padded([np.arange(1.0, 21)[None]], 60)
+    moved = after_distort(ramp, shift=8)[:, 0, 0]
+    lengths = (moved > 0).sum(1)
+    assert lengths.min() < 15 and lengths.max() > 25 and moved.max(1).min() > 18.9
+    with pytest.raises(InputError, match="cannot be reversed"):
+        after_distort(ramp, flip=True)
 
 
 HEADER = "# a comment\n@problemName x\n@classLabel true Up down\n@DATA\n"

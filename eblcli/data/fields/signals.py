@@ -71,17 +71,20 @@ class SignalField(MeasuredField):
 
     def distorted(self, x: Tensor, distortions: Distortions, color: Color | None, draws: str = "") -> Tensor:
         maps, rows, columns = self.shape
-        refuse(distortions, MOVES_IN_A_PLANE, "a signal has only one axis, time, so it cannot be turned or sheared.")
         if self.any_length:
-            return self._changed(self._moved(x, distortions.moves, draws), distortions.lighting, draws)
+            if (moved := self.moved(x, distortions.moves, draws)) is not x:
+                x = ops.choose(ops.sum_over(self.present(moved), 2), moved, x)  # unless no step is left
+            return self.changed(x, self.present(x), distortions.lighting, draws)
+        _refuse_turning(distortions)
         if rows > columns > 1:
             refuse(distortions, MOVES, "this would mix the signal's channels. Store it as [channel, time].")
         elif columns >= rows > 1:  # each row is a channel, and so must be a map of its own
             return reshape(distortions.apply(reshape(x, (maps * rows, 1, columns)), None, draws), self.shape)
         return distortions.apply(x, None, draws)
 
-    def _moved(self, x: Tensor, moves: Distortions, draws: str) -> Tensor:
+    def moved(self, x: Tensor, moves: Distortions, draws: str) -> Tensor:
         """The padding moves along. Time is scaled about the first step, so that is put in the middle."""
+        _refuse_turning(moves)
         refuse(moves, ("flip",), "signals of any length cannot be reversed.")
         if not any(getattr(moves, key) for key in MOVES):
             return x
@@ -89,9 +92,9 @@ class SignalField(MeasuredField):
         centred = ops.remap(x, row, np.arange(1 - steps, steps).clip(0))
         return ops.remap(moves.apply(centred, None, draws), row, np.arange(steps - 1, 2 * steps - 1))
 
-    def _changed(self, x: Tensor, lighting: Distortions, draws: str) -> Tensor:
+    def changed(self, x: Tensor, present: Tensor, lighting: Distortions, draws: str) -> Tensor:
         """The padding holds the signal's mean for the while, and so changes no mean."""
-        present = ops.repeat(self.present(x), x.shape)
+        present = ops.repeat(present, x.shape)
         values, lengths = ops.keep_where_positive(x, present), ops.sum_over(present, 2)
         means = ops.repeat(ops.divide(ops.sum_over(values, 2), lengths), x.shape)
         filled = ops.add(values, ops.multiply(means, ops.affine(present, -1, 1)))
@@ -100,6 +103,10 @@ class SignalField(MeasuredField):
         level = self.rate and ops.exp(ops.affine(ops.noise(f"{draws}level", (1, 1, 1)), -math.log(NOISE_RANGE)))
         changed = lighting.apply(filled, None, draws, extent, level or None)
         return x if changed is filled else ops.add(x, ops.subtract(changed, filled))
+
+
+def _refuse_turning(distortions: Distortions) -> None:
+    refuse(distortions, MOVES_IN_A_PLANE, "a signal has only one axis, time, so it cannot be turned or sheared.")
 
 
 class SoundField(SignalField):
