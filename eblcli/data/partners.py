@@ -38,6 +38,9 @@ def paired(dataset: Dataset, name: str, other: Dataset, seed: int) -> Dataset:
             continue
         labels = np.array(dataset.fields.classes)[split.targets[split.rows]]
         rows, partners = _drawn(labels, np.array(other.fields.classes)[theirs.targets[theirs.rows]], seed)
+        if not len(rows):
+            log.info(f"The {split_name} splits of the data and its '{name}' share no class, so the data's is not used.")
+            continue
         splits[split_name] = _joined(
             split, split.rows[rows], name, theirs, theirs.rows[partners], kind, other.fields.input
         )
