@@ -1,5 +1,6 @@
 """Sounds: their files, the log-mel front end, events, and pictures paired with sounds."""
 
+import shutil
 import tracemalloc
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from support import ebl, labels_of, load, save_image, write
 from test_layers import run
 
 import eblcli
+from eblcli.api.training import Training
 from eblcli.data.dataset import Description
 from eblcli.data.fields import ClassField, Fields, signal_field
 from eblcli.data.generators.dial_tones import DialTones
@@ -19,8 +21,15 @@ from eblcli.data.generators.digit_strings import DigitStrings
 from eblcli.data.preparation import Preparation
 from eblcli.errors import InputError
 from eblcli.learning.recipes.recipe import Recipe
+from eblcli.tasks.evaluation import Request
 
 PITCHES = {"up": (400, 1200), "down": (1200, 400), "flat": (800, 800)}
+BOTH_PATHS = """
+nodes:
+  voice: {from: sound, layers: [global_average_pool]}
+  both: {from: [input, voice], layers: [full]}
+factors: [multi_class: [both, label]]
+"""
 
 
 def chirp(name, seed, rate=8000):
@@ -176,6 +185,29 @@ def test_pairs_have_one_class_and_no_sound_is_in_two_splits():
     used = {name: [x[0, 0, :50].tobytes() for x in split.arrays["voice"]] for name, split in dataset.splits.items()}
     assert not set(used["train"]) & set(used["test"])
     assert all([class_of[key] for key in keys] == labels_of(dataset, name) for name, keys in used.items())
+
+
+def test_a_split_in_which_nothing_can_be_paired_is_left_out():
+    for split, names in (("train", ["up", "down"]), ("test", ["up"])):
+        for name in names:
+            save_image(f"pictures/{split}/{name}/1.png")
+    for seed, place in enumerate(["train/up", "train/down", "test/down"]):
+        save(f"sounds/{place}/1.wav", chirp("flat", seed))
+    assert set(load("pictures", paired={"sound": "sounds"}).splits) == {"train"}
+
+
+def test_a_run_measured_with_other_sounds_still_has_its_own_data():
+    save_chirps("sounds/{0}/{2}.wav", 6)
+    shutil.copytree("sounds", "others")
+    for number in range(30):
+        save_image(f"pictures/{list(PITCHES)[number % 3]}/{number}.png")
+    shutil.copytree("pictures", "copies")
+    net = write("data: {path: pictures, paired: {sound: sounds}}\nfields: {sound: sound}\n" + BOTH_PATHS)
+    Training(str(net), [], 1, Path("run"))
+    options = {"is_new_data": False, "sound": Path("others")}
+    own, other = (Request(Path("run"), data, None, options, 1) for data in (None, Path("copies")))
+    assert own.is_own_data and not other.is_own_data
+    assert own.source.paired["sound"].path.name == "others"
 
 
 def test_a_belief_net_names_a_picture_a_sound_or_both_and_draws_what_it_hears():

@@ -62,13 +62,13 @@ class Request:
         self.model, self.recipe = stored.model, recipe_of(stored)
         label = self.model.fields.label if self.model.answer else None
         self.source = self.recipe.data.elsewhere(data_path, label) if data_path else self.recipe.data
+        self.is_own_data = self.source is self.recipe.data  # also if it is paired with other sounds
         self.source._is_new = options["is_new_data"]
         if sounds := options.get("sound"):
             pairs = (self.source.paired or {}) | {self.model.sound_field: Data(path=sounds.resolve())}
             self.source = self.source.model_copy(update={"paired": pairs})
         if not self.source.has_source or (self.source.path and not self.source.path.exists()):
             raise InputError(f"{self.source.path or 'Its own data'} is not there. Say where the data is with --data.")
-        self.is_own_data = self.source is self.recipe.data
         self.collapse = stored.notes.get(file.COLLAPSE)
         if self.collapse:
             note(f"The training of {path} collapsed: {self.collapse}")
