@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,8 +88,10 @@ class Surface:
     def film(self, recipe: Recipe, samples: int, task_of: TaskChooser) -> tuple[list[tuple[float, list[Sheet]]], Model]:
         """Trains again from the seed, which takes the same steps. Returns sheets by epoch, and the last model."""
         epochs, frames = sum(stage.train.epochs for stage in recipe.all_stages), list[tuple[float, list[Sheet]]]()
-        with tempfile.TemporaryDirectory() as folder:
-            trainer = Trainer(begin(recipe, [], Run(Path(folder)), None, self._threads, task_of), self._threads)
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as held:
+            start = begin(recipe, [], Run(Path(folder)), None, self._threads, task_of)
+            held.enter_context(start.claim)  # also after a failure, Windows removes the folder only without its lock
+            trainer = Trainer(start, self._threads)
 
             def look(_: object = None, is_last: bool = False) -> None:
                 if is_last or trainer.epochs_done >= epochs * (len(frames) / FRAMES) ** 2.5:  # closest at the start

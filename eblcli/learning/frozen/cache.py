@@ -84,9 +84,12 @@ class FeatureCache:
         kept = sum(key in self._places for key in keys)
         is_too_full = (len(self._records) + len(keys) - kept) * self._record.itemsize > self._limit
         if is_too_full and kept < len(keys) and 2 * kept < len(self._records):
+            assert self._file
+            self._records = np.zeros(0, self._record)  # Windows deletes no file that is mapped or open
+            self._file.close()
             with suppress(OSError):
                 self._path.unlink()
-                self._open()
+            self._open()
 
     def add(self, keys: Sequence[bytes], values: np.ndarray) -> bool:
         """Keeps a row of values for each key, and says whether there was room."""
@@ -126,9 +129,14 @@ class FeatureCache:
         for path in set(self._path.parent.glob(f"*{SUFFIX}")) - {self._path}:
             with suppress(FileNotFoundError):
                 others[path] = path.stat()
-        for path in sorted(others, key=lambda path: others[path].st_mtime_ns, reverse=True):
-            if (needed_in_all := needed_in_all + others[path].st_size) > self._limit:
-                path.unlink(missing_ok=True)
+        excess = needed_in_all + sum(status.st_size for status in others.values()) - self._limit
+        for path in sorted(others, key=lambda path: others[path].st_mtime_ns):
+            if excess > 0:
+                with suppress(PermissionError):  # on Windows, a file that is in use stays
+                    path.unlink(missing_ok=True)
+                    excess -= others[path].st_size
+        if excess > 0:
+            raise OSError(errno.EFBIG, f"other features are in use, and leave no room. Raise {LIMIT_VARIABLE}")
         if shutil.disk_usage(self._path.parent).free < needed + FREE_BYTES:
             raise OSError(errno.ENOSPC, "the disk is nearly full")
 
