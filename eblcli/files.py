@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -43,7 +43,7 @@ class OutputFile:
     ) -> None:
         self.path, self._force, self._numbered = path, force, numbered
         self._origin = [os.path.realpath(part) if isinstance(part, Path) else part for part in origin]
-        self._inputs = [Path(os.path.realpath(given)) for given in inputs]
+        self._inputs = list(inputs)
         with naming(path):
             folder = Path(os.path.realpath(path)).parent
             folder.stat()
@@ -84,14 +84,15 @@ class OutputFile:
         """Says why the file that exists must stay, if it must."""
         if not self.path.is_file():
             return f"{self.path} is {'a folder' if self.path.is_dir() else 'no ordinary file'}. Choose another name."
+        inputs = set(map(identity, self._inputs))
         with suppress(OSError):
             if (
                 self._origin
-                and self.path.resolve() not in self._inputs
+                and identity(self.path) not in inputs
                 and self._receipt_path.read_bytes() == self._receipt_for(self.path)
             ):
                 return None
-        if any(self.path.resolve().is_relative_to(given) for given in self._inputs):
+        if not inputs.isdisjoint(lineage(self.path)):
             return f"{self.path} is part of the input, which is never replaced. Choose another name."
         return None if self._force else f"{self.path} exists already. Choose another name, or replace it with --force."
 
@@ -107,6 +108,20 @@ class OutputFile:
             digest = hashlib.file_digest(content, "sha256")
         digest.update(ascii(self._origin).encode())
         return digest.digest()
+
+
+def identity(path: str | Path) -> Hashable:
+    """Equal for all names of one file or folder. Resolving is not enough, since on macOS it keeps the typed case."""
+    with suppress(OSError):
+        if (status := Path(path).stat()).st_ino:  # some network drives number no files
+            return status.st_dev, status.st_ino
+    return Path(os.path.realpath(path))
+
+
+def lineage(path: Path) -> list[Hashable]:
+    """The identities of a file, and of all the folders that it lies in."""
+    real = Path(os.path.realpath(path))
+    return [identity(place) for place in (real, *real.parents)]
 
 
 def write_atomically(path: Path, content: bytes | Writer) -> None:

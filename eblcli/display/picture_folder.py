@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from eblcli.data.pictures.opening import STDIN, Still
-from eblcli.files import OutputFile
+from eblcli.files import OutputFile, identity
 
 LONGEST_STEM = 56  # of a written picture, so that its name fits 255 bytes in any script
 
@@ -17,7 +17,7 @@ class PictureFolders:
 
     def __init__(self, force: bool, arguments: Sequence[str]) -> None:
         self._force, self._reads_stdin = force, STDIN in arguments
-        self._arguments = {Path(argument).resolve() for argument in arguments}
+        self._arguments = set(map(identity, arguments))
         self._written: set[str] = set()  # without case, which some file systems ignore
         self._uses: Counter[Path] = Counter()
 
@@ -31,8 +31,8 @@ class PictureFolders:
         path = path if self._uses[path] == 1 else path.with_stem(f"{path.stem}-{self._uses[path]}")
         target = path.resolve()
         # The paths that stdin has yet to give are not known, so whatever lies beside this one may be among them.
-        may_be_piped = self._reads_stdin and target.parent == Path(still.name).resolve().parent
-        is_input = may_be_piped or target in self._arguments or target.parent in self._arguments
+        may_be_piped = self._reads_stdin and identity(target.parent) == identity(Path(still.name).resolve().parent)
+        is_input = may_be_piped or identity(target) in self._arguments or identity(target.parent) in self._arguments
         is_own = str(target).casefold() in self._written
         output = OutputFile(path, self._force and not is_input and not is_own, numbered=True)
         write(output)

@@ -18,7 +18,7 @@ from PIL import Image
 
 from eblcli import progress
 from eblcli.errors import InputError
-from eblcli.files import naming
+from eblcli.files import identity, lineage, naming
 
 from ..dataset import SPLITS, Dataset, Split
 from ..fields import LABEL, QUESTION, TOPIC, ClassField, Fields, array_name, field_for_shape, format_1
@@ -67,7 +67,7 @@ def _require_replaceable(folder: Path, source: str | None, force: bool) -> None:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is not empty, and only a built dataset is ever replaced. Choose another --out.")
         return
-    if source and Path(source).is_relative_to(folder.resolve()):
+    if source and Path(source).is_absolute() and identity(folder) in lineage(Path(source)):
         raise InputError(f"{folder} holds the source, which is never replaced. Choose another --out.")
     manifest = _manifest(folder)
     ours = {MANIFEST, *manifest.get("files", ())}

@@ -8,6 +8,7 @@ from pathlib import Path
 from eblcli.data.splits.seen import Seen
 from eblcli.engine.ranks import ALONE, Ranks
 from eblcli.errors import InputError
+from eblcli.files import identity
 from eblcli.model import file
 from eblcli.model.pretrained import using_backbones
 
@@ -102,7 +103,7 @@ def _teachers(recipe: Recipe, run: Run | None, threads: int) -> dict[int, Teache
             if path not in by_path:
                 stored = read_teacher(path, stage.train)
                 by_path[path] = Teacher(path, stored.model, seen_by(stored, path, threads), threads)
-            if run and file.find(path).resolve() in (run.best.resolve(), run.last.resolve()):
+            if run and identity(file.find(path)) in (identity(run.best), identity(run.last)):
                 raise stage.train.error("this run would replace its own teacher. Choose another --out.", "teacher")
             teachers[number] = by_path[path]
     if not teachers and any(stage.train.distillation for stage in recipe.all_stages):

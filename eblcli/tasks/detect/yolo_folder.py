@@ -12,7 +12,7 @@ from eblcli.data.pictures.opening import Still
 from eblcli.display.drawing import in_color, one_line
 from eblcli.display.picture_folder import stem_of, suffix_for
 from eblcli.errors import InputError
-from eblcli.files import OutputFile
+from eblcli.files import OutputFile, identity
 from eblcli.model.model import Model
 
 from .detection import Detection
@@ -39,7 +39,7 @@ class YoloFolder:
             if still.frame is None and Path(still.name).is_file() and not isinstance(still.file, bytes)
             else None
         )
-        is_here = source and source.parent.resolve() == self._folder.resolve()
+        is_here = source and identity(source.parent) == identity(self._folder)
         stem = self._free_stem(source.stem if source else stem_of(still), source)
         if is_here and source and stem != source.stem:
             raise InputError(f"{source} shares its name with another file, so they would share their labels.")
