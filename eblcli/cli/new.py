@@ -50,7 +50,7 @@ def new(arguments: tuple[str, ...], data: Path | None, out: Path, force: bool, t
         from eblcli.api.new_net.net_text import with_data
 
         source, keys = _source(data, assignments)
-        path = str(data if out.parent == Path() and not str(data).startswith("~") else data.resolve())
+        path = (data if out.parent == Path() and not str(data).startswith("~") else data.resolve()).as_posix()
         text = with_data(text, path, keys) if text else _chosen_text(source, path, keys, out, threads, as_json)
     output.write(text.encode())
     note(f"Wrote {out}. To train it: ebl train {options.as_typed(out)}")

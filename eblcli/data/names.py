@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -126,6 +126,14 @@ def stem_of(path: str) -> str:
 
 def parent_of(path: str) -> str:
     return path[: path.rfind(os.sep)]
+
+
+def common_folder(paths: Collection[str | Path]) -> str:
+    """Empty if they have none, as on two drives of Windows."""
+    try:
+        return os.path.commonpath(list(paths))
+    except ValueError:
+        return ""
 
 
 def spread(items: Sequence[Item], count: int) -> Sequence[Item]:

@@ -1,6 +1,7 @@
 import atexit
 import shutil
 import tempfile
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -42,8 +43,9 @@ class Scenes(Generator):
             for split, count, random in self.streams():
                 for number in range(count):
                     pixels, boxes = self._draw(random)
-                    pictures.append(Picture(f"{folder}/{split}-{number}.png", split, None, boxes, self.size[::-1]))
-                    Image.fromarray(pixels).save(pictures[-1].path, compress_level=1)
+                    path = str(Path(folder, f"{split}-{number}.png"))
+                    pictures.append(Picture(path, split, None, boxes, self.size[::-1]))
+                    Image.fromarray(pixels).save(path, compress_level=1)
                     advance(1)
         return Collection(pictures, list(figures.FIGURES))
 

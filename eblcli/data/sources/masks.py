@@ -1,6 +1,5 @@
 """Tells masks, which label a picture pixel by pixel, from the pictures that they belong to."""
 
-import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from eblcli.errors import InputError
 
-from ..names import IMAGE_FOLDERS, SPLIT_WORDS, parent_of, spread, stem_of, words
+from ..names import IMAGE_FOLDERS, SPLIT_WORDS, common_folder, parent_of, spread, stem_of, words
 from ..pictures.images import Loader, UnreadableImage
 
 _MASK = r"masks?|segs?|segmentations?|trimaps?|mattes?|gt|ground|truths?|groundtruths?|labels?|ann|annot|annotations?"
@@ -32,7 +31,7 @@ def masks_among(paths: list[str]) -> set[str]:
     They are a folder of images beside it, pictures of the same names, and pixels of only a few shades.
     """
     folders = {parent_of(path) for path in paths}
-    common = os.path.commonpath(folders) if folders else ""
+    common = common_folder(folders)
     is_named = {folder: has_mask_word(folder.removeprefix(common)) for folder in folders}
     suspects, pictures = defaultdict[str, list[str]](list), list[str]()
     for path in paths:

@@ -11,7 +11,16 @@ from eblcli.errors import InputError
 
 from ..formats.sheet import Sheet
 from ..formats.text import names_in
-from ..names import SPLIT_WORDS, parent_of, split_named_in, split_word_in, splits_named_in, stem_of, words
+from ..names import (
+    SPLIT_WORDS,
+    common_folder,
+    parent_of,
+    split_named_in,
+    split_word_in,
+    splits_named_in,
+    stem_of,
+    words,
+)
 from ..pictures.collection import UNSPLIT, Collection, Picture
 from .coco import read_json
 from .contents import Contents
@@ -70,7 +79,7 @@ def _assign_listed(pictures: list[Picture], contents: Contents) -> None:
 def _assign_by_path(pictures: list[Picture]) -> None:
     """Only if every path names a split, since `train` may also be a class."""
     folders = {parent_of(picture.path) for picture in pictures}
-    common = os.path.commonpath(folders) if all(map(os.path.isabs, folders)) and folders else ""
+    common = common_folder(folders) if all(map(os.path.isabs, folders)) else ""
     splits = []
     for picture in pictures:
         names = [*reversed(Path(parent_of(picture.path).removeprefix(common)).parts), stem_of(picture.path)]

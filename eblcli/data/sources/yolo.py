@@ -1,6 +1,5 @@
 """YOLO: a text file for each image, with lines of class number, centre and size as fractions of the image."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..formats.text import lines_of, names_in
-from ..names import parent_of, split_in_path, stem_of
+from ..names import common_folder, parent_of, split_in_path, stem_of
 from ..pictures.collection import Box, Collection, Picture
 from ..pictures.images import probe
 from ..selection import Skips
@@ -78,7 +77,7 @@ def read_yolo(
                 has_lost_files = True
         elif found := probe(path):
             # Labelling tools write a list into each folder, and their orders may differ.
-            nearest = max(legends, key=lambda other: len(os.path.commonpath([other, file])), default=None)
+            nearest = max(legends, key=lambda other: len(common_folder([other, file])), default=None)
             pictures[file] = Picture(path, split_in_path(file, root), size=found[:2])
             _add_boxes(
                 pictures[file], file, legends[nearest] if nearest else Legend(), skips, contents.choice.task == "masks"
