@@ -84,8 +84,9 @@ def main() -> None:
     # The kernels have threads of their own. A pool for NumPy's small products would only compete with them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Windows gives a pipe a legacy code page, which would lose the names in a CSV file. A terminal knows its own.
-    is_settled = sys.stdout.isatty() or "PYTHONIOENCODING" in os.environ
-    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding=None if is_settled else "utf-8", errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        is_settled = stream.isatty() or "PYTHONIOENCODING" in os.environ
+        cast(io.TextIOWrapper, stream).reconfigure(encoding=None if is_settled else "utf-8", errors="backslashreplace")
     progress.meter, sys.unraisablehook = meter, _repeat_lost_interrupt
     log = logging.getLogger("eblcli")
     log.setLevel(logging.INFO)

@@ -3,7 +3,7 @@
 import io
 import itertools
 import math
-import os
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -79,7 +79,9 @@ def files_of(
         elif is_picture_data(stdin.peek(16)[:16]):
             yield from ([still] for still in _piped_stills(stdin))
         else:
-            lines = (os.fsdecode(line.rstrip(b"\r\n")).removeprefix("\ufeff") for line in stdin)
+            # On Windows, os.fsdecode fails on bytes that are not UTF-8, which cmd's `dir` may give.
+            decoded = (line.decode(sys.getfilesystemencoding(), "surrogateescape") for line in stdin)
+            lines = (line.rstrip("\r\n").removeprefix("\ufeff") for line in decoded)
             for line in filter(str.strip, lines):
                 yield from _in_batches(_stills(_expanded(Path(line), outputs, recordings)))
 

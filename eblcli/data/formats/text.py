@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from charset_normalizer import from_path
+from charset_normalizer.utils import iana_name
 
 from eblcli.errors import InputError
 
@@ -14,7 +15,7 @@ HEAD_STARTS = {
     "cp1251": 0,
     "cp1250": 0.1,
     "cp1252": 0.2,
-    locale.getencoding(): 0.3,
+    iana_name(locale.getencoding(), strict=False): 0.3,  # as matches name it: cp936 is gbk
     "utf_16": math.inf,
     "utf_8": math.inf,
 }
