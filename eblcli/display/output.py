@@ -1,6 +1,7 @@
 """Writes results and notes. Names that come from users' files stay plain text wherever they go."""
 
 import csv
+import errno
 import io
 import json
 import logging
@@ -55,9 +56,20 @@ def write_text(text: str, flush: bool = True) -> None:
 
 
 @contextmanager
+def _in_a_pipe() -> Iterator[None]:
+    """Windows reports a reader that has left as an invalid argument."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno == errno.EINVAL:
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
+        raise
+
+
+@contextmanager
 def _writing_results() -> Iterator[None]:
     try:
-        with naming(Path("stdout")):
+        with naming(Path("stdout")), _in_a_pipe():
             yield
     except BrokenPipeError:
         if not _outlives_reader:
@@ -134,7 +146,8 @@ def write_table(
 
 def note(text: str) -> None:
     try:
-        print(printable(text), file=sys.stderr, flush=True)
+        with _in_a_pipe():
+            print(printable(text), file=sys.stderr, flush=True)
     except BrokenPipeError:
         discard(sys.stderr)
 

@@ -1,11 +1,10 @@
 """The results of `ebl predict`."""
 
 import math
-import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .output import write_csv, write_json, write_table
+from .output import flush_results, write_csv, write_json, write_table
 
 WIDEST_TABLE = 12
 FORECAST_KEYS = ("series", "output", "low", "high")
@@ -36,7 +35,7 @@ class PredictionWriter:
             records = records if self._format == "csv" else list(map(_with_short_labels, records))
             rows = [row for record in records for row in _flat(record)]
             (self._write_csv if self._format == "csv" else self._write_table)(rows)
-        sys.stdout.flush()
+        flush_results()
 
     def _write_csv(self, rows: list[dict[str, Any]]) -> None:
         if not self._heading:

@@ -1,7 +1,6 @@
 """The results of `ebl detect`, as text."""
 
 import json
-import sys
 from collections import Counter
 from typing import Any
 
@@ -72,7 +71,7 @@ class DetectionWriter:
                 box, ids = record["box"], {"id": len(self._annotations) + 1, "image_id": len(self._images)}
                 details = {"bbox": box, "area": round(box[2] * box[3], 2), "iscrowd": 0, "score": record["score"]}
                 self._annotations.append(ids | {"category_id": self._ids[record["label"]]} | details)
-        sys.stdout.flush()
+        flush_results()
 
     def close(self) -> None:
         if self._format == "coco":
