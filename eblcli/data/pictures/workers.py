@@ -51,6 +51,7 @@ def _pool(workers: int) -> Executor:
         return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow_parent, (os.getpid(),))
     import loky  # unlike Python's own fresh processes, its do not run the user's script again
 
+    workers = min(workers, loky.cpu_count())  # which is at most 61 on Windows, where loky warns of more
     return loky.ProcessPoolExecutor(workers, initializer=_follow_parent, initargs=(os.getpid(),))
 
 
