@@ -21,6 +21,7 @@ SPLIT_WORDS = {
     **dict.fromkeys(["test", "testing", "t10k", "holdout", "heldout"], "test"),
 }
 IMAGE_FOLDERS = ("images", "image", "jpegimages", "pngimages", "imgs", "img")
+CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
 _SPLIT = "|".join(SPLIT_WORDS)
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=^[xyXY])(?=train|val|test)")
 JOINED_TO_A_SPLIT = re.compile(rf"({_SPLIT})(\d+|(?:set|data|list|images|labels|annot)\d*)")
@@ -100,6 +101,16 @@ def has_our_manifest(folder: Path) -> bool:
     return isinstance(manifest, dict) and manifest.keys() >= {"preparation", "skipped", "files"}
 
 
+def is_clutter(name: str) -> bool:
+    """Whether systems and editors leave such a file or folder behind, as macOS does ._NAME on a USB drive."""
+    return name.startswith(".") or name.lower() in CLUTTER
+
+
+def files_in(folder: Path, pattern: str = "*") -> list[Path]:
+    """Those that match the pattern, in order and without clutter."""
+    return sorted(path for path in folder.glob(pattern) if not is_clutter(path.name))
+
+
 def files_below(folder: Path | str, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
     """In natural order, without what systems and editors leave behind, and without built datasets."""
     if (real := os.path.realpath(folder)) in ancestors:  # a link back up the tree
@@ -109,7 +120,7 @@ def files_below(folder: Path | str, ancestors: frozenset[str] = frozenset()) -> 
     if ancestors and (MANIFEST, False) in entries and has_our_manifest(Path(folder)):
         return
     for name, is_folder in sorted(entries, key=lambda entry: natural(entry[0])):
-        if not name.startswith(".") and name != "__MACOSX":
+        if not is_clutter(name):
             path = f"{folder}{os.sep}{name}"
             yield from files_below(path, ancestors | {real}) if is_folder else [path]
 

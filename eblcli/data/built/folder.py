@@ -4,6 +4,7 @@ import csv
 import glob
 import json
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ from ..sources.coco import as_coco, read_coco, read_json
 from ..storage import pieces
 
 FORMAT = 2
+BY_FILE_MANAGERS = re.compile(r"\.DS_Store|\._.+|Thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
 def is_built(folder: Path) -> bool:
@@ -72,7 +74,7 @@ def _require_replaceable(folder: Path, source: str | None, force: bool) -> None:
     manifest = _manifest(folder)
     ours = {MANIFEST, *manifest.get("files", ())}
     found = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or path.is_file())
-    if foreign := [name for name in found if name not in ours and Path(name).name != ".DS_Store"]:
+    if foreign := [name for name in found if name not in ours and not BY_FILE_MANAGERS.fullmatch(Path(name).name)]:
         raise InputError(f"{folder} holds {foreign[0]}, which ebl did not write. Move it, or choose another --out.")
     if manifest.get("source") != source and not force:
         earlier = manifest.get("source") or "a source that it does not record"

@@ -16,7 +16,7 @@ from ..fitting import Input
 from ..formats.matrix import read_matrix
 from ..formats.numpy_files import read_npy, read_npz
 from ..formats.sheet import Sheet
-from ..names import words
+from ..names import files_in, words
 from ..pictures import images
 from ..pictures.collection import Collection, Picture, without_repeats
 from ..selection import Selection, Skips
@@ -172,7 +172,8 @@ def _matrix_with_companions(contents: Contents) -> Dataset | None:
     if not MATRIX.fullmatch(contents.source.name):
         return None
     return _read_matrices(
-        [file for file in contents.root.iterdir() if _are_companions(file, contents.source)], contents
+        [file for file in {contents.source, *files_in(contents.root)} if _are_companions(file, contents.source)],
+        contents,
     )
 
 

@@ -14,6 +14,7 @@ from ..formats.text import names_in
 from ..names import (
     SPLIT_WORDS,
     common_folder,
+    files_in,
     parent_of,
     split_named_in,
     split_word_in,
@@ -135,7 +136,7 @@ def _lists_above(root: Path) -> list[Path]:
     """Where the source is only the folder of the label files, the lists lie beside it."""
     if root.name.lower() not in ("annotations", "labels"):
         return []
-    return sorted([*root.parent.glob("ImageSets/**/*.txt"), *root.parent.glob("*.txt")])
+    return sorted([*files_in(root.parent, "ImageSets/**/*.txt"), *files_in(root.parent, "*.txt")])
 
 
 def _rows(file: Path, contents: Contents) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from eblcli.config import document
 from eblcli.errors import InputError
 
 from ..formats.text import names_in
-from ..names import SPLIT_WORDS, files_below, parent_of, split_in_path, split_named_in, suffix_of
+from ..names import SPLIT_WORDS, files_below, files_in, parent_of, split_in_path, split_named_in, suffix_of
 from ..pictures.collection import UNSPLIT, Collection, Picture
 from ..pictures.images import SUFFIXES
 from .contents import Contents
@@ -40,7 +40,7 @@ def is_data_yaml(file: Path) -> bool:
 def read_folder(files: list[Path], contents: Contents) -> Collection:
     """A folder of YOLO labels, among the text `files`. Its data.yaml files count where they lead to images."""
     root = contents.root
-    beside = sorted(root.parent.glob("*.*")) if root.name.lower() == "labels" else []
+    beside = files_in(root.parent, "*.*") if root.name.lower() == "labels" else []
     sets = [_Set.read(file) for file in contents.ending(".yaml", ".yml") if is_data_yaml(file)]
     if _follows_splits(contents) and (found := [each for each in sets if "train" in each.images]):
         listed = {path for each in found for paths in each.images.values() for path in paths}
@@ -108,7 +108,7 @@ class _Set:
         others = [Path(path) for place in places for path in _files_in(place)]
         if not any(file.suffix.lower() == ".txt" for file in others):  # in folders that YOLO itself would not find
             others = [Path(path) for path in files_below(self.file.parent)]
-        legends = legends_in([*others, *sorted(self.file.parent.glob("*.*"))])
+        legends = legends_in([*others, *files_in(self.file.parent, "*.*")])
         files = [file for file in others if file.suffix.lower() == ".txt" and file not in legends]
         names = self.legend.names
         if legends and (not names or all(number == name for number, name in names.items())):
