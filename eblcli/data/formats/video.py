@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from PIL import Image, ImageOps
 
@@ -62,7 +62,7 @@ class VideoWriter:
         frame.pts, frame.time_base = self._last_tick, TICK
         self._video.mux(self._stream.encode(frame))
 
-    def finish(self) -> BinaryIO:
+    def finish(self) -> IO[bytes]:
         """Returns the finished file, to be read and closed."""
         self._video.mux(self._stream.encode())
         self._video.close()
