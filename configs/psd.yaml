@@ -4,7 +4,7 @@ data:
   generate: {shapes: {size: 12}}
 input: {size: 12}
 latent:
-  code: {shape: [256], infer: fista, start: guess, tolerance: 1e-4}
+  code: {shape: [256], infer: coordinates, start: guess, tolerance: 1e-4}
 nodes:
   rebuilt: {from: code, layers: [full: {bias: false, unit_norm: true}]}
   guess: {from: input, layers: [full, shrink, gain]}

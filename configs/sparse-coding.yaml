@@ -4,7 +4,7 @@ data:
   patches: 40000
 input: {shape: [1, 12, 12], normalize: global}
 latent:
-  code: {shape: [128], infer: fista, tolerance: 1e-4}
+  code: {shape: [128], infer: coordinates, tolerance: 1e-4}
 nodes:
   rebuilt: {from: code, layers: [full: {bias: false, unit_norm: true}]}
 factors:

@@ -104,8 +104,9 @@ factors: [euclidean: [rebuilt, input], l1: {of: code, weight: 0.2}]
 """
 
 
-def test_fista_reaches_the_lasso():
-    model = recipe_from(CODING).model(unlabelled(16))
+@pytest.mark.parametrize("infer", ["fista", "coordinates"])
+def test_descent_reaches_the_lasso(infer):
+    model = recipe_from(CODING.replace("steps", f"infer: {infer}, steps")).model(unlabelled(16))
     inputs, atoms = inputs_for(model, 21), model.parameters["rebuilt.0.weight"].T.astype(np.float64)
     x = inputs.reshape(21, 16).astype(np.float64)
     exact = sparse_encode(x, atoms, algorithm="lasso_lars", alpha=0.2)
@@ -118,6 +119,35 @@ def test_fista_reaches_the_lasso():
     np.testing.assert_allclose(found["energy"].ravel(), objective(found["output"]), rtol=1e-5)
     alone = Predictor(model, 1).predict(inputs, np.array([7]))
     np.testing.assert_array_equal(alone["output"][0], found["output"][7])  # no matter who shares its tile
+
+
+@given(st.integers(1, 150), st.integers(1, 40), st.sampled_from([0.5, 3]), st.sampled_from([0, 0.1, 1]))
+def test_coordinate_descent_meets_the_conditions_of_a_minimum(size, inputs, pull, l1):
+    """Where a unit is on, the smooth slope cancels that of l1. Elsewhere it is too small to."""
+    net = f"""
+latent: {{code: {{shape: [{size}], infer: coordinates, start: guess, steps: 500, tolerance: 0}}}}
+nodes: {{rebuilt: {{from: code, layers: [full]}}, guess: {{from: input, layers: [full, tanh]}}}}
+factors:
+  - euclidean: {{between: [input, rebuilt], weight: 2}}
+  - euclidean: {{between: [guess, code], weight: {pull}}}
+  - l1: {{of: code, weight: {l1}}}
+output: code
+"""
+    model = recipe_from(net).model(unlabelled(inputs))
+    model.parameters["rebuilt.0.bias"][:] = 0.3
+    x, atoms = inputs_for(model, 19), model.parameters["rebuilt.0.weight"].astype(np.float64)
+    z = Predictor(model, 2).all_of("output", x).reshape(19, size)
+    x = x.reshape(19, inputs)
+    guess = np.tanh(x @ model.parameters["guess.0.weight"].T)
+    slope = 2 * (z @ atoms.T + 0.3 - x) @ atoms + pull * (z - guess)
+    assert np.where(z != 0, np.abs(slope + l1 * np.sign(z)), np.abs(slope) - l1).max() < 2e-3
+
+
+@pytest.mark.parametrize("change", [("full: {", "tanh, full: {"), ("true}]", "true}, relu]"), ("euclidean", "l1")])
+def test_coordinate_descent_refuses_an_energy_that_is_not_quadratic(change):
+    with pytest.raises(InputError, match="Use `fista`"):
+        model = recipe_from(CODING.replace("steps", "infer: coordinates, steps").replace(*change)).model(unlabelled(16))
+        Predictor(model, 1).all_of("output", inputs_for(model, 1))
 
 
 def test_the_code_and_its_energy_come_from_one_descent():

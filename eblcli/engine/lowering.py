@@ -220,6 +220,16 @@ def _transposed_matrix(y: Tensor, *places: Argument) -> Step:
     return Step(kernels.dense.transposed_matrix, _vectors(rows), *places, rows, columns)
 
 
+def _gram(y: Tensor, *places: Argument) -> Step:
+    size, settings = y.shape[0], np.array([y.attrs.scale, y.attrs.ridge], np.float32)
+    return Step(kernels.lasso.gram, size, *places, y.inputs[0].size // size, size, settings)
+
+
+def _lasso(y: Tensor, *places: Argument) -> Step:
+    _, *routines = kernels.dense.matrix_routines(y.size, kernels.lasso.ROWS, y.size, 1)
+    return Step(kernels.lasso.lasso, 1, *places, y.size, y.attrs.sweeps, float(y.attrs.tolerance), *routines)
+
+
 def _transpose_lanes(y: Tensor, *places: Argument) -> Step:
     return Step(kernels.dense.transpose_lanes, _vectors(y.inputs[0].size), *places, y.inputs[0].size)
 
@@ -374,6 +384,8 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "sparse_dense": Call(_sparse_dense, size=lambda y: whole_lines(y.size)),
     "transposed_matrix": Call(_transposed_matrix),
     "transpose_lanes": Call(_transpose_lanes),
+    "gram": Call(_gram),
+    "lasso": Call(_lasso),
     "sample_product": Call(_sample_product),
     # The channels-last layout.
     **dict.fromkeys(["channels_last", "from_channels_last", "packed_weights"], Call(_routine)),

@@ -8,6 +8,8 @@ from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
 from eblcli.engine.graph import Tensor, detach
 
+from .coordinates import Curvature
+
 Energy = Callable[[Tensor], Tensor]
 ROUNDING = 1e-6  # of an energy in float32
 TINY = 1e-30
@@ -48,6 +50,13 @@ def descend(smooth: Energy, start: Tensor, l1: np.ndarray, momentum: bool, steps
 
     first = [start, ops.fixed(np.zeros(start.shape)), zero, one, ops.fixed(0.5), one]
     return ops.loop(first, advance, steps, stops_early=True)[0]
+
+
+def descend_coordinates(
+    smooth: Energy, start: Tensor, l1: np.ndarray, curvature: Curvature, steps: int, tolerance: float
+) -> Tensor:
+    """Does the same for a quadratic energy. A sweep costs a third of a step of FISTA or less, and gains far more."""
+    return ops.lasso(start, *_with_slope(smooth, start), *curvature, l1, steps, tolerance)
 
 
 def langevin(energy: Energy, start: Tensor, beta: float, steps: int) -> Tensor:

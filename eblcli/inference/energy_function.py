@@ -17,7 +17,8 @@ from eblcli.model.structure import without
 from eblcli.modules.base import Factor
 from eblcli.modules.factors import L1
 
-from .descent import descend, langevin
+from .coordinates import curvature_of
+from .descent import descend, descend_coordinates, langevin
 from .elimination import clamped, eliminated, joined, total
 
 MAX_COPIES = 1024  # of the nodes that discrete variables feed
@@ -89,14 +90,22 @@ class EnergyFunction:
         starts = [
             builder[v.start] if v.start else ops.fixed(np.zeros(n)) for v, n in zip(variables, sizes, strict=True)
         ]
-        return descend(
-            lambda z: _energy(self._with(builder, names, z), without(self._inner, priors)),
-            ops.concatenate(starts),
-            l1,
-            momentum=any(variable.infer == "fista" or (priors and not variable.infer) for variable in variables),
-            steps=max(variable.steps for variable in variables),
-            tolerance=min(variable.tolerance for variable in variables),
-        )
+        start, others = ops.concatenate(starts), without(self._inner, priors)
+        steps, tolerance = max(v.steps for v in variables), min(v.tolerance for v in variables)
+
+        def smooth(z: Tensor) -> Tensor:
+            return _energy(self._with(builder, names, z), others)
+
+        if by_coordinates := [variable for variable in variables if variable.infer == "coordinates"]:
+            if len(names) == 1 and (curvature := curvature_of(self._with(builder, names, start), others, names[0])):
+                return descend_coordinates(smooth, start, l1, curvature, steps, tolerance)
+            raise by_coordinates[0].error(
+                "`coordinates` needs a single continuous variable, and a `euclidean` factor on one `full` layer of it. "
+                "Its other factors may be `l1` and `euclidean` on the variable itself. Use `fista` for anything else.",
+                "infer",
+            )
+        momentum = any(variable.infer == "fista" or (priors and not variable.infer) for variable in variables)
+        return descend(smooth, start, l1, momentum, steps, tolerance)
 
     def _minimum_energy(self, builder: GraphBuilder) -> Tensor:
         """Returns the minimum. In training, a marginalised variable takes its gradient at a draw from its density."""

@@ -33,19 +33,19 @@ class Latent(Options):
     states: int | None = Field(None, ge=2, le=1 << 16, description="makes it discrete")
     like: Literal["label"] | None = Field(None, description="makes it discrete, with a state for each class")
     length: int = Field(1, ge=1, le=MAX_STRING_LENGTH, description="a chain of so many discrete variables")
-    infer: Literal["exhaustive", "dynamic_programming", "gradient", "fista"] | None = Field(
+    infer: Literal["exhaustive", "dynamic_programming", "gradient", "fista", "coordinates"] | None = Field(
         None, description="by default `dynamic_programming`, or `fista` under an `l1` factor, or else `gradient`"
     )
     marginalize: bool = Field(False, description="take −(1/β) log Σ exp(−βE) over it, and not the least energy")
     start: str | None = Field(None, description="the node whose value continuous inference starts from, and not 0")
-    steps: Count = Field(200, description="the most steps of descent")
+    steps: Count = Field(200, description="the most steps of descent, or sweeps over the `coordinates`")
     tolerance: Fraction = Field(1e-6, description="descent ends when a step gains under this share of the energy")
     langevin_steps: Count = Field(100, description="for each training sample, if it is continuous and marginalised")
 
     def resolve(self) -> None:
         if not (self.shape or self.states or self.like):
             raise self.error("give it a `shape` if it is continuous, or a number of `states` if it is discrete.")
-        if self.infer and (self.infer in ("gradient", "fista")) != bool(self.shape):
+        if self.infer and (self.infer in ("gradient", "fista", "coordinates")) != bool(self.shape):
             raise self.error(f"{self.infer} needs {'`states`' if self.shape else 'a `shape`'}.", "infer")
         if self.shape and self.length > 1:
             raise self.error("only a variable with `states` can be a chain.", "length")

@@ -9,6 +9,7 @@ from .convolution import convolve, convolve_fixed
 from .dense import dense, sparse_dense, transposed_matrix
 from .dilation import convolve_dilated, dilated_window
 from .indexing import concatenate, join_columns, pad, part, remap, take
+from .lasso import lasso
 from .loop import loop
 from .maps import (
     broadcast,
@@ -82,6 +83,7 @@ __all__ = [
     "hard_swish",
     "join_columns",
     "keep_where_positive",
+    "lasso",
     "log",
     "loop",
     "max_pool",
