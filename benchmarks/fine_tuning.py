@@ -35,7 +35,7 @@ def ebl_step(net, over_batch, pictures, labels, threads):
             if layer.name == "batch_norm" and over_batch:
                 layer.statistics = "batch"
     step = TrainStep(model, recipe, Split.whole(pictures, labels), TrainStep.fresh_state(model, recipe.train), threads)
-    return partial(step.advance, 0, 0, 1, np.arange(BATCH), np.arange(BATCH))
+    return partial(step.advance, 0, 0, 1, np.arange(len(pictures)), np.arange(len(pictures)))
 
 
 def torch_step(net, over_batch, pictures, labels, threads, channels_last=True, keeps_memory=False, compiled=False):

@@ -71,8 +71,11 @@ class Work:
 
 
 def net_of(name, batch=32):
+    """Without a `batch`, the net keeps its own."""
     beside = Path(__file__).parent / "nets" / f"{name}.yaml"
-    return read_recipe(beside if beside.is_file() else find_net(name), [(f"train.batch={batch}", ".")]).plain()
+    return read_recipe(
+        beside if beside.is_file() else find_net(name), [(f"train.batch={batch}", ".")] * bool(batch)
+    ).plain()
 
 
 def odd_work(seed):

@@ -93,7 +93,7 @@ class Executor:
         groups = 1 if batch and work < WORK_FOR_GROUPS else min(threads, self.tiles_at_once)
         self._members = max(1, work // (WORK_FOR_A_MEMBER * max(len(self._tile), 1) * self.tiles_at_once))
         tiles_in_a_round = int(np.clip(BUFFERED // max(sums.buffered, 1), MIN_TILES, MAX_TILES))
-        self._groups = groups
+        self.groups = groups
         self._slots = self.tiles_at_once if partials else min(self.tiles_at_once, groups * tiles_in_a_round)
         self.threads = min(threads, groups * self._members)
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes(), "partials": partials}
@@ -216,7 +216,7 @@ class Executor:
         return position, share, schedule.reshape(-1, kernels.interpreter.SCHEDULE)
 
     def _run_threads(self, spaces: np.ndarray, schedule: np.ndarray, prepares: bool) -> None:
-        groups = max(1, min(self._groups, int(schedule[0, kernels.interpreter.TILES])))
+        groups = max(1, min(self.groups, int(schedule[0, kernels.interpreter.TILES])))
         threads = min(self.threads, groups * self._members)
         signals = np.zeros((2 + groups, kernels.interpreter.SIGNAL), np.int64)
         programs = self.tables if prepares else [self.tables[0][:0], *self.tables[1:]]

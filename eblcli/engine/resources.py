@@ -40,7 +40,7 @@ def free_memory(processes: int = 1) -> int:
     import psutil
 
     used = psutil.Process().memory_info()
-    private = used.rss - getattr(used, "shared", 0)  # mapped files can be paged out
+    private = getattr(used, "private", used.rss - getattr(used, "shared", 0))  # mapped files can be paged out
     free = [min([psutil.virtual_memory().total, *_memory_limits()]) // processes - private]
     if sys.platform == "linux":
         import resource

@@ -3,7 +3,7 @@
 import ctypes
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,13 +20,20 @@ class Timing(NamedTuple):
 
 
 def step_times(executor: Executor, run: Callable[[], object]) -> list[Timing]:
-    """`run` runs the executor, which has one thread. A call back to the clock goes before every step."""
+    """`run` runs the executor, which has one thread."""
+    return [
+        Timing(kernel.name, tensor, float(times[row]))
+        for program, times in zip(executor.programs, row_times(executor, run), strict=True)
+        for row, (kernel, tensor) in program.made.items()
+    ]
+
+
+def row_times(executor: Executor, run: Callable[[], object]) -> list[np.ndarray]:
+    """Returns the seconds in all of each row of each program. A call back to the clock goes before every row."""
     ticks, plain = list[tuple[int, float]](), executor.tables
     clock = kernels.jit.Callback(lambda _, __, row: ticks.append((row, time.perf_counter())))
-    tables, made = list[np.ndarray](), dict[int, tuple[Any, Tensor | None]]()
-    for program, table in zip(executor.programs, plain, strict=True):
-        first = sum(map(len, plain[: len(tables)]))
-        made |= {first + row: what for row, what in program.made.items()}
+    tables, firsts = list[np.ndarray](), np.cumsum([0, *map(len, plain)])
+    for first, table in zip(firsts, plain, strict=False):
         timed = np.zeros((2 * len(table) + 2, table.shape[1]), np.int64)
         timed[:, :3] = clock.address, 1, 1
         timed[::2, 4], timed[-2:, 4] = first + np.arange(len(table) + 1), (-1, -2)  # the last two time the clock itself
@@ -42,10 +49,10 @@ def step_times(executor: Executor, run: Callable[[], object]) -> list[Timing]:
     rows, moments = np.array(ticks).T
     rows, spans = rows[:-1].astype(int), np.diff(moments)
     spans -= np.median(spans[rows == -1])
-    return [  # the median leaves out moments in which the system ran something else
-        Timing(kernel.name, tensor, max(0, float(np.median(spans[rows == row]) * (rows == row).sum())))
-        for row, (kernel, tensor) in made.items()
-    ]
+    times = np.zeros(firsts[-1])
+    for row in np.intersect1d(rows, np.arange(len(times))):  # the median leaves out moments given to other programs
+        times[row] = max(0, np.median(spans[rows == row]) * (rows == row).sum())
+    return np.split(times, firsts[1:-1])
 
 
 def spinner() -> Callable[[int], int]:

@@ -49,7 +49,7 @@ def _convolve_extents(units: int, a: Arguments) -> Extents:
     for routine, targets, taps, row_taps, kernel_rows, column, blocks, group in a.jobs[: a.job_count].tolist():
         maps, positions, run, apart, scatters, starts = ROUTINE_SIZES[routine]
         (first_out, first_kernel, first_bias), (last_out, last_kernel, last_bias) = limits(targets, maps, 3)
-        require(min(targets, taps, column, first_out, first_bias, *steps) >= 0 and group * rows < units)
+        require(min(targets, taps, column, first_out, first_bias, *steps) >= 0 and group * rows * copies < units)
         columns = column + blocks * positions
         out_columns, x_columns = (columns + run - 1, columns) if scatters else (columns, columns + run - 1)
         extents = same(0, "x", "weights") | same(last_bias + 1 if starts else 0, "bias", "zeros")
@@ -79,14 +79,14 @@ def convolve(
     sizes: Ints,
     clips: int,
 ) -> None:
-    """A unit is one row of a group of output maps. With `clips`, kernel row u reads row − u of x, if it exists."""
+    """A unit is one row of one copy of a group of maps. With `clips`, kernel row u reads row − u of x, if it exists."""
     rows, x_rows = sizes[ROWS], sizes[X_ROWS]
     for copy in range(sizes[COPIES]):
         for row in range(rows):
             line, source = copy * sizes[STEP] + row * sizes[WIDTH], copy * sizes[X_STEP] + row * sizes[X_WIDTH]
             for number in range(job_count):
                 job = jobs + number * JOB
-                if first <= job[GROUP] * rows + row < last:
+                if first <= (job[GROUP] * sizes[COPIES] + copy) * rows + row < last:
                     low, high = max(0, row - x_rows + 1), min(job[KERNEL_ROWS], row + 1)
                     call_routine(
                         job[ROUTINE],

@@ -68,8 +68,9 @@ def few_channel_convolve(
 
 
 def _gradient_extents(units: int, a: Arguments) -> Extents:
+    require(units % a.points == 0)
     parts = []
-    for first_job, jobs, first_map, maps in a.groups[:units].tolist():
+    for first_job, jobs, first_map, maps in a.groups[: units // a.points].tolist():
         require(min(first_job, first_map) >= 0 and maps * (a.points * a.map_step + 1) + LANES <= SUMS_ON_THE_STACK)
         rest = {"out": a.points * a.weight_step + first_map + maps, "jobs": (first_job + jobs) * JOB}
         require((first_map + maps) * a.map_step <= a.weight_step)
@@ -78,7 +79,7 @@ def _gradient_extents(units: int, a: Arguments) -> Extents:
             reads = [read for run in runs for read in run]
             require(block == [maps, a.points] and a.line_count * len(reads) == map_step == a.map_step)
             parts.append(_job_extents(job, a, reads, x_step, False) | rest)
-    return widest(parts) | {"groups": units * GROUP}
+    return widest(parts) | {"groups": units // a.points * GROUP}
 
 
 @kernel(_gradient_extents)
@@ -97,10 +98,10 @@ def few_channel_gradient(
     weight_step: int,
     map_step: int,
 ) -> None:
-    """A unit is a group of maps. `out` has the gradient of the weights at the points, and then that of the biases."""
+    """A unit is a group of maps at one point. `out` has the gradient of the weights, and then that of the biases."""
     panel, sums = local_panel(), local_sums()
-    for unit in range(first, last):
-        group = groups + unit * GROUP
+    for index in range(first // points, (last + points - 1) // points):
+        group, low, high = groups + index * GROUP, max(first - index * points, 0), min(last - index * points, points)
         at_a_point = group[MAPS] * map_step
         biases = points * at_a_point
         for i in range(biases + group[MAPS] + LANES):
@@ -108,12 +109,12 @@ def few_channel_gradient(
         for number in range(group[FIRST_JOB], group[FIRST_JOB] + group[JOBS]):
             job = jobs + number * JOB
             call_routine(job[MIX], rows + job[ROWS], winners + job[ROWS], panel, sums + biases)
-            call_routine(job[AT_POINTS], sums, panel, x + job[X], lines, line_count)
+            call_routine(job[AT_POINTS], sums, panel, x + job[X], lines, line_count, low, high - low)
         totals = as_floats(sums)
         for i in range(0, biases + group[MAPS], LANES):
             store_run(totals + i, lane_sums_at(sums + i))
-        for point in range(points):
+        for point in range(low, high):
             for i in range(at_a_point):
                 out[point * weight_step + group[FIRST_MAP] * map_step + i] = totals[point * at_a_point + i]
-        for i in range(group[MAPS]):
+        for i in range(group[MAPS] if low == 0 else 0):
             out[points * weight_step + group[FIRST_MAP] + i] = totals[biases + i]

@@ -124,7 +124,7 @@ def evaluate(
     repeated(builder, INT64(maps), arguments, of_map, may_be_none=False)
 
 
-@routine(VECTORS, VECTORS, VECTORS, INTS, INT64)
+@routine(VECTORS, VECTORS, VECTORS, INTS, INT64, INT64, INT64)
 def correlate_at_points(
     builder: ir.IRBuilder,
     arguments: Values,
@@ -135,8 +135,11 @@ def correlate_at_points(
     x_step: int,
     map_step: int,
 ) -> None:
-    """Adds the panel's products with `count` lines to sums that lie as [point, map, line, v]. `runs` are the reads."""
-    first_sum, first_place, first_x, first_line, count = arguments
+    """At some points, adds the panel's products with `count` lines to sums that lie as [point, map, line, v].
+
+    The reads are cut into `runs`, whose sums fit the registers.
+    """
+    sums, panel, x, first_line, count, first_point, point_count = arguments
     get, loop = partial(load, builder), partial(repeated, builder, may_be_none=False)
 
     def add_line(panel: ir.Value, x: ir.Value, line: ir.Value, target: ir.Value) -> Values:
@@ -160,4 +163,5 @@ def correlate_at_points(
         loop(count, [first_line, target], partial(add_line, panel, x))
         return at(builder, panel, positions), at(builder, x, x_step), at(builder, target, maps * map_step)
 
-    loop(INT64(points), [first_place, first_x, first_sum], at_point)
+    steps = (panel, positions), (x, x_step), (sums, maps * map_step)
+    loop(point_count, [at(builder, array, builder.mul(first_point, INT64(step))) for array, step in steps], at_point)

@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
+import secrets
 import sys
-import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -52,7 +52,8 @@ def kernel_cache() -> Path | None:
     folder = root / f"kernels-{hashlib.sha256(sources + repr((compiler, processor)).encode()).hexdigest()[:16]}"
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        tempfile.TemporaryFile(dir=folder).close()
+        (trial := folder / secrets.token_hex()).touch()  # on Windows, `tempfile` would try other names without end
+        trial.unlink()
     except OSError:
         log.warning(f"{root} is not writable, so every run compiles anew. Set EBL_CACHE to a folder that is.")
         return None

@@ -198,7 +198,7 @@ def plan_forward(geometry: Geometry) -> Plan:
             for column, positions, count in work.stretches(len(targets)):
                 sizes = len(targets), positions, length, geometry.stride[1], False, bool(starts) and not number
                 jobs.add(kernels.blocks.convolve(*sizes), places, taps[key][number], column, count, group)
-    return jobs.plan((groups[-1] + 1) * geometry.rows, geometry.sizes())
+    return jobs.plan((groups[-1] + 1) * geometry.copies * geometry.rows, geometry.sizes())
 
 
 @lru_cache(MAX_CACHED_PLANS)
@@ -229,7 +229,7 @@ def plan_input_gradient(geometry: Geometry) -> Plan:
                 jobs.add(routine, places, taps[key], column, count, groups[targets[0]])
     for unread in np.argwhere(is_new):
         clear(unread)
-    return jobs.plan((groups[-1] + 1) * geometry.span(0), geometry.sizes(is_transposed=True))
+    return jobs.plan((groups[-1] + 1) * geometry.copies * geometry.span(0), geometry.sizes(is_transposed=True))
 
 
 @lru_cache(MAX_CACHED_PLANS)

@@ -106,7 +106,7 @@ def plan_forward(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argumen
 
 
 def plan_gradient(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argument, ...]]:
-    """Returns the number of groups of maps, and the kernel's arguments that follow x."""
+    """Returns the number of units, and the kernel's arguments that follow x."""
     lines, (butterflies, powers), shape = _Lines.of(method), method.stages, pooling.shape(method)
     runs = even_parts(len(lines.reads), kernels.processor.REGISTERS // 3)
     reading = tuple(tuple(lines.reads[run]) for run in runs), lines.x_step, lines.map_step
@@ -124,4 +124,4 @@ def plan_gradient(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argume
             jobs.append([multiply, mix, stretch.corner(maps, shape, pooling.window), x, maps[0]])
         groups.append([first, len(jobs) - first, maps[0], len(maps)])
     tables = np.array(groups, np.int64), np.array(jobs, np.int64), lines.starts
-    return len(groups), (*tables, len(lines.starts), method.points, lines.weight_step, lines.map_step)
+    return len(groups) * method.points, (*tables, len(lines.starts), method.points, lines.weight_step, lines.map_step)

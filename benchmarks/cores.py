@@ -1,0 +1,134 @@
+"""Models training on more cores than this computer has: python benchmarks/cores.py [WORK ...] [--steps THREADS]
+
+A batch is planned for each number of threads, and every step of that plan is timed on one. The model then deals the
+steps out as the interpreter would. Two costs are measured on two threads: a barrier, which is taken to grow in
+proportion to its threads, and how much slower a step runs when its inputs come from another core's cache. Memory is
+taken to keep up. WORK is a shipped net, NET:BATCH, or a pretrained net to fine-tune.
+"""
+
+import argparse
+import collections
+import time
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+from fine_tuning import BATCH, ebl_step
+from pretrained import NETS, SIZE
+from race import heading, row
+from speed import Work, net_of
+
+from eblcli.data.dataset import Split
+from eblcli.engine.executor import lanes
+from eblcli.engine.kernels import interpreter
+from eblcli.engine.timing import row_times
+from eblcli.learning.training.train_step import TrainStep
+
+THREADS, BARRIERS, SAMPLES = (2, 8, 16, 64), 1 << 16, 8192
+
+
+def training(work, threads, batch=None):
+    """Returns an executor, a function that trains it, and on how many batches."""
+    name, _, stated = work.partition(":")
+    random = np.random.default_rng(0)
+    if name in NETS:
+        pictures = random.integers(0, 256, (batch or BATCH, 3, SIZE, SIZE), np.uint8)
+        run = ebl_step(name, False, pictures, random.integers(0, 5, len(pictures)), threads)
+        return run.func.__self__.executor, run, 1
+    model, recipe = Work(name, net_of(name, batch or stated)).model()
+    rows, batches = np.arange(SAMPLES), SAMPLES // recipe.train.batch
+    split = Split.whole(random.integers(0, 256, (len(rows), *recipe.input.shape), np.uint8), rows % 10)
+    step = TrainStep(model, recipe, split, TrainStep.fresh_state(model, recipe.train), threads)
+    return step.executor, partial(step.advance, 0, 0, batches, rows, rows), batches
+
+
+def seconds_of(run):
+    """The least of several tries, within about two seconds."""
+    times = []
+    while len(times) < 2 or (sum(times) < 2 and len(times) < 30):
+        began = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+@contextmanager
+def changed(executor, **attributes):
+    before = {name: getattr(executor, name) for name in attributes}
+    vars(executor).update(attributes)
+    yield
+    vars(executor).update(before)
+
+
+def barrier_seconds():
+    executor, run, batches = training("lenet5:64", 2)
+    nothing, barriers = (np.zeros((rows, interpreter.ROW), np.int64) for rows in (0, BARRIERS // batches))
+    with changed(executor, tables=[barriers, nothing, nothing]):
+        return seconds_of(run) / BARRIERS
+
+
+class Plan:
+    """The steps of a batch for so many threads, with the seconds that each takes on one."""
+
+    def __init__(self, work, threads, batch=None):
+        self.executor, self.run, self.batches = executor, run, batches = training(work, threads, batch)
+        with changed(executor, threads=1, groups=1):
+            run()
+            self.times = row_times(executor, run)
+        calls = batches, batches * executor.tiles_at_once, batches
+        self.times = [times / count for times, count in zip(self.times, calls, strict=True)]
+
+    def parts(self, barrier, slowdown):
+        """Returns the seconds of a batch, by the kernels that take them."""
+        executor, parts = self.executor, collections.Counter()
+        threads, groups, tiles = executor.threads, executor.groups, executor.tiles_at_once
+        shares = (threads, 1), (threads // groups, -(-tiles // groups)), (threads, 1)
+        for program, table, times, (members, turns) in zip(executor.programs, executor.tables, self.times, shares):
+            is_tile, was_shared, own = program is executor.programs[1], False, np.zeros(members)
+            for number, (kernel, units, most) in enumerate(table[:, :3].tolist()):
+                if kernel == interpreter.CONTROL:
+                    parts["barriers"] += barrier * threads / 2 * (threads > 1)
+                elif most < 0:  # the whole step is one thread's
+                    own[~most % members] += times[number]
+                else:
+                    sharers, is_shared = min(most, members), is_tile and members > 1 and most > 1
+                    seconds = times[number] * -(-units // sharers) / max(units, 1) * (slowdown if is_shared else 1)
+                    parts[f"{program.made[number][0].name} on {sharers}"] += turns * seconds
+                    parts["barriers"] += turns * barrier * members / 2 * (is_shared or was_shared)
+                    was_shared = is_shared
+            parts["matrices' gradients"] += own.max()
+            parts["barriers"] += barrier * threads / 2 * (threads > 1)
+        return parts
+
+    def seconds(self, barrier, slowdown):
+        return self.parts(barrier, slowdown).total()
+
+
+def slowdown_of(work, barrier):
+    """Finds what makes the model right for a single tile that two threads share."""
+    plan = Plan(work, 2, lanes())
+    plain, doubled = (plan.seconds(barrier, slowdown) for slowdown in (1, 2))
+    with changed(plan.executor, threads=1, groups=1):
+        alone = seconds_of(plan.run)
+    measured = seconds_of(plan.run) / alone * sum(times.sum() for times in plan.times)
+    return max(1, 1 + (measured - plain) / (doubled - plain)) if doubled > plain else 1
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("works", nargs="*", default=["lenet5", "lenet5:256", "lenet7", "resnet18", "mobilenetv3"])
+    parser.add_argument("--steps", type=int, metavar="THREADS", help="also list what takes longest on so many threads")
+    settings, barrier = parser.parse_args(), barrier_seconds()
+    print(f"A barrier of two threads takes {barrier * 1e9:.0f} ns")
+    heading("Work", "A shared step's slowdown", "2 threads, measured", *(f"{n}, modelled" for n in THREADS))
+    for work in settings.works:
+        slowdown, one = slowdown_of(work, barrier), Plan(work, 1)
+        measured, alone = seconds_of(one.run) / seconds_of(training(work, 2)[1]), one.seconds(barrier, 1)
+        parts = {threads: Plan(work, threads).parts(barrier, slowdown) for threads in THREADS}
+        row(work, f"{slowdown:.2f}×", f"{measured:.1f}×", *(f"{alone / own.total():.1f}×" for own in parts.values()))
+        for name, seconds in parts[settings.steps].most_common(10) if settings.steps else ():
+            print(f"    {seconds / parts[settings.steps].total():4.0%} {name}")
+
+
+if __name__ == "__main__":
+    main()
