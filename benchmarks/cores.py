@@ -83,7 +83,9 @@ class Plan:
         executor, parts = self.executor, collections.Counter()
         threads, groups, tiles = executor.threads, executor.groups, executor.tiles_at_once
         shares = (threads, 1), (threads // groups, -(-tiles // groups)), (threads, 1)
-        for program, table, times, (members, turns) in zip(executor.programs, executor.tables, self.times, shares):
+        for program, table, times, (members, turns) in zip(
+            executor.programs, executor.tables, self.times, shares, strict=True
+        ):
             is_tile, was_shared, own = program is executor.programs[1], False, np.zeros(members)
             for number, (kernel, units, most) in enumerate(table[:, :3].tolist()):
                 if kernel == interpreter.CONTROL:

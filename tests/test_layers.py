@@ -169,10 +169,14 @@ def convolutions(draw):
 
 @contextmanager
 def convolving_by(choice):
-    """Directly for 0, and otherwise by one of Winograd's ways, whether or not it pays. Few-channel ones come last."""
+    """Directly for 0, and otherwise by one of Winograd's ways, whether or not it pays.
+
+    Choices from 100 are along both axes, and negative ones are for few channels.
+    """
 
     def chosen(geometry, *_):
         ways = winograd.candidates(geometry)
+        ways = [way for way in ways if (way.in_cache, bool(way.columns)) == (choice < 0, choice >= 100)] or ways
         return ways[choice % len(ways)] if choice and ways else None
 
     with pytest.MonkeyPatch.context() as patch:
@@ -180,7 +184,7 @@ def convolving_by(choice):
         yield
 
 
-CHOICES = st.just(0) | st.integers(1, 30) | st.integers(-12, -1)
+CHOICES = st.just(0) | st.integers(1, 30) | st.integers(-12, -1) | st.integers(100, 300)
 
 
 @given(convolutions(), st.integers(1, 5), CHOICES)
@@ -259,7 +263,7 @@ def test_any_few_channel_convolution(case, inputs, threads, choice):
         check_convolution(options, (inputs, *size), threads)
 
 
-@pytest.mark.parametrize("choice", [3, 6, 9, -1, -4])
+@pytest.mark.parametrize("choice", [3, 6, 9, -1, -4, 100, 125])
 def test_winograd_keeps_the_bias_and_second_derivatives(choice):
     model = model_of([{"convolution": {"kernel": [5, 2], "maps": 3, "padding": 1}}], (2, 11, 4))
     x, dy = (np.random.default_rng(0).random((16, size), np.float32) for size in (2 * 11 * 4, 3 * 9 * 5))

@@ -44,7 +44,7 @@ CASES = {
     "few_channel_winograd": ([convolution(5, 8)], (1, 24, 24), 16),
     "winograd": (["gain", convolution(5, 16)], (16, 16, 16), 16),
     "drop_unread_winners": (["gain", "max_pool"], (2, 6, 7), 16),
-    "pooling_in_panels": ([convolution(5, 8), "max_pool", "relu"], (1, 25, 23), 16),
+    "pooling_in_panels": ([convolution(5, 8), "max_pool", "relu"], (1, 28, 23), 16),
 }
 BUILDS_ON = {"pooling_in_panels": ["few_channel_winograd"]}
 

@@ -290,7 +290,8 @@ def _project(y: Tensor, *places: Argument) -> Step:
 
 
 def _mix_rows(y: Tensor, *places: Argument) -> Step:
-    return Step(kernels.mixing.mix_rows, y.attrs.mixer.maps, *places, *plan_mixing(y.attrs.mixer, y.unbatched))
+    units, arguments = plan_mixing(y.attrs.mixer, y.unbatched)
+    return Step(kernels.mixing.mix_rows, units, *places, *arguments)
 
 
 def _few_channel_convolve(y: Tensor, *places: Argument) -> Step:

@@ -56,7 +56,8 @@ def descend_coordinates(
     smooth: Energy, start: Tensor, l1: np.ndarray, curvature: Curvature, steps: int, tolerance: float
 ) -> Tensor:
     """Does the same for a quadratic energy. A sweep costs a third of a step of FISTA or less, and gains far more."""
-    return ops.lasso(start, *_with_slope(smooth, start), *curvature, l1, steps, tolerance)
+    height, slope = _with_slope(smooth, start)
+    return ops.lasso(start, height, slope, *curvature, l1, steps, tolerance)
 
 
 def langevin(energy: Energy, start: Tensor, beta: float, steps: int) -> Tensor:

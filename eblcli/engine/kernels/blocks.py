@@ -79,13 +79,20 @@ def convolve(
 
 @routine(FLOATS, INT64, VECTORS, INTS, VECTORS, INTS, INT64, INT64, INT64, INT64)
 def correlate(
-    builder: ir.IRBuilder, arguments: Values, maps: int, lines: int, stretch: int, rest: int, reads: list[int]
+    builder: ir.IRBuilder,
+    arguments: Values,
+    maps: int,
+    lines: int,
+    stretch: int,
+    rest: int,
+    reads: list[int],
+    is_joined: bool,
 ) -> None:
     """out[wᵢ + w + k] = Σ over lanes, rows r and columns c of dy[oᵢ + r·width + c] · x[t + r·x_width + c + reads[k]].
 
     `targets` has (oᵢ, wᵢ) for each map, and `taps` has (t, w) for each line, a run of a kernel's row. It is repeated
     for `blocks` sets of lines. With `adds`, out is added to. A row has some stretches of columns, within which each
-    input is loaded once, and then the rest. No count is zero.
+    input is loaded once, and then the rest. No count is zero. If it `is_joined`, a map's lines lie end to end in out.
     """
     out, adds, dy, targets, x, first_tap, blocks, rows, stretches, x_width = arguments
     get, run, loop = partial(load, builder), len(reads), partial(repeated, builder, may_be_none=False)
@@ -112,14 +119,14 @@ def correlate(
         start = [INT64(0), INT64(0), *[REGISTER(None)] * (maps * lines * run)]
         _, _, *sums = loop(rows, start, partial(add_row, rights))
         totals = [lane_sums(builder, sums[first : first + LANES]) for first in range(0, len(sums), LANES)]
-        runs, places = [], []
-        for number in range(maps * lines):
+        runs, places, size = [], [], run * lines if is_joined else run
+        for number in range(0, maps * lines, size // run):
             vector, lane = divmod(number * run, LANES)
             runs.append(
-                shuffle(builder, totals[vector], totals[(vector + 1) % len(totals)], [*range(lane, lane + run)])
+                shuffle(builder, totals[vector], totals[(vector + 1) % len(totals)], [*range(lane, lane + size)])
             )
             offset = builder.add(get(targets, number // lines * 2 + 1), get(taps, number % lines * 2 + 1))
-            places.append(as_run(builder, at(builder, out, offset), run))
+            places.append(as_run(builder, at(builder, out, offset), size))
 
         def add_earlier(*new: ir.Value) -> Values:
             return [builder.fadd(builder.load(place, align=4), value) for place, value in zip(places, new, strict=True)]

@@ -1,6 +1,6 @@
 """Convolutions of stride 1 with any connectivity. `plans.convolution` writes the jobs that they read.
 
-A convolution may have several copies, each with weights of its own. Their rows lie one copy after another in each map.
+A convolution may have several copies, each with weights of its own. Their maps lie one copy after another.
 """
 
 from functools import cache, partial
@@ -106,12 +106,13 @@ def _weight_gradient_extents(units: int, a: Arguments) -> Extents:
     dy_start, x_start, out_start = ((copies - 1) * step for step in steps)
     limits, parts = cache(partial(_limits, a.offsets)), []
     for routine, targets, taps, count, _, stretches, blocks, band in a.jobs[:units].tolist():
-        maps, lines, stretch, rest, reads = ROUTINE_SIZES[routine]
+        maps, lines, stretch, rest, reads, is_joined = ROUTINE_SIZES[routine]
         require(lines * blocks == count and stretches * stretch + rest == width)
         require(min(targets, taps, *steps) >= 0 and min(band, blocks, stretches) > 0)
         (first_dy, first_kernel), (last_dy, last_kernel) = limits(targets, maps, 2)
         (first_x, first_weight), (last_x, last_weight) = limits(taps, count, 2)
         require(min(first_dy, first_kernel + first_weight, first_x + min(reads)) >= 0)
+        require(not is_joined or (np.diff(a.offsets[taps + 1 : taps + 2 * count : 2]) == len(reads)).all())
         extents = {
             "out": out_start + last_kernel + last_weight + len(reads),
             "dy": dy_start + last_dy + rows * width,

@@ -13,7 +13,7 @@ def convolve_by(method: Winograd, y: Tensor) -> Tensor | None:
     """Restates a "convolve" record, unless that reads nothing but padding."""
     (x, weights, bias), geometry, work = y.inputs, method.geometry, method.direct.multiply_adds
     input_mixer = method.inputs(x.shape, y.attrs.padding)
-    if not input_mixer.mixtures or not input_mixer.columns:
+    if not input_mixer.mixtures:
         return None
     arranged = convolution.arranged_input(y)  # it is computed only if a second derivative reads it
     x_at_points = _mix(x, input_mixer, geometry.input_shape)

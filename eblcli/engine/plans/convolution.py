@@ -6,6 +6,7 @@ a run of neighbouring weights begins.
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -15,6 +16,7 @@ import numpy as np
 from .. import kernels
 from ..connectivity import Block, Connectivity
 from ..graph import Pair, Shape
+from ..memory import LINE
 from ..steps import Argument
 from .blocks import MAX_TARGETS, Work, blocks_of, correlated_blocks, even_parts
 
@@ -46,21 +48,37 @@ class Geometry:
         return self.connectivity.is_matrix and self.connectivity.inputs == self.inputs
 
     @property
+    def arranged_shape(self) -> Shape:
+        """The shape of one copy's input once it is arranged."""
+        return self.inputs, self.phases(0) * self.span(0), self.phases(1) * self.span(1)
+
+    @property
     def input_shape(self) -> Shape:
-        """The shape of the input once it is arranged."""
-        return self.inputs, self.copies * self.phases(0) * self.span(0), self.phases(1) * self.span(1)
+        return self._of_all_copies(self.arranged_shape)
 
     @property
     def output_shape(self) -> Shape:
-        return self.outputs, self.copies * self.rows, self.columns
+        return self._of_all_copies((self.outputs, self.rows, self.columns))
 
     @property
     def weights(self) -> int:
-        return self.copies * self.connectivity.kernel_count * self.kernel[0] * self.kernel[1]
+        count = self.connectivity.kernel_count * self.kernel[0] * self.kernel[1]
+        return self.copies * _spaced(count) if self.copies > 1 else count
+
+    @property
+    def copy_steps(self) -> tuple[int, int, int]:
+        """From one copy to the next, in the output, the input and the weights."""
+        out, x, weights = math.prod(self.output_shape), math.prod(self.input_shape), self.weights
+        return out // self.copies, x // self.copies, weights // self.copies
+
+    def _of_all_copies(self, shape: Shape) -> Shape:
+        if self.copies == 1:
+            return shape
+        return self.copies, 1, _spaced(math.prod(shape) * kernels.vectors.LANES) // kernels.vectors.LANES
 
     @property
     def multiply_adds(self) -> int:
-        return self.weights * self.rows * self.columns
+        return self.copies * self.connectivity.kernel_count * math.prod((*self.kernel, self.rows, self.columns))
 
     def phases(self, axis: int) -> int:
         return min(self.stride[axis], self.kernel[axis])
@@ -78,7 +96,7 @@ class Geometry:
         u, v = (np.arange(self.kernel[axis]) for axis in (0, 1))
         row = u % self.stride[0] * self.span(0) + u // self.stride[0]
         column = v % self.stride[1] * self.span(1) + v // self.stride[1]
-        _, height, width = self.input_shape
+        _, height, width = self.arranged_shape
         return (np.arange(self.inputs)[:, None, None] * height + row[:, None]) * width + column
 
     @cached_property
@@ -100,10 +118,16 @@ class Geometry:
 
     def sizes(self, is_transposed: bool = False) -> np.ndarray:
         """Returns the sizes in the order in which `kernels.convolution` reads them."""
-        (_, height, width), size = self.input_shape, self.rows * self.columns
-        out, x = (self.rows, self.columns, size), (self.span(0), width, height * width // self.copies)
+        out_step, x_step, weight_step = self.copy_steps
+        out, x = (self.rows, self.columns, out_step), (self.span(0), self.arranged_shape[2], x_step)
         out, x = (x, out) if is_transposed else (out, x)
-        return np.array([*out[:2], *x[:2], self.copies, out[2], x[2], self.weights // self.copies], np.int64)
+        return np.array([*out[:2], *x[:2], self.copies, out[2], x[2], weight_step], np.int64)
+
+
+def _spaced(floats: int) -> int:
+    """Adds a few cache lines, so that the same places of all copies fall into different sets of a cache."""
+    lines = -(-floats // LINE)
+    return LINE * (lines + (9 - lines) % 16)
 
 
 class Plan(NamedTuple):
@@ -176,8 +200,8 @@ def _groups(blocks: list[Block], maps: int) -> np.ndarray:
 
 @lru_cache(MAX_CACHED_PLANS)
 def plan_forward(geometry: Geometry) -> Plan:
-    runs, jobs, (_, rows, width) = geometry.runs, _Jobs(), geometry.output_shape
-    plane = geometry.input_shape[1] * geometry.input_shape[2]
+    runs, jobs, rows, width = geometry.runs, _Jobs(), geometry.rows, geometry.columns
+    plane = math.prod(geometry.arranged_shape[1:])
     work = Work(width, max(runs), geometry.kernel[0] * sum(map(len, runs.values())), False, plane)
     blocks = blocks_of(geometry.connectivity, work)
     groups, is_new = _groups(blocks, geometry.outputs), np.ones(geometry.outputs, bool)
@@ -204,7 +228,7 @@ def plan_forward(geometry: Geometry) -> Plan:
 @lru_cache(MAX_CACHED_PLANS)
 def plan_input_gradient(geometry: Geometry) -> Plan:
     """Rows of dy are scattered along each run of the kernel, so no zero is multiplied."""
-    jobs, (down, across), (_, rows, width) = _Jobs(), geometry.stride, geometry.output_shape
+    jobs, (down, across), rows, width = _Jobs(), geometry.stride, geometry.rows, geometry.columns
     work = Work(width, max(geometry.runs), -(-geometry.kernel[0] // down), True, rows * width)
     runs = [run for columns in geometry.runs.values() for run in columns]
     blocks = blocks_of(geometry.connectivity.transposed(), work)
@@ -213,7 +237,7 @@ def plan_input_gradient(geometry: Geometry) -> Plan:
     def clear(maps: np.ndarray) -> None:
         if len(new := maps[is_new[maps]]):
             starts = geometry.tap_offsets[new, : geometry.phases(0), 0].ravel()
-            jobs.fill(starts, 0 * starts, geometry.input_shape[2], groups[new[0]])
+            jobs.fill(starts, 0 * starts, geometry.arranged_shape[2], groups[new[0]])
             is_new[new] = False
 
     taps: dict[tuple[bytes, int, int], _Taps] = {}
@@ -235,7 +259,7 @@ def plan_input_gradient(geometry: Geometry) -> Plan:
 @lru_cache(MAX_CACHED_PLANS)
 def plan_weight_gradient(geometry: Geometry) -> Plan:
     """A call takes some lines, each a run of one row of one source's kernels, for a few targets."""
-    jobs, (_, rows, width) = _Jobs(), geometry.output_shape
+    jobs, rows, width = _Jobs(), geometry.rows, geometry.columns
     runs, span, blocks = correlated_blocks(geometry.connectivity, geometry.kernel)
     stretch = min(range(min(MAX_STRETCH, width), min(4, width) - 1, -1), key=lambda size: width % size)
 
@@ -254,8 +278,9 @@ def plan_weight_gradient(geometry: Geometry) -> Plan:
         band = len(even_parts(geometry.rows, max(1, BAND // (maps * width)))[0])
         if (key := (_sources_key(block), run[0])) not in taps:
             taps[key] = divide_lines(block, run)
+        is_joined = len(runs) == 1 and bool((np.diff(block.source_kernels) == 1).all())
         for lines in taps[key]:
             count = min(span, lines.in_a_row)
-            routine = kernels.blocks.correlate(maps, count, stretch, width % stretch, reads)
+            routine = kernels.blocks.correlate(maps, count, stretch, width % stretch, reads, is_joined)
             jobs.add(routine, places, lines, width // stretch, lines.in_a_row // count, band)
     return jobs.plan(None, geometry.sizes())

@@ -9,13 +9,14 @@ import numpy as np
 from .. import kernels
 from ..graph import Pair, Shape
 from ..steps import Argument
+from . import polynomials
 from .blocks import MISS_COST, even_parts
 from .mixing import as_sizes
 from .winograd import Winograd
 
 MAX_STRETCH = 24  # positions of the gradient, whose products are all written out
 MAX_WINDOW = 4  # columns of a pooling, so that the smallest block holds a window
-MIN_SUMS = 12  # that are added to in turn, so that none waits for its last result
+MIN_SUMS = 8  # that are added to in turn, so that none waits for its last result
 
 
 class _Lines(NamedTuple):
@@ -31,9 +32,10 @@ class _Lines(NamedTuple):
     @classmethod
     def of(cls, method: Winograd) -> "_Lines":
         geometry = method.geometry
-        (_, height, width), offsets = geometry.input_shape, geometry.tap_offsets.astype(np.int64)
-        steps = height * width // method.points, geometry.weights // method.points
-        return cls(offsets[..., 0].ravel(), offsets[0, 0], width, *steps, offsets.size)
+        offsets = geometry.tap_offsets.astype(np.int64)
+        return cls(
+            offsets[..., 0].ravel(), offsets[0, 0], geometry.arranged_shape[2], *geometry.copy_steps[1:], offsets.size
+        )
 
 
 class Pooling(NamedTuple):
@@ -58,6 +60,11 @@ class _Stretch(NamedTuple):
     rows: int
     left: int
     positions: int
+
+    def stages(self, method: Winograd) -> polynomials.Stages:
+        """Lead from its rows to the points."""
+        powers, butterflies = polynomials.of_outputs(method.points, method.m)
+        return powers[:, : self.rows], butterflies
 
     def corner(self, maps: range, shape: Shape, window: Pair) -> int:
         return (maps[0] * shape[1] + self.top // window[0]) * shape[2] + self.left // window[1]
@@ -91,12 +98,12 @@ def _forward_block(method: Winograd, pooling: Pooling) -> Pair:
 
 def plan_forward(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argument, ...]]:
     """Returns the number of jobs, and the kernel's arguments that follow the bias."""
-    lines, (butterflies, powers), shape = _Lines.of(method), method.stages, pooling.shape(method)
+    lines, shape = _Lines.of(method), pooling.shape(method)
     (most_maps, most_positions), jobs = _forward_block(method, pooling), []
     reading = tuple(lines.reads), lines.x_step, lines.weight_step, lines.map_step
     writing = pooling.window, _steps(shape), pooling.rectifies, pooling.keeps_winners * math.prod(shape)
     for stretch in _stretches(method, pooling, most_positions):
-        stages = as_sizes(butterflies), as_sizes(powers[: stretch.rows])
+        stages = as_sizes(polynomials.transposed(stretch.stages(method)))
         x = stretch.top // method.m * lines.x_width + stretch.left
         for maps in even_parts(shape[0], most_maps):
             multiply = kernels.panels.convolve_at_points(len(maps), method.points, stretch.positions, *reading)
@@ -107,7 +114,7 @@ def plan_forward(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argumen
 
 def plan_gradient(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argument, ...]]:
     """Returns the number of units, and the kernel's arguments that follow x."""
-    lines, (butterflies, powers), shape = _Lines.of(method), method.stages, pooling.shape(method)
+    lines, shape = _Lines.of(method), pooling.shape(method)
     runs = even_parts(len(lines.reads), kernels.processor.REGISTERS // 3)
     reading = tuple(tuple(lines.reads[run]) for run in runs), lines.x_step, lines.map_step
     fitting = (kernels.vectors.SUMS_ON_THE_STACK - kernels.vectors.LANES) // (method.points * lines.map_step + 1)
@@ -117,7 +124,7 @@ def plan_gradient(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argume
     for maps in even_parts(shape[0], most_maps):
         first = len(jobs)
         for stretch in _stretches(method, pooling, most_positions):
-            stages = as_sizes(powers[: stretch.rows].T), as_sizes(butterflies.T)
+            stages = as_sizes(stretch.stages(method))
             multiply = kernels.panels.correlate_at_points(len(maps), method.points, stretch.positions, *reading)
             mix = kernels.panels.evaluate(len(maps), stretch.positions, stages, pooling.window, _steps(shape))
             x = stretch.top // method.m * lines.x_width + stretch.left

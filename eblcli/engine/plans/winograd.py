@@ -1,155 +1,211 @@
-"""Winograd's method along the rows: m rows of outputs from m + r − 1 products, and not m·r, for a kernel of r rows.
+"""Winograd's method: m rows of outputs from m + r − 1 products, and not m·r, for a kernel of r rows.
 
 The input and the kernel are evaluated as polynomials at a few points, there is a convolution one row high for each
-point, and the outputs are interpolated from these. A stride or a tall kernel is first cut into pieces of r rows.
+point, and the outputs are interpolated from these. A stride or a tall kernel is first cut into pieces of r rows. Doing
+the same along the columns saves as much again, and leaves a 1×1 convolution for each pair of points.
 """
 
+import itertools
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from .. import kernels
 from ..graph import Pair, Shape
+from . import polynomials
 from .convolution import MAX_CACHED_PLANS, Geometry
-from .mixing import Columns, Mixer, Mixture
+from .mixing import Mixer, Mixture
+from .polynomials import MAX_POINTS, Stages
 
-POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5])  # and infinity. More would magnify rounding errors. A bias goes to 1
 MAX_PIECES = 8
-MAX_TAPS = 100  # at each point, of a map whose results there are never stored
-# Costs in multiply-adds, fitted to the training times of 280 random convolutions: the sum over the lanes of a weight's
-# gradient, and a pass over memory for each vector that it writes.
-WEIGHT, PASS = 8, 22
-PANEL_PASS = 5
+MAX_TAPS = 100  # at each point, of a map whose results there stay in the cache
+MAX_TILES_IN_A_ROW = 16  # where short rows of tiles are joined, so that each weight serves more positions
+# Costs in multiply-adds, fitted to the training times of random convolutions: the sum over the lanes of a weight's
+# gradient, a pass over memory for each vector that it writes, and the same through the first-level cache.
+WEIGHT, PASS, PANEL_PASS = 8, 22, 5
+MAX_CACHED = 16 << 20  # bytes of a tile at the points. Beyond that, a pass over dozens of copies costs twice as much
 MIN_GAIN = 1.05
 
 
+class _Stretch(NamedTuple):
+    """Tiles along one axis that go to their points alike."""
+
+    stages: Stages
+    piece: int
+    tiles: range
+    reads: np.ndarray  # the places that the first tile takes its values from
+    step: int  # to those of the next
+
+
 @dataclass(frozen=True)
-class Winograd:
-    """One way to compute the `direct` convolution: m rows of outputs at a time, from pieces of r kernel rows."""
+class Axis:
+    """The rows or the columns of the `direct` convolution, in tiles of m outputs and pieces of r taps."""
 
     direct: Geometry
+    axis: int
     m: int
     r: int
-    in_cache: bool = False  # the results at the points are never stored: see `few_channels`
 
     @property
     def points(self) -> int:
         return self.m + self.r - 1
 
+    @property
+    def size(self) -> int:
+        return (self.direct.rows, self.direct.columns)[self.axis]
+
+    @property
+    def tiles(self) -> int:
+        return -(-self.size // self.m)
+
     @cached_property
-    def pieces(self) -> list[int]:
-        """The first row of the kernel in each piece."""
-        down = self.direct.stride[0]
-        return [row for row in range(self.direct.kernel[0]) if row // down % self.r == 0]
+    def pieces(self) -> list[np.ndarray]:
+        """The taps of the kernel in each piece."""
+        taps, stride = np.arange(self.direct.kernel[self.axis]), self.direct.stride[self.axis]
+        return [taps[first::stride][: self.r] for first in taps if first // stride % self.r == 0]
+
+    def inputs(self, size: int, padding: int) -> Iterator[_Stretch]:
+        stride, stages = self.direct.stride[self.axis], polynomials.of_inputs(self.points)
+        size = min(size, (self.size - 1) * stride + self.direct.kernel[self.axis] - padding)
+        for piece, taps in enumerate(self.pieces):
+            yield from self._stretches(stages, piece, taps[0] + np.arange(self.points) * stride - padding, stride, size)
+
+    def weights(self) -> Iterator[_Stretch]:
+        first, second = polynomials.of_weights(self.points, self.r)
+        for piece, taps in enumerate(self.pieces):
+            yield _Stretch((first[:, : len(taps)], second), piece, range(1), taps, 1)
+
+    def outputs(self) -> Iterator[_Stretch]:
+        return self._stretches(polynomials.of_outputs(self.points, self.m), 0, np.arange(self.m), 1, self.size)
+
+    def _stretches(self, stages: Stages, piece: int, reads: np.ndarray, stride: int, size: int) -> Iterator[_Stretch]:
+        """Leaves out the reads that fall outside `size` places."""
+        places = reads + np.arange(self.tiles)[:, None] * self.m * stride
+        is_inside = (places >= 0) & (places < size)
+        for kept, alike in itertools.groupby(range(self.tiles), lambda tile: np.flatnonzero(is_inside[tile]).tolist()):
+            if kept and (tiles := list(alike)):
+                cropped, span = (stages[0][:, kept], stages[1]), range(tiles[0], tiles[-1] + 1)
+                yield _Stretch(cropped, piece, span, places[tiles[0], kept], self.m * stride)
+
+
+@dataclass(frozen=True)
+class Winograd:
+    """One way to compute a convolution: along its `rows`, and perhaps along its `columns` too."""
+
+    rows: Axis
+    columns: Axis | None = None
+    in_cache: bool = False  # the results at the points are never stored: see `few_channels`
+
+    @property
+    def direct(self) -> Geometry:
+        return self.rows.direct
+
+    @property
+    def m(self) -> int:
+        return self.rows.m
+
+    @property
+    def points(self) -> int:
+        return self.rows.points * (self.columns.points if self.columns else 1)
 
     @cached_property
     def geometry(self) -> Geometry:
         """The sizes of the convolutions at the points. Their phases are the pieces."""
-        direct, pieces = self.direct, len(self.pieces)
-        kernel, stride = (pieces, direct.kernel[1]), (pieces, direct.stride[1])
-        return replace(direct, kernel=kernel, stride=stride, rows=-(-direct.rows // self.m), copies=self.points)
+        direct, pieces, tiles = self.direct, len(self.rows.pieces), self.rows.tiles
+        if not self.columns:
+            kernel, stride = (pieces, direct.kernel[1]), (pieces, direct.stride[1])
+            return replace(direct, kernel=kernel, stride=stride, rows=tiles, copies=self.points)
+        kernel, across = (pieces * len(self.columns.pieces), 1), self.columns.tiles
+        joined = max(n for n in range(1, max(MAX_TILES_IN_A_ROW // across, 1) + 1) if tiles % n == 0)
+        return replace(
+            direct, kernel=kernel, stride=kernel, rows=tiles // joined, columns=across * joined, copies=self.points
+        )
 
     def inputs(self, shape: Shape, padding: Pair) -> Mixer:
         """Maps the input as it is to its values at the points, padded and arranged by phase."""
-        (maps, height, width), direct, at_points = shape, self.direct, self.geometry
-        (down, across), matrix = direct.stride, _input_matrix(self.points)
-        height = min(height, (direct.rows - 1) * down + direct.kernel[0] - padding[0])
-        mixtures, columns = [], []
-        for tile in range(at_points.rows):
-            for piece, top in enumerate(self.pieces):
-                rows = top + (tile * self.m + np.arange(self.points)) * down - padding[0]
-                inside = (rows >= 0) & (rows < height)
-                outputs = (np.arange(self.points) * len(self.pieces) + piece) * at_points.rows + tile
-                if inside.any():
-                    mixtures.append(
-                        Mixture(outputs * at_points.input_shape[2], matrix[:, inside], rows[inside] * width)
-                    )
-        for phase, read in enumerate(at_points.arrangement(1).reshape(-1, at_points.span(1)) - padding[1]):
-            if len(kept := np.flatnonzero((read >= 0) & (read < width))):
-                start, sources = phase * len(read) + kept[0], range(read[kept[0]], read[kept[-1]] + 1, across)
-                columns.append(Columns(range(start, start + len(kept)), sources))
-        return Mixer(mixtures, columns, maps, at_points.input_shape[1] * at_points.input_shape[2], shape[1] * width)
+        down, copy = self.rows.inputs(shape[1], padding[0]), self.geometry.copy_steps[1]
+        if self.columns:
+            return self._mixer(down, self.columns.inputs(shape[2], padding[1]), shape, self._pieces, self._tiles, copy)
+        across, direct = [], self.direct
+        for phase, read in enumerate(direct.arrangement(1).reshape(-1, direct.span(1)) - padding[1]):
+            if len(kept := np.flatnonzero((read >= 0) & (read < shape[2]))):
+                start = phase * len(read) + kept[0]
+                across.append(_Stretch((), 0, range(start, start + len(kept)), read[kept[:1]], direct.stride[1]))
+        return self._mixer(down, across, shape, self._pieces, (self.rows.tiles, direct.input_shape[2]), copy)
 
     def weights(self) -> Mixer:
-        """Maps the weights from [kernel, u, v] to [point, kernel, piece, v]."""
-        (tall, wide), at_points, nodes = self.direct.kernel, self.geometry, POINTS[: self.points - 1]
-        scales = np.array([np.prod(node - np.delete(nodes, j)) for j, node in enumerate(nodes)])
-        matrix, mixtures = _powers(nodes, self.r) / np.r_[scales, 1][:, None], []
-        for piece, top in enumerate(self.pieces):
-            rows = np.arange(top, tall, self.direct.stride[0])[: self.r]
-            outputs = np.arange(self.points) * (at_points.weights // self.points) + piece * wide
-            mixtures.append(Mixture(outputs, matrix[:, : len(rows)], rows * wide))
-        return Mixer(
-            mixtures,
-            [Columns(range(wide), range(wide))],
-            at_points.connectivity.kernel_count,
-            len(self.pieces) * wide,
-            tall * wide,
+        """Maps the weights from [kernel, u, v] to [point, kernel, piece, v]. Along both axes, there is no v."""
+        shape = (self.direct.connectivity.kernel_count, *self.direct.kernel)
+        across = self.columns.weights() if self.columns else _as_they_are(shape[2])
+        return self._mixer(
+            self.rows.weights(), across, shape, self._pieces, (1, self.geometry.kernel[1]), self.geometry.copy_steps[2]
         )
 
-    @cached_property
-    def pairs(self) -> list[tuple[int, ...]]:
-        """The numbers of the points: opposite ones together, and zero with infinity."""
-        sizes = np.r_[np.abs(POINTS[: self.points - 1]), 0]
-        return [tuple(np.flatnonzero(sizes == size).tolist()) for size in np.unique(sizes)]
-
-    @cached_property
-    def stages(self) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs in fewer operations: the sums and differences at opposite points, and then powers of these."""
-        butterflies = np.eye(self.points)
-        for pair in (pair for pair in self.pairs[1:] if len(pair) == 2):
-            butterflies[np.ix_(pair, pair)] = [[1, 1], [1, -1]]
-        return butterflies, _powers(POINTS[: self.points - 1], self.m).T @ butterflies / np.abs(butterflies).sum(0)
-
     def outputs(self) -> Mixer:
-        """Maps the results at the points to the rows of the output."""
-        at_points, matrix, mixtures = self.geometry, _powers(POINTS[: self.points - 1], self.m).T, []
-        for tile in range(at_points.rows):
-            rows = np.arange(tile * self.m, self.direct.rows)[: self.m]
-            inputs = np.arange(self.points) * at_points.rows + tile
-            mixtures.append(Mixture(rows * at_points.columns, matrix[: len(rows)], inputs * at_points.columns))
-        sizes = self.direct.rows * at_points.columns, at_points.output_shape[1] * at_points.columns
-        return Mixer(mixtures, [Columns(range(at_points.columns), range(at_points.columns))], at_points.outputs, *sizes)
+        """Maps the results at the points to the output."""
+        across = self.columns.outputs() if self.columns else _as_they_are(self.direct.columns)
+        return self._mixer(
+            self.rows.outputs(), across, self.direct.output_shape, (1, 1), self._tiles, self.geometry.copy_steps[0]
+        ).transposed
+
+    @property
+    def _pieces(self) -> Pair:
+        return len(self.rows.pieces), len(self.columns.pieces) if self.columns else 1
+
+    @property
+    def _tiles(self) -> Pair:
+        return self.rows.tiles, self.columns.tiles if self.columns else self.direct.columns
+
+    def _mixer(
+        self, rows: Iterable[_Stretch], columns: Iterable[_Stretch], shape: Shape, pieces: Pair, tiles: Pair, copy: int
+    ) -> Mixer:
+        """Maps values of this shape to [point, map, pieces, tiles], with `copy` from one point to the next."""
+        (maps, height, width), plane, mixtures = shape, math.prod(pieces + tiles), []
+        points = np.arange(self.points).reshape(self.rows.points, -1) * copy
+        for down, across in itertools.product(rows, columns):
+            for number, tile in enumerate(down.tiles):
+                corner = np.ravel_multi_index((down.piece, across.piece, tile, across.tiles[0]), pieces + tiles)
+                reads = (down.reads[:, None] + number * down.step) * width + across.reads
+                mixtures.append(
+                    Mixture(points + corner, reads, down.stages, across.stages, len(across.tiles), 1, across.step)
+                )
+        return Mixer(mixtures, maps, plane, height * width, range(0, self.points * copy, copy))
 
 
-@cache
-def _input_matrix(points: int) -> np.ndarray:
-    """Returns [point, row], which says how the rows of the input mix into its value at each point."""
-    nodes = POINTS[: points - 1]
-    others = [np.r_[0, np.poly(np.delete(nodes, j))] for j in range(len(nodes))]
-    return np.array([*others, np.poly(nodes)])[:, ::-1]
-
-
-def _powers(nodes: np.ndarray, count: int) -> np.ndarray:
-    """Returns [point, power]. At infinity, only the highest power counts."""
-    return np.vstack([nodes[:, None] ** np.arange(count), np.arange(count) == count - 1])
+def _as_they_are(columns: int) -> list[_Stretch]:
+    return [_Stretch((), 0, range(columns), np.zeros(1, int), 1)]
 
 
 def _cost(geometry: Geometry, passes: int, stored: int) -> float:
-    return passes * geometry.multiply_adds + WEIGHT * geometry.weights + PASS * stored
+    weights = geometry.multiply_adds // (geometry.rows * geometry.columns)
+    return passes * geometry.multiply_adds + WEIGHT * weights + PASS * stored
 
 
 def _cost_of(method: Winograd, passes: int) -> float:
     at_points = method.geometry
-    stored, results = (passes - 1) * math.prod(at_points.input_shape), math.prod(at_points.output_shape)
-    if not method.in_cache:
-        return _cost(at_points, passes, stored + results)
-    return _cost(at_points, passes, stored) + results * PANEL_PASS
+    stored = (passes - 1) * method.points * math.prod(at_points.arranged_shape)
+    results = method.points * at_points.outputs * at_points.rows * at_points.columns
+    if method.in_cache:
+        return _cost(at_points, passes, stored) + results * PANEL_PASS
+    is_uncached = method.columns is not None and (stored + results) * 4 * kernels.vectors.LANES > MAX_CACHED
+    return _cost(at_points, passes, (stored + results) * (1 + is_uncached))
+
+
+def _axes(direct: Geometry, axis: int) -> list[Axis]:
+    taps, size = -(-direct.kernel[axis] // direct.stride[axis]), (direct.rows, direct.columns)[axis]
+    lengths = {r for parts in range(1, MAX_PIECES + 1) if 2 <= (r := -(-taps // parts)) < MAX_POINTS}
+    return [Axis(direct, axis, m, r) for r in sorted(lengths) for m in range(2, min(size, MAX_POINTS + 1 - r) + 1)]
 
 
 def candidates(direct: Geometry) -> list[Winograd]:
-    tall, max_points = -(-direct.kernel[0] // direct.stride[0]), len(POINTS) + 1
-    heights = {r for parts in range(1, MAX_PIECES + 1) if 2 <= (r := -(-tall // parts)) < max_points}
-    methods = [
-        Winograd(direct, m, r) for r in sorted(heights) for m in range(2, min(direct.rows, max_points + 1 - r) + 1)
-    ]
-    few_channels = [
-        method
-        for method in methods
-        if direct.is_matrix and direct.inputs * len(method.pieces) * direct.kernel[1] <= MAX_TAPS
-    ]
-    return methods + [replace(method, in_cache=True) for method in few_channels]
+    along_rows = [Winograd(rows) for rows in _axes(direct, 0)]
+    along_both = [replace(method, columns=columns) for method in along_rows for columns in _axes(direct, 1)]
+    thin = [method for method in along_rows if direct.inputs * math.prod(method.geometry.kernel) <= MAX_TAPS]
+    return along_rows + along_both + [replace(method, in_cache=True) for method in thin if direct.is_matrix]
 
 
 @lru_cache(MAX_CACHED_PLANS)
