@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from llvmlite import ir
 
-from .processor import REGISTERS
+from .processor import REGISTERS, SPARE_REGISTERS
 from .routines import FLOATS, INTS, VECTORS, Values, as_run, at, load, multiply_add, prefetch, repeated, routine
 from .vectors import INT64, LANES, REGISTER, broadcast, keep_order, lane_sums, shuffle
 
@@ -22,7 +22,7 @@ def max_positions(maps: int, taps: int, scatters: bool) -> int:
 
 def max_correlated_maps(taps: int) -> int:
     """Counts the maps that `correlate` has registers for: the sums, an input for each tap, and a derivative."""
-    return (REGISTERS - 1) // taps - 1
+    return (REGISTERS - SPARE_REGISTERS - 1) // taps - 1
 
 
 @routine(VECTORS, INTS, VECTORS, INTS, INT64, FLOATS, INT64, FLOATS)

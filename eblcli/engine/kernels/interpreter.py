@@ -1,7 +1,6 @@
 """The loop that every thread runs, without Python: prepare the weights, run the tiles, and reduce the gradients."""
 
 import ctypes
-import platform
 import sys
 
 from llvmlite import ir
@@ -9,6 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from .jit import Kernel, helper
+from .processor import IS_X86
 from .vectors import FLOAT, INT32, INT64, LANES, REGISTER, Ints, call, operation
 
 ARGUMENTS = 16
@@ -19,7 +19,6 @@ TILES, CARRIES, ENDS, SCHEDULE = range(4)  # a round: its tiles; adds to an earl
 SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
 SPINS = 300  # before a waiting thread offers its core to others
 
-_X86 = platform.machine().lower() in ("x86_64", "amd64")
 _FLUSH_DENORMALS = 0x8040
 if sys.platform == "win32":
     YIELD = ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value
@@ -65,7 +64,7 @@ def observe(builder: ir.IRBuilder, counter: ir.Value) -> ir.Value:
 
 @operation(types.void)
 def pause(builder: ir.IRBuilder) -> None:
-    if _X86:
+    if IS_X86:
         call(builder, "llvm.x86.sse2.pause", ir.VoidType())
 
 
@@ -77,14 +76,14 @@ def call_address(builder: ir.IRBuilder, address: ir.Value) -> None:
 @operation(types.int64)
 def float_mode(builder: ir.IRBuilder) -> ir.Value:
     mode = cgutils.alloca_once_value(builder, INT32(0))
-    if _X86:  # other processors handle denormals at full speed
+    if IS_X86:  # other processors handle denormals at full speed
         call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), builder.bitcast(mode, cgutils.voidptr_t))
     return builder.zext(builder.load(mode), INT64)
 
 
 @operation(types.void)
 def set_float_mode(builder: ir.IRBuilder, value: ir.Value) -> None:
-    if _X86:
+    if IS_X86:
         mode = cgutils.alloca_once_value(builder, builder.trunc(value, INT32))
         call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), builder.bitcast(mode, cgutils.voidptr_t))
 

@@ -115,7 +115,8 @@ def plan_forward(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argumen
 def plan_gradient(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argument, ...]]:
     """Returns the number of units, and the kernel's arguments that follow x."""
     lines, shape = _Lines.of(method), pooling.shape(method)
-    runs = even_parts(len(lines.reads), kernels.processor.REGISTERS // 3)
+    longest = max(taps for taps in range(1, MAX_STRETCH) if kernels.blocks.max_correlated_maps(taps) >= 2)
+    runs = even_parts(len(lines.reads), longest)
     reading = tuple(tuple(lines.reads[run]) for run in runs), lines.x_step, lines.map_step
     fitting = (kernels.vectors.SUMS_ON_THE_STACK - kernels.vectors.LANES) // (method.points * lines.map_step + 1)
     most_maps = min(kernels.blocks.max_correlated_maps(len(runs[0])), -(-MIN_SUMS // len(runs[-1])), fitting)
