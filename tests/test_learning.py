@@ -8,6 +8,7 @@ import twins
 from support import CLASS_ENERGIES, CLASS_LOSSES, OFFLINE_NETS, TINY, described, described_as, recipe_from, trainer_for
 
 from eblcli.data.dataset import Split
+from eblcli.data.distortions import Distortions
 from eblcli.data.fields import ClassField
 from eblcli.engine import ops
 from eblcli.engine.executor import Executor
@@ -15,6 +16,7 @@ from eblcli.engine.graph import OPERATIONS
 from eblcli.errors import EblError
 from eblcli.learning.diagnostics import gradient_check
 from eblcli.learning.diagnostics.gradient_check import TOLERANCE, gradient_errors
+from eblcli.learning.objectives.feed import Feed
 from eblcli.learning.objectives.objective import Objective
 from eblcli.learning.recipes.recipe import Recipe, shipped_nets
 from eblcli.learning.recipes.schedules import SCHEDULES
@@ -45,6 +47,39 @@ def test_loss_and_its_mean_gradient(energy, loss):
     np.testing.assert_allclose(found["loss"].ravel(), losses(), atol=1e-5, rtol=1e-5)
     for name, gradient in model.layout.views(executor.total).items():
         np.testing.assert_allclose(gradient.ravel(), twins.jacobian(losses, arrays[name]).mean(1), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 21])
+def test_adversarial_training_takes_half_the_gradient_uphill(count):
+    """For energies Wx, the loss's slope at the input is Wᵀ(truth − probabilities)."""
+    recipe = recipe_from("layers: [full: {bias: false}]\nenergy: multi_class\nloss: nll")
+    model, random = recipe.model(described((1, 4, 5))), np.random.default_rng(0)
+    split = gradient_check.random_split(model, count, random)
+    weights, x = model.parameters["layers.0.weight"], split.inputs.reshape(count, -1).astype(np.float64)
+
+    def excess(x):
+        odds = np.exp(-x @ weights.T)
+        return np.eye(len(weights))[split.targets.ravel().astype(int)] - odds / odds.sum(1, keepdims=True)
+
+    slope = excess(x) @ weights
+    moved = x + 0.3 * slope / np.sqrt(np.square(slope).mean(1, keepdims=True))
+    gradients = Objective(model, recipe.loss, Distortions(), adversarial=0.3).derivatives(1)
+    Feed(model, split).run(executor := Executor(model.layout, {}, 2, gradients, count), split.rows, split.rows)
+    expected = (excess(x).T @ x + excess(moved).T @ moved) / (2 * count)
+    np.testing.assert_allclose(model.layout.views(executor.total)["layers.0.weight"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("net", "shape"),
+    [
+        ("layers: [rbm: 4]\nloss: cd\ntrain: {adversarial: 0.1}", (1, 4, 5)),
+        ("layers: [full]\nenergy: multi_class\ntrain: {adversarial: 0.1}", (7, 1, 1)),
+        ("layers: [full]\nenergy: multi_class\ntrain: {adversarial: 0.1, solve: true}", (1, 4, 5)),
+    ],
+)
+def test_adversarial_training_is_refused_where_it_has_no_meaning(net, shape):
+    with pytest.raises(EblError, match=r"train\.adversarial"):
+        recipe_from(net).model(described(shape))
 
 
 def linear_problem(count):

@@ -9,7 +9,7 @@ from eblcli.data.distortions import Distortions
 from eblcli.data.fields import LABEL
 from eblcli.engine import ops
 from eblcli.engine.autodiff import derivatives
-from eblcli.engine.graph import Order, Tensor
+from eblcli.engine.graph import Order, Tensor, detach
 from eblcli.inference.answer_energies import PresenceEnergies, TableEnergies, presence_energies
 from eblcli.inference.energy_function import EnergyFunction, minimum_energy
 from eblcli.model.builder import GraphBuilder, at_site
@@ -25,13 +25,15 @@ from .losses import EnergyLoss, Loss, Term
 from .observed import Observed
 
 PARTNERS = ("same", "different")  # the rows of the right partner, and of the wrong one
+TINY = 1e-36  # keeps a gradient of zero from being divided by zero
 
 
 class Objective:
     """The loss compares answers on the factors that are tied to them. The other factors add their plain energy.
 
     `distortions` are None unless it trains. The `frozen` parameters get no derivatives. With
-    `distillation`, the loss is mostly the distance from a teacher's energies.
+    `distillation`, the loss is mostly the distance from a teacher's energies. With `adversarial`, half of it is taken
+    where the input has moved so far uphill.
     """
 
     def __init__(
@@ -44,18 +46,29 @@ class Objective:
         infers: bool = True,
         frozen: Collection[str] = (),
         distillation: Distillation | None = None,
+        adversarial: float = 0,
     ) -> None:
-        self._model, self._frozen, structure = model, frozen, model.structure
-        lesson = Lesson(model, dtype, distortions, distillation) if distillation and distortions else None
-        self.observed = observed = lesson or Observed(model, dtype, distortions)
-        builder = model.build(observed.input, training=distortions is not None, frozen=frozen)
-        self.builder = builder = observed.with_moved_fields(builder)
-        if not infers:
-            continuous = [name for name, latent in structure.latent.items() if latent.shape]
-            builder = builder.given({name: ops.noise(name, model.shapes[name], normal=True) for name in continuous})
-
-        special = [factor for factor in structure.factors if loss.has_term_for(factor)]
+        self._model, self._frozen, self._loss, self._lacks_labels = model, frozen, loss, lacks_labels
+        self._lesson = Lesson(model, dtype, distortions, distillation) if distillation and distortions else None
+        self.observed = observed = self._lesson or Observed(model, dtype, distortions)
         self.terms: list[Term] = []
+
+        def built_on(x: Tensor) -> GraphBuilder:
+            return observed.with_moved_fields(model.build(x, training=distortions is not None, frozen=frozen))
+
+        self.builder = builder = built_on(observed.input)
+        if not infers:
+            continuous = [name for name, latent in model.structure.latent.items() if latent.shape]
+            builder = builder.given({name: ops.noise(name, model.shapes[name], normal=True) for name in continuous})
+        self.loss, self._energy = self._loss_and_energy(builder)
+        if adversarial:
+            at_worst, _ = self._loss_and_energy(built_on(_uphill(observed.input, self.loss, adversarial)))
+            self.loss = ops.affine(ops.add(self.loss, at_worst), 0.5)
+
+    def _loss_and_energy(self, builder: GraphBuilder) -> tuple[Tensor, Tensor]:
+        model, structure, loss, lacks_labels = self._model, self._model.structure, self._loss, self._lacks_labels
+        observed, lesson = self.observed, self._lesson
+        special = [factor for factor in structure.factors if loss.has_term_for(factor)]
         parts: list[tuple[Tensor, ...]] = []  # each is a loss, and the right answer's energy
         for factor in special:
             self.terms.append(term := loss.term(factor, observed, builder))
@@ -76,7 +89,8 @@ class Objective:
                 parts.append((lesson.loss(builder, value, of_label) if lesson and answer == LABEL else value, energy))
         if rest:
             parts.append((energy := minimum_energy(builder, rest), energy))
-        self.loss, self._energy = (functools.reduce(ops.add, column) for column in zip(*parts, strict=True))
+        total, energy = (functools.reduce(ops.add, column) for column in zip(*parts, strict=True))
+        return total, energy
 
     def derivatives(self, order: Order) -> dict[str, Tensor]:
         """Returns the loss's gradient, or in order 2 the curvature of the right answer's energy, for each parameter."""
@@ -84,6 +98,14 @@ class Objective:
         wanted = {name: tensor for name, tensor in parameters.items() if name not in self._frozen}
         found = derivatives(self.loss if order == 1 else self._energy, ops.batch_share(), wanted.values(), order)
         return {name: found[tensor] for name, tensor in wanted.items() if tensor in found}
+
+
+def _uphill(x: Tensor, loss: Tensor, distance: float) -> Tensor:
+    """Moves x along the loss's gradient, until the root mean square of its change is the `distance`."""
+    if not (slope := derivatives(loss, ops.batch_share(), [x]).get(x)):
+        return x
+    size = ops.sqrt(ops.affine(ops.dot(slope, slope), 1 / x.size, TINY))
+    return detach(ops.add(x, ops.scaled(slope, ops.divide(ops.fixed(distance), size))))
 
 
 def _of_label(

@@ -13,7 +13,7 @@ from eblcli.config.options import Count, Fraction, Index, Names, NonNegative, Op
 from eblcli.config.overrides import override
 from eblcli.data.dataset import Description
 from eblcli.data.distortions import Distortions
-from eblcli.data.fields import LABEL, ClassField, Fields, StringField, ValuesField, field_for_shape
+from eblcli.data.fields import LABEL, ClassField, Fields, PictureField, StringField, ValuesField, field_for_shape
 from eblcli.data.fields.values import CLASSIFICATION_ADVICE
 from eblcli.data.source import Data, task_name_for
 from eblcli.errors import InputError, suggest
@@ -54,6 +54,7 @@ STEP_KEYS = {
     "warmup",
     "patience",
     "unfreeze",
+    "adversarial",
 }
 FINE_TUNING_RATE = 0.1  # as a share of the optimiser's usual one
 
@@ -94,6 +95,9 @@ class Train(Options):
     labelled_share: float = Field(0.25, gt=0, lt=1, description="of each batch at least, if some samples have no label")
     balance: bool = Field(False, description="take the classes in turn, so that rare ones are seen as often as others")
     distortions: Distortions = Field(default_factory=Distortions, description="see below")
+    adversarial: NonNegative = Field(
+        0, description="also learn from each picture moved uphill by this root mean square, where white is 1"
+    )
     views: int | None = Field(
         None, ge=1, le=1000, description="distortions of each sample that frozen layers see; 4 for pretrained ones"
     )
@@ -110,6 +114,8 @@ class Train(Options):
             self.distillation = self.distillation or Distillation()
             if self.solve:
                 raise self.error("a solved head learns from labels alone, so it can have no teacher.", "solve")
+        if self.adversarial and (self.solve or self.teacher):
+            raise self.error("this works neither with `solve` nor with a `teacher`.", "adversarial")
         if "learning_rate" not in self.model_fields_set:
             self.learning_rate = self.optimizer.default_rate * (
                 FINE_TUNING_RATE if self.unfreeze and not self.pretrained_rate else 1
@@ -308,6 +314,9 @@ class Recipe(Net):
             raise train.error(recipe.loss.curvature_refusal, "optimizer")
         if train.teacher and (refusal := role_refusal(model)):
             raise train.error(f"only a classifier of pictures can have one, and this net {refusal}.", "teacher")
+        has_own_terms = any(recipe.loss.has_term_for(x) or x.is_fitted for x in model.structure.factors)
+        if train.adversarial and (has_own_terms or not isinstance(fields.input, PictureField)):
+            raise train.error("this needs pictures, and a loss that has a gradient at them.", "adversarial")
         Objective(model, recipe.loss, train.distortions)  # these refuse what cannot be inferred or distorted
         Inference(model.build(model.input())).answers()
         return model

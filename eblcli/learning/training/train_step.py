@@ -54,6 +54,7 @@ class TrainStep:
             lacks_labels,
             frozen=frozen,
             distillation=train.distillation if TEACHER in split.arrays else None,
+            adversarial=train.adversarial,
         )
         self._loss_state = {name: new for term in objective.terms for name, new in term.next_state.items()}
         outputs = {"loss": objective.loss}
@@ -68,7 +69,7 @@ class TrainStep:
 
         layout, self._span, features, self._views = model.layout, slice(None), None, views_of(model, train)
         results = [*outputs.values(), *gradients.values(), *curvatures.values()]
-        if frozen and self._views and may_cache and not split.draw:
+        if frozen and self._views and may_cache and not split.draw and not train.adversarial:
             cut = Cut.under(results, frozen, objective.observed.input)
             if cut.pays or (cut.features and train.views):
                 outputs, gradients, curvatures = cut.above(outputs, gradients, curvatures)
