@@ -1,4 +1,12 @@
-"""Winograd's method with the values at the points in the first-level cache. `plans.few_channels` writes the jobs."""
+"""Winograd's method with the values at the points in the first-level cache. `plans.few_channels` writes the jobs.
+
+A job is a stretch of one tile of rows. A group of maps does `job_count` of them, and groups of one size share theirs.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from .extents import Arguments, Extents, extent_of, require, widest
 from .jit import kernel
@@ -18,32 +26,49 @@ from .vectors import (
     store_run,
 )
 
-# The record of a block of maps and positions: its two routines from `panels`, and its corners.
-AT_POINTS, MIX, ROWS, X, MAP, JOB = range(6)
-FIRST_JOB, JOBS, FIRST_MAP, MAPS, GROUP = range(5)  # that of a group of maps, whose gradient its jobs add up
+AT_POINTS, MIX, ROWS, X, JOB = range(5)  # the record of a job: its routines from `panels`, and its corners in a map
+FIRST_JOB, FIRST_MAP, MAPS, GROUP = range(4)  # that of a group
 
 
-def _job_extents(job: list[int], a: Arguments, reads: list[int], x_step: int, is_forward: bool) -> Extents:
+def _furthest_jobs(a: Arguments, groups: int) -> Iterator[tuple[list[int], int]]:
+    """For each pair of routines, yields a job that reaches as far as any, and the end of the last maps that do it."""
+    require(a.jobs.min() >= 0 and a.groups.min() >= 0 and min(a.job_count, a.line_count) > 0)
+    for first, maps in np.unique(a.groups[:groups, [FIRST_JOB, MAPS]], axis=0).tolist():
+        end = int(a.groups[:groups][a.groups[:groups, FIRST_JOB] == first, FIRST_MAP].max()) + maps
+        jobs = a.jobs[first : first + a.job_count]
+        require(len(jobs) == a.job_count)
+        for routines in np.unique(jobs[:, :ROWS], axis=0):
+            require(ROUTINE_SIZES[routines[AT_POINTS]][0] == maps)
+            yield jobs[(jobs[:, :ROWS] == routines).all(1)].max(0).tolist(), end
+
+
+def _job_extents(job: list[int], end: int, a: Arguments, reads: Any, x_step: int, is_forward: bool) -> Extents:
     """Covers x, the rows of the output or of its gradient, and their winners."""
     maps, points, columns, *_ = ROUTINE_SIZES[job[AT_POINTS]]
     mixed_maps, mixed_columns, stages, (tall, wide), (width, plane), *options = ROUTINE_SIZES[job[MIX]]
     mixed_points, rows = (len(stages[0][0]), len(stages[-1]))[:: 1 if is_forward else -1]
-    require((mixed_maps, mixed_points, mixed_columns) == (maps, points, columns) and maps * points * columns <= PANEL)
-    require(min(*job, *reads, *options, width, plane, x_step) >= 0 and min(a.line_count, rows, columns) > 0)
-    require(rows % tall == columns % wide == 0)
-    end = job[ROWS] + (maps - 1) * plane + (rows // tall - 1) * width + columns // wide
-    x = job[X] + extent_of(a.lines[: a.line_count]) - 1 + (points - 1) * x_step + max(reads) + columns
-    return {"rows": end + options[-1] if is_forward else end, "winners": end, "x": x, "lines": a.line_count}
+    require((mixed_maps, mixed_points, mixed_columns, plane) == (maps, points, columns, a.plane))
+    require(min(*reads, *options, width, x_step) >= 0 and min(rows, columns) > 0)
+    require(rows % tall == columns % wide == 0 and maps * points * columns <= PANEL)
+    pooled = job[ROWS] + (end - 1) * plane + (rows // tall - 1) * width + columns // wide
+    return {
+        "rows": pooled + options[-1] if is_forward else pooled,
+        "winners": pooled,
+        "x": job[X] + extent_of(a.lines[: a.line_count]) - 1 + (points - 1) * x_step + max(reads) + columns,
+        "lines": a.line_count,
+        "jobs": a.jobs.size,
+    }
 
 
 def _convolve_extents(units: int, a: Arguments) -> Extents:
+    require(units == a.job_count * a.group_count)
     parts = []
-    for job in a.jobs[:units].tolist():
-        maps, points, _, reads, x_step, weight_step, map_step = ROUTINE_SIZES[job[AT_POINTS]]
+    for job, end in _furthest_jobs(a, a.group_count):
+        _, points, _, reads, x_step, weight_step, map_step = ROUTINE_SIZES[job[AT_POINTS]]
         require(map_step == a.map_step and weight_step >= 0)
-        weights = (job[MAP] + maps - 1) * map_step + (points - 1) * weight_step + a.line_count * len(reads)
-        parts.append(_job_extents(job, a, reads, x_step, True) | {"weights": weights, "bias": job[MAP] + maps})
-    return widest(parts) | {"jobs": units * JOB}
+        weights = (end - 1) * map_step + (points - 1) * weight_step + a.line_count * len(reads)
+        parts.append(_job_extents(job, end, a, reads, x_step, True) | {"weights": weights, "bias": end})
+    return widest(parts) | {"groups": a.group_count * GROUP}
 
 
 @kernel(_convolve_extents)
@@ -54,31 +79,34 @@ def few_channel_convolve(
     x: Vectors,
     weights: Floats,
     bias: Floats,
+    groups: Ints,
     jobs: Ints,
+    job_count: int,
     lines: Ints,
     line_count: int,
+    plane: int,
     map_step: int,
+    group_count: int,
 ) -> None:
-    """A unit is a job."""
-    panel = local_panel()
-    for number in range(first, last):
-        job = jobs + number * JOB
-        call_routine(job[AT_POINTS], panel, x + job[X], weights + job[MAP] * map_step, lines, line_count)
-        call_routine(job[MIX], rows + job[ROWS], panel, bias + job[MAP])
+    """A unit is one group's job. All groups take a stretch in turn, while its x is in the cache."""
+    panel, number, index = local_panel(), first // group_count, first % group_count
+    for _ in range(first, last):
+        group = groups + index * GROUP
+        job, start = jobs + (group[FIRST_JOB] + number) * JOB, group[FIRST_MAP]
+        call_routine(job[AT_POINTS], panel, x + job[X], weights + start * map_step, lines, line_count)
+        call_routine(job[MIX], rows + (start * plane + job[ROWS]), panel, bias + start)
+        number, index = (number, index + 1) if index + 1 < group_count else (number + 1, 0)
 
 
 def _gradient_extents(units: int, a: Arguments) -> Extents:
     require(units % a.points == 0)
     parts = []
-    for first_job, jobs, first_map, maps in a.groups[: units // a.points].tolist():
-        require(min(first_job, first_map) >= 0 and maps * (a.points * a.map_step + 1) + LANES <= SUMS_ON_THE_STACK)
-        rest = {"out": a.points * a.weight_step + first_map + maps, "jobs": (first_job + jobs) * JOB}
-        require((first_map + maps) * a.map_step <= a.weight_step)
-        for job in a.jobs[first_job : first_job + jobs].tolist():
-            *block, _, runs, x_step, map_step = ROUTINE_SIZES[job[AT_POINTS]]
-            reads = [read for run in runs for read in run]
-            require(block == [maps, a.points] and a.line_count * len(reads) == map_step == a.map_step)
-            parts.append(_job_extents(job, a, reads, x_step, False) | rest)
+    for job, end in _furthest_jobs(a, units // a.points):
+        maps, points, _, runs, x_step, map_step = ROUTINE_SIZES[job[AT_POINTS]]
+        reads = [read for run in runs for read in run]
+        require(points == a.points and a.line_count * len(reads) == map_step == a.map_step)
+        require(maps * (points * map_step + 1) + LANES <= SUMS_ON_THE_STACK and end * map_step <= a.weight_step)
+        parts.append(_job_extents(job, end, a, reads, x_step, False) | {"out": points * a.weight_step + end})
     return widest(parts) | {"groups": units // a.points * GROUP}
 
 
@@ -92,29 +120,32 @@ def few_channel_gradient(
     x: Vectors,
     groups: Ints,
     jobs: Ints,
+    job_count: int,
     lines: Ints,
     line_count: int,
+    plane: int,
+    map_step: int,
     points: int,
     weight_step: int,
-    map_step: int,
 ) -> None:
     """A unit is a group of maps at one point. `out` has the gradient of the weights, and then that of the biases."""
     panel, sums = local_panel(), local_sums()
     for index in range(first // points, (last + points - 1) // points):
         group, low, high = groups + index * GROUP, max(first - index * points, 0), min(last - index * points, points)
-        at_a_point = group[MAPS] * map_step
+        start, at_a_point = group[FIRST_MAP], group[MAPS] * map_step
         biases = points * at_a_point
         for i in range(biases + group[MAPS] + LANES):
             sums[i] = splat(0)
-        for number in range(group[FIRST_JOB], group[FIRST_JOB] + group[JOBS]):
+        for number in range(group[FIRST_JOB], group[FIRST_JOB] + job_count):
             job = jobs + number * JOB
-            call_routine(job[MIX], rows + job[ROWS], winners + job[ROWS], panel, sums + biases)
+            corner = start * plane + job[ROWS]
+            call_routine(job[MIX], rows + corner, winners + corner, panel, sums + biases)
             call_routine(job[AT_POINTS], sums, panel, x + job[X], lines, line_count, low, high - low)
         totals = as_floats(sums)
         for i in range(0, biases + group[MAPS], LANES):
             store_run(totals + i, lane_sums_at(sums + i))
         for point in range(low, high):
             for i in range(at_a_point):
-                out[point * weight_step + group[FIRST_MAP] * map_step + i] = totals[point * at_a_point + i]
+                out[point * weight_step + start * map_step + i] = totals[point * at_a_point + i]
         for i in range(group[MAPS] if low == 0 else 0):
-            out[points * weight_step + group[FIRST_MAP] + i] = totals[biases + i]
+            out[points * weight_step + start + i] = totals[biases + i]

@@ -1,7 +1,9 @@
 """Winograd's method for a layer with few input channels, whose results at the points stay in the first-level cache."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -53,29 +55,35 @@ class Pooling(NamedTuple):
         return maps, rows // self.window[0], columns // self.window[1]
 
 
-class _Stretch(NamedTuple):
-    """Some columns of one tile of rows."""
+def _tables(
+    method: Winograd, pooling: Pooling, block: Pair, routines: Callable[[int, int, polynomials.Stages], Pair]
+) -> tuple[int, int, tuple[Argument, ...]]:
+    """Covers all of the output that lies in a window, in blocks of at most so many maps and positions.
 
-    top: int
-    rows: int
-    left: int
-    positions: int
+    `routines` takes a block's maps, its positions, and the stages from its rows to the points. Returns the numbers of
+    groups and of a group's jobs, and the arguments that both kernels have.
+    """
+    lines, (maps, rows, columns), (tall, wide) = _Lines.of(method), pooling.shape(method), pooling.window
+    powers, butterflies = polynomials.of_outputs(method.points, method.m)
 
-    def stages(self, method: Winograd) -> polynomials.Stages:
-        """Lead from its rows to the points."""
-        powers, butterflies = polynomials.of_outputs(method.points, method.m)
-        return powers[:, : self.rows], butterflies
+    @cache
+    def code(maps: int, positions: int, height: int) -> Pair:
+        return routines(maps, positions, (powers[:, :height], butterflies))
 
-    def corner(self, maps: range, shape: Shape, window: Pair) -> int:
-        return (maps[0] * shape[1] + self.top // window[0]) * shape[2] + self.left // window[1]
-
-
-def _stretches(method: Winograd, pooling: Pooling, most_positions: int) -> Iterator[_Stretch]:
-    """Covers all of the output that lies in a window."""
-    (tall, wide), (_, rows, columns) = pooling.window, pooling.shape(method)
-    for top in range(0, rows * tall, method.m):
-        for part in even_parts(columns, most_positions // wide):
-            yield _Stretch(top, min(method.m, rows * tall - top), part[0] * wide, len(part) * wide)
+    groups, stretches = even_parts(maps, block[0]), even_parts(columns, block[1] // wide)
+    sizes, tops = sorted({len(group) for group in groups}), range(0, rows * tall, method.m)
+    jobs = [
+        [
+            *code(size, len(stretch) * wide, min(method.m, rows * tall - top)),
+            top // tall * columns + stretch[0],
+            top // method.m * lines.x_width + stretch[0] * wide,
+        ]
+        for size, top, stretch in itertools.product(sizes, tops, stretches)
+    ]
+    count = len(tops) * len(stretches)
+    records = [[sizes.index(len(group)) * count, group[0], len(group)] for group in groups]
+    tables = np.array(records, np.int64), np.array(jobs, np.int64), count, lines.starts, len(lines.starts)
+    return len(groups), count, (*tables, rows * columns, lines.map_step)
 
 
 def _steps(shape: Shape) -> Pair:
@@ -97,39 +105,32 @@ def _forward_block(method: Winograd, pooling: Pooling) -> Pair:
 
 
 def plan_forward(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argument, ...]]:
-    """Returns the number of jobs, and the kernel's arguments that follow the bias."""
+    """Returns the number of units, and the kernel's arguments that follow the bias."""
     lines, shape = _Lines.of(method), pooling.shape(method)
-    (most_maps, most_positions), jobs = _forward_block(method, pooling), []
     reading = tuple(lines.reads), lines.x_step, lines.weight_step, lines.map_step
     writing = pooling.window, _steps(shape), pooling.rectifies, pooling.keeps_winners * math.prod(shape)
-    for stretch in _stretches(method, pooling, most_positions):
-        stages = as_sizes(polynomials.transposed(stretch.stages(method)))
-        x = stretch.top // method.m * lines.x_width + stretch.left
-        for maps in even_parts(shape[0], most_maps):
-            multiply = kernels.panels.convolve_at_points(len(maps), method.points, stretch.positions, *reading)
-            mix = kernels.panels.interpolate(len(maps), stretch.positions, stages, *writing)
-            jobs.append([multiply, mix, stretch.corner(maps, shape, pooling.window), x, maps[0]])
-    return len(jobs), (np.array(jobs, np.int64), lines.starts, len(lines.starts), lines.map_step)
+
+    def routines(maps: int, positions: int, stages: polynomials.Stages) -> Pair:
+        multiply = kernels.panels.convolve_at_points(maps, method.points, positions, *reading)
+        return multiply, kernels.panels.interpolate(maps, positions, as_sizes(polynomials.transposed(stages)), *writing)
+
+    groups, jobs, arguments = _tables(method, pooling, _forward_block(method, pooling), routines)
+    return groups * jobs, (*arguments, groups)
 
 
 def plan_gradient(method: Winograd, pooling: Pooling) -> tuple[int, tuple[Argument, ...]]:
     """Returns the number of units, and the kernel's arguments that follow x."""
-    lines, shape = _Lines.of(method), pooling.shape(method)
+    lines, steps = _Lines.of(method), _steps(pooling.shape(method))
     longest = max(taps for taps in range(1, MAX_STRETCH) if kernels.blocks.max_correlated_maps(taps) >= 2)
     runs = even_parts(len(lines.reads), longest)
     reading = tuple(tuple(lines.reads[run]) for run in runs), lines.x_step, lines.map_step
+
+    def routines(maps: int, positions: int, stages: polynomials.Stages) -> Pair:
+        multiply = kernels.panels.correlate_at_points(maps, method.points, positions, *reading)
+        return multiply, kernels.panels.evaluate(maps, positions, as_sizes(stages), pooling.window, steps)
+
     fitting = (kernels.vectors.SUMS_ON_THE_STACK - kernels.vectors.LANES) // (method.points * lines.map_step + 1)
-    most_maps = min(kernels.blocks.max_correlated_maps(len(runs[0])), -(-MIN_SUMS // len(runs[-1])), fitting)
-    most_positions = min(MAX_STRETCH, kernels.vectors.PANEL // (method.points * most_maps))
-    groups, jobs = [], list[list[int]]()
-    for maps in even_parts(shape[0], most_maps):
-        first = len(jobs)
-        for stretch in _stretches(method, pooling, most_positions):
-            stages = as_sizes(stretch.stages(method))
-            multiply = kernels.panels.correlate_at_points(len(maps), method.points, stretch.positions, *reading)
-            mix = kernels.panels.evaluate(len(maps), stretch.positions, stages, pooling.window, _steps(shape))
-            x = stretch.top // method.m * lines.x_width + stretch.left
-            jobs.append([multiply, mix, stretch.corner(maps, shape, pooling.window), x, maps[0]])
-        groups.append([first, len(jobs) - first, maps[0], len(maps)])
-    tables = np.array(groups, np.int64), np.array(jobs, np.int64), lines.starts
-    return len(groups) * method.points, (*tables, len(lines.starts), method.points, lines.weight_step, lines.map_step)
+    maps = min(kernels.blocks.max_correlated_maps(len(runs[0])), -(-MIN_SUMS // len(runs[-1])), fitting)
+    positions = min(MAX_STRETCH, kernels.vectors.PANEL // (method.points * maps))
+    groups, _, arguments = _tables(method, pooling, (maps, positions), routines)
+    return groups * method.points, (*arguments, method.points, lines.weight_step)
