@@ -143,6 +143,16 @@ output: code
     assert np.where(z != 0, np.abs(slope + l1 * np.sign(z)), np.abs(slope) - l1).max() < 2e-3
 
 
+def test_coordinate_descent_turns_off_a_unit_whose_atom_is_zero():
+    net = CODING.replace("steps", "infer: coordinates, start: guess, steps")
+    model = recipe_from(net.replace("nodes: {", "nodes: {guess: {from: input, layers: [full: 24]}, ")).model(
+        unlabelled(16)
+    )
+    model.parameters["rebuilt.0.weight"][:, 3] = 0
+    codes = Predictor(model, 1, "code").all_of("output", inputs_for(model, 5)).reshape(5, 24)
+    assert codes.any() and not codes[:, 3].any()
+
+
 @pytest.mark.parametrize("change", [("full: {", "tanh, full: {"), ("true}]", "true}, relu]"), ("euclidean", "l1")])
 def test_coordinate_descent_refuses_an_energy_that_is_not_quadratic(change):
     with pytest.raises(InputError, match="Use `fista`"):

@@ -101,7 +101,7 @@ class EnergyFunction:
                 return descend_coordinates(smooth, start, l1, curvature, steps, tolerance)
             raise by_coordinates[0].error(
                 "`coordinates` needs a single continuous variable, and a `euclidean` factor on one `full` layer of it. "
-                "Its other factors may be `l1` and `euclidean` on the variable itself. Use `fista` for anything else.",
+                "Its other factors may be `l1` and `euclidean` on it, with no classes. Use `fista` for anything else.",
                 "infer",
             )
         momentum = any(variable.infer == "fista" or (priors and not variable.infer) for variable in variables)

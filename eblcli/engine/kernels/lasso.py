@@ -82,7 +82,9 @@ def lasso(
             call_routine(routine if count == ROWS else last_routine, slopes, hessian + top * size, out, size)
             for i in range(count):
                 j, row = top + i, hessian + ((top + i) * size + top)
-                if row[i] != 0:  # an atom of zeros has no say
+                if row[i] == 0:  # an atom of zeros changes nothing but the penalty
+                    out[j] = 0 - start[j] if l1[j] else out[j]
+                else:
                     old, step = start[j] + out[j], 1 / row[i]
                     free = old - slopes[i] * step
                     excess = magnitude(free) - l1[j] * step
