@@ -119,7 +119,7 @@ def slowdown_of(work, barrier):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="*", default=["lenet5", "lenet5:256", "lenet7", "resnet18", "mobilenetv3"])
-    parser.add_argument("--steps", type=int, metavar="THREADS", help="also list what takes longest on so many threads")
+    parser.add_argument("--steps", type=int, choices=THREADS, help="also list what takes longest on so many threads")
     settings, barrier = parser.parse_args(), barrier_seconds()
     print(f"A barrier of two threads takes {barrier * 1e9:.0f} ns")
     heading("Work", "A shared step's slowdown", "2 threads, measured", *(f"{n}, modelled" for n in THREADS))

@@ -1,6 +1,7 @@
 """The tables of operations, convolutions of each connectivity, and a layer that is defined outside the package."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,17 @@ def test_every_operation_is_lowered_or_expanded():
     assert all(OPERATIONS[kind].is_view == isinstance(row, View) for kind, row in LOWERINGS.items())
 
 
-def test_a_missing_derivative_is_an_error_unless_it_is_detached():
+def test_the_derivative_of_a_standardized_input():
+    values, dy = np.random.default_rng(0).normal(1, 2, (2, 1, 2, 3, 4))
+    x = ops.samples("x", values.shape[1:], FLOATS)
+    slope = derivatives(ops.dot(ops.standardized_input(x, 1e-12), ops.fixed(dy[0])), ops.fixed(1), [x])[x]
+    found = Executor(Layout({}), {"slope": slope}, 1).run({"x": values.astype(FLOATS)}, np.arange(1))["slope"]
+    expected = twins.jacobian(lambda: np.sum((values - values.mean()) / values.std() * dy), values, 1e-6)
+    np.testing.assert_allclose(found.ravel(), expected.ravel(), atol=1e-5)
+
+
+def test_a_missing_derivative_is_an_error_unless_it_is_detached(monkeypatch):
+    monkeypatch.setitem(OPERATIONS, "standardize", replace(OPERATIONS["standardize"], derivative=None))
     gain = parameter("gain", (1,))
     y = ops.standardized_input(ops.scale_and_shift(ops.samples("x", (1, 2, 2), FLOATS), gain, None), 1e-6)
     with pytest.raises(MissingDerivativeError, match="'standardize' has no derivative"):

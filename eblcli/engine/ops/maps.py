@@ -20,7 +20,7 @@ from ..graph import (
     same_shape,
     stated_shape,
 )
-from .pointwise import add, affine, multiply, raised
+from .pointwise import add, affine, divide, multiply, raised, sqrt, subtract
 
 
 def scale_and_shift(x: Tensor, gain: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -31,7 +31,7 @@ def scale_and_shift(x: Tensor, gain: Tensor | None, bias: Tensor | None) -> Tens
 
 
 def standardized_input(x: Tensor, epsilon: float) -> Tensor:
-    """Brings a sample to mean 0 and variance 1 in one step. It has no derivative."""
+    """Brings a sample to mean 0 and variance 1 in one step."""
     return apply("standardize", x, epsilon=epsilon)
 
 
@@ -137,9 +137,20 @@ def _distances_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor]:
     return [add(multiply(affine(y.inputs[0], 1, 1), summed), dy, -2) if order == 1 else summed]
 
 
+def _standardize_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor]:
+    def mean(values: Tensor) -> Tensor:
+        return repeat(mean_over(values, *range(len(y.shape))), y.shape)
+
+    centered = subtract(y.inputs[0], mean(y.inputs[0]))
+    variance = affine(mean(multiply(centered, centered)), 1, y.attrs.epsilon)
+    if order == 2:  # one value moves the statistics too little to matter to its curvature
+        return [divide(dy, variance)]
+    return [divide(subtract(subtract(dy, mean(dy)), multiply(y, mean(multiply(dy, y)))), sqrt(variance))]
+
+
 OPERATIONS |= {
     "scale_and_shift": Operation(same_shape, _scale_and_shift_derivative),
-    "standardize": Operation(same_shape),
+    "standardize": Operation(same_shape, _standardize_derivative),
     "sum_axis": Operation(_shape_along_axis, lambda y, dy, _: [repeat(dy, y.inputs[0].shape)]),
     "repeat_axis": Operation(_shape_along_axis, lambda y, dy, _: [sum_over(dy, y.attrs.axis)]),
     "broadcast": Operation(stated_shape, lambda y, dy, _: [total_of_maps(dy, y.inputs[0].shape)], unbatched=False),

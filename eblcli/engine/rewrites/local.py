@@ -89,13 +89,13 @@ def projection(convolution: Tensor) -> Tensor | None:
 
 
 def few_channel_winograd(convolution: Tensor) -> Tensor | None:
-    """Keeps Winograd's results at the points in registers, where there are too few inputs to repay storing them."""
+    """Keeps Winograd's results at the points in the cache, where there are too few inputs to repay storing them."""
     method = _fastest_method(convolution, may_stay_in_cache=True)
     return convolve_by(method, convolution) if method and method.in_cache else None
 
 
 def winograd(convolution: Tensor) -> Tensor | None:
-    """Uses Winograd's method, which needs up to 2.5 times fewer products, where a cost model says that it pays."""
+    """Uses Winograd's method, which needs far fewer products, along the axes where a cost model says that it pays."""
     method = _fastest_method(convolution, may_stay_in_cache=False)
     return convolve_by(method, convolution) if method else None
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -105,7 +106,8 @@ def _uphill(x: Tensor, loss: Tensor, distance: float) -> Tensor:
     if not (slope := derivatives(loss, ops.batch_share(), [x]).get(x)):
         return x
     size = ops.sqrt(ops.affine(ops.dot(slope, slope), 1 / x.size, TINY))
-    return detach(ops.add(x, ops.scaled(slope, ops.divide(ops.fixed(distance), size))))
+    moved = detach(ops.add(x, ops.scaled(slope, ops.divide(ops.fixed(distance), size))))
+    return replace(moved, is_learnt=False)  # the first layer is then planned as for data
 
 
 def _of_label(

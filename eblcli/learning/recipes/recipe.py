@@ -114,8 +114,8 @@ class Train(Options):
             self.distillation = self.distillation or Distillation()
             if self.solve:
                 raise self.error("a solved head learns from labels alone, so it can have no teacher.", "solve")
-        if self.adversarial and (self.solve or self.teacher):
-            raise self.error("this works neither with `solve` nor with a `teacher`.", "adversarial")
+        if self.adversarial and (self.solve or self.teacher or self.views):
+            raise self.error("this does not work with `solve`, `views` or a `teacher`.", "adversarial")
         if "learning_rate" not in self.model_fields_set:
             self.learning_rate = self.optimizer.default_rate * (
                 FINE_TUNING_RATE if self.unfreeze and not self.pretrained_rate else 1
@@ -315,9 +315,13 @@ class Recipe(Net):
         if train.teacher and (refusal := role_refusal(model)):
             raise train.error(f"only a classifier of pictures can have one, and this net {refusal}.", "teacher")
         has_own_terms = any(recipe.loss.has_term_for(x) or x.is_fitted for x in model.structure.factors)
-        if train.adversarial and (has_own_terms or not isinstance(fields.input, PictureField)):
-            raise train.error("this needs pictures, and a loss that has a gradient at them.", "adversarial")
-        Objective(model, recipe.loss, train.distortions)  # these refuse what cannot be inferred or distorted
+        if train.adversarial and has_own_terms:
+            advice = "RBMs, boxes, masks or defects. In a belief net, state it for the supervised stage alone."
+            raise train.error(f"this does not work with {advice}", "adversarial")
+        if train.adversarial and not isinstance(fields.input, PictureField):
+            raise train.error("only pictures can be moved in this way.", "adversarial")
+        # These two refuse what cannot be inferred or distorted.
+        Objective(model, recipe.loss, train.distortions, adversarial=train.adversarial)
         Inference(model.build(model.input())).answers()
         return model
 
