@@ -82,6 +82,20 @@ def test_adversarial_training_is_refused_where_it_has_no_meaning(net, shape):
         recipe_from(net).model(described(shape))
 
 
+@pytest.mark.parametrize("normalize", ["global", "local"])
+def test_adversarial_training_raises_the_loss_of_a_normalised_net(normalize):
+    layers = "[convolution: {kernel: 5, maps: 6}, max_pool, relu, batch_norm, full]"
+    recipe = recipe_from(f"input: {{normalize: {normalize}}}\nlayers: {layers}\nenergy: multi_class\nloss: nll")
+    model, losses = recipe.model(described((1, 20, 20))), []
+    split = gradient_check.random_split(model, 20, np.random.default_rng(0))
+    for amount in (0, 0.02):
+        objective = Objective(model, recipe.loss, Distortions(), adversarial=amount)
+        executor = Executor(model.layout, {"loss": objective.loss}, 2, objective.derivatives(1), 20)
+        losses.append(Feed(model, split).run(executor, split.rows, split.rows)["loss"].mean())
+        assert np.isfinite(executor.total).all()
+    assert losses[1] > 1.02 * losses[0]
+
+
 def linear_problem(count):
     random = np.random.default_rng(0)
     x = random.normal(size=(count, 5)).astype(np.float32)
@@ -251,6 +265,7 @@ BRIEFLY = {
         *(f"nodes.{layer}.hidden=100" for layer in ("features.layers.1", "features.layers.3", "top.layers.0")),
         "train.batch=16",
         "train.epochs=1",
+        "stages.0.train.epochs=1",
         "stages.4.train.epochs=10",
     ],
     **dict.fromkeys(["rbm", "rbm-convolutional"], ("data.generate.moving_shapes.train=1000", "train.epochs=2")),
