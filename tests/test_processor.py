@@ -37,7 +37,7 @@ def test_the_largest_blocks_of_a_convolution(maps, taps):
         assert spills(blocks.convolve, maps, positions, taps, 1, True, False) < FEW
 
 
-@pytest.mark.parametrize("taps", [2, 3, 4])
+@pytest.mark.parametrize("taps", [3, 4, 5])
 def test_the_largest_blocks_of_its_gradient(taps):
     maps = blocks.max_correlated_maps(taps)
     assert spills(blocks.correlate, maps, 1, 8, 0, tuple(range(taps)), True) < FEW
