@@ -275,6 +275,7 @@ BRIEFLY = {
         "data.generate.shapes={size: 16, train: 6000}",
         "stages.0.train.epochs=8",
         "stages.1.train.epochs=16",
+        "train.schedule=cosine",  # at a constant rate, the last epoch's error is a matter of luck
     ],
     "features": ["stages.0.train.epochs=2", "train.epochs=2"],
     "babyai-few-labels": [COLOURS, "train.epochs=2"],

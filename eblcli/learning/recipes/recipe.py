@@ -316,8 +316,8 @@ class Recipe(Net):
             raise train.error(f"only a classifier of pictures can have one, and this net {refusal}.", "teacher")
         has_own_terms = any(recipe.loss.has_term_for(x) or x.is_fitted for x in model.structure.factors)
         if train.adversarial and has_own_terms:
-            advice = "RBMs, boxes, masks or defects. In a belief net, state it for the supervised stage alone."
-            raise train.error(f"this does not work with {advice}", "adversarial")
+            advice = "If the net has stages, state it only for one that learns classes or values."
+            raise train.error(f"it does not suit the loss {recipe.loss.name} on these factors. {advice}", "adversarial")
         if train.adversarial and not isinstance(fields.input, PictureField):
             raise train.error("only pictures can be moved in this way.", "adversarial")
         # These two refuse what cannot be inferred or distorted.
