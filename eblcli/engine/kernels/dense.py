@@ -6,7 +6,7 @@ from . import blocks
 from .extents import Arguments, Extents, extent_of, require, same
 from .interpreter import CARRIES, SCHEDULE, TILES
 from .jit import kernel
-from .routines import ROUTINE_SIZES, call_routine
+from .routines import call_routine
 from .vectors import (
     LANES,
     Floats,
@@ -43,8 +43,7 @@ def whole_squares(count: int) -> int:
 
 
 def _product_extents(units: int, a: Arguments) -> Extents:
-    for code, rows in ((a.routine, min(a.rows, a.outputs)), (a.last_routine, a.outputs % a.rows or a.rows)):
-        require(ROUTINE_SIZES[code] == (rows, a.row_stride, a.column_stride))
+    require((a.rows, a.routine, a.last_routine) == matrix_routines(a.outputs, a.rows, a.row_stride, a.column_stride))
     require((units - 1) * a.rows < a.outputs)
     weights = (a.outputs - 1) * a.row_stride + (a.inputs - 1) * a.column_stride + 1
     return same(a.outputs, "out", "bias") | {"x": a.inputs, "weights": weights}

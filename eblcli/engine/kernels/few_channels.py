@@ -4,7 +4,6 @@ A job is a stretch of one tile of rows. A group of maps does `job_count` of them
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -42,7 +41,7 @@ def _furthest_jobs(a: Arguments, groups: int) -> Iterator[tuple[list[int], int]]
             yield jobs[(jobs[:, :ROWS] == routines).all(1)].max(0).tolist(), end
 
 
-def _job_extents(job: list[int], end: int, a: Arguments, reads: Any, x_step: int, is_forward: bool) -> Extents:
+def _job_extents(job: list[int], end: int, a: Arguments, reads: list[int], x_step: int, is_forward: bool) -> Extents:
     """Covers x, the rows of the output or of its gradient, and their winners."""
     maps, points, columns, *_ = ROUTINE_SIZES[job[AT_POINTS]]
     mixed_maps, mixed_columns, stages, (tall, wide), (width, plane), *options = ROUTINE_SIZES[job[MIX]]

@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from .jit import Kernel, helper
 from .processor import IS_X86
-from .vectors import FLOAT, INT32, INT64, LANES, REGISTER, Ints, call, operation
+from .vectors import INT32, INT64, LANES, REGISTER, Ints, call, every, operation
 
 ARGUMENTS = 16
 # The kernel; its units; the most threads worth using, or ~ its own thread; a space and a number for each argument.
@@ -48,7 +48,7 @@ def call_step(builder: ir.IRBuilder, row: ir.Value, first: ir.Value, last: ir.Va
 @operation(types.boolean)
 def any_positive(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     values = builder.load(builder.inttoptr(address, REGISTER.as_pointer()))
-    lanes = builder.bitcast(builder.fcmp_ordered(">", values, REGISTER([FLOAT(0)] * LANES)), ir.IntType(LANES))
+    lanes = builder.bitcast(builder.fcmp_ordered(">", values, every(0)), ir.IntType(LANES))
     return builder.icmp_unsigned("!=", lanes, lanes.type(0))
 
 

@@ -1,8 +1,9 @@
 """Coordinate descent on a Gram matrix, for one sample in each lane."""
 
+from .dense import matrix_routines
 from .extents import Arguments, Extents, require, same
 from .jit import kernel
-from .routines import ROUTINE_SIZES, call_routine
+from .routines import call_routine
 from .vectors import (
     LANES,
     Floats,
@@ -47,8 +48,7 @@ def gram(first: int, last: int, out: Floats, atoms: Floats, rows: int, columns: 
 
 
 def _extents(units: int, a: Arguments) -> Extents:
-    for code, rows in ((a.routine, min(ROWS, a.size)), (a.last_routine, a.size % ROWS or ROWS)):
-        require(ROUTINE_SIZES[code] == (rows, a.size, 1))
+    require((ROWS, a.routine, a.last_routine) == matrix_routines(a.size, ROWS, a.size, 1))
     return same(a.size, "out", "start", "slope", "l1") | same(1, "height", "tolerance") | {"hessian": a.size**2}
 
 

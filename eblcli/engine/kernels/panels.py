@@ -11,9 +11,9 @@ from functools import cache, partial
 from llvmlite import ir
 
 from .mixing import Matrix, times
-from .pooling import challenge, every, first_best, won_share
+from .pooling import challenge, first_best, won_share
 from .routines import FLOATS, INTS, VECTORS, Values, at, load, multiply_add, repeated, routine
-from .vectors import INT64, REGISTER, broadcast, keep_order
+from .vectors import INT64, REGISTER, broadcast, every, keep_order
 
 
 @routine(VECTORS, VECTORS, FLOATS, INTS, INT64)

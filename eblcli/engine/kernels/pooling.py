@@ -7,7 +7,7 @@ from llvmlite import ir
 from .extents import Arguments, Extents, require, same
 from .jit import kernel
 from .routines import FLOATS, ROUTINE_SIZES, VECTORS, Values, at, call_routine, load, multiply_add, repeated, routine
-from .vectors import FLOAT, INT64, LANES, REGISTER, Floats, Ints, Vectors, broadcast, splat
+from .vectors import INT64, Floats, Ints, Vectors, broadcast, every, splat
 
 UNROLLED = 4  # sides of a window up to this take no loop
 
@@ -52,10 +52,6 @@ def slide(
             call_routine(
                 code, window, other_large + top, result, other_small + line, settings, columns, sizes[7], width
             )
-
-
-def every(value: float) -> ir.Value:
-    return REGISTER([FLOAT(value)] * LANES)
 
 
 def first_best(corner: ir.Value, rectifies: bool) -> Values:

@@ -61,6 +61,10 @@ def broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
     return shuffle(builder, one, one, [0] * LANES)
 
 
+def every(value: float) -> ir.Value:
+    return REGISTER([FLOAT(value)] * LANES)
+
+
 def every_lane(value: int) -> ir.Value:
     return INTEGERS([INT32(value)] * LANES)
 
@@ -154,7 +158,7 @@ nearest, floor, sine, cosine = map(_from_llvm, ["rint", "floor", "sin", "cos"])
 @operation(vector)
 def power_of_two(builder: ir.IRBuilder, exponent: ir.Value) -> ir.Value:
     """For whole exponents from −126 to 127. Adding 2²³ puts the integer in the low bits of the float."""
-    bits = builder.bitcast(builder.fadd(exponent, REGISTER([FLOAT(2**23 + 127)] * LANES)), INTEGERS)
+    bits = builder.bitcast(builder.fadd(exponent, every(2**23 + 127)), INTEGERS)
     return builder.bitcast(builder.shl(bits, every_lane(23)), REGISTER)
 
 
@@ -177,7 +181,7 @@ def uniform(builder: ir.IRBuilder, keys: ir.Value, counter: ir.Value) -> ir.Valu
     scattered = builder.mul(builder.trunc(counter, INT32), INT32(0x9E3779B1))
     key = builder.bitcast(keys, INTEGERS)
     bits = scramble(builder.xor(scramble(builder.add(key, broadcast(builder, scattered))), key))
-    return builder.fmul(builder.sitofp(builder.lshr(bits, every_lane(8)), REGISTER), REGISTER([FLOAT(2**-24)] * LANES))
+    return builder.fmul(builder.sitofp(builder.lshr(bits, every_lane(8)), REGISTER), every(2**-24))
 
 
 @operation(types.float32)

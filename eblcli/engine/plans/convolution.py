@@ -61,9 +61,13 @@ class Geometry:
         return self._of_all_copies((self.outputs, self.rows, self.columns))
 
     @property
+    def weights_of_a_copy(self) -> int:
+        return self.connectivity.kernel_count * self.kernel[0] * self.kernel[1]
+
+    @property
     def weights(self) -> int:
-        count = self.connectivity.kernel_count * self.kernel[0] * self.kernel[1]
-        return self.copies * _spaced(count) if self.copies > 1 else count
+        """The floats that they take, with the gaps between copies."""
+        return self.copies * _spaced(self.weights_of_a_copy) if self.copies > 1 else self.weights_of_a_copy
 
     @property
     def copy_steps(self) -> tuple[int, int, int]:
@@ -78,7 +82,7 @@ class Geometry:
 
     @property
     def multiply_adds(self) -> int:
-        return self.copies * self.connectivity.kernel_count * math.prod((*self.kernel, self.rows, self.columns))
+        return self.copies * self.weights_of_a_copy * self.rows * self.columns
 
     def phases(self, axis: int) -> int:
         return min(self.stride[axis], self.kernel[axis])

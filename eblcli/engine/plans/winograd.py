@@ -181,8 +181,7 @@ def _as_they_are(columns: int) -> list[_Stretch]:
 
 
 def _cost(geometry: Geometry, passes: int, stored: int) -> float:
-    weights = geometry.multiply_adds // (geometry.rows * geometry.columns)
-    return passes * geometry.multiply_adds + WEIGHT * weights + PASS * stored
+    return passes * geometry.multiply_adds + WEIGHT * geometry.copies * geometry.weights_of_a_copy + PASS * stored
 
 
 def _cost_of(method: Winograd, passes: int) -> float:
@@ -211,7 +210,6 @@ def candidates(direct: Geometry) -> list[Winograd]:
 @lru_cache(MAX_CACHED_PLANS)
 def fastest(direct: Geometry, passes: int, is_arranged: bool, may_stay_in_cache: bool) -> Winograd | None:
     """Returns the fastest method, if it beats the direct sum. The choice does not depend on the threads."""
-    may_stay_in_cache = may_stay_in_cache and passes == 2  # the few-channel form has no input gradient
     methods = (method for method in candidates(direct) if may_stay_in_cache or not method.in_cache)
     best = min(methods, key=lambda method: _cost_of(method, passes), default=None)
     stored = 0 if is_arranged else (passes - 1) * math.prod(direct.input_shape)

@@ -116,6 +116,7 @@ def _fastest_method(convolution: Tensor, may_stay_in_cache: bool) -> winograd_pl
         return None
     x = convolution.inputs[0]
     passes = 3 if x.is_learnt else 2  # in training, data needs no derivative
+    may_stay_in_cache &= passes == 2  # the few-channel form has no input gradient
     is_arranged = arranged_input(convolution) is x
     return winograd_plans.fastest(convolution.attrs.geometry, passes, is_arranged, may_stay_in_cache)
 

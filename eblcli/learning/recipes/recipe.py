@@ -314,8 +314,7 @@ class Recipe(Net):
             raise train.error(recipe.loss.curvature_refusal, "optimizer")
         if train.teacher and (refusal := role_refusal(model)):
             raise train.error(f"only a classifier of pictures can have one, and this net {refusal}.", "teacher")
-        has_own_terms = any(recipe.loss.has_term_for(x) or x.is_fitted for x in model.structure.factors)
-        if train.adversarial and has_own_terms:
+        if train.adversarial and any(recipe.loss.has_term_for(x) or x.is_fitted for x in model.structure.factors):
             advice = "If the net has stages, state it only for one that learns classes or values."
             raise train.error(f"it does not suit the loss {recipe.loss.name} on these factors. {advice}", "adversarial")
         if train.adversarial and not isinstance(fields.input, PictureField):
