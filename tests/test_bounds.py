@@ -12,7 +12,7 @@ from eblcli.engine.executor import Executor
 from eblcli.engine.kernels.extents import BoundsError
 from eblcli.engine.lowering import LOWERINGS, Call
 from eblcli.engine.memory import Layout
-from eblcli.engine.rewrites import local, pieces
+from eblcli.engine.rewrites import packed, pieces
 from eblcli.engine.steps import Step
 from eblcli.errors import InputError
 
@@ -102,6 +102,7 @@ def compare_with_the_twin(layers, shape, threads, choice, batch=16, of_input=Tru
     with pytest.MonkeyPatch.context() as patch, convolving_by(choice):
         guards = Guards(patch)
         patch.setattr(program, "WORK_FOR_A_THREAD", 30)
+        patch.setattr(packed, "MIN_WORK", min(packed.MIN_WORK, 100))
         patch.setattr(pieces, "LARGE", 100)
         patch.setattr(pieces, "BAND", 100)
         y, found = (run(model, inputs, given, threads=threads, of_input=of_input) for given in (None, slopes))
@@ -156,9 +157,9 @@ def test_any_depthwise_convolution_with_a_scale_after_it(convolution, shape, thr
     st.tuples(st.integers(1, 9) | st.integers(70, 200), st.integers(1, 3), st.integers(2, 130)),
     st.integers(1, 3),
 )
-def test_any_projection(convolution, shape, threads):
+def test_any_packed_product(convolution, shape, threads):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(local, "MIN_PROJECTION", 0)
+        patch.setattr(packed, "MIN_WORK", 0)
         compare_with_the_twin([convolution], shape, threads, 0)
 
 

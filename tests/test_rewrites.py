@@ -40,7 +40,7 @@ CASES = {
     "convolution_as_dense": ([convolution([4, 5], 6)], (3, 4, 5), 16),
     "scale_into_kernels": ([convolution(3, 6, groups=2), "batch_norm", "tanh"], (4, 6, 7), 16),
     "depthwise": (["gain", convolution(3, 4, groups=4, stride=2, padding=1)], (4, 6, 7), 16),
-    "projection": (["gain", convolution(1, 110)], (101, 2, 49), 16),
+    "packed_products": (["gain", convolution(1, 110)], (101, 2, 49), 16),
     "few_channel_winograd": ([convolution(5, 8)], (1, 24, 24), 16),
     "winograd": (["gain", convolution(5, 16)], (16, 16, 16), 16),
     "drop_unread_winners": (["gain", "max_pool"], (2, 6, 7), 16),

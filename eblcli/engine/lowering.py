@@ -282,11 +282,10 @@ def _depthwise_weight_gradient(y: Tensor, *places: Argument) -> Step:
     return Step(kernels.depthwise.depthwise_gradient, y.shape[0], *places, sizes, code)
 
 
-def _project(y: Tensor, *places: Argument) -> Step:
-    sizes = y.shape[0], y.inputs[0].shape[0], y.size // y.shape[0]
-    routines = [kernels.projection.projection_block(*block) for block in kernels.projection.routine_sizes(*sizes)]
-    depth, strip = kernels.projection.panel_of(sizes[1])
-    return Step(kernels.projection.project, -(-sizes[2] // strip), *places, *sizes, depth, strip, np.array(routines))
+def _packed_product(y: Tensor, *places: Argument) -> Step:
+    sizes = y.attrs.sizes
+    tables = (np.array(table, np.int64) for table in (sizes, kernels.packed.routines_for(sizes)))
+    return Step(kernels.packed.packed_product, sizes.units, *places, np.zeros(sizes.rows, np.float32), *tables)
 
 
 def _mix_rows(y: Tensor, *places: Argument) -> Step:
@@ -399,7 +398,8 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "depthwise": Call(_depthwise),
     "depthwise_input_gradient": Call(_depthwise),
     "depthwise_weight_gradient": Call(_depthwise_weight_gradient),
-    **dict.fromkeys(["project", "project_back"], Call(_project)),
+    "packed_product": Call(_packed_product, operands=(1, 0, 2)),
+    "packed_gradient": Call(_packed_product),
     "scale_kernels": Call(_scale_kernels),
     "dot_of_kernels": _for_each_map("dot_of_kernels"),
     "mix_rows": Call(_mix_rows),

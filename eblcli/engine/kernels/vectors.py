@@ -266,15 +266,20 @@ def _interleave(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, bit: int) -> tu
     return shuffle(builder, a, b, low), shuffle(builder, a, b, high)
 
 
-@operation(types.void)
-def transpose(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
-    """Transposes a square of LANES vectors."""
-    rows = [builder.load(builder.gep(source, [INT64(row)])) for row in range(LANES)]
+def transposed(builder: ir.IRBuilder, square: list[ir.Value]) -> list[ir.Value]:
+    rows = list(square)
     for bit in (1 << stage for stage in range(LANES.bit_length() - 1)):
         for row in range(LANES):
             if not row & bit:
                 rows[row], rows[row | bit] = _interleave(builder, rows[row], rows[row | bit], bit)
-    for row, value in enumerate(rows):
+    return rows
+
+
+@operation(types.void)
+def transpose(builder: ir.IRBuilder, target: ir.Value, source: ir.Value) -> None:
+    """Transposes a square of LANES vectors."""
+    rows = [builder.load(builder.gep(source, [INT64(row)])) for row in range(LANES)]
+    for row, value in enumerate(transposed(builder, rows)):
         builder.store(value, builder.gep(target, [INT64(row)]))
 
 

@@ -109,4 +109,7 @@ OPERATIONS |= {
     ),
     "convolve_input_gradient": Operation(stated_shape, multiply_adds=credited_work),
     "convolve_weight_gradient": Operation(stated_shape, unbatched=True, multiply_adds=credited_work),
+    # The same passes by `kernels.packed`: that of the weights' gradient, and the other two.
+    "packed_gradient": Operation(stated_shape, unbatched=True, multiply_adds=credited_work),
+    "packed_product": Operation(stated_shape, multiply_adds=credited_work),
 }

@@ -55,6 +55,12 @@ def selection(start: int, count: int) -> Mixer:
     return Mixer([Mixture(np.array([[0]]), np.array([[start]]), (), (), count, 1, 1)], 1, count, start + count)
 
 
+def sum_of_parts(parts: int, size: int) -> Mixer:
+    """Adds up unbatched arrays that lie end to end."""
+    starts = np.arange(parts)[:, None] * size
+    return Mixer([Mixture(np.array([[0]]), starts, (np.ones((1, parts)),), (), size, 1, 1)], 1, size, parts * size)
+
+
 def as_sizes(stages: Stages) -> tuple[tuple[tuple[float, ...], ...], ...]:
     """Returns the matrices in the form that a routine is written for."""
     return tuple(tuple(map(tuple, matrix.astype(np.float32).tolist())) for matrix in stages)

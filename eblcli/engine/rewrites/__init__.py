@@ -6,7 +6,7 @@ With any of them left out, a graph gives the same values, but for rounding. Each
 from collections.abc import Sequence
 
 from ..graph import Tensor
-from . import channels_last, folding, local, panels, pieces, positions
+from . import channels_last, folding, local, packed, panels, pieces, positions
 from .rewriter import Graph, GraphRewrite, NodeRewrite, differentiate
 
 REWRITES: list[GraphRewrite | NodeRewrite] = [
@@ -24,12 +24,12 @@ REWRITES: list[GraphRewrite | NodeRewrite] = [
     NodeRewrite(local.rows_as_view, "remap"),
     NodeRewrite(local.convolution_as_dense, "convolve"),
     NodeRewrite(local.depthwise, "convolve"),
-    NodeRewrite(local.projection, "convolve"),
     NodeRewrite(local.few_channel_winograd, "convolve"),
     NodeRewrite(local.winograd, "convolve"),
     # These see the finished graph.
     GraphRewrite(local.drop_unread_winners, after_derivatives=True),
     GraphRewrite(panels.pooling_in_panels, after_derivatives=True),
+    GraphRewrite(packed.packed_products, after_derivatives=True),
 ]
 
 

@@ -9,13 +9,11 @@ from ..ops.convolution import arranged_input
 from ..ops.depthwise import convolve_depthwise
 from ..ops.indexing import is_range
 from ..ops.pooling import windows_are_tiled
-from ..ops.projection import as_projection
 from ..ops.winograd import convolve_by
 from ..plans import winograd as winograd_plans
 from .rewriter import Copies, Graph, Replacements
 
 RISING = ("tanh", "stdsig", "sigmoid", "exp", "relu")
-MIN_PROJECTION = 1 << 20  # multiply-adds. The maps of a smaller one stay in the cache as they lie
 
 
 def max_pool_before_activation(pool: Tensor) -> Tensor | None:
@@ -79,13 +77,6 @@ def depthwise(convolution: Tensor) -> Tensor | None:
         return None
     is_narrow = geometry.kernel[1] <= kernels.depthwise.MAX_TAPS
     return convolve_depthwise(convolution) if is_narrow and arranged_input(convolution) is not x else None
-
-
-def projection(convolution: Tensor) -> Tensor | None:
-    """Cuts a large 1×1 convolution into strips that suit the cache, however long its rows are."""
-    geometry = convolution.attrs.geometry
-    is_large = geometry.multiply_adds >= MIN_PROJECTION
-    return as_projection(convolution) if geometry.kernel == (1, 1) and geometry.is_matrix and is_large else None
 
 
 def few_channel_winograd(convolution: Tensor) -> Tensor | None:
