@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from . import kernels, ops
-from .graph import Tensor, ancestors
+from .chains import chained
+from .graph import Tensor, ancestors, owner_of
 from .lowering import LOWERINGS, Call, Given, View
 from .memory import Arena, Layout, whole_lines
 from .program import Program
-from .steps import Address, Argument
+from .steps import Address, Argument, Step
 
 MAX_PREPARED = 4096  # vectors of a value that all tiles share; its buffer is never reused
 MOVE_COST = 6  # in multiply-adds, of moving a vector through the cache
@@ -33,7 +34,7 @@ def compile_graph(preparing: Program, program: Program, results: Mapping[Address
     """Adds the steps that leave each result at its address. Those that read only weights go to `preparing`."""
     compiler = _Compiler(preparing, program, layout)
     for address, result in results.items():
-        owner = _owner(result)
+        owner = owner_of(result)
         is_computed = isinstance(LOWERINGS[owner.kind], Call) and owner.kind != "loop"
         can_write_there = is_computed and owner not in compiler.places and _elements(owner) == result.size
         compiler.places[owner if can_write_there else ops.copy(result)] = address
@@ -79,35 +80,44 @@ class _Compiler:
 
     def write(self, tensors: list[Tensor]) -> None:
         """Adds the steps of tensors that are in order, and frees each buffer after its last reader among them."""
-        computed = (tensor for tensor in tensors if isinstance(LOWERINGS[tensor.kind], Call))
-        last_reader = {_owner(operand): tensor for tensor in computed for operand in self.operands(tensor)}
+        chains = list(chained(tensors, self.operands))
+        computed = (tensor for chain in chains for tensor in chain.tensors if isinstance(LOWERINGS[tensor.kind], Call))
+        last_reader = {owner_of(operand): tensor for tensor in computed for operand in self.operands(tensor)}
         in_scratch: dict[Tensor, int] = {}
-        for tensor in tensors:
-            lowering = LOWERINGS[tensor.kind]
-            if isinstance(lowering, Given):
-                self.places[tensor] = lowering.place(tensor, self._layout)
-            if not isinstance(lowering, Call):
-                continue
-            operands = self.operands(tensor)
-            addresses: list[Argument] = [self._place(operand) for operand in operands]
-            if lowering.joins_tiles:
-                addresses = self._of_all_tiles(*addresses)
-            if self._prepare(tensor, lowering, addresses):
-                continue
-            owners = dict.fromkeys(map(_owner, operands))
-            dying = [owner for owner in owners if owner in in_scratch and last_reader[owner] is tensor]
-            if tensor not in self.places:
-                floats = _buffer_floats(tensor)
-                alike = (owner for owner in dying if owner.unbatched == tensor.unbatched)
-                reusable = [owner for owner in alike if lowering.in_place and _buffer_floats(owner) == floats]
-                in_scratch[tensor] = in_scratch.pop(reusable[0]) if reusable else self.arena.allocate(floats)
-                self.places[tensor] = Address("scratch", in_scratch[tensor])
-            self._program.add(lowering.step(tensor, self._place(tensor), *addresses), self._work(tensor), tensor)
-            if tensor.kind == "loop":
-                self._write_loop(tensor)
-            for owner in dying:
+        for chain in chains:
+            steps, dead = list[tuple[Step, int, Tensor]](), list[Tensor]()
+            for tensor in chain.tensors:
+                owners = dict.fromkeys(map(owner_of, self.operands(tensor)))
+                dying = [owner for owner in owners if owner in in_scratch and last_reader[owner] is tensor]
+                if step := self._step(tensor, dying, in_scratch):
+                    steps.append((step, self._work(tensor), tensor))
+                    dead += dying
+            self._program.add_chain(steps, chain.pieces)
+            if chain.tensors[0].kind == "loop":
+                self._write_loop(chain.tensors[0])
+            for owner in dead:  # only now, since a chain's first step still runs after its last one has begun
                 if owner in in_scratch:
                     self.arena.free(in_scratch.pop(owner))
+
+    def _step(self, tensor: Tensor, dying: list[Tensor], in_scratch: dict[Tensor, int]) -> Step | None:
+        """Gives the tensor a place, perhaps that of a `dying` operand. Returns its step, if each tile needs one."""
+        lowering = LOWERINGS[tensor.kind]
+        if isinstance(lowering, Given):
+            self.places[tensor] = lowering.place(tensor, self._layout)
+        if not isinstance(lowering, Call):
+            return None
+        addresses: list[Argument] = [self._place(operand) for operand in self.operands(tensor)]
+        if lowering.joins_tiles:
+            addresses = self._of_all_tiles(*addresses)
+        if self._prepare(tensor, lowering, addresses):
+            return None
+        if tensor not in self.places:
+            floats = _buffer_floats(tensor)
+            alike = (owner for owner in dying if owner.unbatched == tensor.unbatched)
+            reusable = [owner for owner in alike if lowering.in_place and _buffer_floats(owner) == floats]
+            in_scratch[tensor] = in_scratch.pop(reusable[0]) if reusable else self.arena.allocate(floats)
+            self.places[tensor] = Address("scratch", in_scratch[tensor])
+        return lowering.step(tensor, self._place(tensor), *addresses)
 
     def _of_all_tiles(self, own: Argument) -> list[Argument]:
         """Waits until every tile has left its part. Returns where the first tile's lies, and how far on the next."""
@@ -125,7 +135,7 @@ class _Compiler:
         step = lowering.step(tensor, place, *addresses)
         if not all(map(_is_known_early, step.arguments)):
             return False
-        if any(isinstance(LOWERINGS[_owner(operand).kind], Call) for operand in self.operands(tensor)):
+        if any(isinstance(LOWERINGS[owner_of(operand).kind], Call) for operand in self.operands(tensor)):
             self._preparing.add_barrier()
         self.places[tensor] = place
         self.prepared += _buffer_floats(tensor)
@@ -136,7 +146,7 @@ class _Compiler:
         """The state is overwritten last of all, so results that are parts of it are first put aside."""
         _, state, *results = loop.inputs
         self.places[state], first_row, offset = self.places[loop], len(self._program), 0
-        aside = {result: ops.copy(result) for result in results if _owner(result) is state}
+        aside = {result: ops.copy(result) for result in results if owner_of(result) is state}
         moves = [ops.copy(aside.get(result, result)) for result in results]
         for move in moves:
             self.places[move] = self._place(loop, offset)
@@ -159,13 +169,6 @@ class _Compiler:
 
 def _is_known_early(argument: Argument) -> bool:
     return not isinstance(argument, Address) or argument.space in ("weights", "prepared")
-
-
-def _owner(tensor: Tensor) -> Tensor:
-    """Returns the tensor in whose buffer this one lies."""
-    while tensor.is_view:
-        tensor = tensor.inputs[0]
-    return tensor
 
 
 def _elements(owner: Tensor) -> int:

@@ -156,6 +156,13 @@ def ancestors(
     return sorted(found, key=lambda tensor: tensor.serial)
 
 
+def owner_of(tensor: Tensor) -> Tensor:
+    """Returns the tensor in whose buffer this one lies."""
+    while tensor.is_view:
+        tensor = tensor.inputs[0]
+    return tensor
+
+
 def parameter(name: str, shape: Shape) -> Tensor:
     return apply("parameter", name=name, shape=shape)
 

@@ -32,6 +32,8 @@ class Call(NamedTuple):
     operands: tuple[int, ...] | None = None  # the positions of the inputs that it reads, if not all
     size: Callable[[Tensor], int] = lambda y: y.size  # the elements of its buffer
     joins_tiles: bool = False  # the step reads its one operand of every tile, given as an address and a stride
+    # For `chains`: the result and each batched operand have so many parts, and no unit reads or writes two of them.
+    parts: Callable[[Tensor], int] | None = None
 
 
 class View(NamedTuple):
@@ -50,11 +52,27 @@ def _vectors(count: int) -> int:
     return -(-count // kernels.vectors.LANES)
 
 
+def _elements(y: Tensor) -> int:
+    return y.size
+
+
+def _maps(y: Tensor) -> int:
+    return y.shape[0]
+
+
+def _maps_of_input(y: Tensor) -> int:
+    return y.inputs[0].shape[0]
+
+
+def _outside_axis(y: Tensor) -> int:
+    return math.prod(y.shape[: y.attrs.axis])
+
+
 def _pointwise(kernel: str, settings: Callable[[Tensor], tuple[Argument, ...]] = lambda _: ()) -> Call:
     def step(y: Tensor, *places: Argument) -> Step:
         return Step(getattr(kernels.pointwise, kernel), y.size, *places, *settings(y))
 
-    return Call(step, in_place=True)
+    return Call(step, in_place=True, parts=_elements)
 
 
 def _activation(y: Tensor, *places: Argument) -> Step:
@@ -64,11 +82,13 @@ def _activation(y: Tensor, *places: Argument) -> Step:
 def _for_each_map(kernel: str, in_place: bool = False) -> Call:
     """Lowers an operation whose units are the leading axis of an input, or the elements of an unbatched result."""
 
-    def step(y: Tensor, *places: Argument) -> Step:
-        maps = y.size if y.unbatched else y.shape[0]
-        return Step(getattr(kernels.maps, kernel), maps, *places, y.inputs[0].size // maps)
+    def maps(y: Tensor) -> int:
+        return y.size if y.unbatched else y.shape[0]
 
-    return Call(step, in_place)
+    def step(y: Tensor, *places: Argument) -> Step:
+        return Step(getattr(kernels.maps, kernel), maps(y), *places, y.inputs[0].size // maps(y))
+
+    return Call(step, in_place, parts=maps)
 
 
 def _of_statistics(y: Tensor, *places: Argument) -> Step:
@@ -324,7 +344,11 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "max_pool_winners": View(lambda y: y.size),
     # Each element alone.
     **{kind: _pointwise(kind) for kind in [*_FUNCTIONS, "multiply", "divide", "above", "shrink", "times_sign"]},
-    **{kind + suffix: Call(_activation, in_place=True) for kind in ACTIVATIONS for suffix in ("", "_back")},
+    **{
+        kind + suffix: Call(_activation, in_place=True, parts=_elements)
+        for kind in ACTIVATIONS
+        for suffix in ("", "_back")
+    },
     "stdsig": _pointwise("stdsig", lambda _: (STDSIG_HEIGHT, STDSIG_STEEPNESS)),
     "affine": _pointwise("affine", lambda y: (y.attrs.scale, y.attrs.shift)),
     "add": _pointwise("add", lambda y: (y.attrs.times,)),
@@ -338,27 +362,29 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "scale_and_shift": _for_each_map("scale_and_shift", in_place=True),
     "total_of_maps": _for_each_map("total"),
     "dot_of_maps": _for_each_map("dot"),
-    "sum_axis": Call(_along_axis),
-    "repeat_axis": Call(_along_axis),
+    "sum_axis": Call(_along_axis, parts=_outside_axis),
+    "repeat_axis": Call(_along_axis, parts=_outside_axis),
     "standardize": Call(lambda y, *at: Step(kernels.maps.standardize, 1, *at, y.size, y.attrs.epsilon), in_place=True),
     "broadcast": Call(lambda y, *at: Step(kernels.maps.broadcast, y.size, *at)),
     "one_hot": Call(lambda y, *at: Step(kernels.maps.one_hot, y.attrs.classes, *at, y.inputs[0].size)),
     "one_of_k_distances": Call(_one_of_k_distances),
-    "softmax": Call(_softmax, in_place=True),
+    "softmax": Call(_softmax, in_place=True, parts=_outside_axis),
     # Batch normalisation.
     "inverse_deviation": Call(lambda y, *at: Step(kernels.statistics.inverse_deviation, y.size, *at, y.attrs.epsilon)),
-    "tile_moments": Call(_of_statistics),
-    "tile_slopes": Call(_of_statistics),
+    "tile_moments": Call(_of_statistics, parts=_maps_of_input),
+    "tile_slopes": Call(_of_statistics, parts=_maps_of_input),
     "batch_moments": Call(_batch_moments, joins_tiles=True),
     "batch_total": Call(
         lambda y, *at: Step(kernels.statistics.batch_total, y.size, *at, Address("schedule")), joins_tiles=True
     ),
     "table_row": Call(_table_row),
-    "batch_norm_back": Call(_of_statistics, in_place=True),
+    "batch_norm_back": Call(_of_statistics, in_place=True, parts=_maps),
     "running_average": Call(_running_average),
     # Moving elements.
-    "remap": Call(_remap),
-    "remap_back": Call(lambda y, *at: Step(kernels.maps.remap_back, y.shape[0], *at, *_remapping(y, y.shape))),
+    "remap": Call(_remap, parts=_maps),
+    "remap_back": Call(
+        lambda y, *at: Step(kernels.maps.remap_back, y.shape[0], *at, *_remapping(y, y.shape)), parts=_maps
+    ),
     "join": Call(lambda y, *at: Step(kernels.maps.join, y.size, *at, y.inputs[0].size)),
     "blank": Call(lambda y, out: Step(kernels.pointwise.affine, 0, out, out, 0.0, 0.0)),
     "paste": Call(_paste, in_place=True),
@@ -372,11 +398,15 @@ LOWERINGS: dict[str, Call | View | Given] = {
     # This step only copies the first state. `program` writes the body after it.
     "loop": Call(lambda y, out, first, *_: Step(kernels.pointwise.affine, y.size, out, first, 1.0, 0.0)),
     # Pooling.
-    "sum_pool": Call(lambda y, out, x: _pooling_step(y, "total", [], [x, x, out, out], y.attrs.scale)),
-    "sum_pool_back": Call(lambda y, dx, dy: _pooling_step(y, "total_back", [False], [dx, dx, dy, dy], y.attrs.scale)),
-    "sum_pool_back_times_quadratic": Call(_sum_pool_back_times_quadratic, in_place=True),
-    "max_pool": Call(_max_pool, size=lambda y: 2 * y.size),
-    "max_pool_back": Call(lambda y, dx, dy, winners: _pooling_step(y, "maximum_back", [], [dx, dx, dy, winners])),
+    "sum_pool": Call(lambda y, out, x: _pooling_step(y, "total", [], [x, x, out, out], y.attrs.scale), parts=_maps),
+    "sum_pool_back": Call(
+        lambda y, dx, dy: _pooling_step(y, "total_back", [False], [dx, dx, dy, dy], y.attrs.scale), parts=_maps
+    ),
+    "sum_pool_back_times_quadratic": Call(_sum_pool_back_times_quadratic, in_place=True, parts=_maps),
+    "max_pool": Call(_max_pool, size=lambda y: 2 * y.size, parts=_maps),
+    "max_pool_back": Call(
+        lambda y, dx, dy, winners: _pooling_step(y, "maximum_back", [], [dx, dx, dy, winners]), parts=_maps
+    ),
     # Matrices.
     "matrix_product": Call(_matrix_product, operands=(0, 1, 2)),
     "small_batch_product": Call(_small_batch_product, operands=(3, 1, 2)),
@@ -395,14 +425,14 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "convolve_arranged": Call(_convolve),
     "convolve_input_gradient": Call(_convolve_input_gradient),
     "convolve_weight_gradient": Call(_convolve_weight_gradient),
-    "depthwise": Call(_depthwise),
-    "depthwise_input_gradient": Call(_depthwise),
-    "depthwise_weight_gradient": Call(_depthwise_weight_gradient),
+    "depthwise": Call(_depthwise, parts=_maps),
+    "depthwise_input_gradient": Call(_depthwise, parts=_maps),
+    "depthwise_weight_gradient": Call(_depthwise_weight_gradient, parts=_maps),
     "packed_product": Call(_packed_product, operands=(1, 0, 2)),
     "packed_gradient": Call(_packed_product),
     "scale_kernels": Call(_scale_kernels),
     "dot_of_kernels": _for_each_map("dot_of_kernels"),
-    "mix_rows": Call(_mix_rows),
+    "mix_rows": Call(_mix_rows, parts=lambda y: y.attrs.mixer.maps),  # only convolutions touch the side at the points
     "few_channel_convolve": Call(_few_channel_convolve, size=lambda y: y.size * (1 + y.attrs.pooling.keeps_winners)),
     "few_channel_gradient": Call(_few_channel_gradient),
 }

@@ -37,6 +37,14 @@ class Program:
         self.made[len(self)] = step.kernel, tensor
         self._add_row([0, step.units, parts], *step.arguments)
 
+    def add_chain(self, steps: list[tuple[Step, int, Tensor]], pieces: int) -> None:
+        """Appends steps that each do a piece of their units in turn. Threads then share the pieces."""
+        if pieces > 1 and steps:
+            assert all(step.units % pieces == 0 for step, _, _ in steps)
+            self._add_row([kernels.interpreter.CHAIN, pieces, pieces], len(steps))
+        for step in steps:
+            self.add(*step)
+
     def _check(self, step: Step) -> None:
         """Proves that the step stays inside its buffers, and notes what it needs of the spaces that come later."""
         assert len(step.arguments) <= kernels.interpreter.ARGUMENTS

@@ -15,6 +15,7 @@ ARGUMENTS = 16
 # The kernel; its units; the most threads worth using, or ~ its own thread; a space and a number for each argument.
 ROW = 3 + 2 * ARGUMENTS
 CONTROL = 0  # in place of a kernel: a jump, or if it is for no threads a barrier
+CHAIN = 1  # in place of a kernel: the next rows, as many as its argument says, take turns. Its units are their pieces
 TILES, CARRIES, ENDS, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; ends a batch
 SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
 SPINS = 300  # before a waiting thread offers its core to others
@@ -111,6 +112,15 @@ def run_share(row: Ints, member: int, members: int, spaces: Ints, group: int, sl
 
 
 @helper
+def run_chain(row: Ints, member: int, members: int, spaces: Ints, group: int, slot: int, round_number: int) -> None:
+    pieces = row[1]
+    for piece in range(pieces * member // members, pieces * (member + 1) // members):
+        for link in range(1, row[4] + 1):
+            units = row[link * ROW + 1] // pieces
+            call_step(row + link * ROW, piece * units, (piece + 1) * units, spaces, group, slot, round_number)
+
+
+@helper
 def run_together(
     program: Ints,
     steps: int,
@@ -178,7 +188,10 @@ def run(
                     if was_shared or row[2] > 1:
                         barrier(signals + (2 + group) * SIGNAL, members, signals, yield_core)
                     was_shared = row[2] > 1
-                    if row[0] != CONTROL:
+                    if row[0] == CHAIN:
+                        run_chain(row, member, members, spaces, group, slot, round_number)
+                        step += row[4]
+                    elif row[0] != CONTROL:
                         run_share(row, member, members, spaces, group, slot, round_number)
                     elif jumps(row, spaces, group, slot) and not observe(signals):
                         step = row[1]
