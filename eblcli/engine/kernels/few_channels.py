@@ -98,7 +98,7 @@ def few_channel_convolve(
 
 
 def _gradient_extents(units: int, a: Arguments) -> Extents:
-    require(units % a.points == 0)
+    require(units % a.points == 0 and a.groups[0, MAPS] == a.groups[:, MAPS].max())
     parts = []
     for job, end in _furthest_jobs(a, units // a.points):
         maps, points, _, runs, x_step, map_step = ROUTINE_SIZES[job[AT_POINTS]]
@@ -127,24 +127,33 @@ def few_channel_gradient(
     points: int,
     weight_step: int,
 ) -> None:
-    """A unit is a group of maps at one point. `out` has the gradient of the weights, and then that of the biases."""
-    panel, sums = local_panel(), local_sums()
-    for index in range(first // points, (last + points - 1) // points):
-        group, low, high = groups + index * GROUP, max(first - index * points, 0), min(last - index * points, points)
-        start, at_a_point = group[FIRST_MAP], group[MAPS] * map_step
-        biases = points * at_a_point
-        for i in range(biases + group[MAPS] + LANES):
-            sums[i] = splat(0)
-        for number in range(group[FIRST_JOB], group[FIRST_JOB] + job_count):
-            job = jobs + number * JOB
-            corner = start * plane + job[ROWS]
-            call_routine(job[MIX], rows + corner, winners + corner, panel, sums + biases)
-            call_routine(job[AT_POINTS], sums, panel, x + job[X], lines, line_count, low, high - low)
-        totals = as_floats(sums)
-        for i in range(0, biases + group[MAPS], LANES):
-            store_run(totals + i, lane_sums_at(sums + i))
-        for point in range(low, high):
-            for i in range(at_a_point):
-                out[point * weight_step + start * map_step + i] = totals[point * at_a_point + i]
-        for i in range(group[MAPS] if low == 0 else 0):
-            out[points * weight_step + start + i] = totals[biases + i]
+    """A unit is a group of maps at one point. `out` has the gradient of the weights, and then that of the biases.
+
+    As many groups as have room for their sums take a stretch in turn, while its x is in the cache.
+    """
+    panel, all_sums, size = local_panel(), local_sums(), groups[MAPS] * (points * map_step + 1) + LANES
+    start, end = first // points, (last + points - 1) // points
+    while start < end:
+        stop = min(start + SUMS_ON_THE_STACK // size, end)
+        for i in range((stop - start) * size):
+            all_sums[i] = splat(0)
+        for number in range(job_count):
+            for index in range(start, stop):
+                group, sums = groups + index * GROUP, all_sums + (index - start) * size
+                low, high = max(first - index * points, 0), min(last - index * points, points)
+                job = jobs + (group[FIRST_JOB] + number) * JOB
+                corner, biases = group[FIRST_MAP] * plane + job[ROWS], points * group[MAPS] * map_step
+                call_routine(job[MIX], rows + corner, winners + corner, panel, sums + biases)
+                call_routine(job[AT_POINTS], sums, panel, x + job[X], lines, line_count, low, high - low)
+        for index in range(start, stop):
+            group, sums = groups + index * GROUP, all_sums + (index - start) * size
+            low, high = max(first - index * points, 0), min(last - index * points, points)
+            totals, at_a_point = as_floats(sums), group[MAPS] * map_step
+            for i in range(0, points * at_a_point + group[MAPS], LANES):
+                store_run(totals + i, lane_sums_at(sums + i))
+            for point in range(low, high):
+                for i in range(at_a_point):
+                    out[point * weight_step + group[FIRST_MAP] * map_step + i] = totals[point * at_a_point + i]
+            for i in range(group[MAPS] if low == 0 else 0):
+                out[points * weight_step + group[FIRST_MAP] + i] = totals[points * at_a_point + i]
+        start = stop

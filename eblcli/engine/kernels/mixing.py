@@ -16,6 +16,7 @@ from .routines import (
     call_routine,
     load,
     multiply_add,
+    prefetch,
     repeated,
     routine,
 )
@@ -70,10 +71,12 @@ def mix(
     adds: list[bool],
     width: int,
     apart: list[int],
+    ahead: list[int],
 ) -> None:
     """Takes grids of x, of this shape, through stages along each axis, and writes or `adds` each result to out.
 
-    An element is `width` floats, which lie `apart` in out and in x.
+    An element is `width` floats, which lie `apart` in out and in x. Where they are not 0, the floats `ahead` of each
+    element of out and of x are prefetched.
     """
     first_out, first_x, job, offsets, maps, out_size, x_size = arguments
     get, (tall, wide) = partial(load, builder), shape
@@ -82,11 +85,15 @@ def mix(
     def mix_grid(out: ir.Value, x: ir.Value) -> Values:
         columns = []
         for j in range(wide):
-            places = (at(builder, x, get(offsets, len(adds) + i * wide + j)) for i in range(tall))
+            places = [at(builder, x, get(offsets, len(adds) + i * wide + j)) for i in range(tall)]
+            for place in places if ahead[1] else ():
+                prefetch(builder, at(builder, place, ahead[1]))
             columns.append(times(builder, down, [_gather(builder, place, width, apart[1]) for place in places]))
         results = (value for row in zip(*columns, strict=True) for value in times(builder, across, row))
         for number, value in enumerate(results):
             place = at(builder, out, get(offsets, number))
+            if ahead[0]:
+                prefetch(builder, at(builder, place, ahead[0]))
             total = builder.fadd(_gather(builder, place, width, apart[0]), value) if adds[number] else value
             _scatter(builder, total, place, apart[0])
         return at(builder, out, out_step), at(builder, x, x_step)
@@ -102,7 +109,7 @@ def _extents(units: int, a: Arguments) -> Extents:
     last_blank = extent_of(a.blanks[: a.blank_count]) - 1
     parts = [{"out": last_blank + LANES if a.blank_count else 0, "x": 0, "offsets": 0}]
     for routine_address, start, repeats, out_step, x_step in a.jobs[: a.job_count].tolist():
-        (tall, wide), down, across, adds, width, apart = ROUTINE_SIZES[routine_address]
+        (tall, wide), down, across, adds, width, apart, _ = ROUTINE_SIZES[routine_address]
         require(len(adds) == (len(down[-1]) if down else tall) * (len(across[-1]) if across else wide))
         require(min(start, out_step, x_step, *apart) >= 0 and min(repeats, a.at_once) > 0)
         middle, stop = start + len(adds), start + len(adds) + tall * wide

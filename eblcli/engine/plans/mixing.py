@@ -10,7 +10,8 @@ from ..steps import Argument
 from .polynomials import Stages, transposed
 
 ELEMENTS_AT_ONCE = 128  # of small maps, which then share a call
-ONE_COPY = range(0, 1, 1 << 40)
+# In floats. Copies that outgrow the cache are too many streams for the processor to foresee, and are prefetched.
+CACHED, AHEAD = 1 << 17, 32
 MAX_UNITS, MIN_KERNELS = 64, 128  # where kernels go into the lanes: the parts for threads, and the kernels in each
 
 
@@ -34,6 +35,17 @@ class Mixture(NamedTuple):
         return Mixture(self.inputs, self.outputs, *stages, self.repeats, self.x_step, self.out_step)
 
 
+class Copies(NamedTuple):
+    """All the maps lie so many times, one copy a `step` after the other."""
+
+    number: int = 1
+    step: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.number * self.step
+
+
 class Mixer(NamedTuple):
     """Overlapping outputs add up. Those that nothing feeds are zero, and only batched values may have either."""
 
@@ -41,8 +53,8 @@ class Mixer(NamedTuple):
     maps: int
     out_step: int  # from one map to the next
     x_step: int
-    out_copies: range = ONE_COPY  # where each copy of all the maps starts
-    x_copies: range = ONE_COPY
+    out_copies: Copies = Copies()
+    x_copies: Copies = Copies()
 
     @property
     def transposed(self) -> "Mixer":
@@ -74,6 +86,7 @@ def plan_mixing(mixer: Mixer, unbatched: bool) -> tuple[int, tuple[Argument, ...
         adds = [(False,) * mixture.outputs.size for mixture in mixer.mixtures]
     else:
         floats, (adds, blanks) = lanes, _overlaps(mixer)
+    are_far = [copies.number > 1 and copies.size * floats > CACHED for copies in (mixer.out_copies, mixer.x_copies)]
     for (outputs, inputs, down, across, count, *steps), added in zip(mixer.mixtures, adds, strict=True):
         # Neighbours among unbatched values go into the lanes.
         runs = (
@@ -82,13 +95,13 @@ def plan_mixing(mixer: Mixer, unbatched: bool) -> tuple[int, tuple[Argument, ...
             else [(0, count, lanes)]
         )
         for start, times, width in (run for run in runs if run[1] and run[2]):
-            code = kernels.mixing.mix(
-                inputs.shape, as_sizes(down), as_sizes(across), added, width, tuple(steps) if unbatched else (1, 1)
-            )
+            apart = tuple(steps) if unbatched else (1, 1)
+            ahead = tuple(AHEAD * gap * is_far for gap, is_far in zip(apart, are_far, strict=True))
+            code = kernels.mixing.mix(inputs.shape, as_sizes(down), as_sizes(across), added, width, apart, ahead)
             jobs.append([code, len(offsets), times, lanes * steps[0], lanes * steps[1]])
             offsets += (floats * np.r_[outputs.ravel() + start * steps[0], inputs.ravel() + start * steps[1]]).tolist()
     tables = np.array(jobs, np.int64), len(jobs), np.array(offsets, np.int64), (lanes * blanks).astype(np.int64)
-    at_once = -(-ELEMENTS_AT_ONCE * lanes // (floats * mixer.x_step * len(mixer.x_copies)))
+    at_once = -(-ELEMENTS_AT_ONCE * lanes // (floats * mixer.x_step * mixer.x_copies.number))
     return mixer.maps, (*tables, len(blanks), floats * mixer.out_step, floats * mixer.x_step, at_once)
 
 
@@ -104,8 +117,8 @@ def _with_kernels_in_lanes(mixer: Mixer) -> Mixer:
 
 def _overlaps(mixer: Mixer) -> tuple[list[tuple[bool, ...]], np.ndarray]:
     """Says which outputs of each mixture are added to, and which elements of a map must therefore start from zero."""
-    copy, adds = mixer.out_copies.step, []
-    is_written = np.zeros(len(mixer.out_copies) * mixer.out_step, bool)
+    copy, adds = mixer.out_copies.step or mixer.out_step, []
+    is_written = np.zeros(mixer.out_copies.number * mixer.out_step, bool)
     is_blank = ~is_written
     for mixture in mixer.mixtures:
         starts = mixture.outputs.ravel() // copy * mixer.out_step + mixture.outputs.ravel() % copy

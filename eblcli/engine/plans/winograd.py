@@ -18,7 +18,7 @@ from .. import kernels
 from ..graph import Pair, Shape
 from . import polynomials
 from .convolution import MAX_CACHED_PLANS, Geometry
-from .mixing import Mixer, Mixture
+from .mixing import Copies, Mixer, Mixture
 from .polynomials import MAX_POINTS, Stages
 
 MAX_PIECES = 8
@@ -173,7 +173,7 @@ class Winograd:
                 mixtures.append(
                     Mixture(points + corner, reads, down.stages, across.stages, len(across.tiles), 1, across.step)
                 )
-        return Mixer(mixtures, maps, plane, height * width, range(0, self.points * copy, copy))
+        return Mixer(mixtures, maps, plane, height * width, Copies(self.points, copy))
 
 
 def _as_they_are(columns: int) -> list[_Stretch]:
