@@ -3,14 +3,17 @@
 A batch is planned for each number of threads, and every step of that plan is timed on one. The model then deals the
 steps out as the interpreter would. Two costs are measured on two threads: a barrier, which is taken to grow in
 proportion to its threads, and how much slower a step runs when its inputs come from another core's cache. Memory is
-taken to keep up. WORK is a shipped net, NET:BATCH, or a pretrained net to fine-tune.
+taken to keep up. WORK is a shipped net, a file that `ebl new --data` wrote, either with :BATCH after it, or a pretrained
+net to fine-tune.
 """
 
 import argparse
 import collections
+import tempfile
 import time
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from fine_tuning import BATCH, ebl_step
@@ -18,6 +21,7 @@ from pretrained import NETS, SIZE
 from race import heading, row
 from speed import Work, net_of
 
+from eblcli.api.training import Training
 from eblcli.data.dataset import Split
 from eblcli.engine.executor import lanes
 from eblcli.engine.kernels import interpreter
@@ -25,6 +29,7 @@ from eblcli.engine.timing import row_times
 from eblcli.learning.training.train_step import TrainStep
 
 THREADS, BARRIERS, SAMPLES = (2, 8, 16, 64), 1 << 16, 8192
+SHORT = 1 << 27  # multiply-adds of a tile, beyond which one batch is enough to time
 
 
 def training(work, threads, batch=None):
@@ -35,6 +40,13 @@ def training(work, threads, batch=None):
         pictures = random.integers(0, 256, (batch or BATCH, 3, SIZE, SIZE), np.uint8)
         run = ebl_step(name, False, pictures, random.integers(0, 5, len(pictures)), threads)
         return run.func.__self__.executor, run, 1
+    if Path(name).is_file():
+        with tempfile.TemporaryDirectory() as folder:
+            overrides = [(f"train.batch={batch or stated}", ".")] * bool(batch or stated)
+            trainer = Training(name, overrides, threads, Path(folder, "run")).trainer()
+        step, rows = trainer._train_step, trainer._split.rows
+        batches = min(len(rows) // step.batch, 1 + SHORT // step.executor.programs[1].work)
+        return step.executor, partial(step.advance, 0, 0, batches, rows, rows), batches
     model, recipe = Work(name, net_of(name, batch or stated)).model()
     rows, batches = np.arange(SAMPLES), SAMPLES // recipe.train.batch
     split = Split.whole(random.integers(0, 256, (len(rows), *recipe.input.shape), np.uint8), rows % 10)
@@ -87,15 +99,20 @@ class Plan:
             executor.programs, executor.tables, self.times, shares, strict=True
         ):
             is_tile, was_shared, own = program is executor.programs[1], False, np.zeros(members)
-            for number, (kernel, units, most) in enumerate(table[:, :3].tolist()):
+            rows = enumerate(table[:, :5].tolist())
+            for number, (kernel, units, most, _, links) in rows:
+                if kernel == interpreter.CHAIN:  # its pieces are shared, so it counts as one step
+                    name, seconds = "a chain", sum(times[next(rows)[0]] for _ in range(links))
+                elif kernel != interpreter.CONTROL:
+                    name, seconds = program.made[number][0].name, times[number]
                 if kernel == interpreter.CONTROL:
                     parts["barriers"] += barrier * threads / 2 * (threads > 1)
                 elif most < 0:  # the whole step is one thread's
-                    own[~most % members] += times[number]
+                    own[~most % members] += seconds
                 else:
                     sharers, is_shared = min(most, members), is_tile and members > 1 and most > 1
-                    seconds = times[number] * -(-units // sharers) / max(units, 1) * (slowdown if is_shared else 1)
-                    parts[f"{program.made[number][0].name} on {sharers}"] += turns * seconds
+                    seconds *= -(-units // sharers) / max(units, 1) * (slowdown if is_shared else 1)
+                    parts[f"{name} on {sharers}"] += turns * seconds
                     parts["barriers"] += turns * barrier * members / 2 * (is_shared or was_shared)
                     was_shared = is_shared
             parts["matrices' gradients"] += own.max()

@@ -211,12 +211,12 @@ def test_any_max_pooling_inside_a_convolution(kernel, window, maps, rectifies, d
         ways = [way for way in winograd.candidates(geometry) if way.in_cache]
         return max(ways, key=lambda way: (way.m % window[0] == 0, way.m))
 
-    for active in (rewrites.REWRITES, rewrites.REWRITES[:-1]):
+    others = [each for each in rewrites.REWRITES if each.function is not rewrites.panels.pooling_in_panels]
+    for active in (rewrites.REWRITES, others):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(winograd, "fastest", in_panels)
             patch.setattr(rewrites, "REWRITES", active)
             results.append([run(model, x, threads=3), *run(model, x, dy, of_input=False).values()])
-    assert rewrites.REWRITES[-1].function.__name__ == "pooling_in_panels"
     assert_close(results[0][0], [twins.output(model.net, twins.arrays_of(model), sample) for sample in x], 1e-4)
     for fused, apart in zip(*results, strict=True):
         assert_close(fused, apart)

@@ -214,7 +214,7 @@ def _local(kind: types.Type, element: ir.Type, count: int) -> Any:
 
 PANEL = (18 << 10) // (4 * LANES)  # vectors that can be counted on to stay in the first-level cache
 local_vectors, local_panel = _local(vector, REGISTER, LANES), _local(vector, REGISTER, PANEL)
-SUMS_ON_THE_STACK = 2048
+SUMS_ON_THE_STACK = 4096
 local_sums = _local(vector, REGISTER, SUMS_ON_THE_STACK)
 LISTED = 160 * LANES
 local_list, local_counts = _local(types.int32, INT32, 2 * LISTED), _local(types.int64, INT64, LANES)

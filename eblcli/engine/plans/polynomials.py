@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5])  # and infinity. More would magnify rounding errors. A bias goes to 1
+POINTS = np.array([1, -1, 0, 2, -2, 0.5, -0.5, 4 / 3, -4 / 3])  # and infinity. A bias goes to 1
 MAX_POINTS = len(POINTS) + 1
 
 Stages = tuple[np.ndarray, ...]  # matrices that are applied one after another

@@ -21,6 +21,7 @@ from .convolution import MAX_CACHED_PLANS, Geometry
 from .mixing import Copies, Mixer, Mixture
 from .polynomials import MAX_POINTS, Stages
 
+MAX_POINTS_ALONG_BOTH = 8  # on each axis, since their rounding errors multiply
 MAX_PIECES = 8
 MAX_TAPS = 100  # at each point, of a map whose results there stay in the cache
 MAX_TILES_IN_A_ROW = 16  # where short rows of tiles are joined, so that each weight serves more positions
@@ -202,7 +203,8 @@ def _axes(direct: Geometry, axis: int) -> list[Axis]:
 
 def candidates(direct: Geometry) -> list[Winograd]:
     along_rows = [Winograd(rows) for rows in _axes(direct, 0)]
-    along_both = [replace(method, columns=columns) for method in along_rows for columns in _axes(direct, 1)]
+    pairs = itertools.product(_axes(direct, 0), _axes(direct, 1))
+    along_both = [Winograd(*axes) for axes in pairs if max(axis.points for axis in axes) <= MAX_POINTS_ALONG_BOTH]
     thin = [method for method in along_rows if direct.inputs * math.prod(method.geometry.kernel) <= MAX_TAPS]
     return along_rows + along_both + [replace(method, in_cache=True) for method in thin if direct.is_matrix]
 

@@ -9,7 +9,7 @@ from ..plans import packed
 from ..plans.mixing import sum_of_parts
 from .rewriter import Copies, Graph, Replacements
 
-MIN_WORK = 1 << 20  # multiply-adds. The maps of a smaller convolution stay in the cache as they lie
+MIN_WORK = 1 << 16  # multiply-adds. The maps of a smaller convolution stay in the cache as they lie
 PLANS = {
     "convolve_arranged": packed.forward,
     "convolve_input_gradient": packed.input_gradient,
