@@ -3,8 +3,8 @@
 A batch is planned for each number of threads, and every step of that plan is timed on one. The model then deals the
 steps out as the interpreter would. Two costs are measured on two threads: a barrier, which is taken to grow in
 proportion to its threads, and how much slower a step runs when its inputs come from another core's cache. Memory is
-taken to keep up. WORK is a shipped net, a file that `ebl new --data` wrote, either with :BATCH after it, or a pretrained
-net to fine-tune.
+taken to keep up. WORK is a shipped net, a file that `ebl new --data` wrote, either with :BATCH after it, or a
+pretrained net to fine-tune.
 """
 
 import argparse
@@ -102,7 +102,8 @@ class Plan:
             rows = enumerate(table[:, :5].tolist())
             for number, (kernel, units, most, _, links) in rows:
                 if kernel == interpreter.CHAIN:  # its pieces are shared, so it counts as one step
-                    name, seconds = "a chain", sum(times[next(rows)[0]] for _ in range(links))
+                    name = "a chain" if links > 1 else program.made[number + 1][0].name
+                    seconds = sum(times[next(rows)[0]] for _ in range(links))
                 elif kernel != interpreter.CONTROL:
                     name, seconds = program.made[number][0].name, times[number]
                 if kernel == interpreter.CONTROL:

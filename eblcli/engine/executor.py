@@ -99,6 +99,7 @@ class Executor:
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes(), "partials": partials}
         if partials:
             per_slot["scratch"], scratch = scratch, 0
+        self._has_one_round = not batch and not any(per_slot.values())  # then a quick thread can take more tiles
         floats = 2 * size + prepared + groups * scratch + self._slots * sum(per_slot.values())
         require_memory(4 * floats, ranks.neighbours)
         self.total = aligned_zeros(size)
@@ -138,8 +139,9 @@ class Executor:
         `arrays` has "weights", the sources and any optimiser state. `keys` seed each sample's random draws.
         `per_batch` arrays have a row for each batch. `other_rows` name further samples that go with each of `rows`.
         """
-        width, slots = self._width, self._slots
-        position, share, schedule = self._deal(len(rows))
+        width = self._width
+        slots = self._tiles_of_a_rank(len(rows)) if self._has_one_round else self._slots
+        position, share, schedule = self._deal(len(rows), slots)
         rounds = len(schedule)
         per_tile = {name: chosen[position].astype(np.int64) for name, chosen in {"rows": rows, **other_rows}.items()}
         per_tile["share"] = _aligned(share)
@@ -191,12 +193,12 @@ class Executor:
             if short:
                 raise BoundsError(f"The program would reach outside '{short[0]}'.")
 
-    def _deal(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _deal(self, count: int, slots: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns the sample at each [round, slot, lane], its share of its batch's mean, and each round's schedule.
 
         Spare lanes repeat the batch's last sample with no share, which keeps their arithmetic as finite as its own.
         """
-        width, slots = self._width, self._slots
+        width = self._width
         batch = min(self.batch or count, count)
         lanes_of_a_rank = self._tiles_of_a_rank(batch) * width
         rounds, first = -(-lanes_of_a_rank // (slots * width)), lanes_of_a_rank * self._ranks.rank

@@ -118,7 +118,9 @@ def _scale_kernels(y: Tensor, *places: Argument) -> Step:
 def _along_axis(y: Tensor, *places: Argument) -> Step:
     axis = y.attrs.axis
     outer, inner = math.prod(y.shape[:axis]), math.prod(y.shape[axis + 1 :])
-    return Step(getattr(kernels.maps, y.kind), outer, *places, max(y.shape[axis], y.inputs[0].shape[axis]), inner)
+    return Step(
+        getattr(kernels.maps, y.kind), outer * inner, *places, max(y.shape[axis], y.inputs[0].shape[axis]), inner
+    )
 
 
 def _one_of_k_distances(y: Tensor, *places: Argument) -> Step:
@@ -285,7 +287,7 @@ def _convolve_input_gradient(y: Tensor, *places: Argument) -> Step:
 
 def _convolve_weight_gradient(y: Tensor, *places: Argument) -> Step:
     plan = convolution.plan_weight_gradient(y.attrs.geometry)
-    return Step(kernels.convolution.weight_gradient, plan.units, *places, plan.jobs, plan.offsets, plan.sizes)
+    return Step(kernels.convolution.weight_gradient, plan.units, *places, *plan.arguments)
 
 
 def _depthwise(y: Tensor, *places: Argument) -> Step:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .kernels.jit import Kernel
 
 WORK_FOR_A_THREAD = 1000  # vector operations in a step. A share of even a small one keeps its maps in one cache
+LONG_STEP = 1 << 20  # from which an even finish matters more than which cache has the maps
 TYPICAL_ITERATIONS = 10  # of a loop
 
 
@@ -38,9 +39,11 @@ class Program:
         self._add_row([0, step.units, parts], *step.arguments)
 
     def add_chain(self, steps: list[tuple[Step, int, Tensor]], pieces: int) -> None:
-        """Appends steps that each do a piece of their units in turn. Threads then share the pieces."""
+        """Appends steps that each do a piece of their units in turn. A long step is a chain by itself."""
+        assert all(step.units % pieces == 0 for step, _, _ in steps)
+        if len(steps) == 1 and steps[0][1] >= LONG_STEP:
+            pieces = steps[0][0].units
         if pieces > 1 and steps:
-            assert all(step.units % pieces == 0 for step, _, _ in steps)
             self._add_row([kernels.interpreter.CHAIN, pieces, pieces], len(steps))
         for step in steps:
             self.add(*step)

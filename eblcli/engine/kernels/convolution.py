@@ -105,7 +105,8 @@ def _weight_gradient_extents(units: int, a: Arguments) -> Extents:
     rows, width, _, x_width, copies, *steps = a.sizes.tolist()
     dy_start, x_start, out_start = ((copies - 1) * step for step in steps)
     limits, parts = cache(partial(_limits, a.offsets)), []
-    for routine, targets, taps, count, _, stretches, blocks, band in a.jobs[:units].tolist():
+    require(units == copies * a.job_count)
+    for routine, targets, taps, count, _, stretches, blocks, band in a.jobs[: a.job_count].tolist():
         maps, lines, stretch, rest, reads, is_joined = ROUTINE_SIZES[routine]
         require(lines * blocks == count and stretches * stretch + rest == width)
         require(min(targets, taps, *steps) >= 0 and min(band, blocks, stretches) > 0)
@@ -120,17 +121,17 @@ def _weight_gradient_extents(units: int, a: Arguments) -> Extents:
             "offsets": max(taps + 2 * count, targets + 2 * maps),
         }
         parts.append(extents)
-    return widest(parts) | {"jobs": units * JOB, "sizes": SIZES}
+    return widest(parts) | {"jobs": a.job_count * JOB, "sizes": SIZES}
 
 
 @kernel(_weight_gradient_extents)
 def weight_gradient(
-    first: int, last: int, out: Floats, dy: Vectors, x: Vectors, jobs: Ints, offsets: Ints, sizes: Ints
+    first: int, last: int, out: Floats, dy: Vectors, x: Vectors, jobs: Ints, job_count: int, offsets: Ints, sizes: Ints
 ) -> None:
-    """A unit is a job. It goes through dy in bands of rows that stay in the cache for all of the job's taps."""
+    """A unit is a job in one copy. It goes through dy in bands of rows that stay in the cache for all its taps."""
     rows, width, x_width = sizes[ROWS], sizes[WIDTH], sizes[X_WIDTH]
     for copy in range(sizes[COPIES]):
-        for number in range(first, last):
+        for number in range(max(first - copy * job_count, 0), min(last - copy * job_count, job_count)):
             job, top = jobs + number * JOB, 0
             while top < rows:
                 call_routine(

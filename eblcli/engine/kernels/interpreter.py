@@ -18,6 +18,8 @@ CONTROL = 0  # in place of a kernel: a jump, or if it is for no threads a barrie
 CHAIN = 1  # in place of a kernel: the next rows, as many as its argument says, take turns. Its units are their pieces
 TILES, CARRIES, ENDS, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; ends a batch
 SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
+TICKETS = 8  # from a barrier's counter to the one that deals out work among the same threads
+PIECES = 4  # of a long step, for each thread that shares it
 SPINS = 300  # before a waiting thread offers its core to others
 
 _FLUSH_DENORMALS = 0x8040
@@ -112,12 +114,20 @@ def run_share(row: Ints, member: int, members: int, spaces: Ints, group: int, sl
 
 
 @helper
-def run_chain(row: Ints, member: int, members: int, spaces: Ints, group: int, slot: int, round_number: int) -> None:
-    pieces = row[1]
-    for piece in range(pieces * member // members, pieces * (member + 1) // members):
-        for link in range(1, row[4] + 1):
-            units = row[link * ROW + 1] // pieces
-            call_step(row + link * ROW, piece * units, (piece + 1) * units, spaces, group, slot, round_number)
+def run_chain(
+    row: Ints, members: int, tickets: Ints, used: int, spaces: Ints, group: int, slot: int, round_number: int
+) -> int:
+    """Each piece goes to the first member that is free. Returns how many `tickets` all of them have `used` then."""
+    links = row[4]
+    pieces = row[1] if links > 1 else min(row[1], PIECES * members if members > 1 else 1)
+    piece = arrive(tickets) - used
+    while 0 <= piece < pieces:
+        for link in range(1, links + 1):
+            units = row[link * ROW + 1]
+            first, last = units * piece // pieces, units * (piece + 1) // pieces
+            call_step(row + link * ROW, first, last, spaces, group, slot, round_number)
+        piece = arrive(tickets) - used
+    return used + pieces + members
 
 
 @helper
@@ -169,33 +179,41 @@ def run(
     signals: Ints,
     yield_core: int,
 ) -> None:
-    """A group of threads takes one tile at a time, and its members share the large steps. `signals[0]` stops all."""
+    """A group of threads takes one tile at a time, and its members share the large steps. `signals[0]` stops all.
+
+    Tiles and the pieces of long steps go to whoever is free, so that a slow or busy core holds up no other.
+    """
     group, member = thread % groups, thread // groups
     members = (threads - group + groups - 1) // groups
     callers_mode = float_mode()
     set_float_mode(callers_mode | _FLUSH_DENORMALS)
-    was_shared = False
+    was_shared, own_signals, used_by_all, used_by_group = False, signals + (2 + group) * SIGNAL, 0, 0
+    deals_tiles = threads == groups and (reduction_steps > 0 or rounds == 1)  # rounds must not overlap
     for round_number in range(rounds):
         if preparing_steps and not schedule[round_number * SCHEDULE + CARRIES]:
             run_together(preparing_program, preparing_steps, thread, threads, spaces, round_number, signals, yield_core)
-        start = 0
+        start, tiles = 0, schedule[round_number * SCHEDULE + TILES]
         while start <= tile_steps:  # once for each stretch between barriers
             stop, slot = next_barrier(tile_program, start, tile_steps), group
-            while slot < schedule[round_number * SCHEDULE + TILES]:
+            while 0 <= slot < tiles:
                 step = start
                 while step < stop:
                     row, step = tile_program + step * ROW, step + 1
                     if was_shared or row[2] > 1:
-                        barrier(signals + (2 + group) * SIGNAL, members, signals, yield_core)
+                        barrier(own_signals, members, signals, yield_core)
                     was_shared = row[2] > 1
                     if row[0] == CHAIN:
-                        run_chain(row, member, members, spaces, group, slot, round_number)
+                        tickets = own_signals + TICKETS
+                        used_by_group = run_chain(
+                            row, members, tickets, used_by_group, spaces, group, slot, round_number
+                        )
                         step += row[4]
                     elif row[0] != CONTROL:
                         run_share(row, member, members, spaces, group, slot, round_number)
                     elif jumps(row, spaces, group, slot) and not observe(signals):
                         step = row[1]
-                slot += groups
+                slot = groups + (arrive(signals + SIGNAL + TICKETS) - used_by_all if deals_tiles else slot)
+            used_by_all += tiles
             if reduction_steps or stop - start < tile_steps:
                 barrier(signals + SIGNAL, threads, signals, yield_core)
             start = stop + 1

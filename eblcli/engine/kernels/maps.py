@@ -82,24 +82,31 @@ def broadcast(first: int, last: int, out: Vectors, values: Floats) -> None:
         out[i] = splat(values[i])
 
 
-@kernel(lambda units, a: {"out": units * a.inner, "x": units * a.length * a.inner})
-def sum_axis(first: int, last: int, out: Vectors, x: Vectors, length: int, inner: int) -> None:
-    """x is [units, length, inner] and out is [units, inner]."""
-    for unit in range(first, last):
-        for i in range(inner):
-            values, result = x + (unit * length * inner + i), splat(0)
+def _axis_extents(units: int, a: Arguments) -> Extents:
+    require(units % a.inner == 0)
+    return same(units, "sums", "values") | same(units * a.length, "x", "out")
+
+
+@kernel(_axis_extents)
+def sum_axis(first: int, last: int, sums: Vectors, x: Vectors, length: int, inner: int) -> None:
+    """x is [outer, length, inner], and a unit is one of the [outer, inner] sums."""
+    for outer in range(first // inner, (last + inner - 1) // inner):
+        for unit in range(max(first, outer * inner), min(last, (outer + 1) * inner)):
+            values, result = x + (unit + outer * (length - 1) * inner), splat(0)
             for k in range(length):
                 result += values[k * inner]
-            out[unit * inner + i] = result
+            sums[unit] = result
 
 
-@kernel(lambda units, a: {"out": units * a.length * a.inner, "x": units * a.inner})
-def repeat_axis(first: int, last: int, out: Vectors, x: Vectors, length: int, inner: int) -> None:
-    """x is [units, inner] and out is [units, length, inner]."""
-    for unit in range(first, last):
+@kernel(_axis_extents)
+def repeat_axis(first: int, last: int, out: Vectors, values: Vectors, length: int, inner: int) -> None:
+    """out is [outer, length, inner], and a unit is one of the [outer, inner] values."""
+    for outer in range(first // inner, (last + inner - 1) // inner):
+        low, high = max(first, outer * inner), min(last, (outer + 1) * inner)
         for k in range(length):
-            for i in range(inner):
-                out[(unit * length + k) * inner + i] = x[unit * inner + i]
+            line = out + (outer * (length - 1) + k) * inner
+            for unit in range(low, high):
+                line[unit] = values[unit]
 
 
 def _remap_extents(units: int, a: Arguments) -> Extents:

@@ -184,9 +184,12 @@ class _Jobs:
             targets = self.store(rows[part], np.zeros(len(part)), biases[part])
             self.add(routine, targets, self.store_taps(nothing, nothing), 0, width, group)
 
-    def plan(self, units: int | None, sizes: np.ndarray) -> Plan:
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def plan(self, units: int, sizes: np.ndarray) -> Plan:
         jobs, offsets = np.array(self._records, np.int64), np.frombuffer(b"".join(self._places), np.int64)
-        return Plan(units or len(jobs), jobs, offsets.copy(), sizes)
+        return Plan(units, jobs, offsets.copy(), sizes)
 
 
 def _sources_key(block: Block) -> bytes:
@@ -287,4 +290,4 @@ def plan_weight_gradient(geometry: Geometry) -> Plan:
             count = min(span, lines.in_a_row)
             routine = kernels.blocks.correlate(maps, count, stretch, width % stretch, reads, is_joined)
             jobs.add(routine, places, lines, width // stretch, lines.in_a_row // count, band)
-    return jobs.plan(None, geometry.sizes())
+    return jobs.plan(len(jobs) * geometry.copies, geometry.sizes())

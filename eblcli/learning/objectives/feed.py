@@ -18,6 +18,7 @@ from ..frozen.cut import FEATURE_ROWS
 from ..frozen.features import Features
 from ..frozen.out_of_fold import OUTPUTS
 from . import candidates
+from .drawing import DrawsAhead
 from .objective import PARTNERS
 
 PLACES = "places"  # the rows of an array that has one for each place in the batch
@@ -41,6 +42,7 @@ class Feed:
         drawn = candidates.Candidates.of(model)
         size = model.input().size + (math.prod(drawn.shapes[candidates.VALUES]) if drawn else 0)
         self.at_once = features.at_once if features else max(1, DRAWN_VALUES // size) if split.draw else 0
+        self._draw = DrawsAhead(split.draw) if split.draw else None
         labelled = split.labelled_rows
         self._has_partners = PARTNER in model.structure.read_by(model.structure.factors)
         if self._has_partners:
@@ -57,7 +59,9 @@ class Feed:
         state: Mapping[str, np.ndarray] = NO_ARRAYS,
         per_batch: Mapping[str, np.ndarray] = NO_ARRAYS,
         view: int = 0,
+        coming: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> dict[str, np.ndarray]:
+        """`coming` are the rows and keys that the next call is likely to have. They are drawn meanwhile."""
         others = dict(zip(PARTNERS, self.partners(rows, keys), strict=True)) if self._has_partners else {}
         others[PLACES] = np.arange(len(rows)) % (executor.batch or 1)
         if TEACHER in self._arrays:
@@ -66,8 +70,10 @@ class Feed:
         if self._features:
             arrays |= self._features.arrays(rows, view)
             others[FEATURE_ROWS] = np.arange(len(rows))
-        if self._split.draw:
-            drawn, rows = self._split.draw(rows, keys), np.arange(len(rows))
+        if self._draw:
+            drawn, rows = self._draw(rows, keys), np.arange(len(rows))
+            if coming:
+                self._draw.expect(*coming)
             arrays |= {**drawn, **self._model.fed(drawn)}
         return executor.run(arrays, rows, keys, per_batch, others)
 

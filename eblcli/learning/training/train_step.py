@@ -25,6 +25,8 @@ from ..objectives.objective import Objective
 from ..recipes.optimizers import LevenbergMarquardt
 from ..recipes.recipe import Recipe, Train
 
+THREADS_TO_SPARE_ONE = 8  # from which drawing the next samples is worth a core of its own
+
 
 class TrainStep:
     """Takes optimiser steps. The result depends on the epoch's order, and not on how calls divide its batches."""
@@ -83,9 +85,11 @@ class TrainStep:
         )
         update = Update(step, train.optimizer.state[0], pretrained_weights(model) if train.pretrained_rate else ())
         norms = [_unit_norm(model, layout, name) for name in model.store.atoms if name in gradients]
+        spared = bool(split.draw) and threads >= THREADS_TO_SPARE_ONE
         self.executor = Executor(
-            layout, outputs, threads, gradients, self.batch, update, constraints=norms, ranks=ranks
+            layout, outputs, threads - spared, gradients, self.batch, update, constraints=norms, ranks=ranks
         )
+        self._draws_ahead = self.executor.threads < threads
         self._precomputations = [term.precomputation(threads) for term in objective.terms if term.precomputation]
         if isinstance(train.optimizer, LevenbergMarquardt):
             samples = min(train.optimizer.samples, len(split))
@@ -125,7 +129,11 @@ class TrainStep:
         for precomputation in self._precomputations:
             arrays |= precomputation.arrays()
         before = {name: arrays[name].copy() for name in self._loss_state if self._ranks.size > 1}
-        results = self._feed.run(self.executor, rows[taken], keys[taken], arrays, {"step_sizes": step_sizes}, view)
+        following = slice(taken.stop, 2 * taken.stop - start)
+        ahead = (rows[following], keys[following]) if self._draws_ahead else None
+        results = self._feed.run(
+            self.executor, rows[taken], keys[taken], arrays, {"step_sizes": step_sizes}, view, ahead
+        )
         for name, earlier in before.items():  # each rank has changed only the rows of its samples
             self._ranks.add_up(moves := arrays[name] - earlier)
             arrays[name][...] = earlier + moves
