@@ -17,6 +17,7 @@ from PIL import Image
 from support import TINY, load, save_image, sizes, write
 
 from eblcli.api.training import Training
+from eblcli.cli.main import expanded
 from eblcli.data.built.folder import write_built
 from eblcli.data.formats import text
 from eblcli.data.pictures.collection import Picture
@@ -25,6 +26,7 @@ from eblcli.data.queries import files_of
 from eblcli.data.sources import split_lists
 from eblcli.display import output
 from eblcli.display.picture_folder import PictureFolders
+from eblcli.engine.resources import usable_cores
 from eblcli.errors import InputError
 from eblcli.files import OutputFile
 from eblcli.learning.frozen import cache
@@ -170,6 +172,24 @@ def test_a_reader_that_leaves_is_known_by_the_error_of_windows(monkeypatch):
     output.write_text("result")
     output.note("note")
     assert discarded == [sys.stdout, sys.stderr]
+
+
+def test_patterns_are_expanded_for_windows_and_brackets_are_part_of_a_name():
+    for name in ("a1.png", "a[1].png"):
+        Path(name).touch()
+    assert expanded(["a[1].png", "*.png", "*.jpg", "size=[1]"]) == [
+        "a[1].png",
+        "a1.png",
+        "a[1].png",
+        "*.jpg",
+        "size=[1]",
+    ]
+
+
+def test_the_threads_follow_the_affinity_of_windows(monkeypatch):
+    monkeypatch.delattr(os, "sched_getaffinity", raising=False)
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: [3], raising=False)
+    assert usable_cores() == 1
 
 
 def test_messages_in_a_pipe_are_utf_8_as_results_are():

@@ -2,6 +2,7 @@
 
 import _thread
 import errno
+import glob
 import io
 import logging
 import os
@@ -102,6 +103,12 @@ def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(lost)
 
 
+def expanded(arguments: list[str]) -> list[str]:
+    """Does for `~` and `*.jpg` what the shells of Windows do not. Click would also turn a[1].jpg into a1.jpg."""
+    paths = map(os.path.expanduser, arguments)
+    return [name for path in paths for name in sorted(glob.glob(path.replace("[", "[[]"))) or [path]]  # noqa: PTH207
+
+
 def _run() -> int:
     rank = launched_rank()
     try:
@@ -110,7 +117,8 @@ def _run() -> int:
                 nowhere = silence.enter_context(Path(os.devnull).open("w", encoding="utf-8"))
                 silence.enter_context(redirect_stdout(nowhere))
                 silence.enter_context(redirect_stderr(nowhere))
-            status = ebl.main(prog_name="ebl", standalone_mode=False) or 0
+            arguments = expanded(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:]
+            status = ebl.main(arguments, "ebl", standalone_mode=False) or 0
         flush_results()
     except Exception as error:
         if rank:

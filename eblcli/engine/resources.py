@@ -16,7 +16,12 @@ RESERVE = 1 << 27  # bytes to leave for the compiler and for threads, which abor
 
 def cpuset() -> set[int]:
     """Returns the numbers of the cores that this process may run on."""
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    import psutil
+
+    process = psutil.Process()  # macOS binds no process to cores
+    return set(process.cpu_affinity() if hasattr(process, "cpu_affinity") else range(os.cpu_count() or 1))
 
 
 def usable_cores(cpusets: Sequence[set[int]] = ()) -> int:
