@@ -7,7 +7,7 @@ from hypothesis import given, reject
 from hypothesis import strategies as st
 from test_layers import CHOICES, assert_close, convolving_by, model_of, run
 
-from eblcli.engine import compiler, executor, kernels, memory, ops, program
+from eblcli.engine import chains, compiler, executor, kernels, memory, ops, program
 from eblcli.engine.executor import Executor
 from eblcli.engine.kernels.extents import BoundsError
 from eblcli.engine.lowering import LOWERINGS, Call
@@ -103,6 +103,9 @@ def compare_with_the_twin(layers, shape, threads, choice, batch=16, of_input=Tru
         guards = Guards(patch)
         patch.setattr(program, "WORK_FOR_A_THREAD", 30)
         patch.setattr(packed, "MIN_WORK", min(packed.MIN_WORK, 100))
+        patch.setattr(program, "LONG_STEP", 300)
+        patch.setattr(chains, "UNCACHED", 0)
+        patch.setattr(chains, "MIN_PIECES", 2)
         patch.setattr(pieces, "LARGE", 100)
         patch.setattr(pieces, "BAND", 100)
         y, found = (run(model, inputs, given, threads=threads, of_input=of_input) for given in (None, slopes))

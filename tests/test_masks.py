@@ -237,8 +237,9 @@ def test_distortions_move_the_mask_with_the_picture_and_never_blend_it(run):
 
 
 @pytest.mark.xdist_group("masks")
-def test_a_run_has_the_same_bits_on_any_threads(run):
-    ebl("train", run / "net.yaml", "--threads", 1, "--out", "again")
+@pytest.mark.parametrize("threads", [1, 8])  # with 8, one of them draws the tiles ahead
+def test_a_run_has_the_same_bits_on_any_threads(run, threads):
+    ebl("train", run / "net.yaml", "--threads", threads, "--out", "again")
     np.testing.assert_array_equal(*(file.load(path).model.weights for path in (run, Path("again"))))
 
 

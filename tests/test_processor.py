@@ -5,8 +5,11 @@ import re
 import llvmlite.binding as llvm
 import pytest
 
+from eblcli.engine import kernels
+from eblcli.engine.connectivity import Dense
 from eblcli.engine.kernels import blocks, dense, panels, routines
-from eblcli.engine.plans import few_channels
+from eblcli.engine.plans import few_channels, packed
+from eblcli.engine.plans.convolution import Geometry
 
 FEW = 0.05
 MULTIPLY_ADD = re.compile(r"\b(vfmadd|fmla)")
@@ -46,8 +49,15 @@ def test_the_largest_blocks_of_its_gradient(taps):
 
 
 def test_the_blocks_of_matrix_products():
-    assert spills(blocks.matrix, 12, 100, 1) < FEW
-    assert spills(blocks.outer, dense.OUTER_ROWS, dense.OUTER_COLUMNS) < FEW
+    assert spills(blocks.matrix, 12, 100, 1, 1) < FEW
+    assert spills(blocks.outer, dense.OUTER_ROWS, dense.OUTER_COLUMNS, 1) < FEW
+
+
+@pytest.mark.parametrize("plan", [packed.forward, packed.input_gradient, packed.weight_gradient])
+@pytest.mark.parametrize(("outputs", "inputs", "side"), [(240, 240, 5), (96, 64, 4), (64, 16, 3)])
+def test_the_blocks_of_packed_products(plan, outputs, inputs, side):
+    sizes = plan(Geometry(Dense(inputs, outputs), inputs, (1, 1), (1, 1), side, side), 1)
+    assert spills(kernels.packed.multiply, sizes.block_rows, sizes.block_columns, sizes) < FEW
 
 
 def test_a_block_that_is_too_large_spills():

@@ -66,7 +66,8 @@ def steps_and_results(model, inputs, active):
     return steps, [y, *found[0].values(), *found[1].values()]
 
 
-WITH_DERIVATIVES = [each for each in REWRITES if each.function.__name__ != "channels_last"]  # which has its own tests
+TESTED_APART = "channels_last", "paired_products"
+WITH_DERIVATIVES = [each for each in REWRITES if each.function.__name__ not in TESTED_APART]
 
 
 @pytest.mark.parametrize("rewrite", WITH_DERIVATIVES, ids=lambda rewrite: rewrite.function.__name__)

@@ -27,12 +27,18 @@ BUFFERED = 1 << 16  # floats in a group's buffers, if that allows more than the 
 # In units of `program.WORK_FOR_A_THREAD`: the minimum in a batch for tiles to go side by side, and in a mean step for
 # each thread that shares a tile, since they all wait at every step.
 WORK_FOR_GROUPS, WORK_FOR_A_MEMBER = 40, 4
+LONG_STEPS = 4  # times that much for each thread
 NO_ARRAYS: Mapping[str, np.ndarray] = {}
 
 
 def lanes() -> int:
     """Returns the number of samples in a tile. Asking loads Numba."""
     return kernels.vectors.LANES
+
+
+def has_bfloat16() -> bool:
+    """Says whether the processor multiplies such numbers itself."""
+    return kernels.processor.HAS_BFLOAT16
 
 
 class Executor:
@@ -62,6 +68,7 @@ class Executor:
         memory: int = 0,
         constraints: Sequence[Step] = (),
         ranks: Ranks = ALONE,
+        allows_bfloat16: bool = False,
     ) -> None:
         self._outputs, self.batch, self._ranks = dict(outputs), batch, ranks
         names = list(gradients or {})
@@ -70,7 +77,7 @@ class Executor:
         self._prepared_from: np.ndarray | None = None
         wanted = [*outputs.values(), *(gradients or {}).values()]
         averages = ops.running_averages(wanted, batch) if update and batch else {}
-        optimized = optimize([*wanted, *averages.values()], 1 if is_alone else batch)
+        optimized = optimize([*wanted, *averages.values()], 1 if is_alone else batch, allows_bfloat16)
         optimized = [*map(plain_floats, optimized)] if is_alone else optimized
         sums = Gradients(layout, dict(zip(names, optimized[len(outputs) :], strict=False)))
         results = {Address(f"output {name}"): tensor for name, tensor in zip(outputs, optimized, strict=False)}
@@ -94,6 +101,7 @@ class Executor:
         self._members = max(1, work // (WORK_FOR_A_MEMBER * max(len(self._tile), 1) * self.tiles_at_once))
         tiles_in_a_round = int(np.clip(BUFFERED // max(sums.buffered, 1), MIN_TILES, MAX_TILES))
         self.groups = groups
+        self.has_long_steps = self._members * groups >= LONG_STEPS * threads  # so sharing a tile costs little
         self._slots = self.tiles_at_once if partials else min(self.tiles_at_once, groups * tiles_in_a_round)
         self.threads = min(threads, groups * self._members)
         per_slot = {"gradient": size, "operands": sums.operands, "memory": memory * lanes(), "partials": partials}

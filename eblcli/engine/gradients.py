@@ -56,6 +56,7 @@ class _Product(NamedTuple):
     places: list[int]  # of a and b in a tile's operands, for each term
     a_is_sparse: bool  # most of a is zero, so those rows are skipped
     samples: int  # lanes that count
+    packing: int  # samples in each of those
 
 
 class Gradients:
@@ -76,9 +77,10 @@ class Gradients:
             if products:
                 self._sources[name] |= kernels.update.PRODUCTS
                 places = [self._hand_over(x) for product in products for x in product.inputs]
-                rows, is_sparse = products[0].inputs[0].size, any(product.attrs.a_is_sparse for product in products)
-                samples = max(product.attrs.samples or kernels.vectors.LANES for product in products)
-                self._products[name] = _Product(rows, gradient.size // rows, places, is_sparse, samples)
+                (packing,) = {product.attrs.packing for product in products}
+                rows, is_sparse = products[0].inputs[0].size * packing, any(y.attrs.a_is_sparse for y in products)
+                samples = max(product.attrs.samples or kernels.vectors.LANES for product in products) // packing
+                self._products[name] = _Product(rows, gradient.size // rows, places, is_sparse, samples, packing)
 
     def _hand_over(self, operand: Tensor) -> int:
         start, self.operands = self.operands, self.operands + floats_in(operand)
@@ -134,17 +136,22 @@ class Gradients:
         self, reduction: Reduction, name: str, piece: range, out: int, wanted: tuple[Address, ...] = ()
     ) -> tuple[Step, int, Tensor]:
         """The `wanted` arrays, which are as long as the piece, are brought into the cache meanwhile."""
-        (_, columns, places, is_sparse, samples), lanes = self._products[name], kernels.vectors.LANES
+        (_, columns, places, is_sparse, samples, packing), lanes = self._products[name], kernels.vectors.LANES
         if is_sparse:
             kernel, routines = kernels.sparse.sparse_outer_products, kernels.sparse.row_routines(columns, False)
         else:
-            kernel, routines = kernels.dense.outer_products, kernels.dense.outer_routines(len(piece), columns)
+            kernel, routines = kernels.dense.outer_products, kernels.dense.outer_routines(len(piece), columns, packing)
         terms = len(places) // 2
         pairs = np.add.outer(np.arange(reduction.tiles) * self.operands, places).astype(np.int64).ravel()
-        arrays = Address("products", out), Address("all operands", piece.start * lanes), Address("all operands"), pairs
+        arrays = (
+            Address("products", out),
+            Address("all operands", piece.start * lanes // packing),
+            Address("all operands"),
+            pairs,
+        )
         sizes = terms, reduction.tiles, samples, Address("schedule"), len(piece), columns
-        ahead = () if is_sparse else wanted or (arrays[0], arrays[0])
-        step = Step(kernel, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64), *ahead)
+        rest: tuple[Argument, ...] = () if is_sparse else (*(wanted or (arrays[0], arrays[0])), lanes // packing)
+        step = Step(kernel, -(-len(piece) // lanes), *arrays, *sizes, np.array(routines, np.int64), *rest)
         made = Tensor((terms, len(piece), columns), "outer", part=Part(name.rpartition(".")[0], is_derivative=True))
         return step, made.multiply_adds * reduction.tiles * samples // lanes, made
 

@@ -213,7 +213,7 @@ def _product(y: Tensor, places: tuple[Argument, ...], strides: Pair, depth: int)
     rows = 16 if kernels.vectors.LANES == 16 else 12
     if strides[0] % 512 == 0:  # such rows share a cache set
         rows = 8
-    routines = kernels.dense.matrix_routines(y.size, rows, *strides)
+    routines = kernels.dense.matrix_routines(y.size, rows, *strides, y.attrs.packing)
     return Step(
         kernels.dense.product, -(-y.size // rows), *places, y.size, y.inputs[0].size, *strides, depth, *routines
     )
@@ -225,6 +225,16 @@ def _matrix_product(y: Tensor, *places: Argument) -> Step:
 
 def _matrix_product_back(y: Tensor, *places: Argument) -> Step:
     return _product(y, (*places, np.zeros(y.size, np.float32)), (1, y.size), INPUT_GRADIENT_DEPTH)
+
+
+def _pair_neighbours(y: Tensor, *places: Argument) -> Step:
+    pairs = y.size if y.unbatched else y.size * kernels.vectors.LANES
+    return Step(kernels.bfloat16.pair_neighbours, _vectors(pairs), *places, pairs)
+
+
+def _pair_rows(y: Tensor, *places: Argument) -> Step:
+    width = y.attrs.width if y.unbatched else y.attrs.width * kernels.vectors.LANES
+    return Step(kernels.bfloat16.pair_rows, y.size // y.attrs.width, *places, width)
 
 
 def _small_batch_product(y: Tensor, *places: Argument) -> Step:
@@ -416,6 +426,8 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "sparse_dense": Call(_sparse_dense, size=lambda y: whole_lines(y.size)),
     "transposed_matrix": Call(_transposed_matrix),
     "transpose_lanes": Call(_transpose_lanes),
+    "pair_neighbours": Call(_pair_neighbours, parts=_elements),
+    "pair_rows": Call(_pair_rows),
     "gram": Call(_gram),
     "lasso": Call(_lasso),
     "sample_product": Call(_sample_product),

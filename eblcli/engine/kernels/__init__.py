@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from . import (
         activations,
         attention,
+        bfloat16,
         blocks,
         channels_last,
         convolution,
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 __all__ = [
     "activations",
     "attention",
+    "bfloat16",
     "blocks",
     "channels_last",
     "convolution",

@@ -8,6 +8,7 @@ from functools import cache, partial
 
 from llvmlite import ir
 
+from .bfloat16 import MULTIPLY_ADDS
 from .processor import REGISTERS, SPARE_REGISTERS
 from .routines import FLOATS, INTS, VECTORS, Values, as_run, at, load, multiply_add, prefetch, repeated, routine
 from .vectors import INT64, LANES, REGISTER, broadcast, keep_order, lane_sums, shuffle
@@ -139,14 +140,18 @@ def correlate(
 
 
 @routine(VECTORS, FLOATS, VECTORS, INT64)
-def matrix(builder: ir.IRBuilder, arguments: Values, rows: int, row_stride: int, column_stride: int) -> None:
+def matrix(
+    builder: ir.IRBuilder, arguments: Values, rows: int, row_stride: int, column_stride: int, packing: int
+) -> None:
     """out[i] += Σₖ weights[i·row_stride + k·column_stride] · x[k], for i < rows, k < count."""
     out, first_weight, first_x, count = arguments
 
     def add_column(weights: ir.Value, x: ir.Value, *sums: ir.Value) -> Values:
         value = load(builder, x)
         factors = (broadcast(builder, load(builder, weights, i * row_stride)) for i in range(rows))
-        added = [multiply_add(builder, factor, value, total) for factor, total in zip(factors, sums, strict=True)]
+        added = [
+            MULTIPLY_ADDS[packing](builder, factor, value, total) for factor, total in zip(factors, sums, strict=True)
+        ]
         return [at(builder, weights, column_stride), at(builder, x, 1), *added]
 
     start = [first_weight, first_x, *(load(builder, out, i) for i in range(rows))]
@@ -175,25 +180,25 @@ def zeros_or_loaded(builder: ir.IRBuilder, adds: ir.Value, places: Values) -> Va
 
 
 @routine(FLOATS, INT64, INT64, FLOATS, FLOATS, INTS, INT64, INT64, INT64, FLOATS, FLOATS)
-def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int) -> None:
+def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int, packing: int) -> None:
     """out[i·pitch + j] = Σ over `count` pairs of places, and the first `samples` lanes, of a[i] · b[j].
 
     a has samples in its lanes, and b is transposed. With `adds`, out is added to. For each sample, `stride` more floats
-    of the `wanted` arrays are prefetched.
+    of the `wanted` arrays are prefetched. With a `packing` of 2, both have pairs of samples.
     """
     out, pitch, adds, a, b, first_pair, count, samples, stride, *wanted = arguments
     lines = (at(builder, out, builder.mul(pitch, INT64(i))) for i in range(rows))
     places = [place for line in lines for place in runs_of(builder, line, columns, LANES)]
-    width = len(places) // rows
+    width, lanes = len(places) // rows, LANES // packing
 
     def add_sample(left: ir.Value, right: ir.Value, ahead: ir.Value, *earlier: ir.Value) -> Values:
         for array in wanted:
             prefetch(builder, at(builder, array, ahead))
-        held, sums = [load(builder, right, j * LANES) for j in range(width)], list(earlier)
+        held, sums = [load(builder, right, j * lanes) for j in range(width)], list(earlier)
         for i in range(rows):
-            factor = broadcast(builder, load(builder, left, i * LANES))
+            factor = broadcast(builder, load(builder, left, i * lanes))
             for place, value in enumerate(held, i * width):
-                sums[place] = multiply_add(builder, factor, value, sums[place])
+                sums[place] = MULTIPLY_ADDS[packing](builder, factor, value, sums[place])
             keep_order(builder)
         return [at(builder, left, 1), at(builder, right, 1), builder.add(ahead, stride), *sums]
 

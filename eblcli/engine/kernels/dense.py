@@ -6,7 +6,7 @@ from . import blocks
 from .extents import Arguments, Extents, extent_of, require, same
 from .interpreter import CARRIES, SCHEDULE, TILES
 from .jit import kernel
-from .routines import call_routine
+from .routines import ROUTINE_SIZES, call_routine
 from .vectors import (
     LANES,
     Floats,
@@ -25,17 +25,21 @@ DEPTH = 256  # vectors of x that stay in the cache while all rows use them
 OUTER_ROWS, OUTER_COLUMNS = blocks.SUMS // 3, 3 * LANES  # of a block
 
 
-def matrix_routines(count: int, rows: int, row_stride: int, column_stride: int) -> tuple[int, int, int]:
+def matrix_routines(
+    count: int, rows: int, row_stride: int, column_stride: int, packing: int = 1
+) -> tuple[int, int, int]:
     """Returns the rows in a unit of `product`, and the code for a whole unit and for the last of `count` rows."""
-    whole, last = (blocks.matrix(n, row_stride, column_stride) for n in (min(rows, count), count % rows or rows))
+    whole, last = (
+        blocks.matrix(n, row_stride, column_stride, packing) for n in (min(rows, count), count % rows or rows)
+    )
     return rows, whole, last
 
 
-def outer_routines(rows: int, columns: int) -> list[int]:
+def outer_routines(rows: int, columns: int, packing: int) -> list[int]:
     """Returns the code for a whole block of an outer product, and for those at the right, bottom and corner."""
     heights = min(rows, OUTER_ROWS), rows % OUTER_ROWS or OUTER_ROWS
     widths = min(columns, OUTER_COLUMNS), columns % OUTER_COLUMNS or OUTER_COLUMNS
-    return list(itertools.starmap(blocks.outer, itertools.product(heights, widths)))
+    return [blocks.outer(*block, packing) for block in itertools.product(heights, widths)]
 
 
 def whole_squares(count: int) -> int:
@@ -43,7 +47,8 @@ def whole_squares(count: int) -> int:
 
 
 def _product_extents(units: int, a: Arguments) -> Extents:
-    require((a.rows, a.routine, a.last_routine) == matrix_routines(a.outputs, a.rows, a.row_stride, a.column_stride))
+    strides, packing = (a.row_stride, a.column_stride), ROUTINE_SIZES[a.routine][-1]
+    require((a.rows, a.routine, a.last_routine) == matrix_routines(a.outputs, a.rows, *strides, packing))
     require((units - 1) * a.rows < a.outputs)
     weights = (a.outputs - 1) * a.row_stride + (a.inputs - 1) * a.column_stride + 1
     return same(a.outputs, "out", "bias") | {"x": a.inputs, "weights": weights}
@@ -87,12 +92,12 @@ def transpose_lanes(first: int, last: int, out: Vectors, x: Vectors, size: int) 
         transpose(out + start, square)
 
 
-def outer_extents(units: int, a: Arguments) -> Extents:
-    require(a.samples <= LANES)
+def outer_extents(units: int, a: Arguments, lanes: int = LANES) -> Extents:
+    require(a.samples <= lanes)
     pairs = a.pairs[: 2 * a.terms * a.max_tiles]
     return same(a.rows * a.columns, "out", "wanted", "also_wanted") | {
-        "a": extent_of(pairs[::2]) - 1 + a.rows * LANES,
-        "b": extent_of(pairs[1::2]) - 1 + whole_squares(a.columns) * LANES,
+        "a": extent_of(pairs[::2]) - 1 + a.rows * lanes,
+        "b": extent_of(pairs[1::2]) - 1 + whole_squares(a.columns) * lanes,
         "pairs": 2 * a.terms * a.max_tiles,
         "schedule": SCHEDULE,
         "routines": len(a.routines),
@@ -100,8 +105,8 @@ def outer_extents(units: int, a: Arguments) -> Extents:
 
 
 def _dense_outer_extents(units: int, a: Arguments) -> Extents:
-    require(a.routines.tolist() == outer_routines(a.rows, a.columns))
-    return outer_extents(units, a)
+    require(a.routines.tolist() == outer_routines(a.rows, a.columns, LANES // a.lanes) and LANES % a.lanes == 0)
+    return outer_extents(units, a, a.lanes)
 
 
 @kernel(_dense_outer_extents)
@@ -121,18 +126,19 @@ def outer_products(
     routines: Ints,
     wanted: Floats,
     also_wanted: Floats,
+    lanes: int,
 ) -> None:
     """out = Σ a · bᵀ over a batch's samples, strictly in their order. A unit is LANES rows.
 
     For each tile, `pairs` has the places of a and of transposed b in each of `terms` products. The `wanted` arrays are
-    laid out like `out`, and are prefetched at the rate at which it is written.
+    laid out like `out`, and are prefetched at the rate at which it is written. A tile's samples take `lanes` floats.
     """
     count, done = min(schedule[TILES], max_tiles) * terms, first * LANES * columns
     for top in range(first * LANES, last * LANES, 2 * LANES):
         for column in range(0, columns, OUTER_COLUMNS):
             for row in range(top, min(top + 2 * LANES, last * LANES, rows), OUTER_ROWS):
                 code = routines[2 * (row + OUTER_ROWS > rows) + (column + OUTER_COLUMNS > columns)]
-                corner, left, right = out + (row * columns + column), a + row * LANES, b + column * LANES
+                corner, left, right = out + (row * columns + column), a + row * lanes, b + column * lanes
                 size = min(OUTER_ROWS, rows - row) * min(OUTER_COLUMNS, columns - column)
                 stride, one, other = size // max(count * samples, 1), wanted + done, also_wanted + done
                 adds, done = schedule[CARRIES], done + size

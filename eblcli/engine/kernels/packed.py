@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from .bfloat16 import MULTIPLY_ADDS, paired
 from .blocks import load_padded, runs_of, store_runs
 from .extents import Arguments, Extents, require
 from .jit import kernel
@@ -20,7 +21,6 @@ from .routines import (
     at,
     call_routine,
     load,
-    multiply_add,
     prefetch,
     repeated,
     routine,
@@ -33,7 +33,7 @@ FRACTION = 16  # bits
 
 
 class Sizes(NamedTuple):
-    """All in floats. Either stride of a is 1, and so is either of b. The rows of out lie end to end."""
+    """All in floats. The rows of out lie end to end, and either the rows or the columns of a and of b."""
 
     rows: int
     columns: int
@@ -50,6 +50,12 @@ class Sizes(NamedTuple):
     block_columns: int
     chunk: int  # of the depth, in a panel
     strip: int  # of the columns, in a panel
+    packing: int  # 2 if a has pairs of bfloat16 along the depth. The depth then counts pairs, and `pack` makes b's
+
+    @property
+    def is_turned(self) -> bool:
+        """Whether b lies as its transpose."""
+        return self.b_across > 1
 
     @property
     def units(self) -> int:
@@ -62,30 +68,37 @@ PACK, WHOLE_BLOCK, LAST_BLOCK, CODES = range(4)  # the routines of a strip
 
 
 @routine(VECTORS, FLOATS, INT64)
-def pack(builder: ir.IRBuilder, arguments: Values, columns: int, along: int, across: int, strip: int) -> None:
-    """panel[k·strip + j] = b[k·along + j·across], for k below `count`. Where `along` is 1, that is whole squares."""
+def pack(
+    builder: ir.IRBuilder, arguments: Values, columns: int, along: int, across: int, strip: int, packing: int
+) -> None:
+    """panel[k·strip + j] = b[k·along + j·across], for k below `count`. A turned b is read in whole squares."""
     first_panel, first_b, count = arguments
-    width = strip // LANES
+    width, side = strip // LANES, LANES // packing
+
+    def store(place: ir.Value, values: Values) -> None:
+        builder.store(paired(builder, *values) if packing == 2 else values[0], place)
 
     def copy_row(panel: ir.Value, b: ir.Value) -> Values:
-        for j, place in enumerate(runs_of(builder, b, columns, LANES)):
-            builder.store(load_padded(builder, place), at(builder, panel, j))
+        rows = (runs_of(builder, at(builder, b, half * along // 2), columns, LANES) for half in range(packing))
+        for j, places in enumerate(zip(*rows, strict=True)):
+            store(at(builder, panel, j), [load_padded(builder, place) for place in places])
         return at(builder, panel, width), at(builder, b, along)
 
     def turn_square(height: int, panel: ir.Value, b: ir.Value) -> Values:
         rows = [load_padded(builder, *runs_of(builder, at(builder, b, j * across), LANES, 0)) for j in range(height)]
-        for k, row in enumerate(transposed(builder, rows + [REGISTER(None)] * (LANES - height))):
-            builder.store(row, at(builder, panel, k * width))
+        rows = transposed(builder, rows + [REGISTER(None)] * (LANES - height))
+        for k in range(side):
+            store(at(builder, panel, k * width), rows[k * packing : (k + 1) * packing])
         return at(builder, panel, 1), at(builder, b, LANES * across)
 
     def turn_squares(panel: ir.Value, b: ir.Value) -> Values:
         rest = repeated(builder, INT64(columns // LANES), [panel, b], lambda *places: turn_square(LANES, *places))
         if columns % LANES:
             turn_square(columns % LANES, *rest)
-        return at(builder, panel, LANES * width), at(builder, b, LANES)
+        return at(builder, panel, side * width), at(builder, b, LANES)
 
-    if along == 1:
-        repeated(builder, builder.udiv(count, INT64(LANES)), [first_panel, first_b], turn_squares)
+    if across > 1:
+        repeated(builder, builder.udiv(count, INT64(side)), [first_panel, first_b], turn_squares)
     else:
         repeated(builder, count, [first_panel, first_b], copy_row)
 
@@ -104,7 +117,8 @@ def multiply(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int, 
     """
     first_out, first_panel, first_a, bias, count, adds, top, *first_ahead = arguments
     s = Sizes(*sizes)
-    b_runs, b_run, b_pitch = (s.strip, s.chunk, s.b_across) if s.b_along == 1 else (s.chunk, s.strip, s.b_along)
+    deep = s.chunk * s.packing
+    b_runs, b_run, b_pitch = (s.strip, deep, s.b_across) if s.is_turned else (deep, s.strip, s.b_along // s.packing)
     blocks, rest = divmod(columns, s.block_columns)
     shares = s.rows * -(-columns // s.block_columns)
     b_runs_in_a_share, a_pitch = (b_runs << FRACTION) // shares, s.a_down if s.a_along == 1 else s.chunk
@@ -115,7 +129,7 @@ def multiply(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int, 
         for i in range(rows):
             factor = broadcast(builder, load(builder, a, i * s.a_down))
             for place, value in enumerate(held, i * len(held)):
-                sums[place] = multiply_add(builder, factor, value, sums[place])
+                sums[place] = MULTIPLY_ADDS[s.packing](builder, factor, value, sums[place])
             keep_order(builder)
         return [at(builder, panel, s.strip // LANES), at(builder, a, s.a_along), *sums]
 
@@ -151,7 +165,7 @@ def routine_sizes(s: Sizes) -> list[tuple[object, ...]]:
     """Returns what the routines are written for: those of a whole strip, and then those of the last."""
     heights = min(s.rows, s.block_rows), s.rows % s.block_rows or s.block_rows
     widths = min(s.columns, s.strip), s.columns % s.strip or s.strip
-    return [x for n in widths for x in [(n, s.b_along, s.b_across, s.strip), *((m, n, s) for m in heights)]]
+    return [x for n in widths for x in [(n, s.b_along, s.b_across, s.strip, s.packing), *((m, n, s) for m in heights)]]
 
 
 def routines_for(s: Sizes) -> list[int]:
@@ -162,12 +176,13 @@ def _extents(units: int, a: Arguments) -> Extents:
     s = Sizes(*a.sizes.tolist())
     require(units == s.units and min(s) >= 0 and [ROUTINE_SIZES[code] for code in a.routines] == routine_sizes(s))
     require(s.chunk * s.strip <= PANEL * LANES and s.strip % s.block_columns == s.block_columns % LANES == 0)
-    require(s.depth % LANES == s.chunk % LANES == 0 if s.b_along == 1 else s.b_across == 1)
+    side = LANES // s.packing
+    require(s.depth % side == s.chunk % side == 0 and s.b_along == s.packing if s.is_turned else s.b_across == 1)
     copies, rows, columns, depth = s.copies - 1, s.rows - 1, s.columns - 1, s.depth - 1
     return {
         "out": copies * s.out_step + s.rows * s.columns,
         "a": copies * s.a_step + rows * s.a_down + depth * s.a_along + 1,
-        "b": copies * s.b_step + depth * s.b_along + columns * s.b_across + 1,
+        "b": copies * s.b_step + (s.depth * s.packing - 1) * s.b_along // s.packing + columns * s.b_across + 1,
         "bias": s.rows,
         "zeros": s.rows,
         "sizes": len(s),

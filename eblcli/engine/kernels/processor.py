@@ -8,6 +8,7 @@ from numba.core.codegen import get_host_cpu_features
 FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 IS_AMD = "+sse4a" in FEATURES
+HAS_BFLOAT16 = "+avx512bf16" in FEATURES and "+avx512f" in FEATURES
 
 # NEON has 32 registers of 4 floats, which serve as 16 pairs. With vectors of one register, a matrix product would
 # load a weight for every multiply-add, and ARM's cores do more of those in a cycle than loads.

@@ -30,7 +30,17 @@ def transposed_matrix(weights: Tensor) -> Tensor:
 def matrix_product(x: Tensor, weights: Tensor, bias: Tensor, samples: int | None = None) -> Tensor:
     """Computes `dense`. A promise that no tile has more than so many `samples` puts the weights in the lanes."""
     kind = "small_batch_product" if samples else "matrix_product"
-    return apply(kind, x, weights, bias, _transpose_lanes(x), samples=samples)
+    return apply(kind, x, weights, bias, _transpose_lanes(x), samples=samples, packing=1)
+
+
+def pair_neighbours(x: Tensor) -> Tensor:
+    """Rounds to bfloat16, and puts two floats that lie side by side in the place of one: see `kernels.bfloat16`."""
+    return apply("pair_neighbours", x)
+
+
+def pair_rows(x: Tensor, width: int) -> Tensor:
+    """The same for the floats of each two rows, which have `width` elements."""
+    return apply("pair_rows", x, width=width)
 
 
 def _transpose_lanes(x: Tensor) -> Tensor:
@@ -43,7 +53,7 @@ def _outer(a: Tensor, transposed_b: Tensor, shape: Shape, a_is_sparse: bool, sam
 
     If `samples` is given, a is zero beyond so many lanes.
     """
-    return apply("outer", a, transposed_b, shape=shape, a_is_sparse=a_is_sparse, samples=samples)
+    return apply("outer", a, transposed_b, shape=shape, a_is_sparse=a_is_sparse, samples=samples, packing=1)
 
 
 def _expansion(y: Tensor) -> Tensor:
@@ -62,7 +72,7 @@ def _product_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor | No
         matrix = reshape(slopes, (y.size, x.size))
         dx = apply("sparse_dense", dy, matrix, constant(np.zeros(x.size)), samples=samples)
     else:
-        dx = apply("matrix_product_back", dy, slopes, shape=x.shape)
+        dx = apply("matrix_product_back", dy, slopes, shape=x.shape, packing=1)
     if order == 2:
         transposed_x = _transpose_lanes(raised(x, order))
     return [dx, _outer(dy, transposed_x, weights.shape, False, samples), total_of_maps(dy, (y.size,)), None]
@@ -77,7 +87,7 @@ def _sparse_dense_derivative(y: Tensor, dy: Tensor, order: Order) -> list[Tensor
 
 def _multiply_adds(y: Tensor) -> int:
     """Counts one for each weight. In a small batch, the samples share that work among the lanes."""
-    count = y.inputs[1].size
+    count = y.inputs[1].size * getattr(y.attrs, "packing", 1)
     if samples := getattr(y.attrs, "samples", None):
         return count * samples // kernels.vectors.LANES
     return count
@@ -91,6 +101,7 @@ OPERATIONS |= {
     "matrix_product": _PRODUCT,
     "small_batch_product": _PRODUCT,
     "matrix_product_back": Operation(stated_shape, multiply_adds=_multiply_adds),
+    **dict.fromkeys(["pair_neighbours", "pair_rows"], Operation(lambda _, x: (x.size // 2,))),
     "transpose_lanes": Operation(lambda _, x: (whole_lines(x.size),)),
     "outer": Operation(stated_shape, unbatched=True, multiply_adds=lambda y: y.size),
 }

@@ -11,6 +11,7 @@ from .convolution import Geometry
 if TYPE_CHECKING:
     from ..kernels.packed import Sizes
 
+_Four = tuple[int, int, int, int]
 MIN_SUMS = 8  # that are added to in turn, so that none waits for its last result
 LOAD = 0.3  # in multiply-adds, beside which most loads are free
 MIN_RUN = 48  # floats of b, since memory delivers shorter runs slowly
@@ -22,27 +23,31 @@ def is_product(geometry: Geometry) -> bool:
     return geometry.is_matrix and geometry.kernel[1] == 1 and geometry.kernel[0] <= geometry.stride[0]
 
 
-def forward(geometry: Geometry) -> Sizes:
+def forward(geometry: Geometry, packing: int) -> Sizes:
     (outputs, inputs, floats), (y, x, weights) = _sizes(geometry), _steps(geometry)
-    return _blocked(outputs, floats, inputs, (inputs, 1, floats, 1), geometry.copies, (y, weights, x))
+    depth = inputs // packing
+    return _blocked(outputs, floats, depth, (depth, 1, packing * floats, 1), (geometry.copies, y, weights, x), packing)
 
 
-def input_gradient(geometry: Geometry) -> Sizes:
+def input_gradient(geometry: Geometry, packing: int) -> Sizes:
     (outputs, inputs, floats), (y, x, weights) = _sizes(geometry), _steps(geometry)
-    return _blocked(inputs, floats, outputs, (1, inputs, floats, 1), geometry.copies, (x, weights, y))
+    strides = 1, inputs, packing * floats, 1
+    return _blocked(inputs, floats, outputs // packing, strides, (geometry.copies, x, weights, y), packing)
 
 
-def weight_gradient(geometry: Geometry) -> Sizes:
+def weight_gradient(geometry: Geometry, packing: int) -> Sizes:
     """The depth is the positions and the samples. A long one is cut into copies, whose results must be added up."""
     (outputs, inputs, floats), (y, x, weights) = _sizes(geometry), _steps(geometry)
-    whole = _blocked(outputs, inputs, floats, (floats, 1, 1, floats), geometry.copies, (weights, y, x))
+    positions, depth = geometry.rows * geometry.columns, floats // packing
+    strides = depth, 1, packing, floats
+    whole = _blocked(outputs, inputs, depth, strides, (geometry.copies, weights, y, x), packing)
     if geometry.copies > 1:
         return whole
-    positions = geometry.rows * geometry.columns
     most = min(WANTED_STRIPS // -(-inputs // whole.strip), positions // MIN_POSITIONS)
     parts = max(count for count in range(1, max(most, 1) + 1) if positions % count == 0)
-    depth = floats // parts
-    return _blocked(outputs, inputs, depth, (floats, 1, 1, floats), parts, (weights, depth, depth))
+    return _blocked(
+        outputs, inputs, depth // parts, strides, (parts, weights, depth // parts, floats // parts), packing
+    )
 
 
 def _sizes(geometry: Geometry) -> tuple[int, int, int]:
@@ -56,11 +61,9 @@ def _steps(geometry: Geometry) -> tuple[int, int, int]:
     return y * kernels.vectors.LANES, x * kernels.vectors.LANES, weights
 
 
-def _blocked(
-    rows: int, columns: int, depth: int, strides: tuple[int, int, int, int], copies: int, steps: tuple[int, int, int]
-) -> Sizes:
+def _blocked(rows: int, columns: int, depth: int, strides: _Four, copies: _Four, packing: int) -> Sizes:
     """Chooses the block of sums that takes the fewest cycles, and the deepest panel for it."""
-    lanes, room, is_turned = kernels.vectors.LANES, kernels.vectors.PANEL, strides[2] == 1
+    lanes, room, is_turned = kernels.vectors.LANES, kernels.vectors.PANEL, strides[3] > 1
     vectors = -(-columns // lanes)
 
     def cost(block: tuple[int, int]) -> float:
@@ -71,10 +74,10 @@ def _blocked(
 
     most = {i: kernels.blocks.max_positions(i, 1, False) for i in range(4, MAX_TARGETS + 1)}
     height, width = min(((i, j) for i in most for j in range(1, most[i] + 1)), key=cost)
-    narrowest, unit = (width, lanes) if is_turned else (width * -(-MIN_RUN // (width * lanes)), 1)
+    narrowest, unit = (width, lanes // packing) if is_turned else (width * -(-MIN_RUN // (width * lanes)), 1)
     chunks = -(-depth // (room // narrowest // unit * unit))
     chunk = -(-depth // (chunks * unit)) * unit
     strip = min(room // chunk // narrowest * narrowest, -(-vectors // width) * width)
     return kernels.packed.Sizes(
-        rows, columns, depth, *strides, copies, *steps, height, width * lanes, chunk, strip * lanes
+        rows, columns, depth, *strides, *copies, height, width * lanes, chunk, strip * lanes, packing
     )

@@ -6,7 +6,7 @@ With any of them left out, a graph gives the same values, but for rounding. Each
 from collections.abc import Sequence
 
 from ..graph import Tensor
-from . import channels_last, folding, local, packed, panels, pieces, positions
+from . import bfloat16, channels_last, folding, local, packed, panels, pieces, positions
 from .rewriter import Graph, GraphRewrite, NodeRewrite, differentiate
 
 REWRITES: list[GraphRewrite | NodeRewrite] = [
@@ -30,6 +30,7 @@ REWRITES: list[GraphRewrite | NodeRewrite] = [
     GraphRewrite(local.drop_unread_winners, after_derivatives=True),
     GraphRewrite(panels.pooling_in_panels, after_derivatives=True),
     GraphRewrite(packed.packed_products, after_derivatives=True),
+    GraphRewrite(bfloat16.paired_products, after_derivatives=True),
 ]
 
 
@@ -39,12 +40,12 @@ def takes_one_sample(results: Sequence[Tensor]) -> bool:
     return is_active and channels_last.pays(Graph(list(results), 1))
 
 
-def optimize(results: Sequence[Tensor], batch: int | None = None) -> list[Tensor]:
+def optimize(results: Sequence[Tensor], batch: int | None = None, allows_bfloat16: bool = False) -> list[Tensor]:
     """Returns the results in a graph that can be lowered: it is rewritten, expanded and differentiated.
 
     `batch` promises that no tile has more samples than that.
     """
-    graph = Graph(list(results), batch)
+    graph = Graph(list(results), batch, allows_bfloat16)
     whole_graph = [rewrite for rewrite in REWRITES if isinstance(rewrite, GraphRewrite)]
     for rewrite in whole_graph:
         if not rewrite.after_derivatives:

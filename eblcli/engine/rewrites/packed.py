@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 
 from ..graph import Tensor, apply, constant
+from ..ops.dense import pair_neighbours, pair_rows
 from ..plans import packed
 from ..plans.mixing import sum_of_parts
 from .rewriter import Copies, Graph, Replacements
 
 MIN_WORK = 1 << 16  # multiply-adds. The maps of a smaller convolution stay in the cache as they lie
+MIN_PAIRED_MAPS = 32  # with fewer, a product waits for memory, and bfloat16 gains nothing
 PLANS = {
     "convolve_arranged": packed.forward,
     "convolve_input_gradient": packed.input_gradient,
@@ -20,16 +22,26 @@ PLANS = {
 def packed_products(graph: Graph) -> Replacements:
     """Cuts each pass into panels that suit the cache, however large the maps are, and fetches them in good time."""
     passes = (y for y in graph.tensors if y.kind in PLANS and packed.is_product(y.attrs.geometry))
-    return {y: partial(_as_product, y) for y in passes if y.attrs.geometry.multiply_adds >= MIN_WORK}
+    large = (y for y in passes if y.attrs.geometry.multiply_adds >= MIN_WORK)
+    return {y: partial(_as_product, y, 2 if graph.allows_bfloat16 and _suits_pairs(y) else 1) for y in large}
 
 
-def _as_product(y: Tensor, copies: Copies) -> Tensor:
+def _suits_pairs(y: Tensor) -> bool:
+    """Winograd's method would magnify the errors of bfloat16 too much."""
+    geometry = y.attrs.geometry
+    maps = geometry.inputs, geometry.outputs
+    return geometry.copies == 1 and all(count % 2 == 0 and count >= MIN_PAIRED_MAPS for count in maps)
+
+
+def _as_product(y: Tensor, packing: int, copies: Copies) -> Tensor:
     first, second, *bias = (copies[x] for x in y.inputs)
-    sizes = PLANS[y.kind](y.attrs.geometry)
-    inputs, attributes = (
-        [first, second, *(bias or [constant(np.zeros(sizes.rows))])],
-        {"sizes": sizes, "work": y.attrs.work},
-    )
+    sizes = PLANS[y.kind](y.attrs.geometry, packing)
+    if packing == 2 and y.unbatched:
+        first = pair_neighbours(first)
+    elif packing == 2:
+        second = pair_neighbours(second) if bias else pair_rows(second, sizes.rows)
+    inputs = first, second, *(bias or [constant(np.zeros(sizes.rows))])
+    attributes = {"sizes": sizes, "work": y.attrs.work}
     if not y.unbatched:
         return apply("packed_product", *inputs, shape=y.shape, **attributes)
     if sizes.copies == y.attrs.geometry.copies:

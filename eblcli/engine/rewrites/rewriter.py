@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class NodeRewrite(NamedTuple):
 class Graph:
     results: list[Tensor]
     batch: int | None  # no tile has more samples
+    allows_bfloat16: bool = False  # in the factors of large matrix products
 
     @cached_property
     def tensors(self) -> list[Tensor]:
@@ -63,7 +64,7 @@ class Graph:
                     copies[tensor] = replacements[tensor](copies)
             else:
                 copies[tensor] = copied(tensor, copies)
-        return Graph([copies[result] for result in self.results], self.batch)
+        return replace(self, results=[copies[result] for result in self.results])
 
 
 def copied(tensor: Tensor, copies: Copies) -> Tensor:
@@ -73,7 +74,7 @@ def copied(tensor: Tensor, copies: Copies) -> Tensor:
 
 def differentiate(graph: Graph, rewrites: Sequence[NodeRewrite]) -> Graph:
     """Returns a graph with the rewrites applied, the composite operations expanded, and the derivatives filled in."""
-    return Graph(_Rewriter(rewrites, graph.wanted).finished(graph.results), graph.batch)
+    return replace(graph, results=_Rewriter(rewrites, graph.wanted).finished(graph.results))
 
 
 class _Rewriter:

@@ -55,6 +55,7 @@ STEP_KEYS = {
     "patience",
     "unfreeze",
     "adversarial",
+    "precision",
 }
 FINE_TUNING_RATE = 0.1  # as a share of the optimiser's usual one
 
@@ -97,6 +98,9 @@ class Train(Options):
     distortions: Distortions = Field(default_factory=Distortions, description="see below")
     adversarial: NonNegative = Field(
         0, description="also learn from each picture moved uphill by this root mean square, where white is 1"
+    )
+    precision: Literal["float32", "bfloat16"] = Field(
+        "float32", description="of the factors in large matrix products, where the processor has both"
     )
     views: int | None = Field(
         None, ge=1, le=1000, description="distortions of each sample that frozen layers see; 4 for pretrained ones"

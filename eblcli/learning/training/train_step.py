@@ -7,7 +7,7 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.engine import kernels, ops
-from eblcli.engine.executor import Executor
+from eblcli.engine.executor import Executor, has_bfloat16
 from eblcli.engine.gradients import Update
 from eblcli.engine.graph import Tensor, ancestors
 from eblcli.engine.memory import Layout, aligned_zeros
@@ -87,7 +87,15 @@ class TrainStep:
         norms = [_unit_norm(model, layout, name) for name in model.store.atoms if name in gradients]
         spared = bool(split.draw) and threads >= THREADS_TO_SPARE_ONE
         self.executor = Executor(
-            layout, outputs, threads - spared, gradients, self.batch, update, constraints=norms, ranks=ranks
+            layout,
+            outputs,
+            threads - spared,
+            gradients,
+            self.batch,
+            update,
+            constraints=norms,
+            ranks=ranks,
+            allows_bfloat16=train.precision == "bfloat16" and has_bfloat16(),
         )
         self._draws_ahead = self.executor.threads < threads
         self._precomputations = [term.precomputation(threads) for term in objective.terms if term.precomputation]

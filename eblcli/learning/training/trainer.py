@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eblcli.data.dataset import Split
-from eblcli.engine.executor import lanes
+from eblcli.engine.executor import has_bfloat16, lanes
 from eblcli.errors import Collapsed, EblError, InputError, Interrupted
 from eblcli.model import file
 from eblcli.model.model import Model
@@ -56,7 +56,8 @@ class Trainer:
         self._enter_stage()
         self.task.before_training(self._dataset)
         workers, step = threads * self._ranks.size, self._train_step
-        if step and step.batch <= (workers - 1) * lanes() and workers * lanes() <= len(self._split):
+        lacks_tiles = step and step.batch <= (workers - 1) * lanes() and workers * lanes() <= len(self._split)
+        if step and lacks_tiles and (self._ranks.size > 1 or not step.executor.has_long_steps):
             log.info(
                 f"A batch of {step.batch} cannot keep {workers} threads busy. train.batch={workers * lanes()} would."
             )
@@ -180,6 +181,8 @@ class Trainer:
         self._split = dataset.splits["train"]
         self._validation, self._turn = dataset.splits.get("validation"), 1
         self._train_step: TrainStep | None = None  # a stage that solves its head takes no steps
+        if recipe.train.precision == "bfloat16" and not has_bfloat16():
+            log.info("This processor has no bfloat16 products, so the net trains in float32.")
         if not recipe.train.solve:
             self._train_step = TrainStep(model, recipe, self._split, checkpoint.state, threads, self._ranks)
         self._validate_on(self._validation)
