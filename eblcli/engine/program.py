@@ -41,10 +41,10 @@ class Program:
     def add_chain(self, steps: list[tuple[Step, int, Tensor]], pieces: int) -> None:
         """Appends steps that each do a piece of their units in turn. A long step is a chain by itself."""
         assert all(step.units % pieces == 0 for step, _, _ in steps)
-        if len(steps) == 1 and steps[0][1] >= LONG_STEP:
-            pieces = steps[0][0].units
-        if pieces > 1 and steps:
-            self._add_row([kernels.interpreter.CHAIN, pieces, pieces], len(steps))
+        if len(steps) > 1:
+            self._add_row([kernels.interpreter.CHAIN, pieces, pieces], len(steps), pieces)
+        elif steps and steps[0][1] >= LONG_STEP and (units := steps[0][0].units) > 1:
+            self._add_row([kernels.interpreter.CHAIN, units, units], 1, 0)
         for step in steps:
             self.add(*step)
 

@@ -18,6 +18,7 @@ from .overview import Overview
 Settings = dict[str, Any]  # by their dotted keys
 TINY_SIDE, SMALLEST_PHOTOGRAPH = 48, 16  # pixels
 ENOUGH_TINY_SAMPLES = {1: 1000, 3: 5000}  # to do without a pretrained net, for grey and for colour pictures
+ENOUGH_STEPS = 15_000  # with fewer, a larger batch would cost accuracy
 MANY_SIGNALS, MAX_FEATURES, MAX_RESPONSES = 20_000, 4e7, 1 << 24  # features of all samples, and responses to one
 
 
@@ -38,6 +39,13 @@ class Template(NamedTuple):
 def _epochs(data: Overview, samples_shown: float, least: int, most: int) -> Settings:
     """A small set needs more epochs than a large one, in order to get enough steps."""
     return {"train.epochs": int(np.clip(round(samples_shown / data.samples), least, most))}
+
+
+def _with_batch(data: Overview, epochs: Settings, rate: float) -> Settings:
+    """A set with steps to spare gets larger batches, which keep more cores busy. `rate` is that for a batch of 32."""
+    doublings = int(np.clip(math.log2(epochs["train.epochs"] * data.samples / 32 / ENOUGH_STEPS), 0, 3))
+    larger = {"train.batch": 32 << doublings, "train.learning_rate": round(rate * 2 ** (doublings / 2), 4)}
+    return epochs | (larger if doublings else {})
 
 
 def _energy(data: Overview) -> Settings:
@@ -104,7 +112,7 @@ def _many_signals(data: Overview) -> Settings:
     shape = data.shape
     pool = max(1, round(math.sqrt(shape[2] / 16)))
     pools = {"layers.1.max_pool.size": [1, pool], "layers.4.max_pool.size": [1, pool]}
-    return {"input.shape": shape} | pools | _epochs(data, 1e5, 15, 300) | _energy(data)
+    return {"input.shape": shape} | pools | _with_batch(data, _epochs(data, 1e5, 15, 300), 3e-3) | _energy(data)
 
 
 def _suits_pretrained(data: Overview) -> bool:
@@ -133,7 +141,8 @@ def _from_scratch(data: Overview) -> Settings:
     is_kept = min(rows, columns) >= 24 and rows * columns <= TINY_SIDE**2
     size = [rows, columns] if is_kept else _size(rows, columns, np.clip(math.sqrt(rows * columns), 24, 64), 8, 8)
     pool = [side // 8 if side < 32 else side // 16 for side in size]
-    settings = {"input.size": size, "layers.12.average_pool.size": pool} | _epochs(data, 6e5, 10, 30)
+    settings = {"input.size": size, "layers.12.average_pool.size": pool}
+    settings |= _with_batch(data, _epochs(data, 6e5, 10, 30), 2e-3)
     if data.has_values:  # a distortion may change a position, a size or an angle, and those may be the target
         return settings | {"train.distortions": {}} | _energy(data)
     return settings | {"train.distortions.shift": max(1, min(size) // 16)}

@@ -15,7 +15,8 @@ ARGUMENTS = 16
 # The kernel; its units; the most threads worth using, or ~ its own thread; a space and a number for each argument.
 ROW = 3 + 2 * ARGUMENTS
 CONTROL = 0  # in place of a kernel: a jump, or if it is for no threads a barrier
-CHAIN = 1  # in place of a kernel: the next rows, as many as its argument says, take turns. Its units are their pieces
+# In place of a kernel: the next rows take turns. Its arguments are their number, and their pieces, or 0 for any.
+CHAIN = 1
 TILES, CARRIES, ENDS, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; ends a batch
 SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
 TICKETS = 8  # from a barrier's counter to the one that deals out work among the same threads
@@ -118,8 +119,7 @@ def run_chain(
     row: Ints, members: int, tickets: Ints, used: int, spaces: Ints, group: int, slot: int, round_number: int
 ) -> int:
     """Each piece goes to the first member that is free. Returns how many `tickets` all of them have `used` then."""
-    links = row[4]
-    pieces = row[1] if links > 1 else min(row[1], PIECES * members if members > 1 else 1)
+    links, pieces = row[4], row[6] or min(row[1], PIECES * members if members > 1 else 1)
     piece = arrive(tickets) - used
     while 0 <= piece < pieces:
         for link in range(1, links + 1):
