@@ -9,6 +9,7 @@ pretrained net to fine-tune.
 
 import argparse
 import collections
+import logging
 import tempfile
 import time
 from contextlib import contextmanager
@@ -55,9 +56,9 @@ def training(work, threads, batch=None):
 
 
 def seconds_of(run):
-    """The least of several tries, within about two seconds."""
+    """The least of several tries, within about a second."""
     times = []
-    while len(times) < 2 or (sum(times) < 2 and len(times) < 30):
+    while len(times) < 2 or (sum(times) < 1 and len(times) < 30):
         began = time.perf_counter()
         run()
         times.append(time.perf_counter() - began)
@@ -84,9 +85,14 @@ class Plan:
 
     def __init__(self, work, threads, batch=None):
         self.executor, self.run, self.batches = executor, run, batches = training(work, threads, batch)
+        step = run.func.__self__
+        self.draws_ahead, step._draws_ahead = step._draws_ahead, False  # which would disturb the clock
         with changed(executor, threads=1, groups=1):
             run()
             self.times = row_times(executor, run)
+            with changed(executor, tables=[table[:0] for table in executor.tables]):
+                self.in_python = seconds_of(run) / batches
+        self.alone = self.in_python + sum(times.sum() for times in self.times) / batches
         calls = batches, batches * executor.tiles_at_once, batches
         self.times = [times / count for times, count in zip(self.times, calls, strict=True)]
 
@@ -118,6 +124,7 @@ class Plan:
                     was_shared = is_shared
             parts["matrices' gradients"] += own.max()
             parts["barriers"] += barrier * threads / 2 * (threads > 1)
+        parts["Python, and drawing samples"] = max(0, self.in_python - self.draws_ahead * parts.total())
         return parts
 
     def seconds(self, barrier, slowdown):
@@ -130,11 +137,12 @@ def slowdown_of(work, barrier):
     plain, doubled = (plan.seconds(barrier, slowdown) for slowdown in (1, 2))
     with changed(plan.executor, threads=1, groups=1):
         alone = seconds_of(plan.run)
-    measured = seconds_of(plan.run) / alone * sum(times.sum() for times in plan.times)
+    measured = seconds_of(plan.run) / alone * plan.alone
     return max(1, 1 + (measured - plain) / (doubled - plain)) if doubled > plain else 1
 
 
 def main():
+    logging.disable(logging.WARNING)  # of the data, which is read for each plan
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="*", default=["lenet5", "lenet5:256", "lenet7", "resnet18", "mobilenetv3"])
     parser.add_argument("--steps", type=int, choices=THREADS, help="also list what takes longest on so many threads")
@@ -142,10 +150,13 @@ def main():
     print(f"A barrier of two threads takes {barrier * 1e9:.0f} ns")
     heading("Work", "A shared step's slowdown", "2 threads, measured", *(f"{n}, modelled" for n in THREADS))
     for work in settings.works:
-        slowdown, one = slowdown_of(work, barrier), Plan(work, 1)
-        measured, alone = seconds_of(one.run) / seconds_of(training(work, 2)[1]), one.seconds(barrier, 1)
-        parts = {threads: Plan(work, threads).parts(barrier, slowdown) for threads in THREADS}
-        row(work, f"{slowdown:.2f}×", f"{measured:.1f}×", *(f"{alone / own.total():.1f}×" for own in parts.values()))
+        slowdown = slowdown_of(work, barrier)
+        measured = seconds_of(training(work, 1)[1]) / seconds_of(training(work, 2)[1])
+        parts, gains = {}, []
+        for threads in THREADS:  # each against its own times, since the processor's speed drifts
+            parts[threads] = (plan := Plan(work, threads)).parts(barrier, slowdown)
+            gains.append(f"{plan.alone / parts[threads].total():.1f}×")
+        row(work, f"{slowdown:.2f}×", f"{measured:.1f}×", *gains)
         for name, seconds in parts[settings.steps].most_common(10) if settings.steps else ():
             print(f"    {seconds / parts[settings.steps].total():4.0%} {name}")
 

@@ -97,7 +97,7 @@ class TrainStep:
             ranks=ranks,
             allows_bfloat16=train.precision == "bfloat16" and has_bfloat16(),
         )
-        self._draws_ahead = self.executor.threads < threads
+        self._draws_ahead = bool(split.draw) and self.executor.threads < threads
         self._precomputations = [term.precomputation(threads) for term in objective.terms if term.precomputation]
         if isinstance(train.optimizer, LevenbergMarquardt):
             samples = min(train.optimizer.samples, len(split))
