@@ -12,9 +12,10 @@ from support import ebl, write
 from test_bounds import Guards
 from test_layers import assert_close, model_of, run
 
-from eblcli.engine import program
+from eblcli.engine import ops, program
 from eblcli.engine.executor import Executor, has_bfloat16
-from eblcli.engine.rewrites import bfloat16, packed
+from eblcli.engine.graph import ancestors, parameter, reshape
+from eblcli.engine.rewrites import bfloat16, optimize, packed
 from eblcli.model import file
 
 EVEN = st.integers(8, 80).map(lambda half: 2 * half)
@@ -61,6 +62,14 @@ def test_layers_of_any_sizes_stay_close_to_float32(sizes, positions, batch):
     assert_close(y, run(model, x), 0.05)
     for name, gradient in run(model, x, dy).items():
         assert_close(found[name], gradient, 0.05)
+
+
+def test_weights_are_paired_once_however_often_they_are_used():
+    weights, x = parameter("w", (128, 128)), ops.samples("x", (128, 1, 1), np.dtype(np.float32))
+    for _ in range(5):
+        x = ops.tanh(ops.dense(x, reshape(weights, (128, 128)), None))
+    kinds = [tensor.kind for tensor in ancestors(optimize([x], 32, allows_bfloat16=True))]
+    assert (kinds.count("pair_neighbours"), kinds.count("pair_rows")) == (1, 5)
 
 
 def test_a_run_in_bfloat16_learns_as_well_and_has_the_same_bits_on_any_threads():

@@ -129,6 +129,15 @@ def test_sizes_follow_the_data():
         assert net["input"]["shape"] == [1, 1, length]
 
 
+@pytest.mark.parametrize(("samples", "batch", "rate"), [(60_000, 32, 2e-3), (250_000, 128, 4e-3)])
+def test_only_a_set_with_steps_to_spare_gets_a_larger_batch(samples, batch, rate):
+    path = arrays((samples, 8, 8), classes(samples))
+    few, many = (proposed(path, threads) for threads in (1, 16))
+    train = recipe_from(few.text).train
+    assert (train.batch, train.learning_rate) == (batch, rate)
+    assert few.text == many.text and many.seconds < few.seconds / 2
+
+
 @pytest.mark.parametrize(
     ("make", "energy"),
     [

@@ -186,6 +186,12 @@ def test_patterns_are_expanded_for_windows_and_brackets_are_part_of_a_name():
     ]
 
 
+def test_two_stars_reach_all_levels_on_windows():
+    Path("a/b").mkdir(parents=True)
+    Path("a/b/c.png").touch()
+    assert [*map(Path, expanded(["**/*.png"]))] == [Path("a/b/c.png")]
+
+
 def test_the_threads_follow_the_affinity_of_windows(monkeypatch):
     monkeypatch.delattr(os, "sched_getaffinity", raising=False)
     monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: [3], raising=False)

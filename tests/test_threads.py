@@ -11,6 +11,7 @@ from test_layers import CHOICES, convolving_by, model_of, run
 
 from eblcli.engine import chains, kernels, ops, program
 from eblcli.engine.executor import Executor, lanes
+from eblcli.engine.graph import ancestors
 from eblcli.engine.memory import Layout
 from eblcli.errors import InputError
 from eblcli.learning.objectives.drawing import DrawsAhead
@@ -76,6 +77,13 @@ def test_a_mobile_block_forms_a_long_chain():
     depthwise = {"convolution": {"kernel": 3, "padding": 1, "groups": "depthwise"}}
     layers = ["hard_swish", depthwise, {"batch_norm": {"statistics": "stored"}}, "relu", "squeeze_excite"]
     assert compare(layers, (8, 6, 6), 3, 16) >= 6
+
+
+@pytest.mark.parametrize(("size", "pieces"), [(16 * 4099, 16), (65537, 1)])
+def test_a_chain_has_no_tiny_pieces(size, pieces):
+    x = ops.tanh(ops.relu(ops.samples("x", (size, 1, 1), FLOATS)))
+    *_, last = chains.chained(ancestors([x]), lambda tensor: tensor.inputs)
+    assert last.pieces == pieces
 
 
 def test_a_thread_that_is_held_up_leaves_its_tiles_to_the_other():

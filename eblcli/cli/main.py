@@ -106,7 +106,7 @@ def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
 def expanded(arguments: list[str]) -> list[str]:
     """Does for `~` and `*.jpg` what the shells of Windows do not. Click would also turn a[1].jpg into a1.jpg."""
     paths = map(os.path.expanduser, arguments)
-    return [name for path in paths for name in sorted(glob.glob(path.replace("[", "[[]"))) or [path]]  # noqa: PTH207
+    return [name for path in paths for name in sorted(glob.glob(path.replace("[", "[[]"), recursive=True)) or [path]]  # noqa: PTH207
 
 
 def _run() -> int:

@@ -1,7 +1,7 @@
 """Runs a graph over many samples: cuts batches into tiles, and shares the tiles among threads."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 
 import numpy as np
@@ -141,11 +141,13 @@ class Executor:
         keys: np.ndarray | None = None,
         per_batch: Mapping[str, np.ndarray] = NO_ARRAYS,
         other_rows: Mapping[str, np.ndarray] = NO_ARRAYS,
+        meanwhile: Callable[[], None] | None = None,
     ) -> dict[str, np.ndarray]:
         """Take the samples at `rows` of the source arrays through the graph, and return each output for them.
 
         `arrays` has "weights", the sources and any optimiser state. `keys` seed each sample's random draws.
         `per_batch` arrays have a row for each batch. `other_rows` name further samples that go with each of `rows`.
+        `meanwhile` is called as the threads start, after which they need Python no more.
         """
         width = self._width
         slots = self._tiles_of_a_rank(len(rows)) if self._has_one_round else self._slots
@@ -178,7 +180,7 @@ class Executor:
         weights, earlier, self._prepared_from = arrays.get("weights"), self._prepared_from, None
         is_fixed = weights is not None and not weights.flags.writeable
         places = np.array([(0, 0, 0, 0), *(spaces[name] for name in self._spaces)], np.int64)
-        self._run_threads(places, schedule, prepares=not (is_fixed and weights is earlier))
+        self._run_threads(places, schedule, not (is_fixed and weights is earlier), meanwhile)
         self._prepared_from = weights if is_fixed else None
 
         position, real, results = position[..., :width], share[..., :width] > 0, {}
@@ -225,7 +227,9 @@ class Executor:
             position, share = position.repeat(lanes(), -1), share * (np.arange(lanes()) == 0)
         return position, share, schedule.reshape(-1, kernels.interpreter.SCHEDULE)
 
-    def _run_threads(self, spaces: np.ndarray, schedule: np.ndarray, prepares: bool) -> None:
+    def _run_threads(
+        self, spaces: np.ndarray, schedule: np.ndarray, prepares: bool, meanwhile: Callable[[], None] | None
+    ) -> None:
         groups = max(1, min(self.groups, int(schedule[0, kernels.interpreter.TILES])))
         threads = min(self.threads, groups * self._members)
         signals = np.zeros((2 + groups, kernels.interpreter.SIGNAL), np.int64)
@@ -235,6 +239,8 @@ class Executor:
         helpers = list[futures.Future[None]]()
         try:
             helpers += (thread_pool().submit(self._interpreter, thread, *arguments) for thread in range(1, threads))
+            if meanwhile:
+                meanwhile()
             self._interpreter(0, *arguments)
             futures.wait(helpers)
         finally:

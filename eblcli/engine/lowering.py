@@ -321,6 +321,7 @@ def _packed_product(y: Tensor, *places: Argument) -> Step:
 
 
 def _mix_rows(y: Tensor, *places: Argument) -> Step:
+    """The maps at the points are no `parts` of their buffer, but only convolutions touch that, and join no chain."""
     units, arguments = plan_mixing(y.attrs.mixer, y.unbatched)
     return Step(kernels.mixing.mix_rows, units, *places, *arguments)
 
@@ -446,7 +447,7 @@ LOWERINGS: dict[str, Call | View | Given] = {
     "packed_gradient": Call(_packed_product),
     "scale_kernels": Call(_scale_kernels),
     "dot_of_kernels": _for_each_map("dot_of_kernels"),
-    "mix_rows": Call(_mix_rows, parts=lambda y: y.attrs.mixer.maps),  # only convolutions touch the side at the points
+    "mix_rows": Call(_mix_rows, parts=lambda y: y.attrs.mixer.maps),
     "few_channel_convolve": Call(_few_channel_convolve, size=lambda y: y.size * (1 + y.attrs.pooling.keeps_winners)),
     "few_channel_gradient": Call(_few_channel_gradient),
 }

@@ -39,7 +39,7 @@ def row_times(executor: Executor, run: Callable[[], object]) -> list[np.ndarray]
         timed[::2, 4], timed[-2:, 4] = first + np.arange(len(table) + 1), (-1, -2)  # the last two time the clock itself
         timed[1:-1:2] = table
         timed[timed[:, 0] == kernels.interpreter.CONTROL, 1] *= 2
-        timed[timed[:, 0] == kernels.interpreter.CHAIN, 4] *= 2
+        timed[timed[:, 0] == kernels.interpreter.CHAIN, kernels.interpreter.LINKS] *= 2
         tables.append(timed)
     executor.tables = tables
     try:

@@ -34,6 +34,8 @@ WORK_OF_A_VALUE, WORK_OF_A_WEIGHT = 8, 30  # to write one result of an operation
 WORK_OF_ANY_SAMPLE = 30_000  # to shuffle and to load it
 WORK_OF_DRAWING_CANDIDATES = 2_000_000  # for a sample of a `value` factor
 SPEED_OF_A_FURTHER_THREAD = 0.5  # in training, where the threads wait for each other after every batch
+WORK_FOR_A_MEMBER = 400_000  # of a sample, for each thread that shares its tile. The gain is the root of their number
+SERIAL_SHARE = 0.07  # of fine-tuning
 WORK_OF_SOLVING = 6000  # for each sample, feature and output
 WORK_OF_TURNING, WORK_OF_A_FEATURE = 10, 2000  # in solving on random kernels: for each pair of samples, and each output
 WORK_OF_A_DETECTORS_PIXEL = 36_000  # in training the net `boxes`, with its validation
@@ -51,16 +53,20 @@ def seconds_on_backbone(backbone: ListedBackbone, model: Model, data: Overview, 
 
 
 def seconds_of_detector(pixels: float, data: Overview, threads: int) -> float:
-    """Each scene is decoded twice. A batch has two tiles with AVX-512, and four without."""
+    """Each scene is decoded twice."""
     files = [scene.path for scene in data.scenes]
     seconds = START_SECONDS + 2 * len(files) * _seconds_to_decode(Loader("rgb"), files) / threads
-    busy_threads = min(threads, 32 // lanes())
-    return seconds + WORK_OF_A_DETECTORS_PIXEL * pixels / _peak_rate() / busy_threads
+    return seconds + WORK_OF_A_DETECTORS_PIXEL * pixels / _peak_rate() / _gain_of_fine_tuning(threads)
 
 
 def seconds_of_masks(epochs: int, data: Overview, threads: int) -> float:
     seconds = START_SECONDS + 3 * len(data.files) * _seconds_to_decode(Loader("rgb"), data.files)
-    return seconds + WORK_OF_AN_EPOCH_OF_MASKS * epochs / _peak_rate() / min(threads, 2)
+    return seconds + WORK_OF_AN_EPOCH_OF_MASKS * epochs / _peak_rate() / _gain_of_fine_tuning(threads)
+
+
+def _gain_of_fine_tuning(threads: int) -> float:
+    """Amdahl's law, fitted to `benchmarks/cores.py`."""
+    return threads / (1 + SERIAL_SHARE * (threads - 1))
 
 
 def seconds_of_defects(data: Overview, threads: int) -> float:
@@ -81,8 +87,9 @@ def seconds_from_scratch(recipe: Recipe, model: Model, data: Overview, threads: 
         staged = recipe.staged(number)
         train = staged.train
         busy_threads = min(threads, -(-train.batch // lanes()))
-        rate = _peak_rate() * (1 + SPEED_OF_A_FURTHER_THREAD * (busy_threads - 1))
         work = _work_of_a_sample(staged, model) + WORK_OF_A_WEIGHT * model.layout.size / train.batch
+        members = np.clip(work / WORK_FOR_A_MEMBER, 1, threads // busy_threads)
+        rate = _peak_rate() * (1 + SPEED_OF_A_FURTHER_THREAD * (busy_threads - 1)) * members**0.5
         needs_labels = all(LABEL in Structure(staged).read_by([factor]) for factor in staged.active_factors)
         samples = data.samples + (0 if needs_labels else data.unlabelled)
         seconds += train.epochs * (samples * work / rate + EPOCH_SECONDS)

@@ -16,7 +16,7 @@ ARGUMENTS = 16
 ROW = 3 + 2 * ARGUMENTS
 CONTROL = 0  # in place of a kernel: a jump, or if it is for no threads a barrier
 # In place of a kernel: the next rows take turns. Its arguments are their number, and their pieces, or 0 for any.
-CHAIN = 1
+CHAIN, LINKS, GIVEN_PIECES = 1, 4, 6
 TILES, CARRIES, ENDS, SCHEDULE = range(4)  # a round: its tiles; adds to an earlier round's sum; ends a batch
 SIGNAL = 16  # integers from one barrier's counter to the next, so that they share no cache line
 TICKETS = 8  # from a barrier's counter to the one that deals out work among the same threads
@@ -119,7 +119,7 @@ def run_chain(
     row: Ints, members: int, tickets: Ints, used: int, spaces: Ints, group: int, slot: int, round_number: int
 ) -> int:
     """Each piece goes to the first member that is free. Returns how many `tickets` all of them have `used` then."""
-    links, pieces = row[4], row[6] or min(row[1], PIECES * members if members > 1 else 1)
+    links, pieces = row[LINKS], row[GIVEN_PIECES] or min(row[1], PIECES * members if members > 1 else 1)
     piece = arrive(tickets) - used
     while 0 <= piece < pieces:
         for link in range(1, links + 1):
@@ -127,7 +127,7 @@ def run_chain(
             first, last = units * piece // pieces, units * (piece + 1) // pieces
             call_step(row + link * ROW, first, last, spaces, group, slot, round_number)
         piece = arrive(tickets) - used
-    return used + pieces + members
+    return used + pieces + members  # each member has also drawn one that was too late
 
 
 @helper
@@ -195,7 +195,7 @@ def run(
         start, tiles = 0, schedule[round_number * SCHEDULE + TILES]
         while start <= tile_steps:  # once for each stretch between barriers
             stop, slot = next_barrier(tile_program, start, tile_steps), group
-            while 0 <= slot < tiles:
+            while 0 <= slot < tiles and not observe(signals):
                 step = start
                 while step < stop:
                     row, step = tile_program + step * ROW, step + 1
@@ -207,13 +207,13 @@ def run(
                         used_by_group = run_chain(
                             row, members, tickets, used_by_group, spaces, group, slot, round_number
                         )
-                        step += row[4]
+                        step += row[LINKS]
                     elif row[0] != CONTROL:
                         run_share(row, member, members, spaces, group, slot, round_number)
                     elif jumps(row, spaces, group, slot) and not observe(signals):
                         step = row[1]
                 slot = groups + (arrive(signals + SIGNAL + TICKETS) - used_by_all if deals_tiles else slot)
-            used_by_all += tiles
+            used_by_all += tiles  # one is drawn after each tile
             if reduction_steps or stop - start < tile_steps:
                 barrier(signals + SIGNAL, threads, signals, yield_core)
             start = stop + 1

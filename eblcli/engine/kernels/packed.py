@@ -5,6 +5,7 @@ rows of a. Meanwhile, what comes next is fetched: the processor's own prefetcher
 """
 
 import itertools
+from functools import partial
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -62,8 +63,8 @@ class Sizes(NamedTuple):
         return self.copies * -(-self.columns // self.strip) * -(-self.rows // self.block_rows)
 
 
-ROWS, COLUMNS, DEPTH, A_DOWN, A_ALONG, B_ALONG, B_ACROSS, COPIES, OUT_STEP, A_STEP, B_STEP, BLOCK_ROWS = range(12)
-CHUNK, STRIP = 13, 14
+ROWS, COLUMNS, DEPTH, A_DOWN, A_ALONG, B_ALONG, B_ACROSS, COPIES, OUT_STEP, A_STEP, B_STEP = range(11)
+BLOCK_ROWS, BLOCK_COLUMNS, CHUNK, STRIP, PACKING = range(B_STEP + 1, len(Sizes._fields))
 PACK, WHOLE_BLOCK, LAST_BLOCK, CODES = range(4)  # the routines of a strip
 
 
@@ -115,7 +116,7 @@ def multiply(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int, 
     For each row of each block of sums, it does a part of the depth, and prefetches a share of what comes next. So the
     requests are spread out, and the innermost loop has none. `top` is the first row, which says what b's share is.
     """
-    first_out, first_panel, first_a, bias, count, adds, top, *first_ahead = arguments
+    first_out, first_panel, first_a, bias, count, adds, top, next_out, next_a, next_b = arguments
     s = Sizes(*sizes)
     deep = s.chunk * s.packing
     b_runs, b_run, b_pitch = (s.strip, deep, s.b_across) if s.is_turned else (deep, s.strip, s.b_along // s.packing)
@@ -136,7 +137,7 @@ def multiply(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int, 
     def add_part(out: ir.Value, a: ir.Value, b_place: ir.Value, left: ir.Value, *state: ir.Value) -> Values:
         _fetch_run(builder, out, s.block_columns)
         _fetch_run(builder, a, s.chunk)
-        b = at(builder, first_ahead[2], builder.mul(builder.lshr(b_place, INT64(FRACTION)), INT64(b_pitch)))
+        b = at(builder, next_b, builder.mul(builder.lshr(b_place, INT64(FRACTION)), INT64(b_pitch)))
         for run in range(-(-b_runs // shares)):
             _fetch_run(builder, at(builder, b, run * b_pitch), b_run)
         now = builder.select(builder.icmp_signed("<", left, part), left, part)
@@ -149,14 +150,14 @@ def multiply(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int, 
         ]
         biases = [x for i in range(rows) for x in [broadcast(builder, load(builder, bias, i))] * (len(places) // rows)]
         sums = repeated(builder, adds, biases, lambda *_: [load_padded(builder, place) for place in places])
-        state = [out_ahead, first_ahead[1], b_place, count, panel, first_a, *sums]
+        state = [out_ahead, next_a, b_place, count, panel, first_a, *sums]
         _, _, b_place, _, _, _, *sums = repeated(builder, INT64(rows), state, add_part, may_be_none=False)
         store_runs(builder, sums, places)
         return at(builder, out, width), at(builder, panel, width // LANES), at(builder, out_ahead, width), b_place
 
-    state = [first_out, first_panel, first_ahead[0], builder.mul(top, INT64(b_runs_in_a_share * shares // s.rows))]
+    state = [first_out, first_panel, next_out, builder.mul(top, INT64(b_runs_in_a_share * shares // s.rows))]
     if blocks:
-        state = repeated(builder, INT64(blocks), state, lambda *at: block(s.block_columns, *at), may_be_none=False)
+        state = repeated(builder, INT64(blocks), state, partial(block, s.block_columns), may_be_none=False)
     if rest:
         block(rest, *state)
 
@@ -177,7 +178,7 @@ def _extents(units: int, a: Arguments) -> Extents:
     require(units == s.units and min(s) >= 0 and [ROUTINE_SIZES[code] for code in a.routines] == routine_sizes(s))
     require(s.chunk * s.strip <= PANEL * LANES and s.strip % s.block_columns == s.block_columns % LANES == 0)
     side = LANES // s.packing
-    require(s.depth % side == s.chunk % side == 0 and s.b_along == s.packing if s.is_turned else s.b_across == 1)
+    require(s.b_across == 1 or (s.b_along == s.packing and s.depth % side == s.chunk % side == 0))
     copies, rows, columns, depth = s.copies - 1, s.rows - 1, s.columns - 1, s.depth - 1
     return {
         "out": copies * s.out_step + s.rows * s.columns,

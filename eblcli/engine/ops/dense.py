@@ -1,9 +1,24 @@
 """The product of a weight matrix and all the elements of a sample."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from .. import kernels
-from ..graph import OPERATIONS, Attributes, Operation, Order, Shape, Tensor, apply, constant, reshape, stated_shape
+from ..graph import (
+    OPERATIONS,
+    Attributes,
+    Operation,
+    Order,
+    Shape,
+    Tensor,
+    apply,
+    constant,
+    owner_of,
+    reshape,
+    stated_shape,
+)
 from ..memory import whole_lines
 from .maps import total_of_maps
 from .pointwise import raised
@@ -41,6 +56,16 @@ def pair_neighbours(x: Tensor) -> Tensor:
 def pair_rows(x: Tensor, width: int) -> Tensor:
     """The same for the floats of each two rows, which have `width` elements."""
     return apply("pair_rows", x, width=width)
+
+
+def weight_pairer() -> Callable[[Tensor, int], Tensor]:
+    """Returns a function that pairs rows of this width, or neighbours for 1, only once for all uses of the weights."""
+
+    @cache
+    def paired(weights: Tensor, width: int) -> Tensor:
+        return pair_neighbours(weights) if width == 1 else pair_rows(weights, width)
+
+    return lambda weights, width: paired(owner if (owner := owner_of(weights)).size == weights.size else weights, width)
 
 
 def _transpose_lanes(x: Tensor) -> Tensor:

@@ -1,11 +1,12 @@
 """Large 1×1 convolutions, also those at Winograd's points, as packed matrix products."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from ..graph import Tensor, apply, constant
-from ..ops.dense import pair_neighbours, pair_rows
+from ..ops.dense import pair_neighbours, weight_pairer
 from ..plans import packed
 from ..plans.mixing import sum_of_parts
 from .rewriter import Copies, Graph, Replacements
@@ -23,7 +24,8 @@ def packed_products(graph: Graph) -> Replacements:
     """Cuts each pass into panels that suit the cache, however large the maps are, and fetches them in good time."""
     passes = (y for y in graph.tensors if y.kind in PLANS and packed.is_product(y.attrs.geometry))
     large = (y for y in passes if y.attrs.geometry.multiply_adds >= MIN_WORK)
-    return {y: partial(_as_product, y, 2 if graph.allows_bfloat16 and _suits_pairs(y) else 1) for y in large}
+    pair = weight_pairer() if graph.allows_bfloat16 else None
+    return {y: partial(_as_product, y, pair if _suits_pairs(y) else None) for y in large}
 
 
 def _suits_pairs(y: Tensor) -> bool:
@@ -33,13 +35,14 @@ def _suits_pairs(y: Tensor) -> bool:
     return geometry.copies == 1 and all(count % 2 == 0 and count >= MIN_PAIRED_MAPS for count in maps)
 
 
-def _as_product(y: Tensor, packing: int, copies: Copies) -> Tensor:
+def _as_product(y: Tensor, pair: Callable[[Tensor, int], Tensor] | None, copies: Copies) -> Tensor:
+    """With a function to `pair` the weights, the product is in bfloat16."""
     first, second, *bias = (copies[x] for x in y.inputs)
-    sizes = PLANS[y.kind](y.attrs.geometry, packing)
-    if packing == 2 and y.unbatched:
+    sizes = PLANS[y.kind](y.attrs.geometry, 2 if pair else 1)
+    if pair and y.unbatched:
         first = pair_neighbours(first)
-    elif packing == 2:
-        second = pair_neighbours(second) if bias else pair_rows(second, sizes.rows)
+    elif pair:
+        second = pair(second, 1 if bias else sizes.rows)
     inputs = first, second, *(bias or [constant(np.zeros(sizes.rows))])
     attributes = {"sizes": sizes, "work": y.attrs.work}
     if not y.unbatched:

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 import numpy as np
 
 from eblcli.data.dataset import Arrays
-from eblcli.engine.pool import thread_pool
+from eblcli.engine.pool import in_background
 
 
 class DrawsAhead:
@@ -20,12 +20,12 @@ class DrawsAhead:
         self._expected: tuple[np.ndarray, np.ndarray, Future[Arrays]] | None = None
 
     def expect(self, rows: np.ndarray, keys: np.ndarray) -> None:
-        self._expected = (rows, keys, thread_pool().submit(self._draw, rows, keys)) if len(rows) else None
+        self._expected = (rows, keys, in_background(lambda: self._draw(rows, keys))) if len(rows) else None
 
     def __call__(self, rows: np.ndarray, keys: np.ndarray) -> Arrays:
         if not (expected := self._expected):
             return self._draw(rows, keys)
-        self._expected, ready, count = None, expected[2].result(), min(len(rows), len(expected[0]))
+        ready, count = expected[2].result(), min(len(rows), len(expected[0]))
         if (rows[:count] != expected[0][:count]).any() or (keys[:count] != expected[1][:count]).any():
             return self._draw(rows, keys)
         if count == len(rows):

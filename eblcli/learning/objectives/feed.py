@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -72,10 +73,9 @@ class Feed:
             others[FEATURE_ROWS] = np.arange(len(rows))
         if self._draw:
             drawn, rows = self._draw(rows, keys), np.arange(len(rows))
-            if coming:
-                self._draw.expect(*coming)
             arrays |= {**drawn, **self._model.fed(drawn)}
-        return executor.run(arrays, rows, keys, per_batch, others)
+        meanwhile = partial(self._draw.expect, *coming) if self._draw and coming else None
+        return executor.run(arrays, rows, keys, per_batch, others, meanwhile)
 
     def outputs(
         self, executor: Executor, rows: np.ndarray, at_once: int = 2048, view: int = 0

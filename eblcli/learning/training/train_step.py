@@ -7,7 +7,7 @@ import numpy as np
 
 from eblcli.data.dataset import Split
 from eblcli.engine import kernels, ops
-from eblcli.engine.executor import Executor, has_bfloat16
+from eblcli.engine.executor import Executor, has_bfloat16, lanes
 from eblcli.engine.gradients import Update
 from eblcli.engine.graph import Tensor, ancestors
 from eblcli.engine.memory import Layout, aligned_zeros
@@ -25,7 +25,8 @@ from ..objectives.objective import Objective
 from ..recipes.optimizers import LevenbergMarquardt
 from ..recipes.recipe import Recipe, Train
 
-THREADS_TO_SPARE_ONE = 8  # from which drawing the next samples is worth a core of its own
+# From so many threads, in all and for each tile, drawing the next samples is worth a core of its own.
+THREADS_TO_SPARE_ONE, THREADS_OF_A_TILE = 8, 4
 
 
 class TrainStep:
@@ -85,7 +86,8 @@ class TrainStep:
         )
         update = Update(step, train.optimizer.state[0], pretrained_weights(model) if train.pretrained_rate else ())
         norms = [_unit_norm(model, layout, name) for name in model.store.atoms if name in gradients]
-        spared = bool(split.draw) and threads >= THREADS_TO_SPARE_ONE
+        may_draw_ahead = bool(split.draw) and ranks.size == 1  # an exchange among ranks would wait for Python
+        spared = may_draw_ahead and threads >= max(THREADS_TO_SPARE_ONE, THREADS_OF_A_TILE * -(-self.batch // lanes()))
         self.executor = Executor(
             layout,
             outputs,
@@ -97,7 +99,7 @@ class TrainStep:
             ranks=ranks,
             allows_bfloat16=train.precision == "bfloat16" and has_bfloat16(),
         )
-        self._draws_ahead = bool(split.draw) and self.executor.threads < threads
+        self._draws_ahead = may_draw_ahead and self.executor.threads < threads
         self._precomputations = [term.precomputation(threads) for term in objective.terms if term.precomputation]
         if isinstance(train.optimizer, LevenbergMarquardt):
             samples = min(train.optimizer.samples, len(split))

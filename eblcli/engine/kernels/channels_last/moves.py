@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...graph import Pair, Shape
+from ...plans import polynomials
 from ..extents import require
 from ..vectors import LANES
 from .code import Code, Routine, Value, pitch_of, vectors_for
 from .product import ONCE, PANEL, Loop, last_panel
-from .winograd import OF_WEIGHTS, along_both_axes
+from .winograd import along_both_axes
 
 Source = Literal["lanes", "bytes", "floats"]
 
@@ -166,7 +167,7 @@ class Pack(Routine):
         for input_ in code.range(0, inputs := self.bundle * self.inputs.turns):
             if self.side:
                 kernel = [[weights(input_, 3 * i + j) for j in range(3)] for i in range(3)]
-                for point, value in enumerate(along_both_axes(OF_WEIGHTS[self.side], kernel)):
+                for point, value in enumerate(along_both_axes(polynomials.of_weights(self.side + 2, 3), kernel)):
                     out.store(input_ * term_step + point * matrix, value)
                 continue
             for tap in code.range(0, self.taps):

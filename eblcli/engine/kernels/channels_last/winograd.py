@@ -1,57 +1,24 @@
 """Winograd's method for 3×3 kernels, along both axes: a square of outputs from one product at each of some points."""
 
-import functools
 import math
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...graph import Pair
+from ...plans import polynomials
+from ..mixing import times
 from ..vectors import LANES
 from .code import Code, Routine, Value
 from .epilogue import Epilogue
 
-Matrix = Sequence[Sequence[float]]
-# By the side of the square of outputs. The points are 0, ±1, for the larger one ±2, and infinity.
-OF_INPUTS: dict[int, Matrix] = {
-    2: [[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, -1, 0, 1]],
-    4: [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ],
-}
-OF_WEIGHTS: dict[int, Matrix] = {
-    2: [[1, 0, 0], [1 / 2, 1 / 2, 1 / 2], [1 / 2, -1 / 2, 1 / 2], [0, 0, 1]],
-    4: [
-        [1 / 4, 0, 0],
-        [-1 / 6, -1 / 6, -1 / 6],
-        [-1 / 6, 1 / 6, -1 / 6],
-        [1 / 24, 1 / 12, 1 / 6],
-        [1 / 24, -1 / 12, 1 / 6],
-        [0, 0, 1],
-    ],
-}
-OF_OUTPUTS: dict[int, Matrix] = {
-    2: [[1, 1, 1, 0], [0, 1, -1, 1]],
-    4: [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]],
-}
 GAP = 16  # floats between the points' matrices, which would otherwise compete for the same places in the cache
 
 
-def times(matrix: Matrix, values: Sequence[Value]) -> list[Value]:
-    terms = ([value * factor for factor, value in zip(row, values, strict=True) if factor] for row in matrix)
-    return [functools.reduce(operator.add, row) for row in terms]
-
-
-def along_both_axes(matrix: Matrix, rows: Sequence[Sequence[Value]]) -> list[Value]:
-    """Returns M·X·Mᵀ, column by column."""
-    return [
-        value for column in zip(*(times(matrix, row) for row in rows), strict=True) for value in times(matrix, column)
-    ]
+def along_both_axes(stages: polynomials.Stages, rows: Sequence[Sequence[Value]]) -> list[Value]:
+    """Returns M·X·Mᵀ, column by column, where M is the product of the stages."""
+    one, matrices = rows[0][0], [matrix.tolist() for matrix in stages]
+    columns = zip(*(times(one.builder, matrices, [x.ir for x in row]) for row in rows), strict=True)
+    return [one.made(value) for column in columns for value in times(one.builder, matrices, column)]
 
 
 @dataclass(frozen=True)
@@ -105,7 +72,7 @@ class InputTransform(Transform, Routine):
         sources = [[source(top + (i - self.padding[0]), left + (j - self.padding[1])) for j in span] for i in span]
         for first_map in code.range(0, self.pitch, LANES):
             out, inputs = at["out"] + (unit * self.pitch + first_map), [[x.load(first_map) for x in r] for r in sources]
-            for point, value in enumerate(along_both_axes(OF_INPUTS[self.side], inputs)):
+            for point, value in enumerate(along_both_axes(polynomials.of_inputs(len(span)), inputs)):
                 out.store(point * self.point_step, value)
 
 
@@ -120,11 +87,12 @@ class OutputTransform(Transform, Routine):
 
     def emit(self, code: Code, unit: Value, at: dict[str, Value]) -> None:
         (top, left), (height, width), span = self.corner(unit), self.out_size, range(self.side + 2)
+        stages = polynomials.transposed(polynomials.of_outputs(len(span), self.side))
         for first_map in code.range(0, self.pitch, LANES):
             x, bias = at["x"] + (unit * self.pitch + first_map), at["bias"].load(first_map)
             products = [[x.load((j * len(span) + i) * self.point_step) for j in span] for i in span]
             corner = (top * width + left) * self.pitch + first_map
-            for index, total in enumerate(along_both_axes(OF_OUTPUTS[self.side], products)):
+            for index, total in enumerate(along_both_axes(stages, products)):
                 j, i = divmod(index, self.side)
                 with code.when((top < height - i) & (left < width - j)):
                     self.epilogue.finish(total + bias, at, corner + (i * width + j) * self.pitch)
