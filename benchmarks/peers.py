@@ -1,5 +1,6 @@
 """The same net, loss and optimiser in PyTorch and JAX. Neither has sparse tables, so their convolutions are full."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -77,7 +78,8 @@ def torch_runner(model, recipe, inputs, labels, threads, compiled, channels_last
     targets = 2 * torch.eye(len(model.fields.classes)) - 1
 
     def loss_of(x, y):
-        output = net((x / 255).contiguous(memory_format=layout))
+        with torch.autocast("cpu", torch.bfloat16) if train.precision == "bfloat16" else nullcontext():
+            output = net((x / 255).contiguous(memory_format=layout)).float()
         if recipe.loss.name == "nll":
             return torch.nn.functional.cross_entropy(-output, y)
         return (output - targets[y]).square().sum(1).mean() / 2
@@ -117,7 +119,8 @@ def jax_runner(model, recipe, inputs, labels, threads):
             x = jax.nn.standardize(x, (1, 2, 3))
         for (layer, _, after), own in zip(layers, parameters, strict=True):
             if is_dense(layer, after):
-                x = x.reshape(len(x), -1) @ own[0] + own[1]
+                factors = (values.astype(train.precision) for values in (x.reshape(len(x), -1), own[0]))
+                x = jnp.dot(*factors, preferred_element_type=jnp.float32) + own[1]
             elif layer.name == "convolution":
                 padding, order = [(side, side) for side in layer.padding], ("NHWC", "HWIO", "NHWC")
                 x = jax.lax.conv_general_dilated(x, own[0], layer.stride, padding, dimension_numbers=order) + own[1]

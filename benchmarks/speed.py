@@ -70,12 +70,11 @@ class Work:
         return job
 
 
-def net_of(name, batch=32):
+def net_of(name, batch=32, precision="float32"):
     """Without a `batch`, the net keeps its own."""
+    settings = [f"train.precision={precision}", *[f"train.batch={batch}"] * bool(batch)]
     beside = Path(__file__).parent / "nets" / f"{name}.yaml"
-    return read_recipe(
-        beside if beside.is_file() else find_net(name), [(f"train.batch={batch}", ".")] * bool(batch)
-    ).plain()
+    return read_recipe(beside if beside.is_file() else find_net(name), [(x, ".") for x in settings]).plain()
 
 
 def odd_work(seed):
@@ -109,6 +108,8 @@ WORKS = {
     "wide": Work("Wide 3×3 net", net_of("wide")),
     "perceptron": Work("Perceptron", net_of("perceptron"), peers=FLAT),
     "perceptron256": Work("Perceptron, batch 256", net_of("perceptron", 256), peers=FLAT),
+    "bfloat16": Work("Perceptron, bfloat16", net_of("perceptron", 32, "bfloat16"), peers=FLAT),
+    "bfloat16-256": Work("Perceptron, bfloat16, batch 256", net_of("perceptron", 256, "bfloat16"), peers=FLAT),
     "online": Work("LeNet-5, batch 1", net_of("lenet5", 1)),
     "inference": Work("LeNet-5 inference", net_of("lenet5", 256), trains=False, peers=tuple(PEERS)),
     "tile": Work("lenet7, batch 16", net_of("lenet7", 16), peers=()),
