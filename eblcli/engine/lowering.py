@@ -92,7 +92,7 @@ def _for_each_map(kernel: str, in_place: bool = False) -> Call:
 
 
 def _of_statistics(y: Tensor, *places: Argument) -> Step:
-    maps = y.inputs[0].shape[0]
+    maps = _maps_of_input(y)
     return Step(getattr(kernels.statistics, y.kind), maps, *places, maps, y.inputs[0].size // maps)
 
 
@@ -117,10 +117,8 @@ def _scale_kernels(y: Tensor, *places: Argument) -> Step:
 
 def _along_axis(y: Tensor, *places: Argument) -> Step:
     axis = y.attrs.axis
-    outer, inner = math.prod(y.shape[:axis]), math.prod(y.shape[axis + 1 :])
-    return Step(
-        getattr(kernels.maps, y.kind), outer * inner, *places, max(y.shape[axis], y.inputs[0].shape[axis]), inner
-    )
+    length, inner = max(y.shape[axis], y.inputs[0].shape[axis]), math.prod(y.shape[axis + 1 :])
+    return Step(getattr(kernels.maps, y.kind), _outside_axis(y) * inner, *places, length, inner)
 
 
 def _one_of_k_distances(y: Tensor, *places: Argument) -> Step:
@@ -281,8 +279,7 @@ def _sample_product(y: Tensor, *places: Argument) -> Step:
 
 def _softmax(y: Tensor, *places: Argument) -> Step:
     axis = y.attrs.axis
-    outer, inner = math.prod(y.shape[:axis]), math.prod(y.shape[axis + 1 :])
-    return Step(kernels.attention.softmax, outer, *places, y.shape[axis], inner)
+    return Step(kernels.attention.softmax, _outside_axis(y), *places, y.shape[axis], math.prod(y.shape[axis + 1 :]))
 
 
 def _convolve(y: Tensor, *places: Argument) -> Step:

@@ -26,6 +26,19 @@ def max_correlated_maps(taps: int) -> int:
     return (REGISTERS - SPARE_REGISTERS - 1) // taps - 1
 
 
+def plus_outer_product(
+    builder: ir.IRBuilder, sums: Values, factors: ir.Value, apart: int, held: Values, packing: int = 1
+) -> list[ir.Value]:
+    """Returns the sums, with factors[i·apart] times each of the `held` vectors added to row i."""
+    added = list(sums)
+    for i in range(len(sums) // len(held)):
+        factor = broadcast(builder, load(builder, factors, i * apart))
+        for place, value in enumerate(held, i * len(held)):
+            added[place] = MULTIPLY_ADDS[packing](builder, factor, value, added[place])
+        keep_order(builder)
+    return added
+
+
 @routine(VECTORS, INTS, VECTORS, INTS, INT64, FLOATS, INT64, FLOATS)
 def convolve(
     builder: ir.IRBuilder,
@@ -194,12 +207,8 @@ def outer(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int, pac
     def add_sample(left: ir.Value, right: ir.Value, ahead: ir.Value, *earlier: ir.Value) -> Values:
         for array in wanted:
             prefetch(builder, at(builder, array, ahead))
-        held, sums = [load(builder, right, j * lanes) for j in range(width)], list(earlier)
-        for i in range(rows):
-            factor = broadcast(builder, load(builder, left, i * lanes))
-            for place, value in enumerate(held, i * width):
-                sums[place] = MULTIPLY_ADDS[packing](builder, factor, value, sums[place])
-            keep_order(builder)
+        held = [load(builder, right, j * lanes) for j in range(width)]
+        sums = plus_outer_product(builder, earlier, left, lanes, held, packing)
         return [at(builder, left, 1), at(builder, right, 1), builder.add(ahead, stride), *sums]
 
     def add_pair(pair: ir.Value, ahead: ir.Value, *sums: ir.Value) -> Values:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from .bfloat16 import MULTIPLY_ADDS, paired
-from .blocks import load_padded, runs_of, store_runs
+from ..memory import LINE
+from .bfloat16 import paired
+from .blocks import load_padded, plus_outer_product, runs_of, store_runs
 from .extents import Arguments, Extents, require
 from .jit import kernel
 from .routines import (
@@ -26,9 +27,8 @@ from .routines import (
     repeated,
     routine,
 )
-from .vectors import INT64, LANES, PANEL, REGISTER, Floats, Ints, broadcast, keep_order, local_panel, transposed
+from .vectors import INT64, LANES, PANEL, REGISTER, Floats, Ints, broadcast, local_panel, transposed
 
-LINE = 16  # floats in a cache line
 BLOCKS_AHEAD = 2  # of a's rows
 FRACTION = 16  # bits
 
@@ -126,12 +126,8 @@ def multiply(builder: ir.IRBuilder, arguments: Values, rows: int, columns: int, 
     part = builder.udiv(builder.add(count, INT64(rows - 1)), INT64(rows))
 
     def add_row_of_panel(panel: ir.Value, a: ir.Value, *earlier: ir.Value) -> Values:
-        held, sums = [load(builder, panel, j) for j in range(len(earlier) // rows)], list(earlier)
-        for i in range(rows):
-            factor = broadcast(builder, load(builder, a, i * s.a_down))
-            for place, value in enumerate(held, i * len(held)):
-                sums[place] = MULTIPLY_ADDS[s.packing](builder, factor, value, sums[place])
-            keep_order(builder)
+        held = [load(builder, panel, j) for j in range(len(earlier) // rows)]
+        sums = plus_outer_product(builder, earlier, a, s.a_down, held, s.packing)
         return [at(builder, panel, s.strip // LANES), at(builder, a, s.a_along), *sums]
 
     def add_part(out: ir.Value, a: ir.Value, b_place: ir.Value, left: ir.Value, *state: ir.Value) -> Values:

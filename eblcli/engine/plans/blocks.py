@@ -20,6 +20,7 @@ WAY_BYTES = 4096  # after which addresses share a set of that cache
 MISS_COST = 2  # of a load from beyond that cache
 CALL_COST = 30
 MAX_TARGETS = 8
+MIN_SUMS = 8  # that are added to in turn, so that none waits for its last result
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def correlated_blocks(connectivity: Connectivity, kernel: Pair) -> tuple[list[np
         sizes = Counter((len(part.sources) * kernel[0], len(part.targets)) for part in parts)
         for (lines, maps), count in sizes.items():
             for run, (taken, calls) in itertools.product(runs, [(span, lines // span), (1, lines % span)]):
-                call = max(maps * taken * len(run), 8) + maps + taken * (MISS_COST + len(run) / 6) + 1
+                call = max(maps * taken * len(run), MIN_SUMS) + maps + taken * (MISS_COST + len(run) / 6) + 1
                 cost += count * calls * call
         return cost, parts
 
@@ -99,7 +100,7 @@ def _best_split(work: Work, sources: int, targets: int, load: int, out_load: int
         for _, positions, count in work.stretches(maps):
             wider = positions + work.run - 1
             sums, inputs = (wider, positions) if work.scatters else (positions, wider)
-            tap = work.run * (max(maps * positions, 8) + maps) + inputs * load + 4  # fewer than 8 sums wait for results
+            tap = work.run * (max(maps * positions, MIN_SUMS) + maps) + inputs * load + 4
             total += CALL_COST + count * (maps * sums * (out_load + 1) + sources * work.taps * tap + CALL_COST / 2)
         return total
 

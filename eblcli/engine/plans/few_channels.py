@@ -12,13 +12,12 @@ from .. import kernels
 from ..graph import Pair, Shape
 from ..steps import Argument
 from . import polynomials
-from .blocks import MISS_COST, even_parts
+from .blocks import MIN_SUMS, MISS_COST, even_parts
 from .mixing import as_sizes
 from .winograd import Winograd
 
 MAX_STRETCH = 24  # positions of the gradient, whose products are all written out
 MAX_WINDOW = 4  # columns of a pooling, so that the smallest block holds a window
-MIN_SUMS = 8  # that are added to in turn, so that none waits for its last result
 
 
 class _Lines(NamedTuple):

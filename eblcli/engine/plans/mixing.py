@@ -86,7 +86,7 @@ def plan_mixing(mixer: Mixer, unbatched: bool) -> tuple[int, tuple[Argument, ...
         adds = [(False,) * mixture.outputs.size for mixture in mixer.mixtures]
     else:
         floats, (adds, blanks) = lanes, _overlaps(mixer)
-    are_far = [copies.number > 1 and copies.size * floats > CACHED for copies in (mixer.out_copies, mixer.x_copies)]
+    are_far = [copies.size * floats > CACHED for copies in (mixer.out_copies, mixer.x_copies)]
     for (outputs, inputs, down, across, count, *steps), added in zip(mixer.mixtures, adds, strict=True):
         # Neighbours among unbatched values go into the lanes.
         runs = (

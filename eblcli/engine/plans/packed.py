@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .. import kernels
-from .blocks import MAX_TARGETS
+from .blocks import MAX_TARGETS, MIN_SUMS
 from .convolution import Geometry
 
 if TYPE_CHECKING:
     from ..kernels.packed import Sizes
 
 _Four = tuple[int, int, int, int]
-MIN_SUMS = 8  # that are added to in turn, so that none waits for its last result
 LOAD = 0.3  # in multiply-adds, beside which most loads are free
 MIN_RUN = 48  # floats of b, since memory delivers shorter runs slowly
 WANTED_STRIPS, MIN_POSITIONS = 32, 48  # for threads to share, and in each part of the sum for a weight's gradient
